@@ -1,0 +1,254 @@
+import { X509Certificate } from 'node:crypto';
+import { createSecureContext } from 'node:tls';
+import { isDeepStrictEqual } from 'node:util';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { ConfigurationError } from '../resource/errors.ts';
+import { finishesWithin, type Clock } from '../time/clock.ts';
+import { runExecPlugin, type ExecCredential, type ExecPlugin } from './exec-plugin.ts';
+import { readConfiguredFile, type UserEntry } from './kube-config-file.ts';
+import { reloadTarget, targetOf, type Target } from './kube-config.ts';
+
+/** What a TLS connection to the API server needs. Certificates and keys are PEM. */
+export interface TlsOptions {
+  readonly ca?: string;
+  readonly cert?: string;
+  readonly key?: string;
+  readonly servername?: string;
+  readonly rejectUnauthorized: boolean;
+}
+
+/** What one request needs to prove who sends it. */
+export interface Credentials {
+  /** By lower-case name. Each value of a list is a header line of its own: the server does not split at commas. */
+  readonly headers: Readonly<Record<string, string | string[]>>;
+  /** The same object for as long as its content is unchanged. */
+  readonly tls: TlsOptions;
+}
+
+/** The user's own proof of identity, without impersonation. */
+interface Proof {
+  readonly authorization?: string;
+  readonly cert?: string;
+  readonly key?: string;
+}
+
+/** Files are read again this often. The kubelet replaces a token at least two minutes before it expires. */
+const REREAD_INTERVAL = 60_000;
+/** A plugin's credential is renewed this long before it expires, so that none expires on its way. */
+const EXPIRY_MARGIN = 10_000;
+/** The least time between two renewals that no 401 asked for. */
+const SHORTEST_INTERVAL = 1000;
+const PROVIDER_TIMEOUT = 60_000;
+
+/** Keeps the credentials of a kubeconfig's current context fresh. It works on demand and holds no timer. */
+export class CredentialSource {
+  /** The API server's URL, with any path prefix and no trailing slash. */
+  readonly server: string;
+  /** The context's namespace, else `default`. */
+  readonly namespace: string;
+  /** The cluster's `proxy-url`. */
+  readonly proxyUrl: string | undefined;
+
+  readonly #kubeConfig: KubeConfig;
+  readonly #clock: Clock;
+  #target: Target;
+  /** Undefined at first and once the server has refused them. */
+  #current: Credentials | undefined;
+  #freshUntil = 0;
+  #tls: TlsOptions | undefined;
+  #issued: { plugin: ExecPlugin; credential: ExecCredential; renewAt: number } | undefined;
+  #refreshing: Promise<Credentials> | undefined;
+
+  constructor(kubeConfig: KubeConfig, clock: Clock) {
+    this.#kubeConfig = kubeConfig;
+    this.#clock = clock;
+    this.#target = targetOf(kubeConfig);
+    this.server = this.#target.cluster.server.replace(/\/+$/, '');
+    this.namespace = this.#target.context.namespace?.trim() || 'default';
+    this.proxyUrl = this.#target.cluster.proxyUrl || undefined;
+  }
+
+  /** The credentials for the next request: at once while they are fresh, else after one shared refresh. */
+  current(): Credentials | Promise<Credentials> {
+    if (this.#current && this.#clock.now() < this.#freshUntil) return this.#current;
+    return (this.#refreshing ??= this.#refresh().finally(() => (this.#refreshing = undefined)));
+  }
+
+  /** Reports a 401. The next `current()` fetches anew, unless `used` has been replaced already. */
+  invalidate(used: Credentials): void {
+    if (used !== this.#current) return;
+    this.#current = undefined;
+    this.#issued = undefined;
+  }
+
+  async #refresh(): Promise<Credentials> {
+    const previous = this.#current;
+    let next: Credentials;
+    try {
+      next = await this.#fetch();
+    } catch (error) {
+      // A rotation is not atomic, and a plugin can fail once. What we have serves until the server refuses it.
+      if (!this.#current) throw error;
+      this.#freshUntil = this.#clock.now() + EXPIRY_MARGIN;
+      return this.#current;
+    }
+    // A 401 came in meanwhile, and this fetch may have used what it refused.
+    if (previous && !this.#current) return this.#refresh();
+    this.#freshUntil = Math.min(this.#clock.now() + REREAD_INTERVAL, this.#issued?.renewAt ?? Infinity);
+    // Unchanged credentials keep their identity, so that a 401 for a request in flight still counts.
+    this.#current = previous && isDeepStrictEqual(previous, next) ? previous : next;
+    return this.#current;
+  }
+
+  async #fetch(): Promise<Credentials> {
+    // Only a refusal lets the kubeconfig itself change who we are; an edit alone does not.
+    const target = this.#current || !this.#tls ? this.#target : reloadTarget(this.#kubeConfig, this.#target);
+    const { cluster, user } = target;
+    const ca = pem('certificate-authority', cluster.caData, cluster.caFile);
+    const { authorization, cert, key } = await this.#prove(target, ca);
+    const headers = { ...(authorization && { authorization }), ...impersonationHeaders(user) };
+    if (authorization && !/^[ -~]+$/.test(authorization)) {
+      throw new ConfigurationError(
+        `The token of kubeconfig user "${user.name}" holds a line break or a character outside ASCII. Copy it again.`,
+      );
+    }
+    if (authorization && this.server.startsWith('http:') && !cluster.skipTLSVerify) {
+      throw new ConfigurationError(
+        `Cluster "${cluster.name}" has an http:// server, so credentials would travel in clear text. Use https://, or set insecure-skip-tls-verify: true.`,
+      );
+    }
+    const tls = {
+      ...(ca && { ca }),
+      ...((cert || key) && { cert, key }),
+      ...(cluster.tlsServerName && { servername: cluster.tlsServerName }),
+      rejectUnauthorized: !cluster.skipTLSVerify,
+    };
+    if (!this.#tls || !isDeepStrictEqual(tls, this.#tls)) this.#tls = checkedTls(tls, target);
+    this.#target = target;
+    return { headers, tls: this.#tls };
+  }
+
+  /** Takes the first way that the user has, in kubectl's order. A client certificate goes with any of them. */
+  async #prove(target: Target, ca: string | undefined): Promise<Proof> {
+    const { user } = target;
+    const provided = user.authProvider?.config as { tokenFile?: string; exec?: ExecPlugin } | undefined;
+    const pair = {
+      cert: pem('client-certificate', user.certData, user.certFile),
+      key: pem('client-key', user.keyData, user.keyFile),
+    };
+    const tokenFile = user.tokenFile ?? provided?.tokenFile;
+    if (tokenFile) {
+      const token = readConfiguredFile('token file', tokenFile).trim();
+      if (!token) throw new ConfigurationError(`The token file ${tokenFile} is empty. Write a token to it.`);
+      return { ...pair, authorization: `Bearer ${token}` };
+    }
+    if (user.token) return { ...pair, authorization: `Bearer ${user.token.trim()}` };
+    if (user.username) {
+      const login = Buffer.from(`${user.username}:${user.password ?? ''}`);
+      return { ...pair, authorization: `Basic ${login.toString('base64')}` };
+    }
+    const plugin = (user.exec as ExecPlugin | undefined) ?? provided?.exec;
+    if (plugin) return pair.cert ? pair : this.#askPlugin(plugin, target, ca);
+    return this.server.startsWith('https:') ? this.#askProvider(user, pair) : pair;
+  }
+
+  async #askPlugin(plugin: ExecPlugin, { cluster }: Target, ca: string | undefined): Promise<Proof> {
+    let issued = this.#issued;
+    if (issued?.plugin !== plugin || this.#clock.now() >= issued.renewAt) {
+      const credential = await runExecPlugin(plugin, cluster, ca, this.#clock);
+      const { expirationTimestamp: expiry } = credential;
+      const lifetime = expiry ? Date.parse(expiry) - this.#clock.date().getTime() : Infinity;
+      const use = Math.max(lifetime - EXPIRY_MARGIN, lifetime / 2, SHORTEST_INTERVAL);
+      issued = this.#issued = { plugin, credential, renewAt: this.#clock.now() + use };
+    }
+    const { token, clientCertificateData, clientKeyData } = issued.credential;
+    return {
+      authorization: token ? `Bearer ${token.trim()}` : undefined,
+      cert: clientCertificateData || undefined,
+      key: clientKeyData || undefined,
+    };
+  }
+
+  /** An `auth-provider` or an added authenticator is client-node's business. */
+  async #askProvider(user: UserEntry, pair: Proof): Promise<Proof> {
+    const provider = (user.authProvider as { name?: string } | undefined)?.name;
+    const subject = `The auth-provider ${provider ? `"${provider}" ` : ''}of kubeconfig user "${user.name}"`;
+    if (this.#kubeConfig.currentContext !== this.#target.context.name) {
+      if (!provider) return pair;
+      throw new ConfigurationError(
+        `${subject} is out of reach: the KubeConfig's context was changed. Change a copy.`,
+      );
+    }
+    const options: { headers: Record<string, string>; cert?: string | Buffer; key?: string | Buffer } = {
+      headers: {},
+    };
+    // A provider's error can quote its command line and its output.
+    const applied = this.#kubeConfig.applyToHTTPSOptions(options);
+    if (!(await finishesWithin(this.#clock, PROVIDER_TIMEOUT, applied).catch(() => false))) {
+      throw new Error(
+        `${subject} failed or did not answer. Sign in again, and check with: kubectl auth whoami`,
+      );
+    }
+    const authorization = options.headers['Authorization'] ?? options.headers['authorization'];
+    const cert = pair.cert ?? options.cert?.toString();
+    if (provider && !authorization && !cert) {
+      throw new ConfigurationError(`${subject} gave no credentials. Sign in again, or use an exec plugin.`);
+    }
+    return { authorization, cert, key: pair.key ?? options.key?.toString() };
+  }
+}
+
+function pem(field: string, base64: string | undefined, file: string | undefined): string | undefined {
+  if (!base64 && !file) return undefined;
+  const content = base64 ? Buffer.from(base64, 'base64').toString() : readConfiguredFile(field, file ?? '');
+  if (content.includes('-----BEGIN ')) return content;
+  throw new ConfigurationError(
+    base64
+      ? `The kubeconfig's ${field}-data must be PEM, encoded as base64.`
+      : `The ${field} ${file} must be PEM.`,
+  );
+}
+
+/** Finds a broken or mismatched certificate now, with its name, and not as a TLS alert later. */
+function checkedTls(tls: TlsOptions, { cluster, user }: Target): TlsOptions {
+  if (!tls.cert !== !tls.key) {
+    throw new ConfigurationError(
+      `Kubeconfig user "${user.name}" needs both a client certificate and its key.`,
+    );
+  }
+  let subject = `certificate authority of cluster "${cluster.name}"`;
+  try {
+    if (tls.ca) void new X509Certificate(tls.ca);
+    subject = `client certificate or key of user "${user.name}"`;
+    if (tls.cert) createSecureContext({ cert: tls.cert, key: tls.key });
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new ConfigurationError(`The ${subject} cannot be used: ${code}. Get a new copy of the kubeconfig.`);
+  }
+  return tls;
+}
+
+function impersonationHeaders(user: UserEntry): Record<string, string | string[]> {
+  const headers: Record<string, string | string[]> = {};
+  const add = (name: string, values: string[] = []): void => {
+    if (values.length === 0) return;
+    // eslint-disable-next-line no-control-regex
+    if (!user.impersonateUser || values.some((value) => /[\x00-\x1f\x7f]|^ | $/.test(value))) {
+      throw new ConfigurationError(
+        `Kubeconfig user "${user.name}" cannot impersonate: "as" must be set, and no name may hold a control character or begin or end with a space.`,
+      );
+    }
+    // Node writes headers as Latin-1 and the server reads UTF-8.
+    const encoded = values.map((value) => Buffer.from(value).toString('latin1'));
+    headers[`impersonate-${name}`] = encoded.length === 1 ? encoded.join() : encoded;
+  };
+  add('user', user.impersonateUser ? [user.impersonateUser] : []);
+  add('uid', user.impersonateUid ? [user.impersonateUid] : []);
+  add('group', user.impersonateGroups);
+  for (const [key, values] of Object.entries(user.impersonateExtra ?? {})) {
+    // The server lower-cases the name and then undoes percent-encoding, so capitals need encoding too.
+    const escape = (character: string) => Buffer.from(character).toString('hex').replace(/../g, '%$&');
+    add(`extra-${key.replace(/[^a-z0-9.-]/gu, escape)}`, values);
+  }
+  return headers;
+}

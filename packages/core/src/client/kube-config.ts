@@ -1,0 +1,179 @@
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join, resolve } from 'node:path';
+import { KubeConfig, type Cluster, type Context, type User } from '@kubernetes/client-node';
+import { ConfigurationError } from '../resource/errors.ts';
+import {
+  readConfiguredFile,
+  readKubeConfigFiles,
+  type ClusterEntry,
+  type KubeConfigEntries,
+  type UserEntry,
+} from './kube-config-file.ts';
+
+/** A `KubeConfig` of `@kubernetes/client-node`, major 1 or 2. */
+export interface KubeConfigLike {
+  getClusters(): readonly Cluster[];
+  getUsers(): readonly User[];
+  getContexts(): readonly Context[];
+  getCurrentContext(): string;
+}
+
+/** A `KubeConfig` of `@kubernetes/client-node`, or the path of a kubeconfig file. */
+export type KubeConfigSource = KubeConfigLike | string;
+
+/** One context of a kubeconfig with the entries that it names. */
+export interface Target {
+  readonly context: Context;
+  readonly cluster: ClusterEntry;
+  readonly user: UserEntry;
+}
+
+type Authenticator = Parameters<KubeConfig['addAuthenticator']>[0];
+
+const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
+
+/** Lets client-node's own APIs (exec, logs, port-forward) use a kubeconfig's `tokenFile` too. */
+const tokenFileAuthenticator: Authenticator = {
+  isAuthProvider: (user: UserEntry) => user.tokenFile !== undefined,
+  async applyAuthentication(user: UserEntry, options) {
+    const token = readConfiguredFile('token file', user.tokenFile ?? '').trim();
+    Object.assign((options.headers ??= {}), { Authorization: `Bearer ${token}` });
+  },
+};
+
+/** A KubeConfig that remembers its files, so that credentials written there later can be picked up. */
+class LoadedKubeConfig extends KubeConfig {
+  readonly files: readonly string[];
+
+  constructor(entries: KubeConfigEntries, files: readonly string[] = []) {
+    super();
+    this.files = files;
+    this.loadFromOptions(entries);
+    this.addAuthenticator(tokenFileAuthenticator);
+  }
+}
+
+/**
+ * Loads and checks a kubeconfig. With no source it looks at `KUBECONFIG`, then `~/.kube/config`, then the
+ * pod's service account. A given `KubeConfig` is copied, so changing its context later redirects nothing.
+ */
+export function loadKubeConfig(source?: KubeConfigSource): KubeConfig {
+  if (source === undefined) return findKubeConfig(process.env, homedir());
+  if (typeof source === 'string' && source !== '') return fromFiles([source]);
+  if (typeof source === 'object' && typeof source?.getContexts === 'function') return copyOf(source);
+  throw new ConfigurationError(
+    'The option "kubeConfig" must be the path of a kubeconfig file or a KubeConfig of @kubernetes/client-node.',
+  );
+}
+
+/** The default search. `root` is where the pod's file system begins. */
+export function findKubeConfig(env: NodeJS.ProcessEnv, home: string, root = ''): KubeConfig {
+  const listed = (env['KUBECONFIG'] ?? '').split(delimiter).filter(Boolean);
+  if (listed.length > 0) {
+    // Missing files are skipped, as by kubectl. If all are missing, going on would reach another cluster than was meant.
+    const present = listed.filter((path) => existsSync(path));
+    return fromFiles(present.length > 0 ? present : listed, 'KUBECONFIG');
+  }
+  const inHome = join(home, '.kube', 'config');
+  if (existsSync(inHome)) return fromFiles([inHome]);
+  if (!env['KUBERNETES_SERVICE_HOST'])
+    throw noClusterError(`KUBECONFIG is not set and ${inHome} does not exist`);
+  if (!existsSync(root + SERVICE_ACCOUNT_TOKEN)) {
+    throw new ConfigurationError(
+      `This pod has no service account token at ${SERVICE_ACCOUNT_TOKEN}. Set automountServiceAccountToken: true, or set KUBECONFIG.`,
+    );
+  }
+  const inCluster = new KubeConfig();
+  inCluster.loadFromCluster(root);
+  return copyOf(inCluster);
+}
+
+/** Resolves a context, by default the current one. Throws if anything that it needs is missing. */
+export function targetOf(entries: KubeConfigEntries, name = entries.currentContext): Target {
+  const where =
+    entries instanceof LoadedKubeConfig && entries.files.length > 0 ? ` ${entries.files.join(', ')}` : '';
+  const find = <T extends { name: string }>(kind: string, list: readonly T[], wanted: string): T => {
+    const entry = list.find((candidate) => candidate.name === wanted);
+    if (entry) return entry;
+    const problem = wanted ? `has no ${kind} named "${wanted}"` : `selects no ${kind}`;
+    const known = list.map((candidate) => `"${candidate.name}"`).join(', ') || 'none';
+    const remedy = kind === 'context' ? 'use-context NAME' : `set-context ${name} --${kind} NAME`;
+    throw new ConfigurationError(
+      `The kubeconfig${where} ${problem}. Its ${kind}s: ${known}. Choose one with: kubectl config ${remedy}`,
+    );
+  };
+  const context = find('context', entries.contexts, name);
+  const cluster = find('cluster', entries.clusters, context.cluster);
+  const user = context.user ? find('user', entries.users, context.user) : { name: '' };
+  // The values are not shown: a URL may hold a password.
+  if (!/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server)) {
+    throw new ConfigurationError(
+      `In the kubeconfig${where}, cluster "${cluster.name}" needs a server such as https://example.com:6443.`,
+    );
+  }
+  if (
+    cluster.proxyUrl &&
+    !(/^(https?|socks5):\/\//.test(cluster.proxyUrl) && URL.canParse(cluster.proxyUrl))
+  ) {
+    throw new ConfigurationError(
+      `In the kubeconfig${where}, cluster "${cluster.name}" needs a proxy-url such as http://example.com:3128.`,
+    );
+  }
+  return { context, cluster, user };
+}
+
+/**
+ * The target as its files describe it now. A file that is half written, or in which the context is gone or
+ * leads to another server, changes nothing: credentials never go to a server that they were not meant for.
+ */
+export function reloadTarget(kubeConfig: KubeConfig, target: Target): Target {
+  if (!(kubeConfig instanceof LoadedKubeConfig) || kubeConfig.files.length === 0) return target;
+  try {
+    const latest = targetOf(readKubeConfigFiles(kubeConfig.files), target.context.name);
+    const same = latest.cluster.server === target.cluster.server && latest.user.name === target.user.name;
+    return same ? latest : target;
+  } catch {
+    return target;
+  }
+}
+
+function fromFiles(paths: readonly string[], variable?: string): KubeConfig {
+  try {
+    const files = paths.map((path) => resolve(path));
+    return checked(new LoadedKubeConfig(readKubeConfigFiles(files), files));
+  } catch (error) {
+    if (!variable || !(error instanceof ConfigurationError)) throw error;
+    throw new ConfigurationError(`${variable}: ${error.message}`);
+  }
+}
+
+function copyOf(source: KubeConfigLike): KubeConfig {
+  const entries = {
+    clusters: [...source.getClusters()],
+    users: [...source.getUsers()],
+    contexts: [...source.getContexts()],
+    currentContext: source.getCurrentContext(),
+  };
+  const copy = checked(new LoadedKubeConfig(entries, source instanceof LoadedKubeConfig ? source.files : []));
+  const { cluster } = targetOf(copy);
+  // What client-node's loadFromDefault() makes up when it finds nothing.
+  if (cluster.server === 'http://localhost:8080' && cluster.skipTLSVerify === undefined) {
+    throw noClusterError('the given KubeConfig found no configuration and fell back to localhost:8080');
+  }
+  // client-node has no getter for what addAuthenticator() was given.
+  const { custom_authenticators: added = [] } = source as { custom_authenticators?: Authenticator[] };
+  for (const authenticator of added) copy.addAuthenticator(authenticator);
+  return copy;
+}
+
+function checked(kubeConfig: KubeConfig): KubeConfig {
+  targetOf(kubeConfig);
+  return kubeConfig;
+}
+
+function noClusterError(reason: string): Error {
+  return new ConfigurationError(
+    `No cluster is configured: ${reason}. Set KUBECONFIG to a kubeconfig file, or pass its path as "kubeConfig".`,
+  );
+}

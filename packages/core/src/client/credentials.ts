@@ -6,7 +6,7 @@ import { ConfigurationError } from '../resource/errors.ts';
 import { finishesWithin, type Clock } from '../time/clock.ts';
 import { runExecPlugin, type ExecCredential, type ExecPlugin } from './exec-plugin.ts';
 import { readConfiguredFile, type UserEntry } from './kube-config-file.ts';
-import { reloadTarget, targetOf, type Target } from './kube-config.ts';
+import { isolateUser, reloadTarget, targetOf, type Target } from './kube-config.ts';
 
 /** What a TLS connection to the API server needs. Certificates and keys are PEM. */
 export interface TlsOptions {
@@ -101,7 +101,7 @@ export class CredentialSource {
   }
 
   async #fetch(): Promise<Credentials> {
-    // Only a refusal lets the kubeconfig itself change who we are; an edit alone does not.
+    // After a refusal, the kubeconfig itself may hold newer credentials.
     const target = this.#current || !this.#tls ? this.#target : reloadTarget(this.#kubeConfig, this.#target);
     const { cluster, user } = target;
     const ca = pem('certificate-authority', cluster.caData, cluster.caFile);
@@ -149,7 +149,7 @@ export class CredentialSource {
     }
     const plugin = (user.exec as ExecPlugin | undefined) ?? provided?.exec;
     if (plugin) return pair.cert ? pair : this.#askPlugin(plugin, target, ca);
-    return this.server.startsWith('https:') ? this.#askProvider(user, pair) : pair;
+    return this.#askProvider(user, pair);
   }
 
   async #askPlugin(plugin: ExecPlugin, { cluster }: Target, ca: string | undefined): Promise<Proof> {
@@ -173,17 +173,11 @@ export class CredentialSource {
   async #askProvider(user: UserEntry, pair: Proof): Promise<Proof> {
     const provider = (user.authProvider as { name?: string } | undefined)?.name;
     const subject = `The auth-provider ${provider ? `"${provider}" ` : ''}of kubeconfig user "${user.name}"`;
-    if (this.#kubeConfig.currentContext !== this.#target.context.name) {
-      if (!provider) return pair;
-      throw new ConfigurationError(
-        `${subject} is out of reach: the KubeConfig's context was changed. Change a copy.`,
-      );
-    }
     const options: { headers: Record<string, string>; cert?: string | Buffer; key?: string | Buffer } = {
       headers: {},
     };
-    // A provider's error can quote its command line and its output.
-    const applied = this.#kubeConfig.applyToHTTPSOptions(options);
+    const applied = isolateUser(this.#kubeConfig, user).applyToHTTPSOptions(options);
+    // A provider's error is dropped: it can quote a command line and its output.
     if (!(await finishesWithin(this.#clock, PROVIDER_TIMEOUT, applied).catch(() => false))) {
       throw new Error(
         `${subject} failed or did not answer. Sign in again, and check with: kubectl auth whoami`,
@@ -232,8 +226,7 @@ function impersonationHeaders(user: UserEntry): Record<string, string | string[]
   const headers: Record<string, string | string[]> = {};
   const add = (name: string, values: string[] = []): void => {
     if (values.length === 0) return;
-    // eslint-disable-next-line no-control-regex
-    if (!user.impersonateUser || values.some((value) => /[\x00-\x1f\x7f]|^ | $/.test(value))) {
+    if (!user.impersonateUser || values.some((value) => /\p{Cc}|^ | $/u.test(value))) {
       throw new ConfigurationError(
         `Kubeconfig user "${user.name}" cannot impersonate: "as" must be set, and no name may hold a control character or begin or end with a space.`,
       );

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 import { KubeConfig, type Cluster, type Context, type User } from '@kubernetes/client-node';
@@ -31,7 +32,7 @@ export interface Target {
 
 type Authenticator = Parameters<KubeConfig['addAuthenticator']>[0];
 
-const SERVICE_ACCOUNT_TOKEN = '/var/run/secrets/kubernetes.io/serviceaccount/token';
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** Lets client-node's own APIs (exec, logs, port-forward) use a kubeconfig's `tokenFile` too. */
 const tokenFileAuthenticator: Authenticator = {
@@ -77,16 +78,26 @@ export function findKubeConfig(env: NodeJS.ProcessEnv, home: string, root = ''):
   }
   const inHome = join(home, '.kube', 'config');
   if (existsSync(inHome)) return fromFiles([inHome]);
-  if (!env['KUBERNETES_SERVICE_HOST'])
-    throw noClusterError(`KUBECONFIG is not set and ${inHome} does not exist`);
-  if (!existsSync(root + SERVICE_ACCOUNT_TOKEN)) {
+  const host = env['KUBERNETES_SERVICE_HOST'];
+  if (!host) throw noClusterError(`KUBECONFIG is not set and ${inHome} does not exist`);
+  const mounted = (file: string): string => `${root}${SERVICE_ACCOUNT}/${file}`;
+  if (!existsSync(mounted('token'))) {
     throw new ConfigurationError(
-      `This pod has no service account token at ${SERVICE_ACCOUNT_TOKEN}. Set automountServiceAccountToken: true, or set KUBECONFIG.`,
+      `This pod has no service account token in ${SERVICE_ACCOUNT}. Set automountServiceAccountToken: true, or set KUBECONFIG.`,
     );
   }
-  const inCluster = new KubeConfig();
-  inCluster.loadFromCluster(root);
-  return copyOf(inCluster);
+  // client-node's loadFromCluster() would choose plain HTTP on some ports.
+  const name = 'in-cluster';
+  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${env['KUBERNETES_SERVICE_PORT'] ?? 443}`;
+  const namespace = existsSync(mounted('namespace'))
+    ? readConfiguredFile('namespace file', mounted('namespace')).trim()
+    : undefined;
+  return new LoadedKubeConfig({
+    clusters: [{ name, server, caFile: mounted('ca.crt'), skipTLSVerify: false }],
+    users: [{ name, tokenFile: mounted('token') }],
+    contexts: [{ name, cluster: name, user: name, namespace }],
+    currentContext: name,
+  });
 }
 
 /** Resolves a context, by default the current one. Throws if anything that it needs is missing. */
@@ -124,18 +135,31 @@ export function targetOf(entries: KubeConfigEntries, name = entries.currentConte
 }
 
 /**
- * The target as its files describe it now. A file that is half written, or in which the context is gone or
- * leads to another server, changes nothing: credentials never go to a server that they were not meant for.
+ * The target as its files describe it now. Nothing changes if they cannot be read, or if the context now leads
+ * to another server or identity: credentials never go to a server that they were not meant for.
  */
 export function reloadTarget(kubeConfig: KubeConfig, target: Target): Target {
   if (!(kubeConfig instanceof LoadedKubeConfig) || kubeConfig.files.length === 0) return target;
+  const identity = ({ cluster, user }: Target): string =>
+    JSON.stringify([cluster.server, user.name, user.impersonateUser, user.impersonateGroups]);
   try {
     const latest = targetOf(readKubeConfigFiles(kubeConfig.files), target.context.name);
-    const same = latest.cluster.server === target.cluster.server && latest.user.name === target.user.name;
-    return same ? latest : target;
+    return identity(latest) === identity(target) ? latest : target;
   } catch {
     return target;
   }
+}
+
+/** A KubeConfig of one user alone. It has the authenticators added to `source`, and nothing cached. */
+export function isolateUser(source: KubeConfig, user: UserEntry): KubeConfig {
+  const isolated = new KubeConfig();
+  isolated.loadFromOptions({
+    clusters: [],
+    users: [user],
+    contexts: [{ name: 'isolated', user: user.name }],
+    currentContext: 'isolated',
+  });
+  return withAuthenticatorsOf(source, isolated);
 }
 
 function fromFiles(paths: readonly string[], variable?: string): KubeConfig {
@@ -161,6 +185,10 @@ function copyOf(source: KubeConfigLike): KubeConfig {
   if (cluster.server === 'http://localhost:8080' && cluster.skipTLSVerify === undefined) {
     throw noClusterError('the given KubeConfig found no configuration and fell back to localhost:8080');
   }
+  return withAuthenticatorsOf(source, copy);
+}
+
+function withAuthenticatorsOf(source: KubeConfigLike, copy: KubeConfig): KubeConfig {
   // client-node has no getter for what addAuthenticator() was given.
   const { custom_authenticators: added = [] } = source as { custom_authenticators?: Authenticator[] };
   for (const authenticator of added) copy.addAuthenticator(authenticator);

@@ -11,3 +11,16 @@ export {
   type UntypedObject,
 } from './object.ts';
 export type { ResourceOf, ResourceType, Scope } from './resource-type.ts';
+export {
+  conditionsSchema,
+  getCondition,
+  isConditionTrue,
+  removeCondition,
+  setCondition,
+  type Condition,
+  type ConditionUpdate,
+} from './conditions.ts';
+export { toCustomResourceDefinition } from './crd.ts';
+export { defineResource, untypedResource } from './define-resource.ts';
+export * as kube from './kube.ts';
+export type { PrinterColumn, ResourceOptions, ValidationRule } from './resource-options.ts';

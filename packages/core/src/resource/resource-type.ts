@@ -1,5 +1,6 @@
 import type { ZodObject } from 'zod';
 import type { KubernetesObject } from './object.ts';
+import type { DefinitionOptions } from './resource-options.ts';
 
 declare const objectTypes: unique symbol;
 
@@ -29,6 +30,8 @@ export interface ResourceType<
   /** The schemas that primaries are parsed with. */
   readonly spec?: ZodObject | undefined;
   readonly status?: ZodObject | undefined;
+  /** What else the kind's CRD is made from. */
+  readonly definition?: DefinitionOptions;
   /** Carries the types. It does not exist at run time. */
   readonly [objectTypes]?: { readonly read: T; readonly written: Input };
 }
@@ -63,4 +66,18 @@ export function isResourceType(value: unknown): value is ResourceType {
 /** Whether objects of this type are Secrets, whose content must never be shown. */
 export function isSecretType(type: ResourceType): boolean {
   return type.id === 'secrets.v1';
+}
+
+/** The group and version in an `apiVersion`. The core group is empty. */
+export function splitApiVersion(apiVersion: string): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** The regular English plural of a kind, in lower case. */
+export function pluralOf(kind: string): string {
+  const singular = kind.toLowerCase();
+  if (singular.endsWith('endpoints')) return singular;
+  if (/(?:[sxz]|[cs]h)$/.test(singular)) return `${singular}es`;
+  return /[^aeiou]y$/.test(singular) ? `${singular.slice(0, -1)}ies` : `${singular}s`;
 }

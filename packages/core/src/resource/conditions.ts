@@ -1,0 +1,120 @@
+import { z } from 'zod';
+import { listMap } from './kube.ts';
+import type { KubernetesObject } from './object.ts';
+
+/** One aspect of an object's state, in the standard shape of Kubernetes. */
+export interface Condition {
+  /** Such as `Ready`. */
+  type: string;
+  status: 'True' | 'False' | 'Unknown';
+  /** The cause, as one CamelCase word. */
+  reason: string;
+  message: string;
+  /** When `status` last changed. */
+  lastTransitionTime: string;
+  /** The generation that the condition speaks of. */
+  observedGeneration?: number | undefined;
+}
+
+/** What `setCondition` takes. */
+export interface ConditionUpdate {
+  type: string;
+  status: boolean | Condition['status'];
+  reason: string;
+  message?: string | undefined;
+}
+
+/** The least that the conditions of built-in and custom kinds share. */
+interface AnyCondition {
+  type: string;
+  status: string;
+  lastTransitionTime?: string | undefined;
+}
+
+/** A status schema without `conditions` does not fit: the server would drop them. */
+interface WithConditions extends KubernetesObject {
+  status?: { conditions?: AnyCondition[] | undefined } | undefined;
+}
+
+type ConditionOf<T> = T extends { status?: { conditions?: (infer Item)[] | undefined } | undefined }
+  ? unknown extends Item
+    ? Condition
+    : Item
+  : Condition;
+
+const maxMessageBytes = 32_768;
+
+/** The schema of `status.conditions`: an optional list, keyed by type. */
+export const conditionsSchema: z.ZodOptional<z.ZodArray<z.ZodType<Condition, Condition>>> = listMap(
+  z.array(
+    // Limits and formats are metadata, checked by the server alone, so that zod accepts all that is stored.
+    z.object({
+      type: z.string().meta({ maxLength: 316, description: 'The aspect of the state, such as Ready.' }),
+      status: z.enum(['True', 'False', 'Unknown']).describe('Whether the condition holds.'),
+      reason: z.string().meta({ maxLength: 1024, description: 'The cause, as one CamelCase word.' }),
+      message: z.string().meta({ maxLength: maxMessageBytes, description: 'The cause, for people.' }),
+      lastTransitionTime: z
+        .string()
+        .meta({ format: 'date-time', description: 'When the status last changed.' }),
+      observedGeneration: z.int().min(0).optional().describe('The generation that the condition speaks of.'),
+    }),
+  ),
+  'type',
+)
+  .describe('The latest observations of the state.')
+  .optional();
+
+/** The object's condition of this type. Works on any kind that has `status.conditions`. */
+export function getCondition<T extends KubernetesObject>(
+  object: T | undefined,
+  type: string,
+): ConditionOf<T> | undefined {
+  const conditions = (object as WithConditions | undefined)?.status?.conditions;
+  return conditions?.find((condition) => condition.type === type) as ConditionOf<T> | undefined;
+}
+
+/** Whether the object has this condition with the status `True`, for whichever generation. */
+export function isConditionTrue(object: KubernetesObject | undefined, type: string): boolean {
+  return getCondition(object, type)?.status === 'True';
+}
+
+/**
+ * Sets a condition in `object.status.conditions`, for the object's current generation.
+ * `lastTransitionTime` moves only if the status changes. A message above 32 KiB is cut.
+ */
+export function setCondition(object: WithConditions, update: ConditionUpdate, now: Date = new Date()): void {
+  const { type, reason, message = '' } = update;
+  const status = typeof update.status === 'string' ? update.status : update.status ? 'True' : 'False';
+  const { generation } = object.metadata;
+  const conditions = object.status?.conditions ?? [];
+  const previous = conditions.find((condition) => condition.type === type);
+  const unchangedSince = previous?.status === status ? previous.lastTransitionTime : undefined;
+  // Always a new object, even with equal content: its identity shows that this run set the condition.
+  const condition: Condition = {
+    type,
+    status,
+    reason,
+    message: withinLimit(message),
+    lastTransitionTime: unchangedSince ?? now.toISOString().replace(/\.\d+Z$/, 'Z'),
+    ...(generation !== undefined && { observedGeneration: generation }),
+  };
+  (object.status ??= {}).conditions = previous
+    ? conditions.with(conditions.indexOf(previous), condition)
+    : [...conditions, condition];
+}
+
+/** Takes the condition of this type out of `object.status.conditions`, if it is there. */
+export function removeCondition(object: WithConditions, type: string): void {
+  const { status } = object;
+  if (status?.conditions)
+    status.conditions = status.conditions.filter((condition) => condition.type !== type);
+}
+
+/** The text as the server will store it, so that setting it again changes nothing. Built-in kinds count bytes. */
+function withinLimit(message: string): string {
+  const bytes = Buffer.from(message);
+  if (bytes.length <= maxMessageBytes) return bytes.toString();
+  const kept = bytes.subarray(0, maxMessageBytes - Buffer.byteLength('…'));
+  // In streaming mode the decoder holds back a character that was cut in two.
+  return `${new TextDecoder().decode(kept, { stream: true })}…`;
+}

@@ -1,0 +1,73 @@
+import type { z } from 'zod';
+import type { ObjectMeta, UntypedObject } from './object.ts';
+import {
+  checkOptions,
+  resourceOptionsSchema,
+  untypedOptionsSchema,
+  type ResourceOptions,
+} from './resource-options.ts';
+import { pluralOf, resourceType, splitApiVersion, type ResourceType, type Scope } from './resource-type.ts';
+
+/** Makes hovers show the fields, not the types they were made from. */
+type Flat<T> = { [K in keyof T]: T[K] } & {};
+
+type Names<Group extends string, Version extends string, Kind> = {
+  apiVersion: `${Group}/${Version}`;
+  kind: Kind;
+  metadata: ObjectMeta;
+};
+
+type ReadFields<Spec, Status> = (Spec extends z.ZodObject ? { spec: z.output<Spec> } : unknown) &
+  (Status extends z.ZodObject ? { status?: Flat<Partial<z.output<Status>>> } : unknown);
+
+type WrittenSpec<Spec> = {} extends Spec ? { spec?: Spec } : { spec: Spec };
+
+type WrittenFields<Spec, Status> = (Spec extends z.ZodObject ? WrittenSpec<z.input<Spec>> : unknown) &
+  (Status extends z.ZodObject ? { status?: Flat<Partial<z.input<Status>>> } : unknown);
+
+/**
+ * Defines a custom kind: its names, its TypeScript type, and the schemas that its objects are checked with.
+ *
+ * Each field at the top of `status` is optional, whatever the schema says, because a status is written piece by piece.
+ *
+ * @throws ConfigurationError if an option is wrong.
+ */
+export function defineResource<
+  const Group extends string,
+  const Version extends string,
+  const Kind extends string,
+  Spec extends z.ZodObject | undefined = undefined,
+  Status extends z.ZodObject | undefined = undefined,
+>(
+  options: ResourceOptions<Group, Version, Kind, Spec, Status>,
+): NoInfer<
+  ResourceType<
+    Flat<Names<Group, Version, Kind> & ReadFields<Spec, Status>>,
+    Flat<Names<Group, Version, Kind> & WrittenFields<Spec, Status>>
+  >
+>;
+export function defineResource(options: ResourceOptions): ResourceType {
+  checkOptions(`defineResource(${options?.kind ?? ''})`, resourceOptionsSchema, options);
+  const { group, version, kind, plural = pluralOf(kind), scope = 'Namespaced', ...rest } = options;
+  const { spec, status, foreign, ...definition } = rest;
+  const origin = foreign ? 'foreign' : 'own';
+  return { ...resourceType({ group, version, kind, plural, scope, origin }), spec, status, definition };
+}
+
+/**
+ * Names a kind that has no schema here. Its objects may have any field, and are not checked.
+ *
+ * @throws ConfigurationError if an option is wrong.
+ */
+export function untypedResource(options: {
+  apiVersion: string;
+  kind: string;
+  /** Defaults to the regular English plural of the kind, in lower case. */
+  plural?: string;
+  /** Defaults to `Namespaced`. */
+  scope?: Scope;
+}): ResourceType<UntypedObject, UntypedObject> {
+  checkOptions(`untypedResource(${options?.kind ?? ''})`, untypedOptionsSchema, options);
+  const { apiVersion, kind, plural = pluralOf(kind), scope = 'Namespaced' } = options;
+  return resourceType({ ...splitApiVersion(apiVersion), kind, plural, scope, origin: 'foreign' });
+}

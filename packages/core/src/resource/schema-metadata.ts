@@ -1,0 +1,74 @@
+import { z } from 'zod';
+import { fieldOf, isScalar, refuse, type SchemaNode } from './schema-node.ts';
+
+/** The keys of zod's `.meta()` that go into the CRD as they are. */
+const keywords = new Set([
+  'description',
+  'title',
+  'example',
+  'format',
+  'maxLength',
+  'minProperties',
+  'maxProperties',
+  'x-kubernetes-embedded-resource',
+  'x-kubernetes-list-map-keys',
+  'x-kubernetes-list-type',
+  'x-kubernetes-map-type',
+  'x-kubernetes-preserve-unknown-fields',
+  'x-kubernetes-validations',
+]);
+
+/** The schema's metadata, as far as it is meant for the CRD. */
+export function metadataOf(schema: z.core.$ZodType, path: string): SchemaNode {
+  const entries = Object.entries(z.globalRegistry.get(schema) ?? {}).filter(
+    ([, value]) => value !== undefined,
+  );
+  for (const [key] of entries) {
+    if (key.startsWith('x-kubernetes-') && !keywords.has(key)) {
+      refuse(path, `has the unknown metadata ${key}`, 'Use the helpers of `kube`, such as kube.listMap()');
+    }
+  }
+  return Object.fromEntries(entries.filter(([key]) => keywords.has(key)));
+}
+
+/** Adds metadata to a node. Rules add up, since a field can have some inside `.optional()` and some outside. */
+export function withMetadata(node: SchemaNode, metadata: SchemaNode, path: string): SchemaNode {
+  const result = { ...node, ...metadata };
+  const added = metadata['x-kubernetes-validations'];
+  if (added) {
+    if (!node.type && !node['x-kubernetes-int-or-string']) {
+      refuse(path, 'has CEL rules but no single type', 'Give it one type, or check it with .refine()');
+    }
+    result['x-kubernetes-validations'] = [...(node['x-kubernetes-validations'] ?? []), ...added];
+  }
+  if (metadata['x-kubernetes-list-type']) checkList(result, path);
+  return result;
+}
+
+function checkList(list: SchemaNode, path: string): void {
+  const { items, 'x-kubernetes-list-type': listType } = list;
+  if (!items) refuse(path, 'has a list type but is no list', 'Put it on a z.array()');
+  if (listType === 'atomic') return;
+  if (items.nullable) refuse(`${path}[*]`, `may be null in a list of type ${listType}`, 'Remove .nullable()');
+  if (listType === 'set' && items.type === 'object' && items['x-kubernetes-map-type'] !== 'atomic') {
+    refuse(path, 'is a set of objects', 'Use kube.listMap(), or wrap the items in kube.atomic()');
+  }
+  if (listType !== 'map') return;
+  const keys = list['x-kubernetes-list-map-keys'] ?? [];
+  if (keys.length === 0) refuse(path, 'is a list map without keys', 'Name the fields that identify an item');
+  for (const key of keys) {
+    const field = fieldOf(items, key);
+    if (
+      !field ||
+      !isScalar(field) ||
+      field.nullable ||
+      !(items.required?.includes(key) || 'default' in field)
+    ) {
+      refuse(
+        `${path}[*].${key}`,
+        'cannot be a key of the list',
+        'A key is a string, number or boolean that is required or has a default',
+      );
+    }
+  }
+}

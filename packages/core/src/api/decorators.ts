@@ -1,0 +1,40 @@
+// oxlint-disable-next-line import/no-unassigned-import -- it adds the metadata functions to Reflect
+import 'reflect-metadata/lite';
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ControllerOptions } from './options.ts';
+import type { Reconciler } from './reconciler.ts';
+import type { WorkflowOptions } from './workflow.ts';
+
+const CONTROLLER = Symbol.for('steersman.controller');
+const WORKFLOW = Symbol.for('steersman.workflow');
+
+/** A class decorator for reconcilers of `P`. Standard decorators pass a context as well, legacy ones do not. */
+export type ReconcilerDecorator<P extends KubernetesObject> = (
+  target: abstract new (...parameters: never[]) => Reconciler<P>,
+  context?: unknown,
+) => void;
+
+/** Sets the options of a reconciler's controller. Those given to `register` override them. */
+export function ControllerConfiguration<P extends KubernetesObject>(
+  options: ControllerOptions<P>,
+): ReconcilerDecorator<P> {
+  return (target) => Reflect.defineMetadata(CONTROLLER, options, target);
+}
+
+/** Gives a reconciler dependents, which are reconciled before each `reconcile` and removed before `cleanup`. */
+export function Workflow<P extends KubernetesObject, const Rs extends readonly unknown[]>(
+  options: WorkflowOptions<P, Rs>,
+): ReconcilerDecorator<P> {
+  return (target) => Reflect.defineMetadata(WORKFLOW, options, target);
+}
+
+/** What the decorators recorded on a reconciler's class, or on one that it extends. */
+export function decoratedOptions<P extends KubernetesObject>(
+  reconciler: Reconciler<P>,
+): { controller: ControllerOptions<P> | undefined; workflow: WorkflowOptions<P> | undefined } {
+  const target: object = reconciler.constructor ?? Object;
+  return {
+    controller: Reflect.getMetadata(CONTROLLER, target) as ControllerOptions<P> | undefined,
+    workflow: Reflect.getMetadata(WORKFLOW, target) as WorkflowOptions<P> | undefined,
+  };
+}

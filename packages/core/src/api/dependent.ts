@@ -1,0 +1,57 @@
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import type { Context } from './context.ts';
+import type { EventSource, EventSourceContext } from './event-source.ts';
+import type { MaybePromise } from './reconciler.ts';
+
+/** What reconciling a dependent did. */
+export interface ReconcileResult<R> {
+  readonly operation: 'created' | 'updated' | 'unchanged';
+  /** The resource as it is now. */
+  readonly resource?: R | undefined;
+  /** Why it could not be brought to its desired state yet. An event must follow when that changes. */
+  readonly waitingFor?: string | undefined;
+  /** The fields that made a write necessary, as paths. Never their values. */
+  readonly changedFields?: readonly string[] | undefined;
+}
+
+/** What deleting a dependent did. Returning nothing means that it is gone. */
+export interface DeleteResult<R> {
+  /** `'unchanged'` if there was nothing to delete. */
+  readonly operation: 'deleted' | 'unchanged';
+  /** What is left of it. */
+  readonly resource?: R | undefined;
+  /** Why it is not gone yet. An event must follow when that changes. */
+  readonly waitingFor?: string | undefined;
+}
+
+/** What a workflow offers to the dependent that it is reconciling. */
+export interface WorkflowStep {
+  /** Whether the framework will call `cleanup` when the primary is deleted, given that it has the finalizer. */
+  readonly isManaged: boolean;
+  readonly hasReadyPostcondition: boolean;
+  /** Runs `action` at the end of the workflow, provided that the dependent turned out ready. */
+  whenReady(action: () => Promise<void>): void;
+}
+
+/**
+ * Something that a primary needs, of type `R`. It holds no state, so one instance can serve any number of
+ * controllers; state belongs in its event source.
+ */
+export interface DependentResource<R = unknown, P extends KubernetesObject = KubernetesObject> {
+  /** Unique within the controller. */
+  readonly name: string;
+  /** Dependents whose content this one reads. A workflow lets them go first, without making it depend on them. */
+  readonly reads?: readonly object[] | undefined;
+
+  /** Creates or updates the resource. `step` is absent outside a workflow. */
+  reconcile(primary: P, context: Context<P>, step?: WorkflowStep): MaybePromise<ReconcileResult<R>>;
+  /** Removes the resource, if there is one, because it is no longer wanted. */
+  delete?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
+  /** Removes the resource because the primary is going. By default, `delete` does that too. */
+  cleanup?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
+  /** Whether primaries need a finalizer for its sake. By default they do if it can be deleted. */
+  needsFinalizer?(primaryType: ResourceType): boolean;
+  /** Creates the source that reports changes to the resource. Called once for each controller. */
+  createEventSource?(context: EventSourceContext<P>): EventSource<P>;
+}

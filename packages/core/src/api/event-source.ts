@@ -1,0 +1,122 @@
+import type { CachingWriter } from '../cache/caching-writer.ts';
+import type { InformerPool } from '../cache/informer-pool.ts';
+import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
+import type { KubernetesClient } from '../client/client.ts';
+import type { Logger } from '../resource/logger.ts';
+import type { KubernetesObject, ResourceID } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import type { Clock } from '../time/clock.ts';
+import type { PrimaryReference, Trigger } from './context.ts';
+import type { ResolvedConfiguration } from './options.ts';
+import type { MaybePromise } from './reconciler.ts';
+
+/** Gives the values under which an object can be looked up. */
+export type Indexer<T> = (object: T) => string | undefined | readonly (string | undefined)[];
+
+/** The controller's primaries. Every read returns copies, as the server sent them. */
+export interface PrimaryCache<P extends KubernetesObject> {
+  get(id: ResourceID): P | undefined;
+  list(namespace?: string): P[];
+  /** The names of all primaries, which is far cheaper than the objects. */
+  ids(namespace?: string): ResourceID[];
+  /** Indexes the primaries, and returns the function that looks them up. Call it once, in `prepareEventSources`. */
+  addIndex(indexer: Indexer<P>): (value: string) => P[];
+}
+
+/** What a controller offers to `prepareEventSources`. The client and the cache work once the operator has started. */
+export interface EventSourceContext<P extends KubernetesObject = KubernetesObject> {
+  readonly configuration: ResolvedConfiguration<P>;
+  readonly primaryCache: PrimaryCache<P>;
+  readonly client: KubernetesClient;
+  readonly log: Logger;
+  readonly clock: Clock;
+}
+
+/** A change among the primaries. `read` returns a copy; for a removal, of the last known state. */
+export interface PrimaryChange<P extends KubernetesObject> {
+  readonly key: string;
+  readonly uid: string;
+  /** The primary was deleted, or is no longer watched. */
+  readonly isRemoval: boolean;
+  read(): P;
+}
+
+/** What a controller gives to an event source that it starts. */
+export interface EventSourceHost<
+  P extends KubernetesObject = KubernetesObject,
+> extends EventSourceContext<P> {
+  /** Aborts when the source is stopped. */
+  readonly signal: AbortSignal;
+  /** The namespaces that the controller watches now. */
+  readonly namespaces: NamespaceSet;
+  /** Asks for a run of a primary. Unknown primaries are ignored. */
+  trigger(primary: PrimaryReference, details?: Pick<Trigger, 'action' | 'key'>): void;
+  /** Calls `listener` for each existing primary, and for each change until the source is stopped. */
+  onPrimaryChange(listener: (change: PrimaryChange<P>) => void): void;
+  /** @internal */
+  readonly runtime: SourceRuntime<P>;
+}
+
+/** @internal What the built-in sources need of the controller. */
+export interface SourceRuntime<P extends KubernetesObject> {
+  readonly pool: InformerPool;
+  readonly writer: CachingWriter;
+  readonly primaries: ResourceCache<P>;
+  /** Throws unless this process may write. */
+  readonly guard: () => void;
+  triggerKey(primaryKey: string, trigger: Trigger): void;
+}
+
+/** Something that asks for runs. An instance serves one controller; it may be started again after a stop. */
+export interface EventSource<P extends KubernetesObject = KubernetesObject> {
+  /** Unique within the controller. Unnamed sources are numbered. */
+  readonly name?: string | undefined;
+  /** Starts before the other sources, because they read from it. */
+  readonly startsFirst?: boolean | undefined;
+  /** Resolves once the source is up to date. No run starts before that; a rejection fails the operator's start. */
+  start(host: EventSourceHost<P>): MaybePromise<void>;
+  stop?(): MaybePromise<void>;
+  /** Why the source is not working, or `undefined` while it is. */
+  readonly failure?: Error | undefined;
+  /** Called when the controller's namespaces change. */
+  changeNamespaces?(namespaces: NamespaceSet): MaybePromise<void>;
+}
+
+/** An event source that also holds the secondary resources that it reports. */
+export interface ResourceEventSource<
+  R,
+  P extends KubernetesObject = KubernetesObject,
+> extends EventSource<P> {
+  /** Their kind, if they are Kubernetes objects. */
+  readonly resourceType?: ResourceType | undefined;
+  /** Copies of the resources that belong to the primary. */
+  getSecondaryResources(primary: P): R[];
+}
+
+/** A dependent or a standalone workflow: something with no state of its own, whose sources each controller creates. */
+export type EventSourceProvider<P extends KubernetesObject> =
+  | SourceOwner<P>
+  | { readonly sourceOwners: readonly { readonly owner: SourceOwner<P>; readonly isConditional: boolean }[] };
+
+/** A dependent, as far as event sources are concerned. */
+export interface SourceOwner<P extends KubernetesObject, S extends EventSource<P> = EventSource<P>> {
+  readonly name: string;
+  createEventSource?(context: EventSourceContext<P>): S;
+}
+
+/** An event source, or a dependent, whose secondary resources are of type `R`. */
+export type SecondarySource<R, P extends KubernetesObject> =
+  ResourceEventSource<R, P> | Required<SourceOwner<P, ResourceEventSource<R, P>>>;
+
+/** A controller's event sources. */
+export interface EventSourceRetriever<P extends KubernetesObject> {
+  get(name: string): EventSource<P> | undefined;
+  /** Adds a named source while running, and waits until it is up to date. A known name returns the existing source. */
+  register<S extends EventSource<P>>(source: S & { readonly name: string | undefined }): Promise<S>;
+  /** Stops and removes a source. An unknown name is ignored. */
+  deregister(name: string): Promise<void>;
+  /** This controller's source for a dependent, up to date. It is created and started on first use. */
+  of<S extends EventSource<P>>(dependent: Required<SourceOwner<P, S>>): MaybePromise<S>;
+  /** @internal Keeps a conditionally active dependent's source running for as long as any primary needs it. */
+  setNeeded(dependent: SourceOwner<P>, primaryKey: string, isNeeded: boolean): Promise<void>;
+}

@@ -1,0 +1,61 @@
+import type { KubernetesObject } from '../resource/object.ts';
+import { toMilliseconds, type Duration } from '../time/duration.ts';
+import type { Context } from './context.ts';
+
+/** Something that a run has set in motion, and that later runs should wait for. */
+export interface Expectation<P extends KubernetesObject> {
+  readonly name: string;
+  isFulfilled(primary: P, context: Context<P>): boolean;
+}
+
+/** Where a primary's expectation stands. */
+export interface ExpectationResult {
+  readonly name: string;
+  readonly status: 'fulfilled' | 'pending' | 'timedOut';
+  /** Milliseconds until it times out. Nothing triggers a run then, so pass this to `rescheduleAfter`. */
+  readonly remaining: number;
+}
+
+interface Stored<P extends KubernetesObject> {
+  readonly expectation: Expectation<P>;
+  readonly deadline: number;
+}
+
+/** Holds one expectation for each primary, in memory. It is forgotten with the primary. */
+export class ExpectationManager<P extends KubernetesObject> {
+  /** Sets the primary's expectation, in place of any earlier one. */
+  setExpectation(context: Context<P>, expectation: Expectation<P>, timeout: Duration): void {
+    const deadline = context.clock.now() + toMilliseconds(timeout, 'setExpectation');
+    context.memory.set(this, { expectation, deadline } satisfies Stored<P>);
+  }
+
+  /** Sets the expectation unless it is fulfilled already, and tells whether it did. */
+  checkAndSetExpectation(context: Context<P>, expectation: Expectation<P>, timeout: Duration): boolean {
+    if (expectation.isFulfilled(context.getPrimaryResource(), context)) return false;
+    this.setExpectation(context, expectation, timeout);
+    return true;
+  }
+
+  /**
+   * Checks the primary's expectation; with `name`, only one of that name. One that is fulfilled is removed,
+   * however late. One that has timed out stays until it is replaced or removed.
+   */
+  checkExpectation(context: Context<P>, name?: string): ExpectationResult | undefined {
+    const stored = context.memory.get(this) as Stored<P> | undefined;
+    if (!stored || (name !== undefined && name !== stored.expectation.name)) return undefined;
+    const remaining = Math.max(0, stored.deadline - context.clock.now());
+    const isFulfilled = stored.expectation.isFulfilled(context.getPrimaryResource(), context);
+    if (isFulfilled) this.removeExpectation(context);
+    const status = isFulfilled ? 'fulfilled' : remaining > 0 ? 'pending' : 'timedOut';
+    return { name: stored.expectation.name, status, remaining };
+  }
+
+  /** Whether the primary has an expectation, in any state. */
+  isExpectationPresent(context: Context<P>): boolean {
+    return context.memory.has(this);
+  }
+
+  removeExpectation(context: Context<P>): void {
+    context.memory.delete(this);
+  }
+}

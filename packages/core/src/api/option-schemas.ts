@@ -1,0 +1,105 @@
+import * as z from 'zod';
+import { parseFieldSelector, parseLabelSelector } from '../cache/selectors.ts';
+import { ConfigurationError, toError } from '../resource/errors.ts';
+import { isResourceType, type ResourceType } from '../resource/resource-type.ts';
+import { DURATION_HINT, parseDuration } from '../time/duration.ts';
+
+/** A duration of any sign, as milliseconds. */
+export const signedDuration = z.unknown().transform((value, context) => {
+  const milliseconds = parseDuration(value);
+  if (milliseconds !== undefined) return milliseconds;
+  context.addIssue({ code: 'custom', message: `"${String(value)}" is not a duration; ${DURATION_HINT}` });
+  return z.NEVER;
+});
+
+/** A duration above zero, as milliseconds. */
+export const positiveDuration = signedDuration.refine((value) => value > 0, 'must be longer than 0');
+
+/** A duration that 0 or less turns off, as milliseconds or Infinity. */
+export const optionalLimit = signedDuration.transform((value) => (value > 0 ? value : Infinity));
+
+/** Any function. */
+export const callback = z.custom<(...parameters: never[]) => never>(
+  (value) => typeof value === 'function',
+  'must be a function',
+);
+
+/** A resource type. */
+export const resourceTypeSchema = z.custom<ResourceType>(
+  isResourceType,
+  'must be a resource type: one from defineResource(), untypedResource() or "@steersman/core/kinds"',
+);
+
+const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+const DNS_NAME = String.raw`${DNS_LABEL}(\.${DNS_LABEL})*`;
+
+/** A name such as Kubernetes gives to objects. */
+export const dnsName = z
+  .string()
+  .max(200)
+  .regex(
+    new RegExp(`^${DNS_NAME}$`),
+    'must be lower-case letters, digits, "-" and ".", such as "secret-replicator"',
+  );
+
+/** A finalizer's name. */
+export const finalizerName = z
+  .string()
+  .max(317)
+  .regex(
+    new RegExp(String.raw`^${DNS_NAME}/[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$`),
+    'must be a domain, a slash and a name, such as "example.com/cleanup"',
+  );
+
+const NAMESPACES_HINT = `must be 'all', 'current' or a list of namespace names, such as ['team-a']`;
+const NAMESPACE = new RegExp(`^(?=.{1,63}$)${DNS_LABEL}$`);
+
+/** The `namespaces` option. */
+export const namespacesSchema = z.custom<'all' | 'current' | string[]>(
+  (value) =>
+    value === 'all' ||
+    value === 'current' ||
+    (Array.isArray(value) &&
+      value.length > 0 &&
+      value.every((name) => typeof name === 'string' && NAMESPACE.test(name))),
+  NAMESPACES_HINT,
+);
+
+function selector(parse: (text: string) => unknown): z.ZodString {
+  return z.string().check((context) => {
+    try {
+      parse(context.value);
+    } catch (error) {
+      context.issues.push({ code: 'custom', message: toError(error).message, input: context.value });
+    }
+  });
+}
+
+/** The options that choose objects on the server. */
+export const selectorShape = {
+  labelSelector: selector(parseLabelSelector).optional(),
+  fieldSelector: selector(parseFieldSelector).optional(),
+};
+
+/** The options of `Filters`. */
+export const filterShape = {
+  onAddFilter: callback.optional(),
+  onUpdateFilter: callback.optional(),
+  onDeleteFilter: callback.optional(),
+  genericFilter: callback.optional(),
+};
+
+/** Checks options, and throws a ConfigurationError that names each wrong one. */
+export function parseOptions<S extends z.ZodType>(schema: S, options: unknown, subject: string): z.output<S> {
+  const parsed = schema.safeParse(options, {
+    error: (issue) => {
+      if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
+      return `unknown option "${issue.keys.join('", "')}"; the options are ${Object.keys(issue.inst.shape).join(', ')}`;
+    },
+  });
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.map(({ path, message }) =>
+    path.length === 0 ? message : `option "${path.join('.')}": ${message}`,
+  );
+  throw new ConfigurationError(`${subject}: ${problems.join('; ')}.`);
+}

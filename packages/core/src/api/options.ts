@@ -1,0 +1,97 @@
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import type { Backoff } from '../time/backoff.ts';
+import type { Duration } from '../time/duration.ts';
+
+/** All namespaces, the one that the operator runs in, or those named. */
+export type Namespaces = 'all' | 'current' | readonly string[];
+
+/** When a failed run is tried again. Each wait is shortened by up to a fifth, at random. */
+export interface RetryOptions {
+  /** 500 ms by default. */
+  initialInterval?: Duration;
+  /** 2 by default; 1 keeps the wait constant. */
+  intervalMultiplier?: number;
+  /** 5 minutes by default; -1 for no bound. */
+  maxInterval?: Duration;
+  /** Retries after the first failure. By default -1, for ever. */
+  maxAttempts?: number;
+  /** Chooses the wait before retry number `attempt`, counted from 1. Returning nothing leaves it to the settings above. */
+  delay?(attempt: number, error: Error): Duration | undefined;
+}
+
+/** At most so many runs of one primary within a fixed window. Further ones wait for its end. */
+export interface RateLimitOptions {
+  maxReconciliations: number;
+  /** 10 seconds by default. */
+  within?: Duration;
+}
+
+/** Functions that decide which events trigger a run. Objects that they reject are cached all the same. */
+export interface Filters<T> {
+  onAddFilter?(object: T): boolean;
+  onUpdateFilter?(object: T, previous: T): boolean;
+  onDeleteFilter?(object: T, isFinalStateUnknown: boolean): boolean;
+  /** Screens additions, updates and deletions alike. */
+  genericFilter?(object: T): boolean;
+}
+
+/** The options that an operator can set for all its controllers. */
+export interface ControllerDefaults {
+  /** `'all'` by default. */
+  namespaces?: Namespaces;
+  retry?: RetryOptions;
+  /** Off by default. */
+  rateLimit?: RateLimitOptions;
+  /** Runs each primary at least this often. 10 hours by default; 0 turns it off. */
+  maxReconciliationInterval?: Duration;
+  /** How many primaries run at once. 32 by default. */
+  concurrency?: number;
+  /** After this time a run's `signal` aborts. 10 minutes by default; 0 turns it off. */
+  timeout?: Duration;
+}
+
+/** How a controller for primaries of type `P` works. */
+export interface ControllerOptions<P extends KubernetesObject = KubernetesObject>
+  extends ControllerDefaults, Omit<Filters<NoInfer<P>>, 'onDeleteFilter'> {
+  /** The kind of its primaries. */
+  resource: ResourceType<P>;
+  /** `<plural>.<version>.<group>` by default. Required for a kind that the operator does not define. */
+  name?: string;
+  labelSelector?: string;
+  fieldSelector?: string;
+  /** `<plural>.<group>/finalizer` by default; for other projects' kinds, `<name>.steersman.dev/finalizer`. */
+  finalizerName?: string;
+  /** `<plural>.<group>` by default; for other projects' kinds, the controller's name. */
+  fieldManager?: string;
+  /** By default only changes to generation, labels and annotations trigger. If false, every update does. */
+  generationAwareEventProcessing?: boolean;
+  /** If false, `onUpdateFilter` alone decides which updates trigger. */
+  defaultFilters?: boolean;
+  /** Calls `reconcile` for primaries that are marked for deletion or gone, too, and manages no finalizer. */
+  triggerReconcilerOnAllEvents?: boolean;
+  /** Whether this controller keeps `observedGeneration` and `Ready`. By default, the first one of a kind does. */
+  manageStatus?: boolean;
+}
+
+/** A controller's options, complete and checked. Times are in milliseconds. */
+export interface ResolvedConfiguration<P extends KubernetesObject = KubernetesObject> extends Filters<P> {
+  readonly resource: ResourceType<P>;
+  readonly name: string;
+  /** As configured. They may have been changed since. */
+  readonly namespaces: Namespaces;
+  readonly labelSelector?: string | undefined;
+  readonly fieldSelector?: string | undefined;
+  readonly finalizerName: string;
+  readonly fieldManager: string;
+  readonly generationAwareEventProcessing: boolean;
+  readonly defaultFilters: boolean;
+  readonly triggerReconcilerOnAllEvents: boolean;
+  readonly manageStatus?: boolean | undefined;
+  readonly retry: Backoff & Pick<RetryOptions, 'delay'> & { readonly maxAttempts: number };
+  readonly rateLimit?: { readonly maxReconciliations: number; readonly within: number } | undefined;
+  /** Infinity when off, as is `timeout`. */
+  readonly maxReconciliationInterval: number;
+  readonly concurrency: number;
+  readonly timeout: number;
+}

@@ -1,0 +1,106 @@
+import { readObject } from '../client/reads.ts';
+import { objectPath } from '../client/paths.ts';
+import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import { EchoFilter } from './echo-filter.ts';
+import type { CacheEntry } from './entry.ts';
+import type { InformerPool } from './informer-pool.ts';
+import { changesNothing, digestOfApply } from './no-op.ts';
+import { Receipt } from './receipt.ts';
+import type { ResourceCache } from './resource-cache.ts';
+import { explainRewrites, type RewriteBrake } from './rewrite-brake.ts';
+
+/** On whose behalf a write is made. */
+export interface WriteOrigin {
+  /** The primary whose run writes. Absent for an event source's writes. */
+  readonly primaryKey?: string | undefined;
+  /** Throws once writing is no longer allowed. */
+  readonly guard: () => void;
+  /** The brake that counts this write, if any does. */
+  brakeFor?(write: Write): RewriteBrake | undefined;
+  onBrake?(explanation: string): void;
+  onWritten?(write: Write, object: KubernetesObject): void;
+}
+
+/** A controller's way to the server: it skips needless writes, and makes the others readable at once. */
+export class CachingWriter {
+  readonly echoes = new EchoFilter();
+  /** The controller's own caches. Only they may excuse a write, as only their events bring the controller back. */
+  readonly caches = new Set<Pick<ResourceCache, 'spec' | 'get'>>();
+  readonly #pool: InformerPool;
+  readonly #onSkip: ((write: Write) => void) | undefined;
+
+  constructor(pool: InformerPool, onSkip?: (write: Write) => void) {
+    this.#pool = pool;
+    this.#onSkip = onSkip;
+  }
+
+  async write(write: Write, origin: WriteOrigin): Promise<WriteResult> {
+    const { connection } = this.#pool;
+    const { type, name, namespace } = write;
+    const { primaryKey, guard } = origin;
+    guard();
+    if (write.dryRun || write.verb === 'delete') return sendWrite(connection, write, guard);
+
+    const key = keyOf({ namespace, name: name ?? '' });
+    const brake = name === undefined ? undefined : origin.brakeFor?.(write);
+    const cached = write.always && !brake ? undefined : this.#cached(type, key);
+    if (cached && !write.always && changesNothing(write, cached)) {
+      this.#onSkip?.(write);
+      return { object: cached.read(), created: false };
+    }
+    const before = brake?.isAboutToEngage(`${type.id} ${key}`) ? await this.#readLive(write) : undefined;
+
+    let receipt: Receipt | undefined;
+    if (primaryKey !== undefined) this.echoes.begin(type.id, primaryKey);
+    try {
+      const result = await sendWrite(connection, write, guard);
+      // A subresource such as `scale` answers with an object of its own, and the parent has to be fetched.
+      const object =
+        result.object.kind === type.kind ? result.object : await this.#changedParent(write, key, result);
+      const version = object?.metadata.resourceVersion;
+      if (!object || !version) return result;
+      receipt = new Receipt(write, this.echoes, primaryKey, version, result.created);
+      this.#pool.recordWrite(object, receipt);
+      if (write.verb === 'apply' && !write.always) this.#rememberApply(write, key, version);
+      origin.onWritten?.(write, object);
+      if (version !== cached?.resourceVersion && brake?.note(`${type.id} ${key}`, version)) {
+        origin.onBrake?.(explainRewrites(before, object, write.fieldManager));
+      }
+      return result;
+    } finally {
+      if (primaryKey !== undefined) this.echoes.end(type.id, primaryKey, receipt);
+    }
+  }
+
+  #cached(type: ResourceType, key: string): CacheEntry | undefined {
+    for (const cache of this.caches) {
+      const { spec } = cache;
+      const entry = spec.type.id === type.id && !spec.metadataOnly && !spec.view?.transform && cache.get(key);
+      if (entry) return entry;
+    }
+    return undefined;
+  }
+
+  #rememberApply(write: Write, key: string, version: string): void {
+    const entry = this.#cached(write.type, key);
+    if (entry?.resourceVersion === version) entry.appliedDigest = digestOfApply(write);
+  }
+
+  async #changedParent(
+    write: Write,
+    key: string,
+    result: WriteResult,
+  ): Promise<KubernetesObject | undefined> {
+    if (!result.object.metadata.resourceVersion || !this.#pool.holds(write.type, key)) return undefined;
+    return this.#readLive(write);
+  }
+
+  /** These reads serve a write that must not fail over them, for want of the `get` permission or otherwise. */
+  #readLive({ type, namespace, name = '' }: Write): Promise<KubernetesObject | undefined> {
+    return readObject<KubernetesObject>(this.#pool.connection, objectPath(type, namespace, name)).catch(
+      () => undefined,
+    );
+  }
+}

@@ -1,0 +1,66 @@
+import type { Collection } from '../client/reads.ts';
+import type { Connection } from '../client/connection.ts';
+import { ConnectionError, isApiError, parseBody } from '../client/errors.ts';
+import { apiPath } from '../client/paths.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
+
+/** A collection as a person would name it. */
+export function describeCollection({ type, namespace }: Collection): string {
+  if (type.scope === 'Cluster') return qualifiedName(type);
+  return `${qualifiedName(type)} in ${namespace === undefined ? 'all namespaces' : `namespace "${namespace}"`}`;
+}
+
+/** Whether trying again is likely to help with no one's intervention. */
+export function isTransient(error: unknown): boolean {
+  return isApiError(error) && (error.code >= 500 || error.code === 429 || error.code === 410);
+}
+
+/** Turns the failure of a list or watch into an error that names the cause and the remedy. */
+export async function diagnose(
+  connection: Connection,
+  collection: Collection,
+  verb: 'list' | 'watch',
+  cause: Error,
+): Promise<Error> {
+  const remedy = await remedyFor(connection, collection, cause);
+  const reason = cause.message.replace(/\.$/, '');
+  return new Error(`Cannot ${verb} ${describeCollection(collection)}: ${reason}. ${remedy}`.trim(), {
+    cause,
+  });
+}
+
+async function remedyFor(connection: Connection, collection: Collection, error: Error): Promise<string> {
+  if (error instanceof ConnectionError) {
+    return 'Check that the cluster is running, and that the kubeconfig has its address and certificate authority.';
+  }
+  if (isApiError(error, 401))
+    return "The server does not accept the credentials. Renew them, or check the kubeconfig's user.";
+  if (isApiError(error, 400)) return 'Check the labelSelector and fieldSelector options.';
+  if (isApiError(error, 404)) return remedyForMissingKind(connection, collection);
+  if (!isApiError(error, 403)) return '';
+  const grant = `Grant "list" and "watch" on ${qualifiedName(collection.type)}`;
+  if (collection.type.scope === 'Cluster') return `${grant} with a ClusterRole.`;
+  if (collection.namespace !== undefined) return `${grant} with a Role in that namespace.`;
+  return `${grant} with a ClusterRole, or narrow the "namespaces" option.`;
+}
+
+async function remedyForMissingKind(connection: Connection, { type }: Collection): Promise<string> {
+  const served = await connection.send({ method: 'GET', path: apiPath(type) }).then(
+    ({ body }) =>
+      (parseBody(body) as { resources: { name: string; kind: string; namespaced: boolean }[] }).resources,
+    () => [],
+  );
+  const actual = served.find(({ name, kind }) => kind === type.kind && !name.includes('/'));
+  if (actual && actual.name !== type.plural)
+    return `The server calls this kind "${actual.name}": set that as its plural.`;
+  if (actual && actual.namespaced !== (type.scope === 'Namespaced')) {
+    return `This kind is ${actual.namespaced ? 'namespaced' : 'cluster-scoped'} on the server: correct its scope.`;
+  }
+  if (type.origin === 'builtIn')
+    return `This version of Kubernetes does not serve ${type.kind} in ${type.apiVersion}.`;
+  const source =
+    type.origin === 'own'
+      ? `toCustomResourceDefinition(${type.kind}) returns it`
+      : 'it comes with the project that defines the kind';
+  return `Install the CustomResourceDefinition "${qualifiedName(type)}" with version ${type.version}; ${source}.`;
+}

@@ -1,0 +1,47 @@
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
+
+/** How an informer keeps its objects. Informers are shared only between those who use the same view. */
+export interface View<T extends KubernetesObject = KubernetesObject, S = unknown> {
+  /** Reduces an object before it is stored. It must leave its argument alone. */
+  transform?(object: T): object;
+  /** Facts to keep beside the object, taken while it still has its `managedFields`. */
+  summarize?(object: T): S;
+}
+
+/**
+ * One version of a cached object. It is kept as JSON text, which is a fraction of the size of the parsed
+ * object and which no reader can corrupt. What the per-event path needs stands beside it, ready to use.
+ */
+export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unknown> {
+  readonly key: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  readonly generation: number | undefined;
+  /** Whether it is marked for deletion. */
+  readonly marked: boolean;
+  /** Whether its status shows that it has a generation which no controller has dealt with. */
+  readonly unobserved: boolean;
+  readonly summary: S;
+  /** Identifies the apply that this very version answered, so that repeating it can be skipped. */
+  appliedDigest: string | undefined;
+  readonly #json: string;
+
+  constructor(object: T, view?: View<T, S>) {
+    const { metadata } = object;
+    this.key = keyOf(metadata);
+    this.uid = metadata.uid ?? '';
+    this.resourceVersion = metadata.resourceVersion ?? '';
+    this.generation = metadata.generation;
+    this.marked = metadata.deletionTimestamp !== undefined;
+    const { status } = object as { status?: { observedGeneration?: unknown } };
+    this.unobserved = status?.observedGeneration !== metadata.generation;
+    this.summary = view?.summarize?.(object) as S;
+    const whole = { ...object, metadata: { ...metadata, managedFields: undefined } };
+    this.#json = JSON.stringify(view?.transform?.(whole) ?? whole);
+  }
+
+  /** A new copy of the object. */
+  read(): T {
+    return JSON.parse(this.#json) as T;
+  }
+}

@@ -1,0 +1,200 @@
+import { listPages, watchOnce, type Collection } from '../client/reads.ts';
+import type { Connection } from '../client/connection.ts';
+import { isApiError } from '../client/errors.ts';
+import { toError } from '../resource/errors.ts';
+import type { Logger } from '../resource/logger.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
+import { sleep } from '../time/clock.ts';
+import { describeCollection, diagnose, isTransient } from './diagnosis.ts';
+import { CacheEntry, type View } from './entry.ts';
+import type { Receipt } from './receipt.ts';
+import { parseFieldSelector, parseLabelSelector, type Selects } from './selectors.ts';
+import { Store } from './store.ts';
+
+/** What an informer watches, and how it keeps it. */
+export interface InformerSpec<
+  T extends KubernetesObject = KubernetesObject,
+  S = unknown,
+> extends Collection<T> {
+  readonly view?: View<T, S> | undefined;
+}
+
+/** Why a watch was opened again. */
+export type RestartReason = 'ended' | 'idle' | 'expired' | 'failed';
+
+/** What all informers of an operator have in common. */
+export interface InformerEnvironment {
+  readonly connection: Connection;
+  readonly log: Logger;
+  /** A watch that is silent for this many milliseconds is opened again. */
+  readonly watchIdleTimeout: number;
+  readonly onRestart?: ((collection: Collection, reason: RestartReason) => void) | undefined;
+}
+
+/** The server ends each watch after one to two times this, which spreads watches over its replicas again. */
+const WATCH_SECONDS = 300;
+/** A watch that ends sooner than this counts as a failure, so that a proxy that cuts them all is not hammered. */
+const SHORTEST_HEALTHY_WATCH = 1000;
+
+/** Keeps a store equal to a collection on the server: one list, then watches that resume where the last one ended. */
+export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown> {
+  readonly spec: InformerSpec<T, S>;
+  readonly store: Store<T, S>;
+  /** Why the store is falling behind, for as long as it is. */
+  failure: Error | undefined;
+  readonly #environment: InformerEnvironment;
+  readonly #selects: Selects[];
+  readonly #stopping = new AbortController();
+  #waiting: { resolve(): void; reject(error: Error): void }[] | undefined = [];
+
+  constructor(spec: InformerSpec<T, S>, environment: InformerEnvironment) {
+    this.spec = spec;
+    this.#environment = environment;
+    this.#selects = [
+      parseLabelSelector(spec.labelSelector ?? ''),
+      parseFieldSelector(spec.fieldSelector ?? ''),
+    ];
+    this.store = new Store(
+      (object) => new CacheEntry(spec.metadataOnly ? metadataOf(object) : object, spec.view),
+    );
+    void this.#run();
+  }
+
+  /** Resolves once the list is in and the watch is open. Rejects on a failure that needs someone to act. */
+  whenSynced(): Promise<void> {
+    return new Promise((resolve, reject) =>
+      this.#waiting ? this.#waiting.push({ resolve, reject }) : resolve(),
+    );
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+    this.#rejectWaiting(new Error(`Stopped before ${describeCollection(this.spec)} was read.`));
+  }
+
+  /** Makes a write's answer readable here, if the watch is going to report that write. */
+  recordWrite(object: T, receipt: Receipt): void {
+    const { namespace } = this.spec;
+    if (namespace !== undefined && namespace !== object.metadata.namespace) return;
+    if (this.#selects.every((selects) => selects(object)) || this.store.get(keyOf(object.metadata))) {
+      this.store.recordWrite(object, receipt);
+    }
+  }
+
+  async #run(): Promise<void> {
+    const { connection, onRestart } = this.#environment;
+    const { clock } = connection;
+    const { signal } = this.#stopping;
+    let state: 'list' | 'watch' = 'list';
+    let quickEnds = 0;
+    while (!signal.aborted) {
+      let openedAt = Infinity;
+      let reason: RestartReason;
+      let notBefore = 0;
+      try {
+        if (state === 'list') await this.#list();
+        state = 'watch';
+        reason = await this.#watch(() => (openedAt = clock.now()));
+      } catch (error) {
+        if (signal.aborted) return;
+        reason = hasLostItsPlace(error) ? 'expired' : 'failed';
+        notBefore = (isApiError(error) && error.retryAfter) || 0;
+        // A broken stream is routine. Only if it cannot be opened again is the store falling behind.
+        const wasCut = openedAt !== Infinity && !isApiError(error) && quickEnds === 0;
+        if (reason === 'expired') state = 'list';
+        else if (!wasCut) await this.#fail(state, toError(error));
+      }
+      onRestart?.(this.spec, reason);
+      quickEnds = clock.now() - openedAt >= SHORTEST_HEALTHY_WATCH || reason === 'idle' ? 0 : quickEnds + 1;
+      const pause = Math.max(notBefore, quickEnds === 0 ? 0 : backoffDelay(RECONNECT_BACKOFF, quickEnds));
+      if (pause > 0) await sleep(clock, pause, signal);
+    }
+  }
+
+  async #list(): Promise<void> {
+    const listed = new Map<string, CacheEntry<T, S>>();
+    let version = '';
+    for await (const page of listPages(this.#environment.connection, this.spec, this.#stopping.signal)) {
+      version = page.resourceVersion;
+      for (const object of page.items) {
+        const entry = this.store.entryFor(object);
+        listed.set(entry.key, entry);
+      }
+    }
+    this.store.replace(listed, version);
+  }
+
+  async #watch(onOpen: () => void): Promise<'ended' | 'idle'> {
+    const { connection, watchIdleTimeout } = this.#environment;
+    const { clock } = connection;
+    const cut = new AbortController();
+    const cutNow = (): void => cut.abort();
+    let isOpen = false;
+    let lastActivity = clock.now();
+    const checkSilence = (): void => {
+      const left = lastActivity + watchIdleTimeout - clock.now();
+      if (left > 0) cancelCheck = clock.setTimer(left, checkSilence);
+      else cutNow();
+    };
+    let cancelCheck = clock.setTimer(watchIdleTimeout, checkSilence);
+    this.#stopping.signal.addEventListener('abort', cutNow);
+    try {
+      this.#stopping.signal.throwIfAborted();
+      await watchOnce(connection, this.spec, {
+        resourceVersion: this.store.version,
+        timeoutSeconds: Math.round(WATCH_SECONDS * (1 + Math.random())),
+        signal: cut.signal,
+        onActivity: () => {
+          lastActivity = clock.now();
+          if (isOpen) return;
+          isOpen = true;
+          onOpen();
+          this.#recover();
+        },
+        onEvent: ({ type, object }) => {
+          if (type === 'BOOKMARK') this.store.bookmark(object.metadata.resourceVersion as string);
+          else this.store.observe(object, type === 'DELETED');
+        },
+      });
+      return 'ended';
+    } catch (error) {
+      if (!cut.signal.aborted || this.#stopping.signal.aborted) throw error;
+      if (isOpen) return 'idle';
+      throw new Error(`The API server did not answer within ${watchIdleTimeout} ms`, { cause: error });
+    } finally {
+      cancelCheck();
+      this.#stopping.signal.removeEventListener('abort', cutNow);
+    }
+  }
+
+  #recover(): void {
+    if (this.failure && !this.#waiting)
+      this.#environment.log.info(`Watching ${describeCollection(this.spec)} again`);
+    this.failure = undefined;
+    for (const waiter of this.#waiting ?? []) waiter.resolve();
+    this.#waiting = undefined;
+  }
+
+  async #fail(verb: 'list' | 'watch', cause: Error): Promise<void> {
+    const failure = await diagnose(this.#environment.connection, this.spec, verb, cause);
+    const isNews = failure.message !== this.failure?.message;
+    this.failure = failure;
+    if (this.#waiting && !isTransient(cause)) this.#rejectWaiting(failure);
+    else if (isNews) this.#environment.log.warn(failure.message);
+  }
+
+  #rejectWaiting(error: Error): void {
+    for (const waiter of this.#waiting?.splice(0) ?? []) waiter.reject(error);
+  }
+}
+
+/** The server no longer has our resourceVersion, or, after a restore from backup, does not have it yet. */
+function hasLostItsPlace(error: unknown): boolean {
+  if (!isApiError(error)) return false;
+  return error.code === 410 || error.causes.some(({ reason }) => reason === 'ResourceVersionTooLarge');
+}
+
+function metadataOf<T extends KubernetesObject>({ apiVersion, kind, metadata }: T): T {
+  return { apiVersion, kind, metadata } as T;
+}

@@ -1,0 +1,155 @@
+import { idOf, type KubernetesObject } from '../resource/object.ts';
+import type { CacheEntry } from './entry.ts';
+import { IndexMap } from './index-map.ts';
+import type { InformerPool } from './informer-pool.ts';
+import type { Informer, InformerSpec } from './informer.ts';
+import type { CacheEvent, StoreObserver } from './store.ts';
+
+/** A set of namespaces, or all of them. */
+export type NamespaceSet = 'all' | readonly string[];
+
+/** Gives the values under which an object can be found. It must not throw. */
+export type EntryIndexer<T extends KubernetesObject, S> = (entry: CacheEntry<T, S>) => readonly string[];
+
+/** Hears of a cache's objects. Neither method may throw. */
+export interface CacheListener<T extends KubernetesObject, S> {
+  /** `isInitial`: the object was there when its namespace came to be watched. */
+  onEvent(event: CacheEvent<T, S>, isInitial: boolean): void;
+  /** The object's namespace is no longer watched. That is no deletion. */
+  onRelease?(entry: CacheEntry<T, S>): void;
+}
+
+/** The key of the informer that covers all namespaces. No namespace has this name. */
+const ALL = '';
+
+/** One user's window on the pool: a kind in a changing set of namespaces, with indexes of its own. */
+export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = unknown> {
+  readonly spec: Omit<InformerSpec<T, S>, 'namespace'>;
+  readonly #pool: InformerPool;
+  readonly #listener: CacheListener<T, S>;
+  readonly #indexes = new Map<EntryIndexer<T, S>, IndexMap>();
+  readonly #observer: StoreObserver<T, S>;
+  #informers = new Map<string, Informer<T, S>>();
+  /** Informers that a {@link watch} in progress is waiting for. */
+  #next: Map<string, Informer<T, S>> | undefined;
+
+  constructor(
+    pool: InformerPool,
+    spec: Omit<InformerSpec<T, S>, 'namespace'>,
+    listener: CacheListener<T, S>,
+  ) {
+    this.spec = spec;
+    this.#pool = pool;
+    this.#listener = listener;
+    this.#observer = {
+      onChange: (key, entry) => this.#reindex(key, entry),
+      onEvent: (event) => listener.onEvent(event, false),
+    };
+  }
+
+  /** Why the cache is falling behind, if it is. */
+  get failure(): Error | undefined {
+    return [...this.#informers.values(), ...(this.#next?.values() ?? [])].find(({ failure }) => failure)
+      ?.failure;
+  }
+
+  /** Whether objects of this namespace are in view. */
+  covers(namespace: string | undefined): boolean {
+    return this.#informers.has(ALL) || this.#informers.has(namespace ?? ALL);
+  }
+
+  get(key: string): CacheEntry<T, S> | undefined {
+    return informerOf(this.#informers, key)?.store.get(key);
+  }
+
+  *values(): Iterable<CacheEntry<T, S>> {
+    for (const { store } of this.#informers.values()) yield* store.values();
+  }
+
+  /** The objects for which `indexer` gives `value`. The index is built on first use, and kept current from then on. */
+  lookUp(indexer: EntryIndexer<T, S>, value: string): CacheEntry<T, S>[] {
+    let index = this.#indexes.get(indexer);
+    if (!index) {
+      this.#indexes.set(indexer, (index = new IndexMap()));
+      for (const entry of this.values()) index.set(entry.key, indexer(entry));
+    }
+    return index.get(value).map((key) => this.get(key) as CacheEntry<T, S>);
+  }
+
+  /**
+   * Watches exactly these namespaces. The cache switches over in one step, once all of them are read; on failure
+   * it stays as it was. A later call, or {@link close}, supersedes one that is still waiting.
+   */
+  async watch(namespaces: NamespaceSet): Promise<void> {
+    const names = namespaces === 'all' || this.spec.type.scope === 'Cluster' ? [ALL] : new Set(namespaces);
+    const next = new Map<string, Informer<T, S>>();
+    for (const name of names)
+      next.set(name, this.#pool.acquire({ ...this.spec, namespace: name || undefined }));
+    this.#abandonNext();
+    this.#next = next;
+    try {
+      await Promise.all([...next.values()].map((informer) => informer.whenSynced()));
+    } catch (error) {
+      if (this.#next === next) this.#abandonNext();
+      throw error;
+    }
+    if (this.#next !== next) throw new Error(`The watch of ${this.spec.type.plural} was stopped or changed.`);
+    this.#next = undefined;
+    this.#switchTo(next);
+  }
+
+  /** Lets go of everything, and tells no one. */
+  close(): void {
+    this.#abandonNext();
+    this.#detach(this.#informers);
+    this.#informers = new Map();
+    this.#indexes.clear();
+  }
+
+  #switchTo(next: Map<string, Informer<T, S>>): void {
+    const old = this.#informers;
+    this.#detach(old);
+    this.#informers = next;
+    for (const informer of next.values()) informer.store.observers.add(this.#observer);
+    const dropped = [...old].filter(([name, informer]) => next.get(name) !== informer);
+    const gained = [...next].filter(([name, informer]) => old.get(name) !== informer);
+    // Listeners may look things up, so the indexes are put right before any of them is called.
+    if (this.#indexes.size > 0) {
+      for (const [, { store }] of [...dropped, ...gained]) {
+        for (const { key } of store.values()) this.#reindex(key, this.get(key));
+      }
+    }
+    for (const [, { store }] of dropped) {
+      for (const entry of store.values()) {
+        if (!informerOf(next, entry.key)) this.#listener.onRelease?.(entry);
+        else if (this.get(entry.key)?.uid !== entry.uid) {
+          this.#listener.onEvent({ action: 'deleted', entry, inferred: true }, false);
+        }
+      }
+    }
+    for (const [, { store }] of gained) {
+      for (const entry of store.values())
+        this.#listener.onEvent({ action: 'added', entry, inferred: true }, true);
+    }
+  }
+
+  #reindex(key: string, entry: CacheEntry<T, S> | undefined): void {
+    for (const [indexer, index] of this.#indexes) index.set(key, entry ? indexer(entry) : []);
+  }
+
+  #detach(informers: Map<string, Informer<T, S>>): void {
+    for (const informer of informers.values()) {
+      informer.store.observers.delete(this.#observer);
+      this.#pool.release(informer);
+    }
+  }
+
+  #abandonNext(): void {
+    for (const informer of this.#next?.values() ?? []) this.#pool.release(informer);
+    this.#next = undefined;
+  }
+}
+
+function informerOf<I>(informers: Map<string, I>, key: string): I | undefined {
+  return informers.get(ALL) ?? informers.get(idOf(key).namespace ?? ALL);
+}

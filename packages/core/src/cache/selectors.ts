@@ -1,0 +1,50 @@
+import { field, valueAt } from '../resource/json.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+
+/** Tells whether the server would select an object. */
+export type Selects = (object: KubernetesObject) => boolean;
+
+const NAME = String.raw`[\w./-]+`;
+const PRESENCE = new RegExp(String.raw`^(!?)\s*(${NAME})$`);
+const COMPARISON = new RegExp(String.raw`^(${NAME})\s*(==|!=|=|<|>)\s*([\w.-]*)$`);
+const MEMBERSHIP = new RegExp(String.raw`^(${NAME})\s+(in|notin)\s*\(([\w\s.,-]*)\)$`);
+
+/** Compiles a label selector. Throws a SyntaxError that names the malformed term. */
+export function parseLabelSelector(selector: string): Selects {
+  const terms = selector.trim() === '' ? [] : selector.split(/,(?![^(]*\))/);
+  const tests = terms.map((term) => parseLabelTerm(term.trim()));
+  return ({ metadata }) =>
+    tests.every(([key, test]) => test(field(metadata.labels, key) as string | undefined));
+}
+
+function parseLabelTerm(term: string): [key: string, test: (value: string | undefined) => boolean] {
+  const [, not, presentKey] = PRESENCE.exec(term) ?? [];
+  if (presentKey) return [presentKey, (value) => (value === undefined) === (not === '!')];
+
+  const [, key, operator, operand = ''] = COMPARISON.exec(term) ?? MEMBERSHIP.exec(term) ?? [];
+  if (!key) {
+    throw new SyntaxError(
+      `"${term}" is no label requirement; write key=value, key!=value, key in (a,b), key or !key`,
+    );
+  }
+  if (operator === '<') return [key, (value) => Boolean(value) && Number(value) < Number(operand)];
+  if (operator === '>') return [key, (value) => Boolean(value) && Number(value) > Number(operand)];
+  const values: unknown[] = operand.split(',').map((value) => value.trim());
+  const isNegated = operator === '!=' || operator === 'notin';
+  return [key, (value) => values.includes(value) !== isNegated];
+}
+
+/** Compiles a field selector. Throws a SyntaxError that names the malformed term. */
+export function parseFieldSelector(selector: string): Selects {
+  const tests = (selector.match(/(?:\\.|[^,])+/g) ?? []).map((term): Selects => {
+    const [, path, operator, escaped = ''] = /^([\w.-]+)(==|!=|=)(.*)$/.exec(term) ?? [];
+    if (!path) throw new SyntaxError(`"${term}" is no field requirement; write path=value or path!=value`);
+    const wanted = escaped.replace(/\\(.)/g, '$1');
+    const keys = path.split('.');
+    return (object) => {
+      const value = valueAt(object, keys) as string | number | boolean | undefined;
+      return (String(value ?? '') === wanted) !== (operator === '!=');
+    };
+  });
+  return (object) => tests.every((test) => test(object));
+}

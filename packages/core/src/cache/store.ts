@@ -1,0 +1,148 @@
+import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { CacheEntry } from './entry.ts';
+import type { Receipt } from './receipt.ts';
+
+/** A change that the server has reported. */
+export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = unknown> {
+  readonly action: 'added' | 'updated' | 'deleted';
+  /** For a deletion, the last known state. */
+  readonly entry: CacheEntry<T, S>;
+  readonly previous?: CacheEntry<T, S> | undefined;
+  /** It was found by comparing lists: an addition may be old, and a deletion's last state may be stale. */
+  readonly inferred: boolean;
+  /** Our write that was answered with this version, if its answer came first. */
+  readonly receipt?: Receipt | undefined;
+}
+
+/** Hears of a store's changes. */
+export interface StoreObserver<T extends KubernetesObject, S> {
+  /** What `get(key)` returns has changed, by an event or by a write of ours. */
+  onChange(key: string, entry: CacheEntry<T, S> | undefined): void;
+  onEvent(event: CacheEvent<T, S>): void;
+}
+
+/** A key whose readable version comes from a write that the watch has not reached. */
+interface Ahead<T extends KubernetesObject, S> {
+  watched: CacheEntry<T, S> | undefined;
+  receipts: Receipt[];
+}
+
+/**
+ * The objects of one informer. Reads give the newest version known, from the watch or from a write's answer.
+ * Events follow the watch alone, so a foreign change just before a write of ours is still reported.
+ */
+export class Store<T extends KubernetesObject, S> {
+  readonly observers = new Set<StoreObserver<T, S>>();
+  /** How far the watch has come. It has reported every change up to here. */
+  version = '';
+  readonly #entries = new Map<string, CacheEntry<T, S>>();
+  readonly #ahead = new Map<string, Ahead<T, S>>();
+  readonly #toEntry: (object: T) => CacheEntry<T, S>;
+
+  constructor(toEntry: (object: T) => CacheEntry<T, S>) {
+    this.#toEntry = toEntry;
+  }
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  get(key: string): CacheEntry<T, S> | undefined {
+    return this.#entries.get(key);
+  }
+
+  values(): Iterable<CacheEntry<T, S>> {
+    return this.#entries.values();
+  }
+
+  /** An entry for the object: the stored one if it is this very version, as it is for the echo of a write. */
+  entryFor(object: T): CacheEntry<T, S> {
+    const stored = this.#entries.get(keyOf(object.metadata));
+    return stored && stored.resourceVersion === object.metadata.resourceVersion
+      ? stored
+      : this.#toEntry(object);
+  }
+
+  /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
+  recordWrite(object: T, receipt: Receipt): void {
+    const version = receipt.resourceVersion;
+    if (!isNewerVersion(version, this.version)) return;
+    const key = keyOf(object.metadata);
+    const stored = this.#entries.get(key);
+    const ahead = this.#ahead.get(key);
+    if (ahead) ahead.receipts.push(receipt);
+    else this.#ahead.set(key, { watched: stored, receipts: [receipt] });
+    if (!stored || isNewerVersion(version, stored.resourceVersion)) this.#show(key, this.#toEntry(object));
+  }
+
+  /** Takes in a watch event. */
+  observe(object: T, isDeletion: boolean): void {
+    const entry = isDeletion ? this.#toEntry(object) : this.entryFor(object);
+    this.version = entry.resourceVersion;
+    if (isDeletion) {
+      this.#advance(entry.key, undefined);
+      this.#emit({ action: 'deleted', entry, inferred: false });
+    } else {
+      const receipt = this.#ahead
+        .get(entry.key)
+        ?.receipts.find((sent) => sent.resourceVersion === this.version);
+      this.#upsert(entry, false, receipt);
+    }
+  }
+
+  /** Takes in a bookmark. A write that the watch passed without a word was never selected by it. */
+  bookmark(version: string): void {
+    this.version = version;
+    for (const [key, { watched }] of this.#ahead) this.#advance(key, watched);
+  }
+
+  /** Takes in a whole list, and reports how it differs from what the watch had shown. */
+  replace(listed: ReadonlyMap<string, CacheEntry<T, S>>, version: string): void {
+    this.version = version;
+    for (const [key, stored] of this.#entries) {
+      if (listed.has(key)) continue;
+      const watched = this.#advance(key, undefined);
+      const survivor = this.#entries.get(key);
+      if (watched && (survivor || watched.uid !== stored.uid)) {
+        this.#emit({ action: 'deleted', entry: watched, inferred: true });
+      }
+      if (!survivor) this.#emit({ action: 'deleted', entry: stored, inferred: true });
+    }
+    for (const entry of listed.values()) this.#upsert(entry, true, undefined);
+  }
+
+  #upsert(entry: CacheEntry<T, S>, inferred: boolean, receipt: Receipt | undefined): void {
+    const previous = this.#advance(entry.key, entry);
+    if (previous?.uid === entry.uid) {
+      if (previous.resourceVersion === entry.resourceVersion) return;
+      return this.#emit({ action: 'updated', entry, previous, inferred, receipt });
+    }
+    if (previous) this.#emit({ action: 'deleted', entry: previous, inferred: true });
+    this.#emit({ action: 'added', entry, inferred, receipt });
+  }
+
+  /** Notes what the watch shows for a key as of `version`, and returns what it showed before. */
+  #advance(key: string, watched: CacheEntry<T, S> | undefined): CacheEntry<T, S> | undefined {
+    const stored = this.#entries.get(key);
+    const ahead = this.#ahead.get(key);
+    const previous = ahead ? ahead.watched : stored;
+    if (ahead && stored && isNewerVersion(stored.resourceVersion, this.version)) {
+      ahead.watched = watched;
+      ahead.receipts = ahead.receipts.filter((sent) => isNewerVersion(sent.resourceVersion, this.version));
+    } else {
+      if (ahead) this.#ahead.delete(key);
+      if (watched !== stored) this.#show(key, watched);
+    }
+    return previous;
+  }
+
+  #show(key: string, entry: CacheEntry<T, S> | undefined): void {
+    if (entry) this.#entries.set(key, entry);
+    else this.#entries.delete(key);
+    for (const observer of this.observers) observer.onChange(key, entry);
+  }
+
+  #emit(event: CacheEvent<T, S>): void {
+    for (const observer of this.observers) observer.onEvent(event);
+  }
+}

@@ -1,0 +1,330 @@
+import { EventEmitter, on } from 'node:events';
+import { TerminalError } from '../resource/errors.ts';
+import { changesBetween, jsonCopy, toPointer } from '../resource/json.ts';
+import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import { sleep } from '../time/clock.ts';
+import { listPages, readObject, watchOnce, type Collection, type WatchEvent } from './reads.ts';
+import type { Connection } from './connection.ts';
+import { ApiError, isApiError, isObjectNotFound } from './errors.ts';
+import { objectPath } from './paths.ts';
+import type { JsonPatchOperation, Write, Writer } from './write.ts';
+
+/** An object's name, its name and namespace, or the object itself. */
+export type Target = string | ResourceID | KubernetesObject;
+
+/** A JSON merge patch: any part of an object, with `null` to remove a field. Lists are replaced whole. */
+export type MergePatch<T> = T extends readonly unknown[]
+  ? T
+  : T extends object
+    ? { [K in keyof T]?: MergePatch<T[K]> | null }
+    : T;
+
+/** Which objects to list or watch. */
+export interface ListOptions {
+  /** The client's namespace by default. */
+  namespace?: string;
+  allNamespaces?: boolean;
+  labelSelector?: string;
+  fieldSelector?: string;
+}
+
+/** Options of every write. */
+export interface WriteOptions {
+  /** Such as `'status'` or `'scale'`. */
+  subresource?: string;
+  fieldManager?: string;
+  /** Has the server check the write and answer as if it had stored it. */
+  dryRun?: boolean;
+  /** Sends the write even if the controller's cache shows that it would change nothing. */
+  always?: boolean;
+}
+
+/** What happens to the objects that a deleted object owns. */
+export type Propagation = 'Background' | 'Foreground' | 'Orphan';
+
+/** Options of {@link KubernetesClient.delete}. */
+export interface DeleteOptions {
+  /** `'Background'` by default. */
+  propagation?: Propagation;
+  /** Deletes only the object with this UID. Taken from the target, if that is an object. */
+  uid?: string;
+  gracePeriodSeconds?: number;
+  dryRun?: boolean;
+}
+
+/** What a client is bound to. */
+export interface ClientScope {
+  readonly connection: Connection;
+  readonly writer: Writer;
+  readonly namespace: string | undefined;
+  readonly fieldManager: string;
+}
+
+const MAX_EDIT_ATTEMPTS = 10;
+const EDIT_PAUSE = 10;
+
+/** The typed client. Reads go to the server, not to a cache; objects are plain JSON. */
+export class KubernetesClient {
+  readonly #scope: ClientScope;
+
+  /** Use `context.client` or `createClient`. */
+  constructor(scope: ClientScope) {
+    this.#scope = scope;
+  }
+
+  /** The same client with another default namespace. */
+  inNamespace(namespace: string): KubernetesClient {
+    return new KubernetesClient({ ...this.#scope, namespace });
+  }
+
+  /** The object, or `undefined` if there is none. */
+  get<T extends KubernetesObject>(type: ResourceType<T>, target: Target): Promise<T | undefined> {
+    return this.#read(type, target);
+  }
+
+  /** A subresource such as `'scale'`, or `undefined` if there is no such object. */
+  getSubresource<S = unknown>(
+    type: ResourceType,
+    target: Target,
+    subresource: string,
+  ): Promise<S | undefined> {
+    return this.#read(type, target, subresource);
+  }
+
+  /** All matching objects, fetched in pages. */
+  async list<T extends KubernetesObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<T[]> {
+    const pages: T[][] = [];
+    for await (const { items } of listPages(this.#scope.connection, this.#collection(type, options))) {
+      pages.push(items);
+    }
+    return pages.flat();
+  }
+
+  /**
+   * The existing objects and then their changes, until `signal` aborts or the server ends the stream.
+   * For scripts and tests: a controller uses an event source, which reconnects.
+   */
+  async *watch<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    options: ListOptions & { signal?: AbortSignal } = {},
+  ): AsyncGenerator<WatchEvent<T>> {
+    const left = new AbortController();
+    const signal = options.signal ? AbortSignal.any([left.signal, options.signal]) : left.signal;
+    const emitter = new EventEmitter();
+    const events = on(emitter, 'event', { close: ['end'] });
+    watchOnce(this.#scope.connection, this.#collection(type, options), {
+      signal,
+      onEvent: (event) => event.type !== 'BOOKMARK' && emitter.emit('event', event),
+    }).then(
+      () => emitter.emit('end'),
+      (error: unknown) => emitter.emit(signal.aborted ? 'end' : 'error', error),
+    );
+    try {
+      for await (const [event] of events) yield event as WatchEvent<T>;
+    } finally {
+      left.abort();
+    }
+  }
+
+  /** Creates the object. Rejects with a 409 if its name is taken. */
+  create<T extends KubernetesObject, Input extends KubernetesObject>(
+    type: ResourceType<T, Input>,
+    manifest: Manifest<NoInfer<Input>>,
+    options: Omit<WriteOptions, 'subresource' | 'always'> = {},
+  ): Promise<T> {
+    return this.#writeManifest('create', type, manifest, options);
+  }
+
+  /** Posts to a subresource, such as a Pod's `'eviction'` or a ServiceAccount's `'token'`. */
+  createSubresource<S = unknown>(
+    type: ResourceType,
+    target: Target,
+    subresource: string,
+    body: object,
+  ): Promise<S> {
+    return this.#write('create', type, target, body, { subresource });
+  }
+
+  /** Server-side apply: creates the object or makes the given fields ours. `force` is on by default. */
+  apply<T extends KubernetesObject, Input extends KubernetesObject>(
+    type: ResourceType<T, Input>,
+    manifest: MergePatch<Manifest<NoInfer<Input>>> & { metadata: ResourceID },
+    options: WriteOptions & { force?: boolean } = {},
+  ): Promise<T> {
+    return this.#writeManifest('apply', type, manifest, { ...options, force: options.force ?? true });
+  }
+
+  /** Replaces an object that was read before. Rejects with a 409 if it has changed since. */
+  async update<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    object: NoInfer<T>,
+    options: WriteOptions = {},
+  ): Promise<T> {
+    if (!object.metadata.resourceVersion) {
+      throw new TerminalError(
+        `update() needs metadata.resourceVersion, or it could undo another writer's change to ${type.kind} ` +
+          `"${object.metadata.name}". Pass an object that you have read, or use edit(), patch() or apply().`,
+      );
+    }
+    return this.#writeManifest('update', type, object, options);
+  }
+
+  /** Sends a merge patch (an object) or a JSON Patch (a list). `strategic` merges the lists of built-in kinds by key. */
+  patch<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    target: Target,
+    patch: MergePatch<NoInfer<T>> | JsonPatchOperation[],
+    options: WriteOptions & { strategic?: boolean } = {},
+  ): Promise<T> {
+    const verb = Array.isArray(patch) ? 'jsonPatch' : options.strategic ? 'strategicPatch' : 'mergePatch';
+    return this.#write(verb, type, target, patch, options);
+  }
+
+  /**
+   * Lets `change` alter a copy of the object, and writes the difference, if there is one. When another writer
+   * gets in between, it reads the object again and repeats, ten times at most. It never lands on a successor
+   * of the same name. Given an object rather than a name, it starts without a read.
+   */
+  async edit<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    target: Target,
+    change: (object: T) => void,
+    options: WriteOptions = {},
+  ): Promise<T> {
+    const given = typeof target !== 'string' && 'metadata' in target ? (target as T) : undefined;
+    let current = given?.metadata.resourceVersion
+      ? given
+      : await this.#readExisting(type, target, given?.metadata.uid);
+    for (let attempt = 1; ; attempt++) {
+      const edited = jsonCopy(current);
+      change(edited);
+      const changes = changesBetween(current, edited);
+      if (changes.length === 0) return current;
+      const { resourceVersion, uid } = current.metadata;
+      const patch = [
+        ...changes.map(({ op, path, value }) => ({ op, path: toPointer(path), value })),
+        { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
+      ];
+      try {
+        return await this.#write<T>('jsonPatch', type, current, patch, { ...options, always: true });
+      } catch (error) {
+        // A patch that no longer fits the object fails before its version is checked, as a 422 with no cause.
+        const mayBeStale = isApiError(error, 409) || (isApiError(error, 422) && error.causes.length === 0);
+        if (!mayBeStale || attempt === MAX_EDIT_ATTEMPTS) throw error;
+        if (attempt > 1) await sleep(this.#scope.connection.clock, Math.random() * EDIT_PAUSE * attempt);
+        current = await this.#readExisting(type, current, uid);
+        if (current.metadata.resourceVersion === resourceVersion) throw error;
+      }
+    }
+  }
+
+  /**
+   * Deletes the object, and tells what became of it: it is `'gone'`, finalizers or a grace period keep it
+   * `'terminating'`, or it was `'absent'` already.
+   */
+  async delete(
+    type: ResourceType,
+    target: Target,
+    options: DeleteOptions = {},
+  ): Promise<'gone' | 'terminating' | 'absent'> {
+    const uid =
+      options.uid ?? (typeof target !== 'string' && 'metadata' in target ? target.metadata.uid : undefined);
+    const { dryRun, gracePeriodSeconds, propagation = 'Background' } = options;
+    // With a body, the server reads the options from there alone.
+    const body = {
+      propagationPolicy: propagation,
+      gracePeriodSeconds,
+      preconditions: uid === undefined ? undefined : { uid },
+      dryRun: dryRun ? ['All'] : undefined,
+    };
+    try {
+      const { object } = await this.#scope.writer({
+        verb: 'delete',
+        type,
+        ...this.#id(type, target),
+        body,
+        dryRun,
+      });
+      const { deletionTimestamp, finalizers, deletionGracePeriodSeconds } = object.metadata;
+      const isHeld = Boolean(finalizers?.length || deletionGracePeriodSeconds) || type.id === 'namespaces.v1';
+      return deletionTimestamp !== undefined && isHeld ? 'terminating' : 'gone';
+    } catch (error) {
+      const hasOtherUid = isApiError(error, 409) && error.message.includes('UID in');
+      if (isObjectNotFound(error) || hasOtherUid) return 'absent';
+      throw error;
+    }
+  }
+
+  async #read<R>(type: ResourceType, target: Target, subresource?: string): Promise<R | undefined> {
+    const { namespace, name } = this.#id(type, target);
+    return readObject(this.#scope.connection, objectPath(type, namespace, name, subresource));
+  }
+
+  async #readExisting<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    target: Target,
+    uid?: string,
+  ): Promise<T> {
+    const object = await this.get(type, target);
+    if (object && (uid === undefined || object.metadata.uid === uid)) return object;
+    const { name } = this.#id(type, target);
+    const message = `${type.kind} "${name}" ${object ? 'was deleted and created again' : 'not found'}`;
+    throw new ApiError({ code: 404, reason: 'NotFound', message, details: { name } });
+  }
+
+  async #writeManifest<R>(
+    verb: Write['verb'],
+    type: ResourceType,
+    manifest: object,
+    options: WriteOptions & { force?: boolean },
+  ): Promise<R> {
+    const { metadata } = manifest as Partial<KubernetesObject>;
+    const namespace = this.#namespace(type, metadata?.namespace);
+    const body = {
+      ...manifest,
+      apiVersion: type.apiVersion,
+      kind: type.kind,
+      metadata: { ...metadata, namespace, managedFields: undefined },
+    };
+    return this.#write(verb, type, { name: metadata?.name as string, namespace }, body, options);
+  }
+
+  async #write<R>(
+    verb: Write['verb'],
+    type: ResourceType,
+    target: Target,
+    body: unknown,
+    {
+      subresource,
+      fieldManager = this.#scope.fieldManager,
+      force,
+      dryRun,
+      always,
+    }: WriteOptions & { force?: boolean },
+  ): Promise<R> {
+    const { namespace, name } = this.#id(type, target);
+    const write = { verb, type, namespace, name, subresource, body, fieldManager, force, dryRun, always };
+    return (await this.#scope.writer(write)).object as R;
+  }
+
+  #collection<T extends KubernetesObject>(type: ResourceType<T>, options: ListOptions): Collection<T> {
+    const namespace = options.allNamespaces ? undefined : this.#namespace(type, options.namespace);
+    return { type, namespace, labelSelector: options.labelSelector, fieldSelector: options.fieldSelector };
+  }
+
+  #id(type: ResourceType, target: Target): { name: string; namespace: string | undefined } {
+    const id: ResourceID =
+      typeof target === 'string' ? { name: target } : 'metadata' in target ? target.metadata : target;
+    return { name: id.name, namespace: this.#namespace(type, id.namespace) };
+  }
+
+  #namespace(type: ResourceType, given: string | undefined): string | undefined {
+    if (type.scope === 'Cluster') return undefined;
+    const namespace = given ?? this.#scope.namespace;
+    if (namespace !== undefined) return namespace;
+    throw new TerminalError(
+      `A ${type.kind} lives in a namespace, and a cluster-scoped primary has none to lend it. Name the namespace.`,
+    );
+  }
+}

@@ -1,0 +1,197 @@
+import { setMaxListeners } from 'node:events';
+import { EnvHttpProxyAgent, Pool, type Dispatcher } from 'undici';
+import type { Logger } from '../resource/logger.ts';
+import { sleep, type Clock } from '../time/clock.ts';
+import { CredentialSource, type Credentials } from './credentials.ts';
+import { ApiError, ConnectionError } from './errors.ts';
+import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
+import { loadKubeConfig, type KubeConfigSource } from './kube-config.ts';
+
+/** How a {@link Connection} is set up. */
+export interface ConnectionOptions {
+  readonly kubeConfig?: KubeConfigSource | undefined;
+  readonly clock: Clock;
+  /** Receives the server's warnings, each text once. */
+  readonly log?: Logger | undefined;
+  /** Told of each attempt once it is over. `status` is 0 if the server did not answer. */
+  readonly onRequest?: ((request: ApiRequest, status: number, milliseconds: number) => void) | undefined;
+}
+
+/** Further requests queue. Watches are not counted, so they can never starve a write. */
+const MAX_REQUESTS_IN_FLIGHT = 64;
+/** The API server gives up on a request after a minute, and its answer says more than our timeout would. */
+const REQUEST_TIMEOUT = 65_000;
+const CONNECT_TIMEOUT = 10_000;
+/** Below the 60 s after which common load balancers drop an idle connection. */
+const KEEP_ALIVE = 50_000;
+const MAX_ATTEMPTS = 10;
+/** A longer wait goes back to the caller, whose own retry holds no worker while it waits. */
+const LONGEST_INLINE_WAIT = 10_000;
+const MAX_REMEMBERED_WARNINGS = 1000;
+const CLOSED_BY_PEER = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
+
+interface Endpoint {
+  readonly kubeConfig: ReturnType<typeof loadKubeConfig>;
+  readonly credentials: CredentialSource;
+  readonly origin: string;
+  readonly pathPrefix: string;
+}
+
+interface Sockets {
+  readonly tls: Credentials['tls'];
+  readonly requests: Dispatcher;
+  readonly streams: Dispatcher;
+}
+
+/** HTTP to one API server: keep-alive sockets, current credentials, and the repeats that are safe. */
+export class Connection {
+  readonly clock: Clock;
+  readonly #options: ConnectionOptions;
+  readonly #dispatchers = new Set<Dispatcher>();
+  readonly #warnings = new Set<string>();
+  #closing = closingController();
+  #loaded: Endpoint | undefined;
+  #sockets: Sockets | undefined;
+
+  /** Reads nothing yet, so that an operator can be defined where there is no kubeconfig. */
+  constructor(options: ConnectionOptions) {
+    this.#options = options;
+    this.clock = options.clock;
+  }
+
+  get kubeConfig(): Endpoint['kubeConfig'] {
+    return this.#endpoint.kubeConfig;
+  }
+
+  /** The namespace of the kubeconfig's context; in a cluster, the pod's own. */
+  get namespace(): string {
+    return this.#endpoint.credentials.namespace;
+  }
+
+  get #endpoint(): Endpoint {
+    if (this.#loaded) return this.#loaded;
+    const kubeConfig = loadKubeConfig(this.#options.kubeConfig);
+    const credentials = new CredentialSource(kubeConfig, this.clock);
+    const { origin, pathname } = new URL(credentials.server);
+    return (this.#loaded = { kubeConfig, credentials, origin, pathPrefix: pathname.replace(/\/$/, '') });
+  }
+
+  /** Sends a request. Rejects with an `ApiError` unless the answer is a success. */
+  async send(request: ApiRequest): Promise<ApiResponse> {
+    for (let attempt = 1; ; attempt++) {
+      const current = this.#endpoint.credentials.current();
+      const credentials = 'headers' in current ? current : await current;
+      const started = this.clock.now();
+      const exchange = this.#dispatch(request, credentials);
+      let wait: number | undefined;
+      try {
+        return await exchange.result;
+      } catch (error) {
+        if (exchange.status === 401) this.#endpoint.credentials.invalidate(credentials);
+        wait = waitBeforeRepeating(request, error, attempt);
+        if (wait === undefined) throw error;
+      } finally {
+        this.#options.onRequest?.(request, exchange.status, this.clock.now() - started);
+        if (exchange.headers?.warning) this.#report(exchange.headers.warning);
+      }
+      if (wait > 0) await sleep(this.clock, wait, request.signal ?? this.#closing.signal);
+    }
+  }
+
+  /** Ends every request and closes every socket. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    const dispatchers = [...this.#dispatchers];
+    this.#dispatchers.clear();
+    this.#sockets = undefined;
+    await Promise.all(dispatchers.map((dispatcher) => dispatcher.destroy()));
+  }
+
+  /** Takes requests again after {@link close}. */
+  reopen(): void {
+    if (this.#closing.signal.aborted) this.#closing = closingController();
+  }
+
+  #dispatch(request: ApiRequest, credentials: Credentials): Exchange {
+    if (this.#closing.signal.aborted) throw new ConnectionError('The client is closed.');
+    request.signal?.throwIfAborted();
+    const headers = ['accept', request.accept ?? 'application/json', 'user-agent', 'steersman'];
+    if (request.body !== undefined) headers.push('content-type', request.contentType ?? 'application/json');
+    for (const name in credentials.headers) {
+      for (const value of [credentials.headers[name] ?? []].flat()) headers.push(name, value);
+    }
+    const sockets = this.#socketsFor(credentials.tls);
+    const exchange = new Exchange(request, this.#endpoint.origin);
+    (request.stream ? sockets.streams : sockets.requests).dispatch(
+      {
+        origin: this.#endpoint.origin,
+        method: request.method,
+        path: this.#endpoint.pathPrefix + request.path,
+        headers,
+        body: request.body,
+        // undici would repeat a PUT or DELETE by itself; only `waitBeforeRepeating` decides that.
+        idempotent: false,
+      },
+      exchange,
+    );
+    return exchange;
+  }
+
+  /** A socket keeps the certificate that it was opened with, so new TLS material needs new sockets. */
+  #socketsFor(tls: Credentials['tls']): Sockets {
+    const old = this.#sockets;
+    if (old && old.tls === tls) return old;
+    for (const dispatcher of old ? [old.requests, old.streams] : []) {
+      const forget = (): boolean => this.#dispatchers.delete(dispatcher);
+      dispatcher.close().then(forget, forget);
+    }
+    return (this.#sockets = {
+      tls,
+      requests: this.#open(tls, { connections: MAX_REQUESTS_IN_FLIGHT, bodyTimeout: REQUEST_TIMEOUT }),
+      streams: this.#open(tls, { bodyTimeout: 0, pipelining: 0 }),
+    });
+  }
+
+  #open(tls: Credentials['tls'], limits: Pool.Options): Dispatcher {
+    const connect = { ...tls, timeout: CONNECT_TIMEOUT };
+    const { proxyUrl } = this.#endpoint.credentials;
+    const options = { ...limits, connect, headersTimeout: REQUEST_TIMEOUT, keepAliveTimeout: KEEP_ALIVE };
+    const { env } = process;
+    const named = proxyUrl === undefined ? {} : { httpProxy: proxyUrl, httpsProxy: proxyUrl, noProxy: '' };
+    // As in kubectl, the environment's proxy is never used for this machine itself.
+    const isLocal = /^https?:\/\/(localhost|127\.[\d.]+|\[::1])(:|$)/.test(this.#endpoint.origin);
+    const dispatcher =
+      proxyUrl !== undefined || (!isLocal && (env.HTTPS_PROXY ?? env.https_proxy))
+        ? new EnvHttpProxyAgent({ ...options, ...named, requestTls: connect })
+        : new Pool(this.#endpoint.origin, options);
+    this.#dispatchers.add(dispatcher);
+    return dispatcher;
+  }
+
+  #report(warnings: string | string[]): void {
+    for (const warning of [warnings].flat()) {
+      if (this.#warnings.has(warning) || this.#warnings.size >= MAX_REMEMBERED_WARNINGS) continue;
+      this.#warnings.add(warning);
+      this.#options.log?.warn(`The API server warns: ${warning.replace(/^299 - /, '')}`);
+    }
+  }
+}
+
+function closingController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
+/** A write is repeated only when the answer proves that it was not carried out. */
+function waitBeforeRepeating(request: ApiRequest, error: unknown, attempt: number): number | undefined {
+  const isRead = request.method === 'GET';
+  if (error instanceof ConnectionError) {
+    return attempt === 1 && isRead && !request.stream && CLOSED_BY_PEER.has(error.cause) ? 0 : undefined;
+  }
+  if (!(error instanceof ApiError) || attempt >= MAX_ATTEMPTS) return undefined;
+  if (error.code === 401) return attempt === 1 ? 0 : undefined;
+  const mayRepeat = error.code === 429 || (isRead && error.code >= 500);
+  const wait = mayRepeat ? error.retryAfter : undefined;
+  return wait !== undefined && wait <= LONGEST_INLINE_WAIT ? wait : undefined;
+}

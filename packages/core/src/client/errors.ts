@@ -1,0 +1,87 @@
+import { isJsonObject } from '../resource/json.ts';
+
+/** One thing that the server found wrong with a request. */
+export interface StatusCause {
+  readonly reason?: string;
+  readonly message?: string;
+  readonly field?: string;
+}
+
+/** The body of a refusal. */
+export interface Status {
+  readonly code?: number;
+  readonly reason?: string;
+  readonly message?: string;
+  readonly details?: { name?: string; causes?: StatusCause[]; retryAfterSeconds?: number };
+}
+
+/** The API server refused a request. */
+export class ApiError extends Error {
+  override readonly name = 'ApiError';
+  /** The HTTP status, such as 409. */
+  readonly code: number;
+  /** Kubernetes' word for it, such as `NotFound`, `AlreadyExists`, `Conflict`, `Invalid` or `Forbidden`. */
+  readonly reason: string;
+  /** The fields that were wrong, if the server named any. */
+  readonly causes: readonly StatusCause[];
+  /** The object that the refusal is about. A 404 without one means that the kind itself is not served. */
+  readonly objectName: string | undefined;
+  /** How many milliseconds the server asked us to wait. */
+  readonly retryAfter: number | undefined;
+
+  constructor(status: Status & { code: number }) {
+    super(status.message ?? `The API server answered ${status.code}`);
+    this.code = status.code;
+    this.reason = status.reason ?? 'Unknown';
+    this.causes = status.details?.causes ?? [];
+    this.objectName = status.details?.name;
+    const seconds = status.details?.retryAfterSeconds;
+    this.retryAfter = seconds === undefined ? undefined : seconds * 1000;
+  }
+}
+
+/** A request got no answer. If it was a write, it may or may not have been carried out. */
+export class ConnectionError extends Error {
+  override readonly name = 'ConnectionError';
+}
+
+/** Whether the error is a refusal by the API server; with `code`, one with that HTTP status. */
+export function isApiError(error: unknown, code?: number): error is ApiError {
+  return error instanceof ApiError && (code === undefined || error.code === code);
+}
+
+/** Whether the object does not exist, as opposed to its whole kind. */
+export function isObjectNotFound(error: unknown): boolean {
+  return isApiError(error, 404) && error.objectName !== undefined;
+}
+
+/** Whether a create was refused because its namespace is being deleted. The server calls that a 403. */
+export function isNamespaceTerminating(error: unknown): boolean {
+  return isApiError(error, 403) && error.causes.some((cause) => cause.reason === 'NamespaceTerminating');
+}
+
+/** Parses what the server sent. `JSON.parse` would quote the text in its error, and that may be a Secret. */
+export function parseBody(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new ConnectionError(
+      'The answer is not JSON. Check that the kubeconfig points at a Kubernetes API server.',
+    );
+  }
+}
+
+/** Reads a refusal. Proxies, and the server itself for unknown paths, answer in plain text. */
+export function toApiError(code: number, body: string, retryAfterHeader: unknown): ApiError {
+  let status: Status = { message: `The API server answered ${code}: ${body.trim().slice(0, 200)}` };
+  try {
+    const parsed = parseBody(body);
+    if (isJsonObject(parsed) && parsed.kind === 'Status') status = parsed;
+  } catch {
+    // Plain text: the message above stands.
+  }
+  const retryAfterSeconds = /^\d+$/.test(String(retryAfterHeader))
+    ? Number(retryAfterHeader)
+    : status.details?.retryAfterSeconds;
+  return new ApiError({ ...status, code, details: { ...status.details, retryAfterSeconds } });
+}

@@ -1,0 +1,109 @@
+import type { Dispatcher } from 'undici';
+import { toError } from '../resource/errors.ts';
+import { ConnectionError, toApiError } from './errors.ts';
+
+type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
+
+/** One request to the API server. */
+export interface ApiRequest {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly body?: string | undefined;
+  readonly contentType?: string | undefined;
+  readonly accept?: string | undefined;
+  readonly signal?: AbortSignal | undefined;
+  /** Called just before the bytes leave, however long the request was queued. It throws to hold them back. */
+  readonly guard?: (() => void) | undefined;
+  /** Receives a successful answer as it arrives, which then has no time limit. */
+  readonly stream?: { opened(): void; received(chunk: Buffer): void } | undefined;
+}
+
+/** A successful answer. */
+export interface ApiResponse {
+  readonly status: number;
+  readonly body: string;
+}
+
+/**
+ * One attempt at a request, as an undici handler.
+ * Handling the bytes directly saves the stream object that `request()` would create for each answer.
+ */
+export class Exchange implements Dispatcher.DispatchHandler {
+  readonly result: Promise<ApiResponse>;
+  /** 0 until the server answers. */
+  status = 0;
+  headers: Headers | undefined;
+  readonly #request: ApiRequest;
+  readonly #server: string;
+  readonly #chunks: Buffer[] = [];
+  #resolve!: (response: ApiResponse) => void;
+  #reject!: (error: Error) => void;
+  #controller: Dispatcher.DispatchController | undefined;
+  #ownReason: Error | undefined;
+  readonly #onAbort: (() => void) | undefined;
+
+  constructor(request: ApiRequest, server: string) {
+    this.#request = request;
+    this.#server = server;
+    this.result = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+    const { signal } = request;
+    if (signal) signal.addEventListener('abort', (this.#onAbort = () => this.#abort(signal.reason)));
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+    try {
+      this.#request.signal?.throwIfAborted();
+      this.#request.guard?.();
+    } catch (reason) {
+      this.#abort(reason);
+    }
+  }
+
+  onResponseStart(_: Dispatcher.DispatchController, status: number, headers: Headers): void {
+    this.status = status;
+    this.headers = headers;
+    if (this.#succeeded) this.#request.stream?.opened();
+  }
+
+  onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
+    const { stream } = this.#request;
+    if (!stream || !this.#succeeded) return void this.#chunks.push(chunk);
+    try {
+      stream.received(chunk);
+    } catch (reason) {
+      this.#abort(reason);
+    }
+  }
+
+  onResponseEnd(): void {
+    this.#release();
+    const chunks = this.#chunks;
+    const body = (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)).toString();
+    if (this.#succeeded) this.#resolve({ status: this.status, body });
+    else this.#reject(toApiError(this.status, body, this.headers?.['retry-after']));
+  }
+
+  onResponseError(_: Dispatcher.DispatchController, cause: NodeJS.ErrnoException): void {
+    this.#release();
+    const message = `No answer from the API server at ${this.#server}: ${cause.message || cause.code}`;
+    this.#reject(this.#ownReason ?? new ConnectionError(message, { cause: cause.code }));
+  }
+
+  get #succeeded(): boolean {
+    return this.status >= 200 && this.status < 300;
+  }
+
+  #abort(reason: unknown): void {
+    this.#ownReason = toError(reason);
+    this.#reject(this.#ownReason);
+    this.#controller?.abort(this.#ownReason);
+  }
+
+  #release(): void {
+    if (this.#onAbort) this.#request.signal?.removeEventListener('abort', this.#onAbort);
+  }
+}

@@ -1,0 +1,50 @@
+import { field, isJsonObject } from '../resource/json.ts';
+import { ApiError } from './errors.ts';
+
+const HIDDEN = '[hidden]';
+/** Hiding shorter values would garble the message, and show by its gaps what they are. */
+const SHORTEST_HIDDEN = 3;
+
+/** A refusal of a write to a Secret, without the content that the server or a webhook quoted in it. */
+export function withoutSecretContent(error: ApiError, requestBody: unknown): ApiError {
+  const forms = contentOf(requestBody)
+    .flatMap((value) => [
+      value,
+      Buffer.from(value, 'base64').toString(),
+      Buffer.from(value).toString('base64'),
+    ])
+    .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)])
+    .filter((value) => value.length >= SHORTEST_HIDDEN)
+    .toSorted((a, b) => b.length - a.length);
+  const hide = (text = ''): string => forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text);
+
+  // A patch that cannot be decoded is quoted together with the whole stored object, which we cannot search for.
+  const quotesStoredObject = error.causes.some((cause) => cause.field === 'patch');
+  const undecodable = 'The patched Secret is malformed. Values in `data` must be base64 text.';
+  return new ApiError({
+    code: error.code,
+    reason: error.reason,
+    message: quotesStoredObject ? undecodable : hide(error.message),
+    details: {
+      name: error.objectName,
+      retryAfterSeconds: error.retryAfter === undefined ? undefined : error.retryAfter / 1000,
+      causes: error.causes.map((cause) => ({
+        ...cause,
+        message: quotesStoredObject ? undecodable : hide(cause.message),
+      })),
+    },
+  });
+}
+
+function contentOf(body: unknown): string[] {
+  if (!Array.isArray(body)) return leaves([field(body, 'data'), field(body, 'stringData')]);
+  const contentOperations = body.filter(
+    (operation) => !String(field(operation, 'path')).startsWith('/metadata'),
+  );
+  return leaves(contentOperations.map((operation) => field(operation, 'value')));
+}
+
+function leaves(value: unknown): string[] {
+  if (Array.isArray(value) || isJsonObject(value)) return Object.values(value).flatMap(leaves);
+  return typeof value === 'string' || typeof value === 'number' ? [String(value)] : [];
+}

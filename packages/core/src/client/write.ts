@@ -1,0 +1,76 @@
+import type { KubernetesObject } from '../resource/object.ts';
+import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
+import type { Connection } from './connection.ts';
+import { ApiError, parseBody } from './errors.ts';
+import { collectionPath, objectPath, withQuery } from './paths.ts';
+import { withoutSecretContent } from './redaction.ts';
+
+/** One step of a JSON Patch (RFC 6902). */
+export type JsonPatchOperation =
+  | { op: 'add' | 'replace' | 'test'; path: string; value: unknown }
+  | { op: 'remove'; path: string }
+  | { op: 'move' | 'copy'; from: string; path: string };
+
+const FORMATS = {
+  create: { method: 'POST', contentType: 'application/json' },
+  update: { method: 'PUT', contentType: 'application/json' },
+  apply: { method: 'PATCH', contentType: 'application/apply-patch+yaml' },
+  mergePatch: { method: 'PATCH', contentType: 'application/merge-patch+json' },
+  strategicPatch: { method: 'PATCH', contentType: 'application/strategic-merge-patch+json' },
+  jsonPatch: { method: 'PATCH', contentType: 'application/json-patch+json' },
+  delete: { method: 'DELETE', contentType: 'application/json' },
+} as const;
+
+/** A request that changes something. */
+export interface Write {
+  readonly verb: keyof typeof FORMATS;
+  readonly type: ResourceType;
+  readonly namespace: string | undefined;
+  /** Absent when the server is to choose it. */
+  readonly name: string | undefined;
+  readonly subresource?: string | undefined;
+  readonly body: unknown;
+  readonly fieldManager?: string | undefined;
+  readonly force?: boolean | undefined;
+  readonly dryRun?: boolean | undefined;
+  /** Send it even if a cache shows that it would change nothing. */
+  readonly always?: boolean | undefined;
+}
+
+/** The server's answer to a write. */
+export interface WriteResult {
+  readonly object: KubernetesObject;
+  readonly created: boolean;
+}
+
+/** Carries out writes. The operator's writers also keep its caches current and stop runs that have ended. */
+export type Writer = (write: Write) => Promise<WriteResult>;
+
+/** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
+const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
+const escapeCharacter = (character: string): string =>
+  `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/** Sends a write. `guard` is called just before it leaves, and throws to hold it back. */
+export async function sendWrite(
+  connection: Connection,
+  write: Write,
+  guard?: () => void,
+): Promise<WriteResult> {
+  const { verb, type, namespace, name, subresource, fieldManager, force } = write;
+  const target =
+    verb === 'create' && subresource === undefined
+      ? collectionPath(type, namespace)
+      : objectPath(type, namespace, name ?? '', subresource);
+  const path = withQuery(target, { fieldManager, force, dryRun: write.dryRun ? 'All' : undefined });
+  const json = JSON.stringify(write.body);
+  const body = verb === 'apply' ? json.replace(UNSAFE_IN_YAML, escapeCharacter) : json;
+  const { method, contentType } = FORMATS[verb];
+  try {
+    const response = await connection.send({ method, contentType, path, body, guard });
+    return { object: parseBody(response.body) as KubernetesObject, created: response.status === 201 };
+  } catch (error) {
+    throw error instanceof ApiError && isSecretType(type) ? withoutSecretContent(error, write.body) : error;
+  }
+}

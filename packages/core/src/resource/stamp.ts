@@ -1,0 +1,22 @@
+/**
+ * The label and annotations that mark an object as a managed dependent.
+ * They are stored in clusters: every later release must still understand these names and formats.
+ */
+
+/** Label: the controller's field manager. A dependent's informer selects by it. */
+export const MANAGED_BY_LABEL = 'steersman.dev/managed-by';
+
+/** Annotation: the primary, as `[<namespace>/]<name>@<uid>`. */
+export const OWNER_ANNOTATION = 'steersman.dev/owner';
+
+/**
+ * Annotation: the dependent and the object itself, as `<dependent>@[<namespace>/]<name>`.
+ * A copy of the object under another name therefore does not pass for ours.
+ */
+export const DEPENDENT_ANNOTATION = 'steersman.dev/dependent';
+
+/** Annotation: a hash of the desired state that was last applied. It never covers a Secret's values. */
+export const HASH_ANNOTATION = 'steersman.dev/desired-hash';
+
+/** Annotation on a pod template: stands for the content of the objects whose change rolls the pods. */
+export const ROLLOUT_ANNOTATION = 'steersman.dev/inputs';

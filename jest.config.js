@@ -23,6 +23,7 @@ export default {
     {
       ...shared,
       displayName: 'e2e',
+      preset: '@steersman/testing',
       testMatch: ['**/*.e2e.test.ts'],
     },
   ],

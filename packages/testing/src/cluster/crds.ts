@@ -1,0 +1,112 @@
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import {
+  toCustomResourceDefinition,
+  type KubernetesClient,
+  type Manifest,
+  type ResourceType,
+  type UntypedObject,
+} from '@steersman/core';
+import { CustomResourceDefinition } from '@steersman/core/kinds';
+import { CORE_SCHEMA, loadAll, Type } from 'js-yaml';
+import { waitFor } from '../wait-for.ts';
+
+/** A resource type, a CRD, or the path of a YAML or JSON file, or of a folder of them, that holds CRDs. */
+export type CrdSource = ResourceType | Manifest<CustomResourceDefinition> | UntypedObject | string | URL;
+
+// The server holds every create for 2 s while a CRD's Established condition is less than 5 s old, so that its
+// peers can catch up. A lone server has none.
+const LONG_AGO = '2000-01-01T00:00:00Z';
+
+// Without YAML's timestamps, since a default such as 2020-01-01 must stay text, but with its merge keys.
+const MERGE = new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' });
+const MANIFEST_SCHEMA = CORE_SCHEMA.extend({ implicit: [MERGE] });
+
+/** The CRDs that a source stands for. */
+export function crdsOf(source: CrdSource): CustomResourceDefinition[] {
+  if (typeof source === 'string') return readCrds(source);
+  if ('href' in source) return readCrds(fileURLToPath(source as URL));
+  if ('plural' in source)
+    return [toCustomResourceDefinition(source as ResourceType) as CustomResourceDefinition];
+  const crd = source as CustomResourceDefinition;
+  if (crd.spec?.names && crd.metadata?.name) return [crd];
+  throw new TypeError(
+    'Expected a resource type, a CustomResourceDefinition with a name, or the path of one.',
+  );
+}
+
+function readCrds(path: string): CustomResourceDefinition[] {
+  const files = statSync(path).isDirectory()
+    ? readdirSync(path)
+        .filter((name) => /\.(ya?ml|json)$/i.test(name))
+        .map((name) => join(path, name))
+    : [path];
+  const crds = files
+    .flatMap(readDocuments)
+    .flatMap((document) => (document?.kind?.endsWith('List') ? (document.items ?? []) : [document]))
+    .filter((document) => document?.kind === CustomResourceDefinition.kind);
+  if (crds.length === 0) throw new Error(`${path} holds no CustomResourceDefinition.`);
+  return crds as CustomResourceDefinition[];
+}
+
+type Document = { kind?: string; items?: Document[] } | null;
+
+function readDocuments(filename: string): Document[] {
+  return loadAll(readFileSync(filename, 'utf8'), null, { filename, schema: MANIFEST_SCHEMA }) as Document[];
+}
+
+/** The resource type of one version of a CRD, by default the stored one. */
+export function typeOfCrd(crd: CustomResourceDefinition, version?: string): ResourceType {
+  const { group, names, scope, versions } = crd.spec;
+  version ??= versions.find(({ storage }) => storage)?.name ?? '';
+  return {
+    group,
+    version,
+    apiVersion: `${group}/${version}`,
+    kind: names.kind,
+    plural: names.plural,
+    scope: scope === 'Cluster' ? 'Cluster' : 'Namespaced',
+    id: `${names.plural}.${version}.${group}`,
+    origin: 'foreign',
+  };
+}
+
+/** Whether the server has accepted the CRD's names and begun to serve it. */
+export function isEstablished(crd: CustomResourceDefinition): boolean {
+  return (
+    crd.status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True') ?? false
+  );
+}
+
+/** Applies the CRD and waits until it is served. Several processes may do so at once. */
+export async function installCrd(
+  client: KubernetesClient,
+  crd: CustomResourceDefinition,
+  isLocal: boolean,
+): Promise<void> {
+  const { name, labels, annotations } = crd.metadata;
+  const manifest = { metadata: { name, labels, annotations }, spec: crd.spec };
+  const description = `the CRD ${name} to be served`;
+  // Of two first applies at once, the slower can fail with a conflict.
+  await client.apply(CustomResourceDefinition, manifest).catch((error: { code?: unknown }) => {
+    if (error.code !== 409) throw error;
+    return client.apply(CustomResourceDefinition, manifest);
+  });
+  const conditions = async () => (await client.get(CustomResourceDefinition, name))?.status?.conditions;
+  await waitFor(conditions, (all) => isEstablished({ ...crd, status: { conditions: all } }), { description });
+
+  if (isLocal) {
+    const backdate = ({ status }: CustomResourceDefinition) => {
+      const established = status?.conditions?.find(({ type }) => type === 'Established');
+      if (established) established.lastTransitionTime = LONG_AGO;
+    };
+    await client.edit(CustomResourceDefinition, name, backdate, { subresource: 'status' });
+  }
+  // The stored version needs no conversion webhook, which may not run yet.
+  const served = crd.spec.versions.filter((version) => version.served);
+  const version = served.find(({ storage }) => storage) ?? served[0];
+  if (!version) return;
+  const nothing = { namespace: 'default', fieldSelector: 'metadata.name=steersman-probe' };
+  await waitFor(() => client.list(typeOfCrd(crd, version.name), nothing), { description });
+}

@@ -1,0 +1,189 @@
+import { dirname } from 'node:path';
+import type { KubeConfig } from '@kubernetes/client-node';
+import {
+  createClient,
+  type KubernetesClient,
+  type KubernetesObject,
+  type ResourceID,
+  type ResourceType,
+  type StandaloneClient,
+} from '@steersman/core';
+import { Namespace, Node } from '@steersman/core/kinds';
+import { Sandbox } from '../process/sandbox.ts';
+import { executablesIn, pathFolders } from '../programs/find-programs.ts';
+import { runAll } from '../run-all.ts';
+import { ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
+import { crdsOf, installCrd, type CrdSource } from './crds.ts';
+import { readKubeConfig, writeKubeConfig } from './credentials.ts';
+import { readContext } from './existing-context.ts';
+import { collectGarbagePromptly } from './prompt-collection.ts';
+import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
+import { keepWorkloadsReady, markReady } from './workloads.ts';
+
+/** Options of {@link TestCluster.start}. */
+export interface TestClusterOptions extends ControlPlaneOptions {
+  /** CRDs to install before `start` resolves. */
+  crds?: readonly CrdSource[];
+}
+
+/** What another process needs to use a cluster. It holds no secret, and survives JSON. */
+export interface ClusterHandle {
+  readonly kubeConfigPath: string;
+  readonly kubectlPath: string | undefined;
+  readonly isLocal: boolean;
+}
+
+/** A real Kubernetes control plane for tests: etcd, the API server and the garbage collector, on loopback. */
+export class TestCluster implements ClusterHandle {
+  /** An administrator's access. */
+  readonly kubeConfig: KubeConfig;
+  /** The same as a file, for `KUBECONFIG` and `kubectl --kubeconfig`. */
+  readonly kubeConfigPath: string;
+  /** A kubectl, if one came with the control plane or is on `PATH`. */
+  readonly kubectlPath: string | undefined;
+  /** False for a cluster that existed before, reached by {@link TestCluster.connect}. */
+  readonly isLocal: boolean;
+  readonly #client: StandaloneClient;
+  readonly #plane: ControlPlane | undefined;
+  /** What `stop` has to end, oldest first. */
+  readonly #stoppers = new Set<() => Promise<unknown>>();
+  #stopped: Promise<void> | undefined;
+
+  private constructor(handle: ClusterHandle, plane?: ControlPlane) {
+    this.kubeConfigPath = handle.kubeConfigPath;
+    this.kubectlPath = handle.kubectlPath;
+    this.isLocal = handle.isLocal;
+    this.kubeConfig = readKubeConfig(handle.kubeConfigPath).kubeConfig;
+    this.#plane = plane;
+    this.#client = createClient({ kubeConfig: handle.kubeConfigPath, fieldManager: 'steersman-test' });
+  }
+
+  /** Starts a new local control plane, installing its programs on first use. It never reads your kubeconfig. */
+  static async start(options: TestClusterOptions = {}): Promise<TestCluster> {
+    const crds = (options.crds ?? []).flatMap(crdsOf);
+    const plane = await ControlPlane.start(options);
+    const { kubeConfigPath, programs } = plane;
+    const cluster = new TestCluster({ kubeConfigPath, kubectlPath: programs.kubectl, isLocal: true }, plane);
+    cluster.#stoppers.add(() => plane.stop());
+    await cluster.#orStop(() => cluster.installCrds(...crds));
+    if (programs.controllerManager) {
+      cluster.#inBackground((signal) => collectGarbagePromptly(plane, cluster.client, signal));
+    }
+    return cluster;
+  }
+
+  /** Uses an existing cluster, by the name of its context. `stop` leaves that cluster running. */
+  static async connect(options: { context: string; kubeConfigPath?: string }): Promise<TestCluster> {
+    const access = readContext(options.context, options.kubeConfigPath);
+    const sandbox = await Sandbox.create('context');
+    let cluster: TestCluster;
+    try {
+      const kubeConfigPath = writeKubeConfig(sandbox.folder, access).path;
+      const [kubectlPath] = executablesIn(pathFolders(), 'kubectl');
+      cluster = new TestCluster({ kubeConfigPath, kubectlPath, isLocal: false });
+    } catch (error) {
+      await sandbox.close();
+      throw error;
+    }
+    cluster.#stoppers.add(() => sandbox.close());
+    await cluster.#orStop(() => cluster.client.get(Namespace, 'default'));
+    return cluster;
+  }
+
+  /** Uses a cluster that another process owns, given its {@link handle}. `stop` leaves it running. */
+  static attach(handle: ClusterHandle): TestCluster {
+    return new TestCluster(handle);
+  }
+
+  /** For {@link TestCluster.attach} in another process, such as a test runner's worker. */
+  get handle(): ClusterHandle {
+    return { kubeConfigPath: this.kubeConfigPath, kubectlPath: this.kubectlPath, isLocal: this.isLocal };
+  }
+
+  /** An administrator's client. */
+  get client(): KubernetesClient {
+    return this.#client;
+  }
+
+  /** Installs or updates CRDs and waits until they are served. Parallel tests may install the same one. */
+  async installCrds(...sources: readonly CrdSource[]): Promise<void> {
+    await Promise.all(sources.flatMap(crdsOf).map((crd) => installCrd(this.client, crd, this.isLocal)));
+  }
+
+  /** Creates a namespace with a new name, and returns that name. */
+  async createNamespace(options: { prefix?: string; labels?: Record<string, string> } = {}): Promise<string> {
+    const metadata = { generateName: `${options.prefix ?? 'test'}-`, labels: options.labels };
+    const name = (await this.client.create(Namespace, { metadata })).metadata.name;
+    if (!this.isLocal) this.#stoppers.add(() => this.client.delete(Namespace, name));
+    return name;
+  }
+
+  /**
+   * Stands in for kubelets and workload controllers: keeps Deployments, ReplicaSets, StatefulSets, DaemonSets,
+   * Jobs, Pods and PersistentVolumeClaims ready as they change. Returns a function that stops it.
+   * On an existing cluster that has nodes it does nothing.
+   */
+  simulateWorkloads(options: { namespace?: string } = {}): () => Promise<void> {
+    return this.#inBackground(async (signal) => {
+      if (!this.isLocal && (await this.client.list(Node)).length > 0) return;
+      await keepWorkloadsReady(this.client, options.namespace, signal);
+    });
+  }
+
+  /** Writes the status of a ready workload, once. `id` may be the object itself. */
+  markReady<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    id: ResourceID | KubernetesObject,
+  ): Promise<T> {
+    // By name, since an object that the caller holds may be out of date and yet look ready.
+    const { name, namespace } = 'metadata' in id ? id.metadata : id;
+    return markReady(this.client, type, { name, namespace });
+  }
+
+  /** The kubeconfig of a service account with just these rights. `path` is the same as a file. */
+  async serviceAccount(options: ServiceAccountOptions): Promise<KubeConfig & { readonly path: string }> {
+    const token = await createServiceAccount(this.client, options);
+    const { cluster } = readContext(this.kubeConfig.getCurrentContext(), this.kubeConfigPath);
+    const access = { cluster, user: { token }, namespace: options.namespace };
+    const { kubeConfig, path } = writeKubeConfig(dirname(this.kubeConfigPath), access);
+    return Object.assign(kubeConfig, { path });
+  }
+
+  /** Kills the API server, runs `whileDown`, and starts it again on the same port and data. */
+  async restartApiServer(whileDown?: () => unknown): Promise<void> {
+    if (this.#plane) return this.#plane.restartApiServer(whileDown);
+    throw new Error(
+      'This cluster is shared, so its API server cannot be restarted. ' +
+        'Use TestCluster.start(), or useTestCluster({ dedicated: true }).',
+    );
+  }
+
+  /** Stops everything that this object has started, and removes its files. It may be called again. */
+  stop(): Promise<void> {
+    this.#stopped ??= runAll([() => this.#client.close(), ...this.#stoppers].reverse());
+    return this.#stopped;
+  }
+
+  async #orStop(step: () => Promise<unknown>): Promise<void> {
+    try {
+      await step();
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  /** Runs `task` until the returned function, or `stop`, is called. That call reports its failure. */
+  #inBackground(task: (signal: AbortSignal) => Promise<void>): () => Promise<void> {
+    const controller = new AbortController();
+    const done = task(controller.signal);
+    done.catch(() => {});
+    const stop = () => {
+      this.#stoppers.delete(stop);
+      controller.abort();
+      return done;
+    };
+    this.#stoppers.add(stop);
+    return stop;
+  }
+}

@@ -1,0 +1,172 @@
+import type { KubernetesClient, KubernetesObject, ResourceType, Target } from '@steersman/core';
+import {
+  DaemonSet,
+  Deployment,
+  Job,
+  PersistentVolumeClaim,
+  Pod,
+  ReplicaSet,
+  StatefulSet,
+} from '@steersman/core/kinds';
+import { follow } from './follow.ts';
+
+/** A kind, and the status that its controller or a kubelet writes once all is well. */
+interface Workload<T extends KubernetesObject = KubernetesObject> {
+  type: ResourceType<T>;
+  /** `undefined` leaves the object alone. `now` is used only where no time is recorded yet. */
+  ready(object: T, now: string): object | undefined;
+}
+
+interface WithStatus extends KubernetesObject {
+  status?: { conditions?: { type: string; status: string; lastTransitionTime?: string }[] };
+}
+
+function workload<T extends KubernetesObject>(type: ResourceType<T>, ready: Workload<T>['ready']): Workload {
+  return { type, ready };
+}
+
+/** The server omits most zeros, and an unchanged status must compare equal. */
+function counts(count: number, ...fields: string[]): object {
+  return Object.fromEntries(fields.map((field) => [field, count || undefined]));
+}
+
+/** The object's conditions, with those of the given types, each with its reason, set to true. */
+function conditions(
+  object: KubernetesObject,
+  now: string,
+  reasons: Record<string, string | undefined>,
+): object[] {
+  const current = (object as WithStatus).status?.conditions ?? [];
+  const untouched = current.filter(({ type, status }) => status === 'True' || !(type in reasons));
+  const missing = Object.keys(reasons).filter(
+    (type) => !untouched.some((condition) => condition.type === type),
+  );
+  const added = missing.map((type) => ({
+    type,
+    status: 'True',
+    reason: reasons[type],
+    lastTransitionTime: now,
+  }));
+  return [...untouched, ...added];
+}
+
+const WORKLOADS = [
+  workload(Deployment, (object, now) => ({
+    observedGeneration: object.metadata.generation,
+    ...counts(
+      object.spec?.replicas ?? 1,
+      'replicas',
+      'updatedReplicas',
+      'readyReplicas',
+      'availableReplicas',
+    ),
+    unavailableReplicas: undefined,
+    conditions: conditions(object, now, {
+      Available: 'MinimumReplicasAvailable',
+      Progressing: 'NewReplicaSetAvailable',
+    }),
+  })),
+  workload(ReplicaSet, ({ metadata, spec }) => ({
+    observedGeneration: metadata.generation,
+    replicas: spec?.replicas ?? 1,
+    ...counts(spec?.replicas ?? 1, 'fullyLabeledReplicas', 'readyReplicas', 'availableReplicas'),
+  })),
+  workload(StatefulSet, ({ metadata, spec }) => ({
+    observedGeneration: metadata.generation,
+    replicas: spec?.replicas ?? 1,
+    availableReplicas: spec?.replicas ?? 1,
+    ...counts(spec?.replicas ?? 1, 'currentReplicas', 'updatedReplicas', 'readyReplicas'),
+    currentRevision: `${metadata.name}-${metadata.generation}`,
+    updateRevision: `${metadata.name}-${metadata.generation}`,
+  })),
+  workload(DaemonSet, ({ metadata }) => ({
+    observedGeneration: metadata.generation,
+    ...counts(1, 'desiredNumberScheduled', 'currentNumberScheduled', 'updatedNumberScheduled'),
+    ...counts(1, 'numberReady', 'numberAvailable'),
+    numberUnavailable: undefined,
+  })),
+  workload(Job, (object, now) => {
+    const { spec, status } = object;
+    const isFinished = status?.conditions?.some(
+      (c) => c.status === 'True' && /^(Complete|Fail)/.test(c.type),
+    );
+    if (spec?.suspend || isFinished) return undefined;
+    const succeeded = spec?.completions ?? 1;
+    const indexes = succeeded > 1 ? `0-${succeeded - 1}` : '0';
+    return {
+      startTime: status?.startTime ?? now,
+      completionTime: now,
+      succeeded,
+      active: undefined,
+      ready: 0,
+      completedIndexes: spec?.completionMode === 'Indexed' && succeeded > 0 ? indexes : undefined,
+      conditions: conditions(object, now, {
+        SuccessCriteriaMet: 'CompletionsReached',
+        Complete: 'CompletionsReached',
+      }),
+    };
+  }),
+  workload(Pod, (object, now) => {
+    const { spec, status } = object;
+    if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return undefined;
+    const startedAt = status?.startTime ?? now;
+    const state = { running: { startedAt } };
+    const running = { ready: true, started: true, restartCount: 0, imageID: '', state, lastState: {} };
+    const types = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'];
+    return {
+      phase: 'Running',
+      startTime: startedAt,
+      conditions: conditions(object, now, Object.fromEntries(types.map((type) => [type, undefined]))),
+      containerStatuses: spec?.containers.map(({ name, image }) => ({ name, image, ...running })),
+    };
+  }),
+  workload(PersistentVolumeClaim, ({ spec }) => ({
+    phase: 'Bound',
+    accessModes: spec?.accessModes,
+    capacity: spec?.resources?.requests,
+  })),
+];
+
+function writeReady<T extends KubernetesObject>(
+  client: KubernetesClient,
+  { type, ready }: Workload,
+  target: Target,
+) {
+  const change = (object: WithStatus) => {
+    const status = ready(object, new Date().toISOString().replace(/\.\d+/, ''));
+    if (status) object.status = JSON.parse(JSON.stringify({ ...object.status, ...status })) as object;
+  };
+  return client.edit(type as ResourceType<T>, target, change, { subresource: 'status' });
+}
+
+/** Writes the status of a ready workload, once. */
+export async function markReady<T extends KubernetesObject>(
+  client: KubernetesClient,
+  type: ResourceType<T>,
+  target: Target,
+): Promise<T> {
+  const known = WORKLOADS.find((candidate) => candidate.type.id === type.id);
+  if (known) return writeReady<T>(client, known, target);
+  const kinds = WORKLOADS.map((candidate) => candidate.type.kind).join(', ');
+  throw new TypeError(`markReady knows ${kinds}, but not ${type.kind}. Patch its status with the client.`);
+}
+
+/** Keeps workloads ready until `signal` aborts. It then rejects if the server refused a status as invalid. */
+export async function keepWorkloadsReady(
+  client: KubernetesClient,
+  namespace: string | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  const scope = namespace === undefined ? { allNamespaces: true } : { namespace };
+  let refusal: unknown;
+  const keepReady = (known: Workload) =>
+    follow(client, known.type, { ...scope, signal }, async (object) => {
+      if (object.metadata.deletionTimestamp) return;
+      await writeReady(client, known, object).catch((error: { code?: unknown }) => {
+        if (error.code === 422) refusal ??= error;
+        else if (error.code !== 404) throw error;
+      });
+    });
+  await Promise.all(WORKLOADS.map(keepReady));
+  if (refusal) throw refusal;
+}

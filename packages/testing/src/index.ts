@@ -1,0 +1,10 @@
+export type { CrdSource } from './cluster/crds.ts';
+export type { ServiceAccountOptions } from './cluster/service-account.ts';
+export { TestCluster, type ClusterHandle, type TestClusterOptions } from './cluster/test-cluster.ts';
+export { startSharedCluster, stopSharedCluster } from './jest/shared-cluster.ts';
+export { freePort } from './process/free-port.ts';
+export { Sandbox, type SandboxOptions, type SpawnOptions } from './process/sandbox.ts';
+export type { ProcessEnd, SupervisedProcess } from './process/supervised-process.ts';
+export type { Download } from './programs/download.ts';
+export { findPrograms, type ProgramSpec } from './programs/find-programs.ts';
+export { waitFor, type WaitOptions } from './wait-for.ts';

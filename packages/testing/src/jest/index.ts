@@ -1,0 +1,1 @@
+export { useTestCluster, type ClusterFixture, type UseTestClusterOptions } from './use-test-cluster.ts';

@@ -1,0 +1,134 @@
+import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
+import type { KubeConfig } from '@kubernetes/client-node';
+import type { KubernetesClient, ResourceType } from '@steersman/core';
+import { Namespace } from '@steersman/core/kinds';
+import { crdsOf, typeOfCrd, type CrdSource } from '../cluster/crds.ts';
+import { TestCluster, type TestClusterOptions } from '../cluster/test-cluster.ts';
+import { runAll } from '../run-all.ts';
+import { setEnvironment, sharedClusterHandle } from './shared-cluster.ts';
+
+/** Options of {@link useTestCluster}. */
+export interface UseTestClusterOptions {
+  /** Installed before the first test. Their objects in a test's namespace are removed after that test. */
+  crds?: readonly CrdSource[];
+  /** Keeps the workloads in each test's namespace ready. */
+  simulateWorkloads?: boolean;
+  /** Gives this file a local cluster of its own, which may be restarted or have other options. */
+  dedicated?: boolean | TestClusterOptions;
+}
+
+/** What {@link useTestCluster} returns. Read its properties inside a test or a hook. */
+export interface ClusterFixture {
+  readonly cluster: TestCluster;
+  /** An administrator's access. */
+  readonly kubeConfig: KubeConfig;
+  /** The current test's own namespace. */
+  readonly namespace: string;
+  /** An administrator's client, with `namespace` as its default. */
+  readonly client: KubernetesClient;
+  /** Runs `cleanup` after the test, the last one first. From `beforeAll`, it runs after the last test. */
+  readonly defer: (cleanup: () => unknown) => void;
+  /** Starts an operator, and stops it after the test. */
+  readonly start: <T extends { start(): unknown; stop(): unknown }>(operator: T) => Promise<T>;
+}
+
+/** Long enough for a first download. */
+const SET_UP_TIMEOUT = 600_000;
+const HOOK_TIMEOUT = 60_000;
+
+/** Connects a test file to the run's cluster, and gives each of its tests a namespace. Call it at the top. */
+export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixture {
+  let cluster: TestCluster | undefined;
+  let test: { namespace: string; client: KubernetesClient; cleanups: (() => unknown)[] } | undefined;
+  let types: ResourceType[] = [];
+  const fileCleanups: (() => unknown)[] = [];
+
+  const fixture: ClusterFixture = {
+    get cluster() {
+      return cluster ?? tooEarly('cluster');
+    },
+    get kubeConfig() {
+      return (cluster ?? tooEarly('kubeConfig')).kubeConfig;
+    },
+    get namespace() {
+      return (test ?? tooEarly('namespace')).namespace;
+    },
+    get client() {
+      return (test ?? tooEarly('client')).client;
+    },
+    defer: (cleanup) => void (test?.cleanups ?? fileCleanups).unshift(cleanup),
+    start: async (operator) => {
+      // First, so that an operator whose start hangs or fails halfway is stopped too.
+      fixture.defer(() => operator.stop());
+      await operator.start();
+      return operator;
+    },
+  };
+
+  beforeAll(async () => {
+    const { dedicated } = options;
+    const crds = (options.crds ?? []).flatMap(crdsOf);
+    types = crds.map((crd) => typeOfCrd(crd)).filter(({ scope }) => scope === 'Namespaced');
+    const started = dedicated
+      ? await TestCluster.start(dedicated === true ? {} : dedicated)
+      : TestCluster.attach(sharedClusterHandle());
+    fixture.defer(() => started.stop());
+    fixture.defer(setEnvironment({ KUBECONFIG: started.kubeConfigPath }));
+    await started.installCrds(...crds);
+    cluster = started;
+  }, SET_UP_TIMEOUT);
+
+  beforeEach(async () => {
+    // If the set-up has failed, Jest reports that.
+    if (!cluster) return;
+    const namespace = await cluster.createNamespace();
+    const client = cluster.client.inNamespace(namespace);
+    test = { namespace, client, cleanups: [] };
+    // Deleting a namespace takes the server a request or two for every kind, in vain if it is thrown away.
+    if (!cluster.isLocal) fixture.defer(() => client.delete(Namespace, namespace));
+    fixture.defer(() => Promise.all(types.map((type) => removeAll(client, type))));
+    if (options.simulateWorkloads) fixture.defer(cluster.simulateWorkloads({ namespace }));
+  }, HOOK_TIMEOUT);
+
+  afterEach(async () => {
+    const finished = test;
+    try {
+      await runAll(drain(finished?.cleanups ?? []));
+    } finally {
+      if (test === finished) test = undefined;
+    }
+  }, HOOK_TIMEOUT);
+
+  afterAll(() => runAll(drain(fileCleanups)), HOOK_TIMEOUT);
+  return fixture;
+}
+
+/** Yields the items, those that are added meanwhile included. */
+function* drain<T>(items: T[]): Generator<T> {
+  while (items.length > 0) yield items.shift() as T;
+}
+
+function tooEarly(property: string): never {
+  throw new Error(
+    `"${property}" of useTestCluster() is not there now. Keep the returned object, and read it inside a test. ` +
+      'test.concurrent is not supported.',
+  );
+}
+
+/** Removes a test's objects, so that a later operator that watches all namespaces does not meet them. */
+async function removeAll(client: KubernetesClient, type: ResourceType): Promise<void> {
+  const unlessGone = (error: { code?: unknown }) => {
+    if (error.code !== 404) throw error;
+    return [];
+  };
+  const objects = await client.list(type).catch(unlessGone);
+  for (let at = 0; at < objects.length; at += 16) {
+    const removals = objects.slice(at, at + 16).map(async (object) => {
+      // The operator that would release them has stopped.
+      if ((await client.delete(type, object)) === 'terminating') {
+        await client.patch(type, object, { metadata: { finalizers: null } }).catch(unlessGone);
+      }
+    });
+    await Promise.all(removals);
+  }
+}

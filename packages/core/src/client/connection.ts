@@ -1,11 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { EnvHttpProxyAgent, Pool, type Dispatcher } from 'undici';
+import { Pool, ProxyAgent, type Dispatcher } from 'undici';
 import type { Logger } from '../resource/logger.ts';
 import { sleep, type Clock } from '../time/clock.ts';
 import { CredentialSource, type Credentials } from './credentials.ts';
 import { ApiError, ConnectionError } from './errors.ts';
 import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
 import { loadKubeConfig, type KubeConfigSource } from './kube-config.ts';
+import { proxyFromEnvironment } from './proxy.ts';
 
 /** How a {@link Connection} is set up. */
 export interface ConnectionOptions {
@@ -115,11 +116,13 @@ export class Connection {
   #dispatch(request: ApiRequest, credentials: Credentials): Exchange {
     if (this.#closing.signal.aborted) throw new ConnectionError('The client is closed.');
     request.signal?.throwIfAborted();
-    const headers = ['accept', request.accept ?? 'application/json', 'user-agent', 'steersman'];
-    if (request.body !== undefined) headers.push('content-type', request.contentType ?? 'application/json');
-    for (const name in credentials.headers) {
-      for (const value of [credentials.headers[name] ?? []].flat()) headers.push(name, value);
-    }
+    // Not a flat list: of a repeated name in one, undici's ProxyAgent keeps only the last value.
+    const headers = {
+      accept: request.accept ?? 'application/json',
+      'user-agent': 'steersman',
+      'content-type': request.body === undefined ? undefined : (request.contentType ?? 'application/json'),
+      ...credentials.headers,
+    };
     const sockets = this.#socketsFor(credentials.tls);
     const exchange = new Exchange(request, this.#endpoint.origin);
     (request.stream ? sockets.streams : sockets.requests).dispatch(
@@ -154,16 +157,13 @@ export class Connection {
 
   #open(tls: Credentials['tls'], limits: Pool.Options): Dispatcher {
     const connect = { ...tls, timeout: CONNECT_TIMEOUT };
-    const { proxyUrl } = this.#endpoint.credentials;
+    const { credentials, origin } = this.#endpoint;
+    const proxy = credentials.proxyUrl ?? proxyFromEnvironment(origin, process.env);
     const options = { ...limits, connect, headersTimeout: REQUEST_TIMEOUT, keepAliveTimeout: KEEP_ALIVE };
-    const { env } = process;
-    const named = proxyUrl === undefined ? {} : { httpProxy: proxyUrl, httpsProxy: proxyUrl, noProxy: '' };
-    // As in kubectl, the environment's proxy is never used for this machine itself.
-    const isLocal = /^https?:\/\/(localhost|127\.[\d.]+|\[::1])(:|$)/.test(this.#endpoint.origin);
     const dispatcher =
-      proxyUrl !== undefined || (!isLocal && (env.HTTPS_PROXY ?? env.https_proxy))
-        ? new EnvHttpProxyAgent({ ...options, ...named, requestTls: connect })
-        : new Pool(this.#endpoint.origin, options);
+      proxy === undefined
+        ? new Pool(origin, options)
+        : new ProxyAgent({ ...options, uri: proxy, requestTls: connect });
     this.#dispatchers.add(dispatcher);
     return dispatcher;
   }

@@ -212,7 +212,7 @@ function checkedTls(tls: TlsOptions, { cluster, user }: Target): TlsOptions {
   }
   let subject = `certificate authority of cluster "${cluster.name}"`;
   try {
-    if (tls.ca) void new X509Certificate(tls.ca);
+    if (tls.ca) new X509Certificate(tls.ca);
     subject = `client certificate or key of user "${user.name}"`;
     if (tls.cert) createSecureContext({ cert: tls.cert, key: tls.key });
   } catch (error) {

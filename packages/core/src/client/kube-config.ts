@@ -11,6 +11,7 @@ import {
   type KubeConfigEntries,
   type UserEntry,
 } from './kube-config-file.ts';
+import { isProxyUrl } from './proxy.ts';
 
 /** A `KubeConfig` of `@kubernetes/client-node`, major 1 or 2. */
 export interface KubeConfigLike {
@@ -123,10 +124,7 @@ export function targetOf(entries: KubeConfigEntries, name = entries.currentConte
       `In the kubeconfig${where}, cluster "${cluster.name}" needs a server such as https://example.com:6443.`,
     );
   }
-  if (
-    cluster.proxyUrl &&
-    !(/^(https?|socks5):\/\//.test(cluster.proxyUrl) && URL.canParse(cluster.proxyUrl))
-  ) {
+  if (cluster.proxyUrl && !isProxyUrl(cluster.proxyUrl)) {
     throw new ConfigurationError(
       `In the kubeconfig${where}, cluster "${cluster.name}" needs a proxy-url such as http://example.com:3128.`,
     );

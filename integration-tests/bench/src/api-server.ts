@@ -1,0 +1,37 @@
+import { setTimeout } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import type { TestCluster } from '@steersman/testing';
+import { Agent, request } from 'undici';
+import { requestCounts, type RequestCounts } from './metrics.ts';
+
+const SETTLING_TIME = 100;
+
+/** The API server's version, such as `v1.34.3`. */
+export async function kubernetesVersion(cluster: TestCluster): Promise<string> {
+  return (JSON.parse(await get(cluster, '/version')) as { gitVersion: string }).gitVersion;
+}
+
+/** What the server has answered so far. It counts a request only after answering, so two readings must agree. */
+export async function requestsSoFar(cluster: TestCluster): Promise<RequestCounts> {
+  let previous: RequestCounts | undefined;
+  for (let reading = 0; reading < 50; reading++) {
+    const counts = requestCounts(await get(cluster, '/metrics'));
+    if (isDeepStrictEqual(counts, previous)) return counts;
+    previous = counts;
+    await setTimeout(SETTLING_TIME);
+  }
+  throw new Error('The operator keeps sending requests, although nothing is left to do.');
+}
+
+async function get({ kubeConfig }: TestCluster, path: string): Promise<string> {
+  const { server, caData = '' } = kubeConfig.getCurrentCluster() ?? {};
+  const dispatcher = new Agent({ connect: { ca: Buffer.from(caData, 'base64') } });
+  const headers = { authorization: `Bearer ${kubeConfig.getCurrentUser()?.token}` };
+  try {
+    const { statusCode, body } = await request(`${server}${path}`, { dispatcher, headers });
+    if (statusCode !== 200) throw new Error(`The API server answered ${statusCode} for ${path}.`);
+    return await body.text();
+  } finally {
+    await dispatcher.destroy();
+  }
+}

@@ -1,0 +1,127 @@
+import { writeFileSync } from 'node:fs';
+import { availableParallelism, cpus, totalmem } from 'node:os';
+import { parseArgs } from 'node:util';
+import { z } from 'zod';
+import { measure } from './phases.ts';
+import { toMarkdown, type Run } from './report.ts';
+import { scenarios } from './scenarios.ts';
+import { ours, peers, type Program } from './sides.ts';
+
+const names = (entries: readonly { name: string }[]): string[] => entries.map(({ name }) => name);
+
+const USAGE = `Usage: npm run bench -- [options]
+
+Runs each side as a process of its own on a fresh local control plane, and prints a Markdown table.
+Progress goes to standard error. Needs Linux.
+
+  --sizes N,...      numbers of Sites (100,2000,10000)
+  --repeats N        runs of each side at each size (3)
+  --edits N          edits in the second phase, with a repair for every tenth (200)
+  --peers NAME,...   "none", or any of: ${names(peers).join(', ')} (all)
+  --peers-only       leave ${ours.name} out
+  --scenarios NAME,...  any of: ${names(scenarios).join(', ')} (all)
+  --json FILE        also write the figures of every run there, after each run
+  --cpu-prof FOLDER  write CPU profiles of ${ours.name} there; it then runs unminified, and slower
+`;
+
+const count = z
+  .string()
+  .regex(/^[1-9]\d*$/, 'must be a whole number above 0')
+  .transform(Number);
+const listOf = <T>(item: z.ZodType<T, string>) =>
+  z
+    .string()
+    .transform((text) => text.split(','))
+    .pipe(z.array(item));
+
+const optionsSchema = z.object({
+  sizes: listOf(count).default([100, 2000, 10_000]),
+  repeats: count.default(3),
+  edits: count.default(200),
+  peers: listOf(z.enum(['none', ...names(peers)])).default(names(peers)),
+  'peers-only': z.boolean().default(false),
+  scenarios: listOf(z.enum(names(scenarios))).default(names(scenarios)),
+  json: z.string().optional(),
+  'cpu-prof': z.string().optional(),
+  help: z.boolean().default(false),
+});
+
+function refuse(reason: string): never {
+  console.error(`${reason}\n\n${USAGE}`);
+  process.exit(2);
+}
+
+function readOptions(): z.output<typeof optionsSchema> {
+  const [text, flag] = [{ type: 'string' }, { type: 'boolean' }] as const;
+  const taking = {
+    sizes: text,
+    repeats: text,
+    edits: text,
+    peers: text,
+    scenarios: text,
+    json: text,
+    'cpu-prof': text,
+  };
+  try {
+    return optionsSchema.parse(parseArgs({ options: { ...taking, 'peers-only': flag, help: flag } }).values);
+  } catch (error) {
+    return refuse(error instanceof z.ZodError ? z.prettifyError(error) : (error as Error).message);
+  }
+}
+
+const options = readOptions();
+if (options.help) {
+  console.log(USAGE);
+  process.exit(0);
+}
+if (process.platform !== 'linux')
+  refuse('CPU time and peak memory are read from /proc, which only Linux has.');
+
+const sides = [
+  ...(options['peers-only'] ? [] : [ours]),
+  ...peers.filter(({ name }) => options.peers.includes(name)),
+];
+const results = {
+  hardware: `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, shared with the control plane`,
+  // The operators inherit the environment, so whatever tunes one of them belongs in the report.
+  versions: Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => /^(NODE_OPTIONS|GOGC|GOMEMLIMIT|GOMAXPROCS)$/.test(name)),
+  ) as Record<string, string>,
+  runs: [] as Run[],
+};
+const save = (): void => {
+  if (options.json) writeFileSync(options.json, `${JSON.stringify(results, null, 2)}\n`);
+};
+
+for (const scenario of scenarios.filter(({ name }) => options.scenarios.includes(name))) {
+  const programs: Program[] = [];
+  for (const side of sides.filter((candidate) => candidate.scenarios?.includes(scenario.name) ?? true)) {
+    console.error(`Building ${side.name}`);
+    const built = await side.build(scenario.name, options['cpu-prof']);
+    if (typeof built === 'string') console.error(`Skipping ${side.name}: ${built}`);
+    else programs.push({ ...built, side: side.name });
+  }
+  for (const sites of options.sizes) {
+    for (let repeat = 1; repeat <= options.repeats; repeat++) {
+      // Whatever drifts on the machine meanwhile then favours no side.
+      for (const program of repeat % 2 === 1 ? programs : programs.toReversed()) {
+        console.error(
+          `${scenario.name}, ${sites} Sites, ${program.side}, run ${repeat} of ${options.repeats}`,
+        );
+        const label = `${scenario.name}-${sites}-${repeat}`;
+        const { figures, kubernetes } = await measure({
+          scenario,
+          program,
+          sites,
+          edits: options.edits,
+          label,
+        });
+        Object.assign(results.versions, { Kubernetes: kubernetes, [program.side]: program.version });
+        results.runs.push({ scenario: scenario.name, sites, side: program.side, figures });
+        save();
+      }
+    }
+  }
+}
+if (results.runs.length === 0) refuse('No side was left to run.');
+console.log(toMarkdown(results, ours.name));

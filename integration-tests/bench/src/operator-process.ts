@@ -1,0 +1,88 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
+import { freePort, Sandbox, type SupervisedProcess } from '@steersman/testing';
+import { reconcileCount } from './metrics.ts';
+import type { Program } from './sides.ts';
+
+/** What a process has used since it started. */
+export interface Usage {
+  readonly cpuSeconds: number;
+  readonly peakMegabytes: number;
+  readonly reconciles: number;
+}
+
+/** Linux reports CPU time in these units on every architecture that Node supports. */
+const TICKS_PER_SECOND = 100;
+const IDLE_WINDOW = 2000;
+const IDLE_TICKS = 2;
+const MOST_IDLE_WINDOWS = 150;
+
+/** An operator in a process of its own, measured through `/proc`. */
+export class OperatorProcess {
+  /** When it was started, on the scale of `performance.now()`. */
+  readonly startedAt: number;
+  readonly #process: SupervisedProcess;
+  readonly #port: number;
+
+  private constructor(supervised: SupervisedProcess, port: number) {
+    this.startedAt = performance.now();
+    this.#process = supervised;
+    this.#port = port;
+  }
+
+  /** Runs the program for as long as `work` takes. Rejects, with the program's output, if either fails. */
+  static async during<T>(
+    program: Program,
+    label: string,
+    kubeConfigPath: string,
+    work: (operator: OperatorProcess) => Promise<T>,
+  ): Promise<T> {
+    const port = await freePort();
+    const sandbox = await Sandbox.create('bench');
+    const [command, ...args] = program.command(label);
+    const env = { KUBECONFIG: kubeConfigPath, [program.portVariable]: String(port) };
+    const supervised = sandbox.spawn(command, args, { env, stopSignal: program.stopSignal });
+    const ended = supervised.ended.then(({ description }) => Promise.reject(new Error(description)));
+    try {
+      return await Promise.race([work(new OperatorProcess(supervised, port)), ended]);
+    } catch (cause) {
+      const output = supervised.output().slice(-4000);
+      throw new Error(`${program.side} failed in ${label}. Its last output:\n${output}`, { cause });
+    } finally {
+      await supervised.stop();
+      await sandbox.close();
+    }
+  }
+
+  /** Waits until it uses next to no CPU, so that work left over after the last status write counts too. */
+  async usageOnceIdle(): Promise<Usage> {
+    for (let window = 0; window < MOST_IDLE_WINDOWS; window++) {
+      const before = this.#ticks();
+      await setTimeout(IDLE_WINDOW);
+      const ticks = this.#ticks();
+      if (ticks - before > IDLE_TICKS) continue;
+      const peakKibibytes = Number(/^VmHWM:\s*(\d+)/m.exec(this.#proc('status'))?.[1]);
+      const response = await fetch(`http://127.0.0.1:${this.#port}/metrics`);
+      return {
+        cpuSeconds: ticks / TICKS_PER_SECOND,
+        peakMegabytes: (peakKibibytes * 1024) / 1e6,
+        reconciles: reconcileCount(await response.text()),
+      };
+    }
+    throw new Error('It never became idle.');
+  }
+
+  /** User and system time of all threads. They follow the command's name, which may hold spaces. */
+  #ticks(): number {
+    const stat = this.#proc('stat');
+    const [user, system] = stat
+      .slice(stat.lastIndexOf(')') + 2)
+      .split(' ')
+      .slice(11, 13);
+    return Number(user) + Number(system);
+  }
+
+  #proc(file: string): string {
+    return readFileSync(`/proc/${this.#process.pid}/${file}`, 'utf8');
+  }
+}

@@ -1,0 +1,28 @@
+import { expect, it } from '@jest/globals';
+import type { Figures } from './phases.ts';
+import { toMarkdown } from './report.ts';
+
+const runs = (side: string, sites: number, seconds: number[]) =>
+  seconds.map((convergeCpuSeconds) => ({
+    scenario: 'site',
+    sites,
+    side,
+    figures: { convergeCpuSeconds } as Figures,
+  }));
+
+it('shows medians for each size, and the ratio of ours to each peer', () => {
+  const all = [
+    ...runs('ours', 100, [9, 2, 30]),
+    ...runs('peer', 100, [18, 100, 3]),
+    ...runs('ours', 2000, [1, 2]),
+  ];
+  const text = toMarkdown({ hardware: '2 cores', versions: { peer: 'v1' }, runs: all }, 'ours');
+  expect(text.split('\n').filter((line) => /Sites|Converge: CPU|^- /.test(line))).toEqual([
+    '| site, 100 Sites (median of 3) | ours | peer | ours / peer |',
+    '| Converge: CPU s | 9.00 | 18.00 | 0.50 |',
+    '| site, 2,000 Sites (median of 2) | ours |',
+    '| Converge: CPU s | 1.50 |',
+    '- peer: v1',
+    '- Hardware: 2 cores',
+  ]);
+});

@@ -88,7 +88,7 @@ function storageVersionOf(types: ResourceType[]): ResourceType {
     if (differing) {
       refuse(type.id, `and ${first.id} differ in ${differing}`, 'One CRD holds the versions of one kind');
     }
-    if (types.filter(({ version }) => version === type.version).length > 1) {
+    if (types.filter(({ id }) => id === type.id).length > 1) {
       refuse(type.id, 'is given twice', 'Pass each version once');
     }
   }

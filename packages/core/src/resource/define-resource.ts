@@ -40,11 +40,9 @@ export function defineResource<
   Status extends z.ZodObject | undefined = undefined,
 >(
   options: ResourceOptions<Group, Version, Kind, Spec, Status>,
-): NoInfer<
-  ResourceType<
-    Flat<Names<Group, Version, Kind> & ReadFields<Spec, Status>>,
-    Flat<Names<Group, Version, Kind> & WrittenFields<Spec, Status>>
-  >
+): ResourceType<
+  Flat<Names<Group, Version, Kind> & ReadFields<Spec, Status>>,
+  Flat<Names<Group, Version, Kind> & WrittenFields<Spec, Status>>
 >;
 export function defineResource(options: ResourceOptions): ResourceType {
   checkOptions(`defineResource(${options?.kind ?? ''})`, resourceOptionsSchema, options);

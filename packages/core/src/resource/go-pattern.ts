@@ -1,5 +1,5 @@
 /** What `\s` matches in JavaScript. In Go it is ASCII only. */
-const spaces = String.raw`\s\v\p{Z}\x{FEFF}`;
+const spaces = String.raw`\s\v\x{FEFF}\p{Z}`;
 
 const tokens =
   /\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u[\da-fA-F]{4}|\\[upP]\{[^}]*\}|\\x[\da-fA-F]{2}|\\.|\(\?<[^=!>]+>|\(\?<?[=!]|\[\^?\]|\{\d+(?:,\d*)?\}|./gsu;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { compact, fieldOf, nodesOf, refuse, type SchemaNode } from './schema-node.ts';
+import { anyValue, compact, fieldOf, nodesOf, refuse, type SchemaNode } from './schema-node.ts';
 
 // A structural schema gives each place one type. So a union becomes one node with the fields of all its
 // branches, and the branches remain as an `anyOf` that may only check values.
@@ -93,7 +93,13 @@ function intOrStringNode(branches: SchemaNode[]): SchemaNode {
   const node: SchemaNode = { 'x-kubernetes-int-or-string': true };
   if (branches.some((branch) => !branch.type)) return node;
   for (const type of ['integer', 'string']) {
-    const { enum: values, anyOf: _, ...checks } = eitherOf(branches.filter((branch) => branch.type === type));
+    // Lists of allowed values, also within anyOf and allOf, would apply to both types.
+    const {
+      enum: values,
+      anyOf: _any,
+      allOf: _all,
+      ...checks
+    } = eitherOf(branches.filter((branch) => branch.type === type));
     Object.assign(node, checks);
     if (values && type === 'string') {
       node.pattern = `^(?:${values.map((value) => String(value).replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')).join('|')})$`;
@@ -105,7 +111,10 @@ function intOrStringNode(branches: SchemaNode[]): SchemaNode {
 function mergeObjects(branches: SchemaNode[], path: string): SchemaNode {
   const names = new Set(branches.flatMap((branch) => Object.keys(branch.properties ?? {})));
   const fields = [...names].map((name): [string, SchemaNode] => {
-    const declared = branches.flatMap((branch) => fieldOf(branch, name) ?? []);
+    // A branch that keeps unknown fields may hold any value under this name.
+    const declared = branches.flatMap(
+      (branch) => fieldOf(branch, name) ?? (branch['x-kubernetes-preserve-unknown-fields'] ? anyValue() : []),
+    );
     const field = { ...unionNode(declared, `${path}.${name}`) };
     // The server would give the default to objects of the other branches too. zod alone applies it.
     if (declared.length < branches.length) delete field.default;

@@ -190,7 +190,7 @@ function tupleNode({ items, rest }: z.core.$ZodTupleDef, place: Place): SchemaNo
 }
 
 function objectNode({ shape, catchall }: z.core.$ZodObjectDef, place: Place): SchemaNode {
-  const fields = Object.entries(shape);
+  const fields = Object.entries(shape).filter(([, field]) => !isForbidden(field));
   const isRoot = place.ancestors.length === 1;
   if (fields.length === 0 && !catchall && !isRoot) {
     refuse(
@@ -205,6 +205,12 @@ function objectNode({ shape, catchall }: z.core.$ZodObjectDef, place: Place): Sc
   return fields.length === 0
     ? map
     : { ...fieldsNode(fields, place), 'x-kubernetes-preserve-unknown-fields': true };
+}
+
+/** `z.never().optional()` keeps the field of one branch of a union out of another. */
+function isForbidden(field: Schema): boolean {
+  const def = field._zod.def as Definition;
+  return def.type === 'optional' && ['never', 'undefined'].includes(def.innerType._zod.def.type);
 }
 
 function fieldsNode(fields: [string, Schema][], place: Place): SchemaNode {

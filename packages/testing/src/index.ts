@@ -8,3 +8,7 @@ export type { ProcessEnd, SupervisedProcess } from './process/supervised-process
 export type { Download } from './programs/download.ts';
 export { findPrograms, type ProgramSpec } from './programs/find-programs.ts';
 export { waitFor, type WaitOptions } from './wait-for.ts';
+export type { Answer } from './proxy/exchange.ts';
+export type { FaultProxy, PhaseOptions } from './proxy/fault-proxy.ts';
+export type { ProxiedRequest, RequestFields, RequestFilter, Verb } from './proxy/request.ts';
+export type { FaultRule, Phase, RuleOptions } from './proxy/rule.ts';

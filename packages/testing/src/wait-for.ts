@@ -47,6 +47,7 @@ export async function waitFor<T>(
   const timeout = toMilliseconds(options.timeout ?? '20s', 'timeout');
   // Made here, so that its stack points at the caller.
   const failure = new Error('waitFor');
+  Error.captureStackTrace(failure, waitFor);
   const deadline = performance.now() + timeout;
 
   let last: { state?: unknown; error?: unknown } | undefined;

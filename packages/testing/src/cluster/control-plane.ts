@@ -5,7 +5,11 @@ import { Agent, request } from 'undici';
 import { freePort } from '../process/free-port.ts';
 import { Sandbox } from '../process/sandbox.ts';
 import type { SupervisedProcess } from '../process/supervised-process.ts';
-import { findKubernetesPrograms, type KubernetesPrograms } from '../programs/kubernetes-programs.ts';
+import {
+  findKubernetesPrograms,
+  versionOf,
+  type KubernetesPrograms,
+} from '../programs/kubernetes-programs.ts';
 import {
   createLoopbackCertificate,
   createToken,
@@ -32,6 +36,18 @@ const START_ATTEMPTS = 3;
 
 function flagName(flag: string): string {
   return flag.replace(/=.*/s, '');
+}
+
+/**
+ * From 1.32 the API server serves a watch that names no resourceVersion as a streaming list. That needs progress
+ * reports, which an old etcd such as conda-forge's cannot give, and the watch then fails with a 504.
+ */
+async function compatibilityFlags({ etcd, apiServer }: KubernetesPrograms): Promise<string[]> {
+  const [etcdVersion, serverVersion] = await Promise.all([versionOf(etcd), versionOf(apiServer)]);
+  const isBefore = (version: string, than: string) =>
+    version.localeCompare(than, 'en', { numeric: true }) < 0;
+  const reportsProgress = !isBefore(etcdVersion, etcdVersion.startsWith('3.4.') ? '3.4.31' : '3.5.13');
+  return reportsProgress || isBefore(serverVersion, '1.32') ? [] : ['--feature-gates=WatchList=false'];
 }
 
 /** The processes of a local cluster. */
@@ -74,7 +90,12 @@ export class ControlPlane {
       controllerManager: options.garbageCollector ?? true,
       onProgress: options.onProgress,
     });
-    const certificate = await createLoopbackCertificate();
+    const [certificate, flags] = await Promise.all([
+      createLoopbackCertificate(),
+      compatibilityFlags(programs),
+    ]);
+    // Repeated feature gates add up, and the last word on each is the caller's.
+    options = { ...options, apiServerFlags: [...flags, ...(options.apiServerFlags ?? [])] };
     for (let attempt = 1; ; attempt++) {
       const ports = { etcd: await freePort(), peer: await freePort(), api: await freePort() };
       const sandbox = await Sandbox.create('cluster');

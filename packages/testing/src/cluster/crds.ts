@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import {
   toCustomResourceDefinition,
+  untypedResource,
+  type Scope,
   type KubernetesClient,
   type Manifest,
   type ResourceType,
@@ -60,16 +62,8 @@ function readDocuments(filename: string): Document[] {
 export function typeOfCrd(crd: CustomResourceDefinition, version?: string): ResourceType {
   const { group, names, scope, versions } = crd.spec;
   version ??= versions.find(({ storage }) => storage)?.name ?? '';
-  return {
-    group,
-    version,
-    apiVersion: `${group}/${version}`,
-    kind: names.kind,
-    plural: names.plural,
-    scope: scope === 'Cluster' ? 'Cluster' : 'Namespaced',
-    id: `${names.plural}.${version}.${group}`,
-    origin: 'foreign',
-  };
+  const { kind, plural } = names;
+  return untypedResource({ apiVersion: `${group}/${version}`, kind, plural, scope: scope as Scope });
 }
 
 /** Whether the server has accepted the CRD's names and begun to serve it. */

@@ -6,6 +6,7 @@ import {
   Role,
   RoleBinding,
   ServiceAccount,
+  SubjectAccessReview,
 } from '@steersman/core/kinds';
 import { waitFor } from '../wait-for.ts';
 import { randomName } from './credentials.ts';
@@ -25,19 +26,7 @@ export interface ServiceAccountOptions {
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
-const AUTHORIZATION = 'authorization.k8s.io';
 const DAY = 86_400;
-
-const SubjectAccessReview: ResourceType = {
-  group: AUTHORIZATION,
-  version: 'v1',
-  apiVersion: `${AUTHORIZATION}/v1`,
-  kind: 'SubjectAccessReview',
-  plural: 'subjectaccessreviews',
-  scope: 'Cluster',
-  id: `subjectaccessreviews.v1.${AUTHORIZATION}`,
-  origin: 'builtIn',
-};
 
 /** Makes the account and its roles, waits until they are in force, and returns a token. */
 export async function createServiceAccount(
@@ -70,9 +59,7 @@ export async function createServiceAccount(
     await Promise.all([client.apply(role, roleManifest), client.apply(binding, bindingManifest)]);
     const user = `system:serviceaccount:${namespace}:${name}`;
     const review = { metadata: {}, spec: { user, resourceAttributes: { ...marker, namespace } } };
-    const isAllowed = async () =>
-      ((await client.create(SubjectAccessReview, review)) as { status?: { allowed: boolean } }).status
-        ?.allowed;
+    const isAllowed = async () => (await client.create(SubjectAccessReview, review)).status?.allowed;
     await waitFor(isAllowed, { description: `the ${role.kind} ${roleName} to be in force` });
   };
   await Promise.all([

@@ -11,6 +11,7 @@ import {
 import { Namespace, Node } from '@steersman/core/kinds';
 import { Sandbox } from '../process/sandbox.ts';
 import { executablesIn, pathFolders } from '../programs/find-programs.ts';
+import { FaultProxy } from '../proxy/fault-proxy.ts';
 import { runAll } from '../run-all.ts';
 import { ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
 import { crdsOf, installCrd, type CrdSource } from './crds.ts';
@@ -147,6 +148,13 @@ export class TestCluster implements ClusterHandle {
     const access = { cluster, user: { token }, namespace: options.namespace };
     const { kubeConfig, path } = writeKubeConfig(dirname(this.kubeConfigPath), access);
     return Object.assign(kubeConfig, { path });
+  }
+
+  /** Starts a proxy that records requests and injects faults. It acts as `kubeConfig`, by default the admin's. */
+  async startProxy(options: { kubeConfig?: KubeConfig } = {}): Promise<FaultProxy> {
+    const proxy = await FaultProxy.start(options.kubeConfig ?? this.kubeConfig, dirname(this.kubeConfigPath));
+    this.#stoppers.add(() => proxy.stop());
+    return proxy;
   }
 
   /** Kills the API server, runs `whileDown`, and starts it again on the same port and data. */

@@ -14,7 +14,7 @@ import { follow } from './follow.ts';
 interface Workload<T extends KubernetesObject = KubernetesObject> {
   type: ResourceType<T>;
   /** `undefined` leaves the object alone. `now` is used only where no time is recorded yet. */
-  ready(object: T, now: string): object | undefined;
+  ready(this: void, object: T, now: string): object | undefined;
 }
 
 interface WithStatus extends KubernetesObject {

@@ -39,7 +39,7 @@ describe('from one test to the next', () => {
 describe('outside a test', () => {
   let failure: unknown;
   try {
-    void env.namespace;
+    failure = env.namespace;
   } catch (error) {
     failure = error;
   }

@@ -4,6 +4,7 @@ import type { KubernetesClient, ResourceType } from '@steersman/core';
 import { Namespace } from '@steersman/core/kinds';
 import { crdsOf, typeOfCrd, type CrdSource } from '../cluster/crds.ts';
 import { TestCluster, type TestClusterOptions } from '../cluster/test-cluster.ts';
+import type { FaultProxy } from '../proxy/fault-proxy.ts';
 import { runAll } from '../run-all.ts';
 import { setEnvironment, sharedClusterHandle } from './shared-cluster.ts';
 
@@ -30,6 +31,8 @@ export interface ClusterFixture {
   readonly defer: (cleanup: () => unknown) => void;
   /** Starts an operator, and stops it after the test. */
   readonly start: <T extends { start(): unknown; stop(): unknown }>(operator: T) => Promise<T>;
+  /** Starts a fault proxy, and stops it after the test. */
+  readonly startProxy: (options?: { kubeConfig?: KubeConfig }) => Promise<FaultProxy>;
 }
 
 /** Long enough for a first download. */
@@ -41,6 +44,7 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
   let cluster: TestCluster | undefined;
   let test: { namespace: string; client: KubernetesClient; cleanups: (() => unknown)[] } | undefined;
   let types: ResourceType[] = [];
+  const proxies = new Set<FaultProxy>();
   const fileCleanups: (() => unknown)[] = [];
 
   const fixture: ClusterFixture = {
@@ -62,6 +66,12 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
       fixture.defer(() => operator.stop());
       await operator.start();
       return operator;
+    },
+    startProxy: async (proxyOptions) => {
+      const proxy = await fixture.cluster.startProxy(proxyOptions);
+      proxies.add(proxy);
+      fixture.defer(() => proxies.delete(proxy) && proxy.stop());
+      return proxy;
     },
   };
 
@@ -92,6 +102,8 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
 
   afterEach(async () => {
     const finished = test;
+    // An operator could not finish its runs, and so could not stop, while a request of its is held.
+    for (const proxy of proxies) proxy.clearRules();
     try {
       await runAll(drain(finished?.cleanups ?? []));
     } finally {

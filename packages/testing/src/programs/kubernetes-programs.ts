@@ -33,7 +33,7 @@ export async function findKubernetesPrograms(wanted: Wanted): Promise<Kubernetes
     ...common,
     name: `kubernetes-${version}`,
     programs: wanted.controllerManager ? ['kube-apiserver', 'kube-controller-manager'] : ['kube-apiserver'],
-    accept: (path) => asked === undefined || hasVersion(path, asked),
+    accept: async (path) => asked === undefined || `${await versionOf(path)}.`.startsWith(`${asked}.`),
     conda: [`kubernetes-server=${version}`, `kubernetes-client=${version}`],
     downloads: () => kubernetesDownloads(version),
   });
@@ -60,9 +60,10 @@ function parseVersion(version: unknown): string | undefined {
   );
 }
 
-async function hasVersion(path: string, version: string): Promise<boolean> {
+/** The version that a program reports, such as `1.34.3`. Empty if it reports none. */
+export async function versionOf(path: string): Promise<string> {
   const { stdout } = await promisify(execFile)(path, ['--version']).catch(() => ({ stdout: '' }));
-  return `${/v(\d+\.\d+\.\d+)/.exec(stdout)?.[1]}.`.startsWith(`${version}.`);
+  return /\d+\.\d+\.\d+/.exec(stdout)?.[0] ?? '';
 }
 
 function origin(variable: string, official: string): string {

@@ -41,16 +41,12 @@ export function show(value: unknown): string {
   return text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}\n… (shortened)` : text;
 }
 
-function secretValues(value: unknown, seen = new Set<unknown>()): string[] {
-  if (typeof value !== 'object' || value === null || seen.has(value) || ArrayBuffer.isView(value)) return [];
+function holdsSecret(value: unknown, seen = new Set<unknown>()): boolean {
+  if (typeof value !== 'object' || value === null || seen.has(value) || ArrayBuffer.isView(value))
+    return false;
   seen.add(value);
-  const object = value as Record<string, unknown>;
-  const children = Symbol.iterator in value ? [...(value as Iterable<unknown>)] : Object.values(object);
-  const nested = children.flatMap((child) => secretValues(child, seen));
-  if (!isSecret(object)) return nested;
-  const texts = (key: string) => Object.values(object[key] ?? {}).map(String);
-  const decoded = texts('data').map((text) => Buffer.from(text, 'base64').toString());
-  return [...nested, ...texts('data'), ...decoded, ...texts('stringData')];
+  const children = Symbol.iterator in value ? [...(value as Iterable<unknown>)] : Object.values(value);
+  return isSecret(value as Record<string, unknown>) || children.some((child) => holdsSecret(child, seen));
 }
 
 /**
@@ -59,9 +55,7 @@ function secretValues(value: unknown, seen = new Set<unknown>()): string[] {
  */
 export function showError(error: unknown, state: unknown): string {
   if (typeof error !== 'object' || error === null || !('message' in error)) return show(error);
-  if (secretValues(state).length === 0 && !('matcherResult' in error && secretValues(error).length > 0)) {
-    return String(error.message);
-  }
+  if (!holdsSecret([state, error])) return String(error.message);
   const stack = 'stack' in error ? String(error.stack).replace(String(error.message), '') : '';
   const place = stack.split('\n').find((line) => /^\s+at /.test(line) && !line.includes('node_modules'));
   return `(hidden, since it may quote a Secret)${place ? ` ${place.trim()}` : ''}`;

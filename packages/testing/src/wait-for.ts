@@ -16,7 +16,8 @@ export interface WaitOptions {
 }
 
 type Probe<T> = () => T | PromiseLike<T>;
-type Check<T> = (value: NonNullable<T>) => unknown;
+// Two cases, so that `(pod) => pod.status?.ready`, which would pass while the field is missing, fits neither.
+type Check<T> = ((value: NonNullable<T>) => {} | null) | ((value: NonNullable<T>) => void | Promise<void>);
 
 const FIRST_PAUSE = 5;
 const LONGEST_PAUSE = 100;
@@ -27,7 +28,8 @@ export function waitFor<T>(probe: Probe<T>, options?: WaitOptions): Promise<NonN
  * Polls `probe` until its value passes `check`, and returns that value. The failure shows the last state.
  *
  * A check passes by returning something truthy, or `undefined` as a block of `expect` calls does. A check that
- * throws or returns another falsy value means "not yet". `null` and `undefined` never reach the check.
+ * throws or returns another falsy value means "not yet". While the probe gives `null` or `undefined`, only a
+ * truthy result passes, as from `(object) => object === undefined`.
  */
 export function waitFor<T>(
   probe: Probe<T>,
@@ -55,10 +57,10 @@ export async function waitFor<T>(
   const attempt = async (): Promise<{ value: NonNullable<T> } | undefined> => {
     const seen: typeof last = {};
     try {
-      const value = await probe();
+      const value = (await probe()) as NonNullable<T>;
       seen.state = value;
-      if (value !== undefined && value !== null && (check ? passes(await check(value)) : value))
-        return { value };
+      const verdict: unknown = check ? await check(value) : value;
+      if (verdict || (verdict === undefined && value !== undefined && value !== null)) return { value };
     } catch (error) {
       seen.error = error;
     }
@@ -87,14 +89,13 @@ export async function waitFor<T>(
   if (!last) lines.push('The probe never returned.');
   if (last && 'error' in last) lines.push(`Last error: ${showError(last.error, last.state)}`);
   if (last && 'state' in last) lines.push(`Last state: ${show(last.state)}`);
+  if (check && last && !('error' in last) && last.state === undefined) {
+    lines.push('To wait until something is gone, let the check return true: (value) => value === undefined.');
+  }
   const message = lines.join('\n');
   failure.stack = failure.stack?.replace('waitFor', () => message) ?? message;
   failure.message = message;
   throw failure;
-}
-
-function passes(verdict: unknown): boolean {
-  return verdict === undefined || Boolean(verdict);
 }
 
 /** The result of `work`, or `undefined` once the time is up. */

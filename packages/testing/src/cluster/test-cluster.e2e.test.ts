@@ -1,0 +1,190 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { describe, expect, test } from '@jest/globals';
+import { createClient, toCustomResourceDefinition } from '@steersman/core';
+import {
+  ConfigMap,
+  CustomResourceDefinition,
+  DaemonSet,
+  Deployment,
+  Job,
+  Namespace,
+  PersistentVolumeClaim,
+  Pod,
+  ReplicaSet,
+  Secret,
+  StatefulSet,
+} from '@steersman/core/kinds';
+import { dump } from 'js-yaml';
+import { useTestCluster } from '../jest/use-test-cluster.ts';
+import { Sandbox } from '../process/sandbox.ts';
+import { waitFor } from '../wait-for.ts';
+import { TestCluster } from './test-cluster.ts';
+import { widgetType } from './widget.fixture.ts';
+
+const env = useTestCluster();
+
+async function scratchFolder() {
+  const sandbox = await Sandbox.create('test');
+  env.defer(() => sandbox.close());
+  return sandbox.folder;
+}
+
+describe('CRDs', () => {
+  test('can be installed by several callers at once, and again without a write', async () => {
+    const Widget = widgetType('parallel');
+    await Promise.all([1, 2, 3, 4].map(() => env.cluster.installCrds(Widget)));
+    await env.client.create(Widget, { metadata: { name: 'w' }, spec: {} });
+    const read = () => env.client.get(CustomResourceDefinition, `widgets.${Widget.group}`);
+    const before = await read();
+    await env.cluster.installCrds(toCustomResourceDefinition(Widget));
+    expect(await read()).toEqual(before);
+  });
+
+  test('are read from a folder of files as people save them', async () => {
+    const folder = await scratchFolder();
+    const types = ['yaml-a', 'yaml-b', 'listed'].map(widgetType);
+    const [a, b, listed] = types.map((type) => toCustomResourceDefinition(type));
+    const dated = dump(a).replace('metadata:\n', 'metadata:\n  labels: { <<: { since: 2020-01-01 } }\n');
+    const text = `\uFEFF# comment\n---\n${dated}---\n---\nkind: Namespace\n---\n${dump(b)}`;
+    writeFileSync(`${folder}/crds.yaml`, text.replaceAll('\n', '\r\n'));
+    writeFileSync(`${folder}/list.json`, JSON.stringify({ kind: 'List', items: [listed] }));
+    writeFileSync(`${folder}/README.md`, '# {');
+    await env.cluster.installCrds(folder);
+    for (const type of types) expect(await env.client.list(type)).toEqual([]);
+    expect((await env.client.get(CustomResourceDefinition, a!))?.metadata.labels).toEqual({
+      since: '2020-01-01',
+    });
+  });
+
+  test('a file with none is refused by name', async () => {
+    const path = `${await scratchFolder()}/empty.yaml`;
+    writeFileSync(path, 'kind: ConfigMap');
+    await expect(env.cluster.installCrds(path)).rejects.toThrow(`${path} holds no CustomResourceDefinition`);
+  });
+
+  test('what an object of a new kind owns is collected with it', async () => {
+    const Widget = widgetType('owner');
+    await env.cluster.installCrds(Widget);
+    const { apiVersion, kind, metadata } = await env.client.create(Widget, {
+      metadata: { name: 'w' },
+      spec: {},
+    });
+    const ownerReferences = [{ apiVersion, kind, name: 'w', uid: metadata.uid! }];
+    await env.client.create(ConfigMap, { metadata: { name: 'owned', ownerReferences } });
+    await env.client.delete(Widget, 'w');
+    expect(
+      await waitFor(
+        () => env.client.list(ConfigMap),
+        (all) => all.length === 0,
+      ),
+    ).toEqual([]);
+  });
+});
+
+describe('workloads', () => {
+  const metadata = { name: 'app' };
+  const podSpec = { containers: [{ name: 'main', image: 'nginx' }] };
+  const labels = { app: 'app' };
+  const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: podSpec } };
+
+  test('become ready, follow changes, and are then left alone', async () => {
+    const { client } = env;
+    const stop = env.cluster.simulateWorkloads({ namespace: env.namespace });
+    const template = { spec: { ...podSpec, restartPolicy: 'Never' } };
+    const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    await client.create(Deployment, { metadata, spec: { ...spec, replicas: 2 } });
+    await client.create(ReplicaSet, { metadata, spec });
+    await client.create(StatefulSet, { metadata, spec: { ...spec, replicas: 3 } });
+    await client.create(DaemonSet, { metadata, spec });
+    await client.create(Job, { metadata, spec: { template, completions: 3, completionMode: 'Indexed' } });
+    await client.create(Pod, { metadata, spec: podSpec });
+    await client.create(PersistentVolumeClaim, { metadata, spec: claim });
+
+    const condition = (type: string) =>
+      expect.arrayContaining([expect.objectContaining({ type, status: 'True' })]);
+    for (const [type, status] of [
+      [Deployment, { observedGeneration: 1, readyReplicas: 2, conditions: condition('Available') }],
+      [ReplicaSet, { readyReplicas: 1 }],
+      [StatefulSet, { readyReplicas: 3, updatedReplicas: 3 }],
+      [DaemonSet, { numberReady: 1, desiredNumberScheduled: 1 }],
+      [Job, { succeeded: 3, conditions: condition('Complete') }],
+      [Pod, { phase: 'Running', conditions: condition('Ready') }],
+      [PersistentVolumeClaim, { phase: 'Bound', capacity: { storage: '1Gi' } }],
+    ] as const) {
+      const ready = await waitFor(
+        () => client.get(type, 'app'),
+        (found) => expect(found).toMatchObject({ status }),
+      );
+      expect(await env.cluster.markReady(type, ready)).toEqual(ready);
+    }
+
+    await client.patch(Deployment, 'app', { spec: { replicas: 0 } });
+    const scaled = await waitFor(
+      () => client.get(Deployment, 'app'),
+      (d) => d.status?.observedGeneration === 2,
+    );
+    expect(scaled.status?.readyReplicas).toBeUndefined();
+    await stop();
+    expect(await client.delete(PersistentVolumeClaim, 'app')).toBe('gone');
+  });
+
+  test('markReady readies one, and refuses other kinds', async () => {
+    const created = await env.client.create(Deployment, { metadata, spec });
+    expect((await env.cluster.markReady(Deployment, created)).status?.readyReplicas).toBe(1);
+    await expect(env.cluster.markReady(ConfigMap, created)).rejects.toThrow('not ConfigMap');
+  });
+});
+
+test('a service account has just its rights, and naming it again replaces them', async () => {
+  const { namespace } = env;
+  const list = (resource: string) => [{ apiGroups: [''], resources: [resource], verbs: ['list'] }];
+  const account = {
+    namespace,
+    name: 'operator',
+    rules: list('configmaps'),
+    clusterRules: list('namespaces'),
+  };
+  const client = createClient({ kubeConfig: await env.cluster.serviceAccount(account) });
+  env.defer(() => client.close());
+  expect(await client.list(ConfigMap)).toEqual([]);
+  expect(await client.list(Namespace)).not.toEqual([]);
+  await expect(client.list(ConfigMap, { allNamespaces: true })).rejects.toMatchObject({ code: 403 });
+  await expect(client.list(Secret)).rejects.toMatchObject({ code: 403 });
+
+  await env.cluster.serviceAccount({ ...account, rules: list('secrets') });
+  expect(await client.list(Secret)).toEqual([]);
+  await expect(client.list(ConfigMap)).rejects.toMatchObject({ code: 403 });
+});
+
+describe('an existing cluster', () => {
+  async function kubeConfigFile() {
+    const folder = await scratchFolder();
+    const account = await env.cluster.serviceAccount({
+      namespace: env.namespace,
+      clusterRules: [{ apiGroups: [''], resources: ['namespaces'], verbs: ['*'] }],
+    });
+    const config = JSON.parse(readFileSync(account.path, 'utf8'));
+    writeFileSync(`${folder}/token`, config.users[0].user.token);
+    config.users[0].user = { tokenFile: 'token' };
+    config.contexts = [
+      { name: 'production', context: { cluster: 'must-not-be-used' } },
+      { ...config.contexts[0], name: 'kind' },
+    ];
+    writeFileSync(`${folder}/config`, dump({ ...config, 'current-context': 'production' }));
+    return `${folder}/config`;
+  }
+
+  test('is reached by the named context alone, and stop removes the namespaces made there', async () => {
+    const cluster = await TestCluster.connect({ context: 'kind', kubeConfigPath: await kubeConfigFile() });
+    env.defer(() => cluster.stop());
+    expect(readFileSync(cluster.kubeConfigPath, 'utf8')).not.toContain('production');
+    const name = await cluster.createNamespace();
+    await cluster.stop();
+    expect((await env.client.get(Namespace, name))?.status?.phase).toBe('Terminating');
+  });
+
+  test('an unknown context is refused with the known ones', async () => {
+    const connecting = TestCluster.connect({ context: 'knid', kubeConfigPath: await kubeConfigFile() });
+    await expect(connecting).rejects.toThrow(/no context "knid".*"production", "kind"/);
+  });
+});

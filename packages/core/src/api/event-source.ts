@@ -47,6 +47,8 @@ export interface EventSourceHost<
 > extends EventSourceContext<P> {
   /** Aborts when the source is stopped. */
   readonly signal: AbortSignal;
+  /** The source's name; one is made up for a source that has none. */
+  readonly sourceName: string;
   /** The namespaces that the controller watches now. */
   readonly namespaces: NamespaceSet;
   /** Asks for a run of a primary. Unknown primaries are ignored. */
@@ -64,7 +66,10 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly primaries: ResourceCache<P>;
   /** Throws unless this process may write. */
   readonly guard: () => void;
-  triggerKey(primaryKey: string, trigger: Trigger): void;
+  /** False while the controller starts, when every primary is about to run anyway. */
+  isStarted(): boolean;
+  /** `isBacklog` puts the run behind those for new changes. */
+  triggerKey(primaryKey: string, trigger: Trigger, isBacklog?: boolean): void;
 }
 
 /** Something that asks for runs. An instance serves one controller; it may be started again after a stop. */

@@ -66,6 +66,16 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     for (const { store } of this.#informers.values()) yield* store.values();
   }
 
+  /** The objects of one namespace, found by index, or of all. */
+  inNamespace(namespace: string | undefined): CacheEntry<T, S>[] {
+    return namespace === undefined ? [...this.values()] : this.lookUp(byNamespace, namespace);
+  }
+
+  /** Stops keeping an index. */
+  dropIndex(indexer: EntryIndexer<T, S>): void {
+    this.#indexes.delete(indexer);
+  }
+
   /** The objects for which `indexer` gives `value`. The index is built on first use, and kept current from then on. */
   lookUp(indexer: EntryIndexer<T, S>, value: string): CacheEntry<T, S>[] {
     let index = this.#indexes.get(indexer);
@@ -148,6 +158,10 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     for (const informer of this.#next?.values() ?? []) this.#pool.release(informer);
     this.#next = undefined;
   }
+}
+
+function byNamespace({ key }: { key: string }): string[] {
+  return [idOf(key).namespace ?? ALL];
 }
 
 function informerOf<I>(informers: Map<string, I>, key: string): I | undefined {

@@ -2,6 +2,7 @@ import { EventEmitter, on } from 'node:events';
 import { TerminalError } from '../resource/errors.ts';
 import { changesBetween, jsonCopy, toPointer } from '../resource/json.ts';
 import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
+import { isPartialCopy } from '../resource/parse.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../time/clock.ts';
 import { listPages, readObject, watchOnce, type Collection, type WatchEvent } from './reads.ts';
@@ -167,6 +168,12 @@ export class KubernetesClient {
           `"${object.metadata.name}". Pass an object that you have read, or use edit(), patch() or apply().`,
       );
     }
+    if (isPartialCopy(object)) {
+      throw new TerminalError(
+        `This copy of ${type.kind} "${object.metadata.name}" holds only the fields in its schema, so update() would ` +
+          `erase the others. Return UpdateControl.patchResource(), or use edit() or patch().`,
+      );
+    }
     return this.#writeManifest('update', type, object, options);
   }
 
@@ -193,9 +200,10 @@ export class KubernetesClient {
     options: WriteOptions = {},
   ): Promise<T> {
     const given = typeof target !== 'string' && 'metadata' in target ? (target as T) : undefined;
-    let current = given?.metadata.resourceVersion
-      ? given
-      : await this.#readExisting(type, target, given?.metadata.uid);
+    let current =
+      given?.metadata.resourceVersion && !isPartialCopy(given)
+        ? given
+        : await this.#readExisting(type, target, given?.metadata.uid);
     for (let attempt = 1; ; attempt++) {
       const edited = jsonCopy(current);
       change(edited);

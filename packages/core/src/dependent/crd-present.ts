@@ -1,0 +1,70 @@
+import type { Context } from '../api/context.ts';
+import type { SourceOwner } from '../api/event-source.ts';
+import type { ConditionDetails } from '../api/workflow.ts';
+import { isConditionTrue } from '../resource/conditions.ts';
+import { CustomResourceDefinition } from '../resource/kinds.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+import { InformerEventSource } from '../source/informer-event-source.ts';
+import { Mappers } from '../source/mappers.ts';
+
+type DefinitionWatch<P extends KubernetesObject> = Required<
+  SourceOwner<P, InformerEventSource<CustomResourceDefinition, P>>
+>;
+
+/** By the CRD's name, so that any number of conditions share one watch. */
+const watches = new Map<string, unknown>();
+const watchByCondition = new WeakMap<object, unknown>();
+
+function watchOf<P extends KubernetesObject>(name: string): DefinitionWatch<P> {
+  const watch: DefinitionWatch<P> = (watches.get(name) as DefinitionWatch<P> | undefined) ?? {
+    name: `crd:${name}`,
+    createEventSource: () =>
+      new InformerEventSource<CustomResourceDefinition, P>(CustomResourceDefinition, {
+        fieldSelector: `metadata.name=${name}`,
+        secondaryToPrimaryMapper: Mappers.toAllPrimaries(),
+        onUpdateFilter: (now, before) => servedVersions(now).join() !== servedVersions(before).join(),
+        // Schemas, which may also stand in an annotation, run to hundreds of kilobytes.
+        transform: ({ metadata, spec, status }) => ({
+          metadata: { name, deletionTimestamp: metadata.deletionTimestamp },
+          spec: { ...spec, versions: spec.versions.map((version) => ({ ...version, schema: undefined })) },
+          status,
+        }),
+      }),
+  };
+  watches.set(name, watch);
+  return watch;
+}
+
+function servedVersions(definition: CustomResourceDefinition | undefined): string[] {
+  if (!definition || definition.metadata.deletionTimestamp || !isConditionTrue(definition, 'Established'))
+    return [];
+  return definition.spec.versions.filter(({ served }) => served).map(({ name }) => name);
+}
+
+/**
+ * An `activationCondition` that is met while the cluster serves the kind. It watches that one CRD, so primaries
+ * run again whenever it arrives or goes; the operator needs `list` and `watch` on it.
+ */
+export function crdPresent(
+  type: ResourceType,
+): <P extends KubernetesObject>(primary: P, context: Context<P>) => Promise<ConditionDetails> {
+  const name = qualifiedName(type);
+  const condition = async <P extends KubernetesObject>(
+    _: P,
+    context: Context<P>,
+  ): Promise<ConditionDetails> => {
+    const source = await context.eventSources.of(watchOf<P>(name));
+    const met = servedVersions(source.get({ name })).includes(type.version);
+    return met ? { met } : { met, message: `the cluster does not serve ${name} in version ${type.version}` };
+  };
+  watchByCondition.set(condition, watchOf(name));
+  return condition;
+}
+
+/** The watch that a condition reads, if it is one of ours, so that it can start with the controller. */
+export function sourceOwnerOf<P extends KubernetesObject>(
+  condition: object | undefined,
+): SourceOwner<P> | undefined {
+  return condition && (watchByCondition.get(condition) as SourceOwner<P> | undefined);
+}

@@ -1,0 +1,21 @@
+import type { KubernetesObject, Manifest } from '../resource/object.ts';
+
+/** An object as a dependent wants it. Its kind, owner reference, namespace and name are filled in. */
+export type Desired<T extends KubernetesObject> = {
+  [K in keyof Manifest<T> as K extends 'status' ? never : K]: Manifest<T>[K];
+};
+
+type KeysOf<T> = T extends unknown ? keyof T : never;
+type ValueOf<T, K> = T extends unknown ? (K extends keyof T ? NonNullable<T[K]> : never) : never;
+
+/**
+ * `D`, with `never` for each field that `T` lacks, at any depth. TypeScript checks a function's result only for
+ * missing fields, so without this a misspelt one would compile.
+ */
+export type Exact<D, T> = unknown extends T
+  ? D
+  : D extends readonly (infer Item)[]
+    ? readonly Exact<Item, T extends readonly (infer Allowed)[] ? Allowed : never>[]
+    : D extends object
+      ? { [K in keyof D]: K extends KeysOf<T> ? Exact<D[K], ValueOf<T, K>> : never }
+      : D;

@@ -1,0 +1,48 @@
+import { field, isJsonObject, setField, type Path } from '../resource/json.ts';
+
+/**
+ * Names a field: `'spec.replicas'`, or its keys one by one if any holds a dot. In a list, a key picks the item of
+ * that name: `'spec.template.spec.containers.web.resources'`.
+ */
+export type FieldPath = string | readonly string[];
+
+/** The keys of a {@link FieldPath}. */
+export function keysOf(path: FieldPath): Path {
+  return typeof path === 'string' ? path.split('.') : path;
+}
+
+function step(container: unknown, key: string): unknown {
+  return Array.isArray(container)
+    ? container.find((item) => field(item, 'name') === key)
+    : field(container, key);
+}
+
+/** The value of a field, or `undefined`. */
+export function readField(object: unknown, path: Path): unknown {
+  return path.reduce(step, object);
+}
+
+/** A copy with the field set, or removed if `value` is `undefined`. Only what lies on the path is copied. */
+export function withField<T>(object: T, [key, ...rest]: Path, value: unknown): T {
+  if (key === undefined) return value as T;
+  if (Array.isArray(object)) {
+    const items = object.map((item: unknown) =>
+      field(item, 'name') === key ? withField(item, rest, value) : item,
+    );
+    return items.filter((item) => item !== undefined) as T;
+  }
+  if (value === undefined && field(object, key) === undefined) return object;
+  const copy = isJsonObject(object) ? { ...object } : {};
+  setField(copy, key, withField(field(object, key), rest, value));
+  return copy as T;
+}
+
+/** Whether a `managedFields` entry covers the field. */
+export function ownsField(fields: unknown, [key, ...rest]: Path): boolean {
+  if (!isJsonObject(fields)) return false;
+  const children = Object.keys(fields);
+  if (key === undefined || children.length === 0) return true;
+  const isNamed = (child: string): boolean =>
+    child.startsWith('k:') && field(JSON.parse(child.slice(2)), 'name') === key;
+  return ownsField(field(fields, children.find(isNamed) ?? `f:${key}`), rest);
+}

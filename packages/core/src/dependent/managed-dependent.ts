@@ -1,0 +1,143 @@
+import type { Context } from '../api/context.ts';
+import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../api/dependent.ts';
+import type { EventSourceContext } from '../api/event-source.ts';
+import { toError } from '../resource/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import type { ManagedObjectOptions } from './managed-options.ts';
+import { ManagedSource, type ManagedEntry } from './managed-source.ts';
+import { ObjectKeeper } from './object-keeper.ts';
+import type { Wanted } from './stamping.ts';
+
+const HOLDS_DATA = new Set([
+  'PersistentVolumeClaim',
+  'PersistentVolume',
+  'Namespace',
+  'CustomResourceDefinition',
+]);
+
+/** What the single and the bulk Kubernetes dependent share: their source, and how their objects are deleted. */
+export abstract class ManagedDependent<
+  T extends KubernetesObject,
+  R,
+  P extends KubernetesObject,
+> implements DependentResource<R, P> {
+  readonly name: string;
+  readonly resourceType: ResourceType<T>;
+  readonly reads: readonly object[] | undefined;
+  readonly #options: ManagedObjectOptions<T, P>;
+
+  protected constructor(type: ResourceType<T>, options: ManagedObjectOptions<T, P>) {
+    this.name = options.name ?? type.kind;
+    this.resourceType = type;
+    this.reads = options.rollOnChange;
+    this.#options = options;
+  }
+
+  abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;
+
+  createEventSource(context: EventSourceContext<P>): ManagedSource<T, P> {
+    return new ManagedSource(this.resourceType, this.name, this.#options.namespaces, context);
+  }
+
+  needsFinalizer(primaryType: ResourceType): boolean {
+    return (
+      this.#options.garbageCollected === false ||
+      (this.resourceType.scope === 'Cluster' && primaryType.scope === 'Namespaced')
+    );
+  }
+
+  /** Deletes all the objects that this dependent has written for the primary. */
+  async delete(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
+    const keeper = await this.keeper(primary, context);
+    const owned = keeper.source.ownedBy(primary);
+    return this.#remove(keeper, owned, []);
+  }
+
+  /** Deletes those of the objects that the garbage collector will not. */
+  async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
+    const keeper = await this.keeper(primary, context);
+    const owned = keeper.source.ownedBy(primary);
+    const doomed = owned.filter(({ key }) => keeper.needsDeleting(key));
+    const unseen = await this.#findUnseen(keeper, primary, context, doomed);
+    const result = await this.#remove(
+      keeper,
+      [...doomed, ...unseen],
+      owned.filter(({ key }) => !keeper.needsDeleting(key)),
+    );
+    // No event will tell us when an object that we do not watch has gone, so that takes a retry.
+    const lingering = unseen.find(({ summary }) => summary.deletion !== 'gone');
+    if (lingering) throw new Error(`${this.resourceType.kind} "${lingering.key}" is still being deleted.`);
+    return result;
+  }
+
+  /** @internal */
+  protected async keeper(primary: P, context: Context<P>): Promise<ObjectKeeper<T, P>> {
+    return new ObjectKeeper(this.#options, await context.eventSources.of(this), primary, context);
+  }
+
+  /** @internal The objects that `desired` asks for. */
+  protected abstract wanted(keeper: ObjectKeeper<T, P>, primary: P, context: Context<P>): Promise<Wanted[]>;
+
+  /** @internal The dependent's resource, given its objects. */
+  protected abstract resourceOf(objects: T[]): R | undefined;
+
+  /** @internal Sets aside the objects that are no longer desired, and returns those of them that may be deleted. */
+  protected surplus(
+    keeper: ObjectKeeper<T, P>,
+    primary: P,
+    isWanted: (key: string) => boolean,
+  ): ManagedEntry<T>[] {
+    const surplus = keeper.source.ownedBy(primary).filter(({ key }) => !isWanted(key));
+    for (const { uid } of surplus) keeper.source.superseded.add(uid);
+    const { prune, createOnly } = this.#options;
+    return (prune ?? !(createOnly || HOLDS_DATA.has(this.resourceType.kind))) ? surplus : [];
+  }
+
+  async #remove(
+    keeper: ObjectKeeper<T, P>,
+    doomed: ManagedEntry<T>[],
+    spared: ManagedEntry<T>[],
+  ): Promise<DeleteResult<R>> {
+    const operation = doomed.some(({ marked, summary }) => !marked && !summary.deletion)
+      ? 'deleted'
+      : 'unchanged';
+    const lingering: ManagedEntry<T>[] = [];
+    for (const entry of doomed) if (!(await keeper.remove(entry))) lingering.push(entry);
+    return {
+      operation,
+      resource: this.resourceOf([...lingering, ...spared].map((entry) => entry.read())),
+      waitingFor: lingering[0] && `"${lingering[0].key}" is still being deleted`,
+    };
+  }
+
+  /**
+   * The cache misses an object whose label was stripped, or whose creation it has not heard of. So before the
+   * finalizer goes, each desired name that the cache does not explain is looked up on the server, once.
+   */
+  async #findUnseen(
+    keeper: ObjectKeeper<T, P>,
+    primary: P,
+    context: Context<P>,
+    seen: ManagedEntry<T>[],
+  ): Promise<ManagedEntry<T>[]> {
+    const accounted = (context.memory.get(this) as Set<string> | undefined) ?? new Set<string>();
+    context.memory.set(this, accounted);
+    const inCache = new Set(seen.map(({ key }) => key));
+    const wanted = await this.wanted(keeper, primary, context).catch((error: unknown) => {
+      context.log.debug(
+        { err: toError(error) },
+        `Cleaning up "${this.name}" by its cache alone, since desired() failed`,
+      );
+      return [];
+    });
+    const unseen: ManagedEntry<T>[] = [];
+    for (const { key } of wanted) {
+      if (!keeper.needsDeleting(key) || accounted.has(key) || inCache.has(key)) continue;
+      const live = await keeper.readLive(key);
+      if (live && keeper.isOurs(live)) unseen.push(live);
+      else accounted.add(key);
+    }
+    return unseen;
+  }
+}

@@ -1,0 +1,141 @@
+import type { EventSourceContext } from '../api/event-source.ts';
+import type { Namespaces } from '../api/options.ts';
+import type { CacheEntry, View } from '../cache/entry.ts';
+import type { CacheEvent } from '../cache/store.ts';
+import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import {
+  DEPENDENT_ANNOTATION,
+  HASH_ANNOTATION,
+  MANAGED_BY_LABEL,
+  OWNER_ANNOTATION,
+} from '../resource/stamp.ts';
+import { CacheSource } from '../source/cache-source.ts';
+import { ownFieldsOf } from './ownership.ts';
+import { managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
+
+/** What is kept beside a managed object, so that a settled run need not parse it. */
+export interface Facts {
+  /** The owner annotation. It and `dependent` are absent unless the stamp is whole and no one else controls the object. */
+  readonly owner: string | undefined;
+  readonly dependent: string | undefined;
+  readonly hash: string | undefined;
+  /** Our `managedFields` entry, as JSON. */
+  readonly fields: string | undefined;
+  /** The fingerprint of the desired state that this version is known to match. */
+  matches: string | undefined;
+  /** What our delete request did to it, until the watch says so too. */
+  deletion: 'gone' | 'terminating' | undefined;
+}
+
+/** A managed object as the cache holds it. */
+export type ManagedEntry<T extends KubernetesObject> = CacheEntry<T, Facts>;
+
+/** Objects of one dependent nearly always have equal `fields`, so one string serves them all. */
+const sharedTexts = new Map<string, string>();
+const MAX_SHARED_TEXTS = 1000;
+
+function shared(text: string): string {
+  const known = sharedTexts.get(text);
+  if (known !== undefined) return known;
+  if (sharedTexts.size >= MAX_SHARED_TEXTS) sharedTexts.clear();
+  sharedTexts.set(text, text);
+  return text;
+}
+
+function factsOf(object: KubernetesObject, fieldManager: string): Facts {
+  const { annotations = {}, ownerReferences } = object.metadata;
+  const owner = annotations[OWNER_ANNOTATION];
+  const dependent = annotations[DEPENDENT_ANNOTATION] ?? '';
+  const separator = dependent.indexOf('@');
+  const controller = ownerReferences?.find((reference) => reference.controller);
+  const isWhole =
+    owner !== undefined &&
+    dependent.slice(separator + 1) === keyOf(object.metadata) &&
+    (!controller || owner.endsWith(controller.uid));
+  const fields = ownFieldsOf(object, fieldManager);
+  return {
+    owner: isWhole ? owner : undefined,
+    dependent: isWhole ? shared(dependent.slice(0, separator)) : undefined,
+    hash: annotations[HASH_ANNOTATION],
+    fields: fields && shared(JSON.stringify(fields)),
+    matches: undefined,
+    deletion: undefined,
+  };
+}
+
+/** One view for each field manager, so that all its dependents of a kind share an informer. */
+const views = new Map<string, View<KubernetesObject, Facts>>();
+
+/** The view in which a field manager's objects are cached. */
+export function managedView(fieldManager: string): View<KubernetesObject, Facts> {
+  const view = views.get(fieldManager) ?? {
+    summarize: (object: KubernetesObject) => factsOf(object, fieldManager),
+  };
+  views.set(fieldManager, view);
+  return view;
+}
+
+/** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
+export class ManagedSource<T extends KubernetesObject, P extends KubernetesObject> extends CacheSource<
+  T,
+  Facts,
+  P
+> {
+  /** @internal The value of the managed-by label. */
+  readonly managedBy: string;
+  /** @internal The UIDs of objects that are kept though no longer desired. They are no one's secondary resources. */
+  readonly superseded = new Set<string>();
+
+  /** @internal */
+  constructor(
+    type: ResourceType<T>,
+    name: string,
+    namespaces: Namespaces | undefined,
+    { configuration }: EventSourceContext<P>,
+  ) {
+    const managedBy = managedByValue(configuration.fieldManager);
+    const view = managedView(configuration.fieldManager) as View<T, Facts>;
+    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, view }, namespaces);
+    this.managedBy = managedBy;
+  }
+
+  getSecondaryResources(primary: P): T[] {
+    return this.ownedBy(primary)
+      .filter(({ uid }) => !this.superseded.has(uid))
+      .map((entry) => entry.read());
+  }
+
+  /** @internal The objects that this dependent wrote for this very primary. */
+  ownedBy(primary: P): ManagedEntry<T>[] {
+    return this.running?.cache.lookUp(this.#byOwner, ownerValue(primary)) ?? [];
+  }
+
+  /** @internal Any object with our label, whoever it belongs to. */
+  entry(key: string): ManagedEntry<T> | undefined {
+    return this.running?.cache.get(key);
+  }
+
+  /** @internal Whether an object with this key would be seen. */
+  covers(key: string): boolean {
+    return this.running?.cache.covers(idOf(key).namespace) ?? false;
+  }
+
+  /** @internal */
+  protected primariesOf(
+    { action, entry, previous }: CacheEvent<T, Facts>,
+    _: unknown,
+    isInitial: boolean,
+  ): string[] {
+    if (action === 'deleted') this.superseded.delete(entry.uid);
+    // Whoever needs this source waits for it to start, and then reads it.
+    if (isInitial) return [];
+    const [owner] = this.#byOwner(entry);
+    const [formerOwner] = previous ? this.#byOwner(previous) : [];
+    const owners = formerOwner === undefined || formerOwner === owner ? [owner] : [owner, formerOwner];
+    return owners.filter((value) => value !== undefined).map(ownerKeyOf);
+  }
+
+  readonly #byOwner = ({ summary }: ManagedEntry<T>): string[] =>
+    summary.dependent === this.name && summary.owner !== undefined ? [summary.owner] : [];
+}

@@ -1,0 +1,150 @@
+import { hash } from 'node:crypto';
+import stableStringify from 'safe-stable-stringify';
+import { TerminalError } from '../resource/errors.ts';
+import { isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
+import { keyOf, type KubernetesObject, type ObjectMeta, type OwnerReference } from '../resource/object.ts';
+import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
+import {
+  DEPENDENT_ANNOTATION,
+  HASH_ANNOTATION,
+  MANAGED_BY_LABEL,
+  OWNER_ANNOTATION,
+} from '../resource/stamp.ts';
+import { withField } from './field-paths.ts';
+
+/** One object that a dependent wants, complete and marked as ours. */
+export interface Wanted {
+  readonly key: string;
+  /** What is applied to create it, but for the hash. */
+  readonly object: KubernetesObject;
+  /** What has to stay as it is: the object without its ceded and fixed fields. */
+  readonly enforced: KubernetesObject;
+  /** Stands for `enforced` in the cluster. A Secret's values are left out, or they could be guessed from it. */
+  readonly hash: string;
+  /** Stands for `enforced` in memory, values and all. */
+  readonly fingerprint: string;
+}
+
+/** Whose an object is. */
+export interface Stamp {
+  readonly type: ResourceType;
+  readonly dependentName: string;
+  /** The value of the managed-by label. */
+  readonly managedBy: string;
+  readonly primary: KubernetesObject;
+  readonly isGarbageCollected: boolean;
+}
+
+const stringify = stableStringify.configure({ circularValue: TypeError });
+
+/** A short digest of a JSON value, whatever the order of its keys. Hashes in clusters depend on it staying as it is. */
+export function digest(value: object): string {
+  return hash('sha256', stringify(value), 'base64url').slice(0, 22);
+}
+
+/** The value of the managed-by label: the field manager, or as much of it as a label can hold and a digest. */
+export function managedByValue(fieldManager: string): string {
+  if (/^[a-z\d]([\w.-]{0,61}[a-z\d])?$/i.test(fieldManager)) return fieldManager;
+  const readable = fieldManager.replace(/[^\w.-]/g, '-').replace(/^[^a-z\d]*/i, '');
+  return `${readable.slice(0, 50) || 'x'}-${hash('sha256', fieldManager, 'hex').slice(0, 12)}`;
+}
+
+/** The value of the owner annotation. */
+export function ownerValue({ metadata }: KubernetesObject): string {
+  return `${keyOf(metadata)}@${metadata.uid}`;
+}
+
+/** The primary's key in an owner annotation. */
+export function ownerKeyOf(owner: string): string {
+  return owner.slice(0, owner.lastIndexOf('@'));
+}
+
+/** An owner reference reaches only within a namespace, or from a cluster-scoped owner. */
+export function canRefer(primary: KubernetesObject, namespace: string | undefined): boolean {
+  return primary.metadata.namespace === undefined || primary.metadata.namespace === namespace;
+}
+
+/** The owner reference to a primary. */
+export function referenceTo({ apiVersion, kind, metadata }: KubernetesObject): OwnerReference {
+  return {
+    apiVersion,
+    kind,
+    name: metadata.name,
+    uid: metadata.uid as string,
+    controller: true,
+    blockOwnerDeletion: true,
+  };
+}
+
+/** Completes what `desired` returned, which it leaves untouched. `unenforced` are the ceded and fixed fields. */
+export function toWanted(desired: unknown, stamp: Stamp, unenforced: readonly Path[]): Wanted {
+  const { type, primary, dependentName } = stamp;
+  if (!isJsonObject(desired)) {
+    throw new TerminalError(
+      `desired() must return a ${type.kind}. To go without one, give the dependent a reconcilePrecondition.`,
+    );
+  }
+  const given = (desired.metadata ?? {}) as Partial<ObjectMeta>;
+  if (given.generateName !== undefined && given.name === undefined) {
+    throw new TerminalError(
+      'desired() needs a metadata.name that it can repeat on each run, not a generateName.',
+    );
+  }
+  const name = given.name ?? primary.metadata.name;
+  const namespace = type.scope === 'Cluster' ? undefined : (given.namespace ?? primary.metadata.namespace);
+  if (type.scope === 'Namespaced' && !namespace) {
+    throw new TerminalError(
+      `desired() must set metadata.namespace, because a ${primary.kind} has none to lend.`,
+    );
+  }
+  const key = keyOf({ name, namespace });
+  const ownerReferences =
+    stamp.isGarbageCollected && canRefer(primary, namespace)
+      ? [
+          ...(given.ownerReferences ?? []).filter(({ uid }) => uid !== primary.metadata.uid),
+          referenceTo(primary),
+        ]
+      : given.ownerReferences;
+  // Built field by field, so that a copy of a stored object does not bring its UID, version or stamp along.
+  const annotations: JsonObject = {
+    ...given.annotations,
+    [OWNER_ANNOTATION]: ownerValue(primary),
+    [DEPENDENT_ANNOTATION]: `${dependentName}@${key}`,
+  };
+  if (HASH_ANNOTATION in annotations) delete annotations[HASH_ANNOTATION];
+  const labels = { ...given.labels, [MANAGED_BY_LABEL]: stamp.managedBy };
+  const metadata = { name, namespace, labels, annotations, ownerReferences, finalizers: given.finalizers };
+  const content = { ...desired, apiVersion: type.apiVersion, kind: type.kind, metadata, status: undefined };
+  const isSecret = isSecretType(type);
+  const object = (isSecret ? withEncodedData(content) : content) as KubernetesObject;
+
+  const enforced = unenforced.reduce((rest, path) => withField(rest, path, undefined), object);
+  const fingerprint = digest(enforced);
+  const { data } = enforced as { data?: object };
+  const publicHash = isSecret
+    ? digest({ ...enforced, data: Object.keys(data ?? {}).toSorted() })
+    : fingerprint;
+  return { key, object, enforced, hash: publicHash, fingerprint };
+}
+
+/** The body of an apply: the object with its hash, and with the preconditions in `metadata`. */
+export function toApplyBody(
+  object: KubernetesObject,
+  hashValue: string,
+  preconditions: Partial<ObjectMeta>,
+): KubernetesObject {
+  const annotations = { ...object.metadata.annotations, [HASH_ANNOTATION]: hashValue };
+  return { ...object, metadata: { ...object.metadata, annotations, ...preconditions } };
+}
+
+/** Ownership of `stringData` says nothing about `data`, where the server moves it and where others edit it. */
+function withEncodedData(secret: JsonObject): object {
+  const { stringData, data } = secret as { stringData?: Record<string, unknown>; data?: object };
+  if (!stringData) return secret;
+  const entries = Object.entries(stringData).filter(([, value]) => value !== undefined);
+  const encoded = entries.map(([key, value]) => {
+    if (typeof value === 'string') return [key, Buffer.from(value).toString('base64')] as const;
+    throw new TerminalError(`stringData.${key} must be text, not a ${typeof value}.`);
+  });
+  return { ...secret, stringData: undefined, data: { ...data, ...Object.fromEntries(encoded) } };
+}

@@ -1,0 +1,302 @@
+import type { RecordedEvent } from '../api/context.ts';
+import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
+import { namespacesSchema, parseOptions } from '../api/option-schemas.ts';
+import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
+import type { Registrable } from '../api/reconciler.ts';
+import { CachingWriter } from '../cache/caching-writer.ts';
+import type { CacheEntry } from '../cache/entry.ts';
+import type { InformerPool } from '../cache/informer-pool.ts';
+import type { NamespaceSet } from '../cache/resource-cache.ts';
+import { KubernetesClient } from '../client/client.ts';
+import { sendWrite, type Writer } from '../client/write.ts';
+import type { LinkedWorkflow } from '../dependent/workflow.ts';
+import { ConfigurationError } from '../resource/errors.ts';
+import type { Logger } from '../resource/logger.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { idOfReference } from '../api/context.ts';
+import { keyOf } from '../resource/object.ts';
+import { Dispatcher } from '../processing/dispatcher.ts';
+import { EventProcessor } from '../processing/event-processor.ts';
+import { Priority } from '../processing/fair-queue.ts';
+import { resolveNamespaces } from '../source/cache-source.ts';
+import { PrimarySource } from '../source/primary-source.ts';
+import { EventSourceRegistry } from '../source/registry.ts';
+import { shielded } from '../source/user-code.ts';
+import { EventRecorder } from './event-recorder.ts';
+
+/** A controller, as the operator's user sees it. */
+export interface RegisteredController {
+  readonly configuration: ResolvedConfiguration;
+  /** The namespaces that it watches, or will watch once started. */
+  readonly namespaces: Namespaces;
+  /**
+   * Watches other namespaces, in all sources that follow the controller. Primaries in new ones are reconciled;
+   * those in dropped ones are let go, which is no deletion. If it rejects, nothing has changed.
+   */
+  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void>;
+}
+
+/** What a {@link Controller} is made of. */
+export interface ControllerParts<P extends KubernetesObject> {
+  readonly configuration: ResolvedConfiguration<P>;
+  readonly reconciler: Registrable<P>;
+  readonly workflow: LinkedWorkflow<P> | undefined;
+  readonly pool: InformerPool;
+  readonly log: Logger;
+  /** Throws unless this process may write. */
+  readonly guard: () => void;
+}
+
+/** Wires one reconciler to its sources, its EventProcessor and its dispatcher. */
+export class Controller<P extends KubernetesObject = KubernetesObject> {
+  readonly configuration: ResolvedConfiguration<P>;
+  /** Whether every primary gets our finalizer. */
+  readonly usesFinalizer: boolean;
+  readonly workflow: LinkedWorkflow<P> | undefined;
+  readonly processor: EventProcessor<CacheEntry<P>>;
+  readonly dispatcher: Dispatcher<P>;
+  readonly primaries: PrimarySource<P>;
+  readonly sources: EventSourceRegistry<P>;
+  readonly recorder: EventRecorder;
+  readonly log: Logger;
+  readonly #pool: InformerPool;
+  #namespaces: Namespaces;
+  /** What the sources watch. While namespaces change, that is the old and the new together. */
+  #watched: NamespaceSet = 'all';
+  #isStarted = false;
+  /** Starts and changes of namespaces take turns. */
+  #lastChange: Promise<unknown> = Promise.resolve();
+
+  constructor({ configuration, reconciler, workflow, pool, log: operatorLog, guard }: ControllerParts<P>) {
+    this.configuration = configuration;
+    this.workflow = workflow;
+    this.usesFinalizer = decideOnFinalizer(configuration, reconciler, workflow);
+    this.#pool = pool;
+    this.#namespaces = configuration.namespaces;
+    const { connection } = pool;
+    const { clock } = connection;
+    const log = (this.log = operatorLog.child({ controller: configuration.name }));
+    const writer = new CachingWriter(pool);
+    const clientOn = (write: Writer): KubernetesClient =>
+      new KubernetesClient({
+        connection,
+        writer: write,
+        namespace: undefined,
+        fieldManager: configuration.fieldManager,
+      });
+    this.recorder = new EventRecorder(
+      clientOn((write) => sendWrite(connection, write, guard)),
+      configuration.name,
+      clock,
+      log,
+    );
+
+    const { retry } = configuration;
+    const processor = (this.processor = new EventProcessor<CacheEntry<P>>({
+      configuration: {
+        ...configuration,
+        retry: {
+          ...retry,
+          delay: (attempt, error) =>
+            shielded(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error)),
+        },
+      },
+      clock,
+      dispatch: (run) => this.dispatcher.dispatch(run),
+      onTimeout: ({ key, abortReason }) => {
+        const message = `${abortReason?.message} No other run of this primary starts until it ends.`;
+        log.error({ resource: key }, message);
+        const primary = this.primaries.cache.get(key)?.read();
+        if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
+      },
+      onForgotten: (key) => this.sources.releasePrimary(key),
+    }));
+
+    const primaries = (this.primaries = new PrimarySource<P>({
+      configuration,
+      pool,
+      echoes: writer.echoes,
+      log,
+      usesFinalizer: this.usesFinalizer,
+      sink: {
+        changed: ({ key, uid, unobserved, marked }, trigger) => {
+          const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
+          processor.primaryChanged(
+            key,
+            uid,
+            trigger,
+            trigger.reason === 'startup' ? atStartup : Priority.change,
+          );
+        },
+        deleted: (entry, isUnknown) => processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown),
+        forget: ({ key, uid }) => processor.forget(key, uid),
+      },
+    }));
+    writer.caches.add(primaries.cache);
+
+    const client = clientOn((write) => writer.write(write, { guard }));
+    const context: EventSourceContext<P> = { configuration, primaryCache: primaries, client, log, clock };
+    const runtime: SourceRuntime<P> = {
+      pool,
+      writer,
+      primaries: primaries.cache,
+      guard,
+      isStarted: () => this.#isStarted,
+      triggerKey: (key, trigger, isBacklog) =>
+        processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
+    };
+    this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
+      this.#host(context, runtime, sourceName, signal),
+    );
+    if (workflow) this.sources.add(workflow);
+    for (const source of reconciler.prepareEventSources?.(context) ?? []) this.sources.add(source);
+
+    const recordEvent = (regarding: KubernetesObject, event: RecordedEvent): void =>
+      this.recorder.record(regarding, event);
+    this.dispatcher = new Dispatcher({
+      environment: {
+        configuration,
+        connection,
+        writer,
+        primaries,
+        registry: this.sources,
+        workflow,
+        log,
+        guard,
+        recordEvent,
+      },
+      reconciler,
+      usesFinalizer: this.usesFinalizer,
+    });
+  }
+
+  get namespaces(): Namespaces {
+    return this.#namespaces;
+  }
+
+  /** Whether all its sources have been read, so that runs may start. */
+  get isStarted(): boolean {
+    return this.#isStarted;
+  }
+
+  /** Each source that is not working, with the reason. */
+  get failures(): [source: string, failure: Error][] {
+    const { failure } = this.primaries.cache;
+    return [...(failure ? [['primary', failure] as [string, Error]] : []), ...this.sources.failures()];
+  }
+
+  /** Reads the primaries, and then all other sources. Events are remembered until the processor is resumed. */
+  start(signal: AbortSignal): Promise<void> {
+    return this.#inTurn(async () => {
+      signal.throwIfAborted();
+      this.#watched = resolveNamespaces(this.#namespaces, this.#pool);
+      await this.primaries.cache.watch(this.#watched);
+      signal.throwIfAborted();
+      await this.sources.start();
+      signal.throwIfAborted();
+      this.#isStarted = true;
+    });
+  }
+
+  /** Forgets all primaries, and stops all sources. */
+  async stop(): Promise<void> {
+    this.#isStarted = false;
+    this.processor.stop();
+    this.primaries.cache.close();
+    await this.sources.stop();
+  }
+
+  async changeNamespaces(requested: Exclude<Namespaces, 'current'>): Promise<void> {
+    const schema = namespacesSchema.refine(
+      (value) => value !== 'current',
+      `name the namespace instead of 'current'`,
+    );
+    const namespaces = parseOptions(schema, requested, 'changeNamespaces()') as NamespaceSet;
+    await this.#inTurn(async () => {
+      const before = this.#watched;
+      if (this.#isStarted) {
+        try {
+          // A primary must never be in view while its secondary resources are not.
+          await this.#watchSecondaries(
+            before === 'all' || namespaces === 'all' ? 'all' : [...new Set([...before, ...namespaces])],
+          );
+          await this.primaries.cache.watch(namespaces);
+          await this.#watchSecondaries(namespaces);
+        } catch (error) {
+          if (this.#isStarted)
+            await this.primaries.cache.watch(before).then(() => this.#watchSecondaries(before));
+          throw error;
+        }
+      }
+      this.#namespaces = namespaces;
+    });
+  }
+
+  #watchSecondaries(namespaces: NamespaceSet): Promise<void> {
+    this.#watched = namespaces;
+    return this.sources.changeNamespaces(namespaces);
+  }
+
+  #inTurn(change: () => Promise<void>): Promise<void> {
+    const done = this.#lastChange.then(change);
+    this.#lastChange = done.catch(() => {});
+    return done;
+  }
+
+  #host(
+    context: EventSourceContext<P>,
+    runtime: SourceRuntime<P>,
+    sourceName: string,
+    signal: AbortSignal,
+  ): EventSourceHost<P> {
+    const watched = (): NamespaceSet => this.#watched;
+    const isNamespaced = this.configuration.resource.scope === 'Namespaced';
+    return {
+      ...context,
+      log: context.log.child({ source: sourceName }),
+      sourceName,
+      signal,
+      runtime,
+      get namespaces() {
+        return watched();
+      },
+      trigger: (primary, details) => {
+        const id = idOfReference(primary);
+        if (isNamespaced && !id.namespace) {
+          throw new TypeError(
+            `Event source "${sourceName}" must give the namespace of ${this.configuration.resource.kind} "${id.name}".`,
+          );
+        }
+        if (!signal.aborted)
+          runtime.triggerKey(isNamespaced ? keyOf(id) : id.name, {
+            reason: 'secondary',
+            source: sourceName,
+            ...details,
+          });
+      },
+      onPrimaryChange: (listener) => this.primaries.subscribe(listener, signal),
+    };
+  }
+}
+
+function decideOnFinalizer<P extends KubernetesObject>(
+  { name, resource, triggerReconcilerOnAllEvents }: ResolvedConfiguration<P>,
+  reconciler: Registrable<P>,
+  workflow: LinkedWorkflow<P> | undefined,
+): boolean {
+  const dependent = workflow?.dependentNeedingFinalizer(resource);
+  const usesFinalizer = reconciler.cleanup !== undefined || dependent !== undefined;
+  if (!usesFinalizer || !triggerReconcilerOnAllEvents) return usesFinalizer;
+  const [cause, remedy] = reconciler.cleanup
+    ? [
+        'A cleanup() method',
+        'Clean up in reconcile(), with context.addFinalizer() and context.removeFinalizer()',
+      ]
+    : [
+        `The dependent "${dependent}"`,
+        'Take it out of the workflow, and reconcile and delete it from reconcile()',
+      ];
+  throw new ConfigurationError(
+    `Controller "${name}": ${cause} needs a managed finalizer, which option "triggerReconcilerOnAllEvents" turns off. ${remedy}; or drop that option.`,
+  );
+}

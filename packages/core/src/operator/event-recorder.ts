@@ -1,0 +1,160 @@
+import { hostname } from 'node:os';
+import { randomBytes } from 'node:crypto';
+import type { RecordedEvent } from '../api/context.ts';
+import type { KubernetesClient } from '../client/client.ts';
+import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../client/errors.ts';
+import { toError } from '../resource/errors.ts';
+import type { Logger } from '../resource/logger.ts';
+import type { KubernetesObject, UntypedObject } from '../resource/object.ts';
+import { resourceType } from '../resource/resource-type.ts';
+import type { Clock } from '../time/clock.ts';
+
+const Event = resourceType<UntypedObject>({
+  group: 'events.k8s.io',
+  version: 'v1',
+  kind: 'Event',
+  plural: 'events',
+  scope: 'Namespaced',
+  origin: 'builtIn',
+});
+
+/** For each object, as in client-go: this many requests at once, and then one more every five minutes. */
+const BURST = 25;
+const REFILL_INTERVAL = 300_000;
+/** Objects whose recent Events are remembered, and Events that wait to be sent. */
+const MAX_OBJECTS = 4096;
+const MAX_PENDING = 1000;
+/** The server's limits. */
+const MAX_NOTE_BYTES = 1024;
+const MAX_WORD = 128;
+
+interface Series {
+  readonly name: string;
+  count: number;
+  isStored: boolean;
+}
+
+interface History {
+  tokens: number;
+  refilledAt: number;
+  /** By type, reason and message. */
+  readonly series: Map<string, Series>;
+}
+
+/** Records a controller's Kubernetes Events in the background. It never fails or delays a run. */
+export class EventRecorder {
+  readonly #client: KubernetesClient;
+  readonly #controller: string;
+  readonly #clock: Clock;
+  readonly #log: Logger;
+  /** By UID, least recently used first. */
+  readonly #histories = new Map<string, History>();
+  readonly #pending = new Map<Series, () => Promise<void>>();
+  #sending: Promise<void> | undefined;
+  #hasWarned = false;
+
+  constructor(client: KubernetesClient, controller: string, clock: Clock, log: Logger) {
+    this.#client = client;
+    this.#controller = controller;
+    this.#clock = clock;
+    this.#log = log;
+  }
+
+  record(regarding: KubernetesObject, event: RecordedEvent): void {
+    const { type = 'Normal', reason } = event;
+    const note = cut(event.message);
+    const history = this.#historyOf(regarding.metadata.uid ?? '');
+    const identity = `${type} ${reason} ${note}`;
+    const name = `${
+      regarding.metadata.name
+        .toLowerCase()
+        .replace(/[^a-z\d]+/g, '-')
+        .slice(0, 200)
+        .replace(/^-|-$/g, '') || 'event'
+    }.${randomBytes(8).toString('hex')}`;
+    const series = history.series.get(identity) ?? { name, count: 0, isStored: false };
+    series.count++;
+    if (this.#pending.has(series) || history.tokens < 1 || this.#pending.size >= MAX_PENDING) return;
+    history.tokens--;
+    history.series.set(identity, series);
+    if (history.series.size > BURST) history.series.delete(history.series.keys().next().value as string);
+    const { apiVersion, kind, metadata } = regarding;
+    const reference = {
+      apiVersion,
+      kind,
+      name: metadata.name,
+      namespace: metadata.namespace,
+      uid: metadata.uid,
+    };
+    const content = { type, reason: reason.slice(0, MAX_WORD), note, regarding: reference };
+    const time = this.#clock.date().toISOString().replace('Z', '000Z');
+    this.#pending.set(series, () => this.#send(series, metadata.namespace ?? 'default', time, content));
+    this.#sending ??= this.#sendAll();
+  }
+
+  /** Resolves once all that was recorded has been sent or given up. */
+  async flushed(): Promise<void> {
+    await this.#sending;
+  }
+
+  #historyOf(uid: string): History {
+    const now = this.#clock.now();
+    const history = this.#histories.get(uid) ?? {
+      tokens: BURST,
+      refilledAt: now,
+      series: new Map<string, Series>(),
+    };
+    history.tokens = Math.min(BURST, history.tokens + (now - history.refilledAt) / REFILL_INTERVAL);
+    history.refilledAt = now;
+    this.#histories.delete(uid);
+    this.#histories.set(uid, history);
+    if (this.#histories.size > MAX_OBJECTS)
+      this.#histories.delete(this.#histories.keys().next().value as string);
+    return history;
+  }
+
+  /** One at a time, so that a storm of failures cannot crowd out the controller's real writes. */
+  async #sendAll(): Promise<void> {
+    for (const [series, send] of this.#pending) {
+      this.#pending.delete(series);
+      await send().catch((error: unknown) => this.#report(error));
+    }
+    this.#sending = undefined;
+  }
+
+  async #send(stored: Series, namespace: string, time: string, content: object): Promise<void> {
+    const metadata = { name: stored.name, namespace };
+    const series = stored.count > 1 ? { count: stored.count, lastObservedTime: time } : undefined;
+    try {
+      if (stored.isStored) return void (await this.#client.patch(Event, metadata, { series }));
+    } catch (error) {
+      // Events expire after an hour.
+      if (!isObjectNotFound(error)) throw error;
+    }
+    await this.#client.create(Event, {
+      ...content,
+      metadata,
+      series,
+      eventTime: time,
+      action: 'Reconcile',
+      reportingController: `steersman.dev/${this.#controller.slice(0, 63).replace(/[.-]+$/, '')}`,
+      reportingInstance: hostname().slice(0, MAX_WORD),
+    });
+    stored.isStored = true;
+  }
+
+  #report(error: unknown): void {
+    const needsAction = (isApiError(error, 403) && !isNamespaceTerminating(error)) || isApiError(error, 422);
+    if (!needsAction || this.#hasWarned)
+      return this.#log.debug({ err: toError(error) }, 'An Event was not recorded');
+    this.#hasWarned = true;
+    const remedy = isApiError(error, 403) ? ' Grant "create" and "patch" on events.events.k8s.io.' : '';
+    this.#log.warn(`Events are not being recorded: ${toError(error).message}.${remedy}`);
+  }
+}
+
+function cut(message: string): string {
+  const bytes = Buffer.from(message);
+  // In streaming mode the decoder holds back a character that was cut in two.
+  return new TextDecoder().decode(bytes.subarray(0, MAX_NOTE_BYTES), { stream: true });
+}

@@ -1,0 +1,59 @@
+import { ManagedSource } from '../dependent/managed-source.ts';
+import { ManagedStatus } from '../processing/managed-status.ts';
+import { ConfigurationError } from '../resource/errors.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
+import type { Controller } from './controller.ts';
+
+/** Throws if a new controller would get in the way of one that is registered. */
+export function checkCoexistence(added: Controller, others: readonly Controller[]): void {
+  const { name, finalizerName, fieldManager, manageStatus } = added.configuration;
+  for (const other of others) {
+    const clash = (what: string, option: string): ConfigurationError =>
+      new ConfigurationError(
+        `Controllers "${other.configuration.name}" and "${name}" ${what}. Give one of them another "${option}".`,
+      );
+    if (other.configuration.name === name) {
+      throw new ConfigurationError(`Two controllers are named "${name}". Give one of them another "name".`);
+    }
+    // Each would release the primary when it alone is done. A workflow may ask for the finalizer at any time.
+    const mayFinalize = (controller: Controller): boolean =>
+      controller.usesFinalizer || controller.workflow !== undefined;
+    if (other.configuration.finalizerName === finalizerName && mayFinalize(other) && mayFinalize(added)) {
+      throw clash(`would share the finalizer "${finalizerName}"`, 'finalizerName');
+    }
+    // Each would take the other's objects for its own surplus.
+    const sharedDependent = dependentNamesOf(added).find((dependent) =>
+      dependentNamesOf(other).includes(dependent),
+    );
+    if (other.configuration.fieldManager === fieldManager && sharedDependent !== undefined) {
+      throw clash(
+        `both have a dependent "${sharedDependent}" under the field manager "${fieldManager}"`,
+        'fieldManager',
+      );
+    }
+    if (manageStatus && other.configuration.manageStatus && isSameKind(added, other)) {
+      throw clash('both manage the status', 'manageStatus');
+    }
+  }
+}
+
+/** Leaves each kind's `observedGeneration` and `Ready` to one controller: the one that asks, or else the first. */
+export function assignStatus(controllers: readonly Controller[]): void {
+  for (const controller of controllers) {
+    const rivals = controllers.filter(
+      (other) => isSameKind(controller, other) && other.configuration.manageStatus !== false,
+    );
+    const chosen = rivals.find(({ configuration }) => configuration.manageStatus) ?? rivals[0];
+    controller.dispatcher.managedStatus =
+      chosen === controller ? ManagedStatus.of(controller.configuration.resource) : undefined;
+  }
+}
+
+/** Versions of a kind show the same objects. */
+function isSameKind(a: Controller, b: Controller): boolean {
+  return qualifiedName(a.configuration.resource) === qualifiedName(b.configuration.resource);
+}
+
+function dependentNamesOf({ sources }: Controller): string[] {
+  return sources.all.filter(([, source]) => source instanceof ManagedSource).map(([name]) => name);
+}

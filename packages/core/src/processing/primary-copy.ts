@@ -1,0 +1,158 @@
+import type { CacheEntry } from '../cache/entry.ts';
+import { wrote } from '../cache/receipt.ts';
+import type { KubernetesClient } from '../client/client.ts';
+import { isObjectNotFound } from '../client/errors.ts';
+import type { Write } from '../client/write.ts';
+import type { Condition } from '../resource/conditions.ts';
+import { TerminalError } from '../resource/errors.ts';
+import {
+  field,
+  jsonCopy,
+  jsonEqual,
+  setField,
+  valueAt,
+  type JsonObject,
+  type Path,
+} from '../resource/json.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { parseObject } from '../resource/parse.ts';
+import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+import { readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
+import { mergeChanges, type MergeHooks } from './merge.ts';
+
+/** The framework's own part of a status write. */
+export interface StatusReport {
+  readonly managed: ManagedStatus;
+  readonly verdict: Verdict;
+  readonly now: Date;
+}
+
+/** A run's own copy of its primary, and the way back for what the run changes in it. */
+export class PrimaryCopy<P extends KubernetesObject> {
+  readonly resource: P;
+  /** Why its spec is invalid, if it is. */
+  readonly problem: string | undefined;
+  readonly entry: CacheEntry<P>;
+  /** Where another writer changed what the run changed too, and theirs was kept. */
+  readonly conflicts: Path[] = [];
+  readonly #type: ResourceType<P>;
+  readonly #newest: () => CacheEntry<P> | undefined;
+  readonly #handedReady: Condition | undefined;
+  readonly #ownWrites: { write: Write; answer: P }[] = [];
+
+  /** `newest` gives the version that the cache has by now. */
+  constructor(type: ResourceType<P>, entry: CacheEntry<P>, newest: () => CacheEntry<P> | undefined) {
+    const { object, problem } = parseObject(type, entry.read());
+    this.resource = object;
+    this.problem = problem;
+    this.entry = entry;
+    this.#type = type;
+    this.#newest = newest;
+    this.#handedReady = readyIn(field(object, 'status'));
+  }
+
+  /** The run has written to the primary through its client. */
+  noteOwnWrite(write: Write, answer: P): void {
+    this.#ownWrites.push({ write, answer: jsonCopy(answer) });
+  }
+
+  /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
+  edit(client: KubernetesClient, change: (latest: P) => void, subresource?: 'status'): Promise<P> {
+    const newest = this.#newest();
+    const start = newest?.uid === this.entry.uid ? newest : this.entry;
+    return client.edit(this.#type, start.read(), change, { subresource });
+  }
+
+  /** Writes what the run changed outside `status`. */
+  async writeResource(client: KubernetesClient, resource: P): Promise<void> {
+    this.#checkIsPrimary(resource);
+    if (resource.metadata.uid !== this.entry.uid) {
+      throw new TerminalError(
+        'patchResource() needs the copy that reconcile() was given, changed in place or spread: ' +
+          'whatever the object lacks is removed from the primary.',
+      );
+    }
+    const { given, original } = this.#baseOf(resource);
+    const returned = jsonCopy(resource);
+    const { resourceVersion, generation } = given.metadata;
+    Object.assign(returned.metadata, { resourceVersion, generation, managedFields: undefined });
+    setField(returned as unknown as JsonObject, 'status', field(given, 'status'));
+    if (jsonEqual(given, returned)) return;
+    await this.edit(client, (latest) => {
+      const merged = mergeChanges({ given, returned, original, latest }, this.#hooks()) as JsonObject;
+      for (const key of Object.keys({ ...latest, ...merged }))
+        setField(latest as unknown as JsonObject, key, merged[key]);
+    });
+  }
+
+  /** Writes what the run changed in the `status` of `resource`, and the framework's report, in one request. */
+  async writeStatus(
+    client: KubernetesClient,
+    resource: P | undefined,
+    report: StatusReport | undefined,
+  ): Promise<void> {
+    if (!resource && !report) return;
+    if (resource) this.#checkIsPrimary(resource);
+    const base = resource && this.#baseOf(resource);
+    const given = field(base?.given, 'status');
+    const original = field(base?.original, 'status');
+    const handedBack = field(resource, 'status');
+    const returned = jsonCopy(handedBack) ?? (given && {});
+    const ownReady = setsOwnReady(readyIn(handedBack), this.#handedReady, readyIn(given));
+    const change = (primary: P): void => {
+      const latest = field(primary, 'status');
+      const merged = mergeChanges({ given, returned, original, latest }, this.#hooks(), ['status']);
+      const run = report && { ...report, generation: this.entry.generation, setsOwnReady: ownReady };
+      setField(
+        primary as unknown as JsonObject,
+        'status',
+        run ? run.managed.complete(merged, latest, run) : merged,
+      );
+    };
+    try {
+      await this.edit(client, change, 'status');
+    } catch (error) {
+      // The server answers alike for a missing object and for a missing subresource.
+      const live = isObjectNotFound(error) ? await client.get(this.#type, this.resource) : undefined;
+      if (live?.metadata.uid !== this.entry.uid) throw error;
+      throw new Error(
+        `The status cannot be written, because ${qualifiedName(this.#type)} has no status subresource. ` +
+          `If it is a custom resource, install a definition that has one.`,
+        { cause: error },
+      );
+    }
+  }
+
+  #checkIsPrimary(resource: P): void {
+    const metadata = resource.metadata as P['metadata'] | undefined;
+    if (metadata && keyOf(metadata) === this.entry.key) return;
+    throw new TerminalError(
+      `A control can write only this run's primary, "${this.entry.key}". Use context.client for other objects.`,
+    );
+  }
+
+  /** What `resource` was derived from: the copy that the run was given, or the answer to one of its writes. */
+  #baseOf(resource: P): { given: P; original: P } {
+    const version = resource.metadata.resourceVersion;
+    const answer =
+      version === this.entry.resourceVersion
+        ? undefined
+        : this.#ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
+    if (answer)
+      return {
+        given: { ...answer, metadata: { ...answer.metadata, managedFields: undefined } },
+        original: answer,
+      };
+    return { given: parseObject(this.#type, this.entry.read()).object, original: this.entry.read() };
+  }
+
+  #hooks(): MergeHooks {
+    return {
+      isOwnWrite: (path, value) =>
+        this.#ownWrites.some(
+          ({ write, answer }) => jsonEqual(valueAt(answer, path), value) && wrote(write, path, value),
+        ),
+      onConflict: (path) => this.conflicts.push(path),
+    };
+  }
+}

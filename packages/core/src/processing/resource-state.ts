@@ -1,0 +1,106 @@
+import type { RetryInfo, Trigger } from '../api/context.ts';
+import type { ResolvedConfiguration } from '../api/options.ts';
+import { idOf } from '../resource/object.ts';
+import type { Scheduled } from '../time/deadline-heap.ts';
+import { Priority, type Queued } from './fair-queue.ts';
+
+const MAX_TRIGGERS = 16;
+/** A run that ends within this time of a window's end still waits a moment, so that the timer finds it over. */
+const SHORTEST_POSTPONEMENT = 50;
+
+/** A deleted primary that is owed a run. */
+export interface Deletion<D> {
+  readonly lastKnown: D;
+  readonly isFinalStateUnknown: boolean;
+  /** Until its first run has ended, a successor waits. */
+  hasRun: boolean;
+}
+
+/** One name. Runs are serialised by name, so that a successor never overlaps its predecessor's run. */
+export class Lane<D> implements Queued {
+  readonly key: string;
+  /** Oldest first. All but the last belong to deleted primaries. */
+  states: ResourceState<D>[] = [];
+  isRunning = false;
+  ticket: Queued['ticket'];
+
+  constructor(key: string) {
+    this.key = key;
+  }
+
+  get namespace(): string {
+    return idOf(this.key).namespace ?? '';
+  }
+
+  /** The state whose run is next, if one is due. */
+  get due(): ResourceState<D> | undefined {
+    for (const state of this.states) {
+      if (state.triggers && state.timer !== 'postponed') return state;
+      if (state.deletion && !state.deletion.hasRun) return undefined;
+    }
+    return undefined;
+  }
+}
+
+/** All that is remembered about one primary. It belongs to a UID: a successor of the same name inherits nothing. */
+export class ResourceState<D> implements Scheduled {
+  readonly lane: Lane<D>;
+  readonly uid: string;
+  /** Present while a run is owed. */
+  triggers: Trigger[] | undefined;
+  priority: Priority = Priority.backlog;
+  /** What its one timer is for. */
+  timer: 'retry' | 'reschedule' | 'maxInterval' | 'postponed' | undefined;
+  deadline = 0;
+  heapIndex = -1;
+  /** Present from a failure until a success. `deadline` is that of the last retry that was scheduled. */
+  retry: { attempts: number; deadline: number } | undefined;
+  /** No run starts before this, by the server's `Retry-After` or the brake on rewrites. */
+  notBefore = 0;
+  /** Our part in its deletion is done. */
+  isFinalized = false;
+  deletion: Deletion<D> | undefined;
+  memory: Map<unknown, unknown> | undefined;
+  #window: { start: number; runs: number } | undefined;
+
+  constructor(lane: Lane<D>, uid: string) {
+    this.lane = lane;
+    this.uid = uid;
+  }
+
+  /** Notes that a run is owed. Beyond the bound, only reasons of a new kind are kept. */
+  addTrigger(trigger: Trigger, priority: Priority): void {
+    if (!this.triggers) {
+      this.triggers = [trigger];
+      this.priority = priority;
+      return;
+    }
+    if (priority < this.priority) this.priority = priority;
+    const isFull = this.triggers.length >= MAX_TRIGGERS;
+    const isCovered = ({ reason, source, key, action }: Trigger): boolean =>
+      reason === trigger.reason &&
+      (isFull || (source === trigger.source && key === trigger.key && action === trigger.action));
+    if (!this.triggers.some(isCovered)) this.triggers.push(trigger);
+  }
+
+  retryInfo(maxAttempts: number): RetryInfo | undefined {
+    return (
+      this.retry && { attemptCount: this.retry.attempts, isLastAttempt: this.retry.attempts >= maxAttempts }
+    );
+  }
+
+  /** Counts a run that starts now, or returns the time until which it has to wait. */
+  admit(now: number, limit: ResolvedConfiguration['rateLimit']): number | undefined {
+    if (now < this.notBefore) return this.notBefore;
+    if (!limit) return undefined;
+    const window = this.#window;
+    if (!window || (window.runs >= limit.maxReconciliations && now >= window.start + limit.within)) {
+      this.#window = { start: now, runs: 1 };
+    } else if (window.runs < limit.maxReconciliations) {
+      window.runs++;
+    } else {
+      return Math.max(window.start + limit.within, now + SHORTEST_POSTPONEMENT);
+    }
+    return undefined;
+  }
+}

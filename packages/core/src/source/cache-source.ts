@@ -1,0 +1,110 @@
+import type { EventSourceHost, ResourceEventSource } from '../api/event-source.ts';
+import type { Namespaces } from '../api/options.ts';
+import type { CachingWriter } from '../cache/caching-writer.ts';
+import type { InformerPool } from '../cache/informer-pool.ts';
+import type { InformerSpec } from '../cache/informer.ts';
+import { ResourceCache, type NamespaceSet } from '../cache/resource-cache.ts';
+import type { CacheEvent } from '../cache/store.ts';
+import { ConfigurationError } from '../resource/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+
+/** The namespaces that an option stands for. */
+export function resolveNamespaces(namespaces: Namespaces, pool: InformerPool): NamespaceSet {
+  return namespaces === 'current' ? [pool.connection.namespace] : namespaces;
+}
+
+/** What a {@link CacheSource} has while it runs. */
+interface Running<T extends KubernetesObject, S, P extends KubernetesObject> {
+  readonly host: EventSourceHost<P>;
+  readonly cache: ResourceCache<T, S>;
+  readonly writer: CachingWriter;
+}
+
+/** An event source on an informer. Subclasses say which primaries an event concerns, and which objects are whose. */
+export abstract class CacheSource<
+  T extends KubernetesObject,
+  S,
+  P extends KubernetesObject,
+> implements ResourceEventSource<T, P> {
+  readonly name: string | undefined;
+  readonly resourceType: ResourceType<T>;
+  readonly #spec: Omit<InformerSpec<T, S>, 'namespace'>;
+  /** Absent if it follows the controller's. */
+  readonly #namespaces: Namespaces | undefined;
+  #running: Running<T, S, P> | undefined;
+
+  protected constructor(
+    name: string | undefined,
+    spec: Omit<InformerSpec<T, S>, 'namespace'>,
+    namespaces?: Namespaces,
+  ) {
+    this.name = name;
+    this.resourceType = spec.type;
+    this.#spec = spec;
+    this.#namespaces = namespaces;
+  }
+
+  get failure(): Error | undefined {
+    return this.#running?.cache.failure;
+  }
+
+  async start(host: EventSourceHost<P>): Promise<void> {
+    if (this.#running) {
+      throw new ConfigurationError(
+        `Event source "${host.sourceName}" already serves a controller. Create it inside prepareEventSources().`,
+      );
+    }
+    const { pool, writer } = this.clusterOf(host);
+    const cache = new ResourceCache<T, S>(pool, this.#spec, {
+      onEvent: (event, isInitial) => this.#route(running, event, isInitial),
+    });
+    const running = (this.#running = { host, cache, writer });
+    writer.caches.add(cache);
+    // The signal, unlike stop(), belongs to this very start: a second controller's failed one cannot end it.
+    host.signal.addEventListener('abort', () => {
+      this.#running = undefined;
+      writer.caches.delete(cache);
+      cache.close();
+    });
+    await cache.watch(this.#namespaces ? resolveNamespaces(this.#namespaces, pool) : host.namespaces);
+  }
+
+  async changeNamespaces(namespaces: NamespaceSet): Promise<void> {
+    if (!this.#namespaces) await this.#running?.cache.watch(namespaces);
+  }
+
+  abstract getSecondaryResources(primary: P): T[];
+
+  /** @internal Absent while the source is stopped. */
+  protected get running(): Running<T, S, P> | undefined {
+    return this.#running;
+  }
+
+  /** @internal The cluster that it watches: the operator's, unless a subclass knows better. */
+  protected clusterOf(host: EventSourceHost<P>): { pool: InformerPool; writer: CachingWriter } {
+    return host.runtime;
+  }
+
+  /** @internal The keys of the primaries that the event should trigger. It must not throw. */
+  protected abstract primariesOf(
+    event: CacheEvent<T, S>,
+    host: EventSourceHost<P>,
+    isInitial: boolean,
+  ): Iterable<string>;
+
+  #route({ host, writer }: Running<T, S, P>, event: CacheEvent<T, S>, isInitial: boolean): void {
+    if (isInitial && !host.runtime.isStarted()) return;
+    for (const primaryKey of this.primariesOf(event, host, isInitial)) {
+      writer.echoes.screen(this.resourceType.id, primaryKey, event, () => {
+        const trigger = {
+          reason: 'secondary',
+          source: host.sourceName,
+          action: event.action,
+          key: event.entry.key,
+        } as const;
+        host.runtime.triggerKey(primaryKey, trigger, isInitial);
+      });
+    }
+  }
+}

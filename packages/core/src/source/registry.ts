@@ -1,0 +1,221 @@
+import type {
+  EventSource,
+  EventSourceContext,
+  EventSourceHost,
+  EventSourceProvider,
+  EventSourceRetriever,
+  ResourceEventSource,
+  SourceOwner,
+} from '../api/event-source.ts';
+import type { MaybePromise } from '../api/reconciler.ts';
+import type { NamespaceSet } from '../cache/resource-cache.ts';
+import { ConfigurationError, toError } from '../resource/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+
+interface Registration<P extends KubernetesObject> {
+  readonly name: string;
+  readonly source: EventSource<P>;
+  /** For a conditionally active dependent: the primaries for which it is active. */
+  users: Set<string> | undefined;
+  life: { readonly end: AbortController; readonly started: Promise<void>; isUpToDate: boolean } | undefined;
+  /** A start waits for this, so that a source's starts and stops never overlap. */
+  stopped: Promise<void>;
+}
+
+/** Gives a source that is about to start its view of the controller. */
+export type HostFactory<P extends KubernetesObject> = (
+  sourceName: string,
+  signal: AbortSignal,
+) => EventSourceHost<P>;
+
+/** A controller's event sources: who they are, and when each of them runs. */
+export class EventSourceRegistry<P extends KubernetesObject> implements EventSourceRetriever<P> {
+  readonly #byName = new Map<string, Registration<P>>();
+  readonly #byOwner = new Map<object, Registration<P>>();
+  readonly #context: EventSourceContext<P>;
+  readonly #hostFor: HostFactory<P>;
+  #isOpen = false;
+  #unnamed = 0;
+
+  constructor(context: EventSourceContext<P>, hostFor: HostFactory<P>) {
+    this.#context = context;
+    this.#hostFor = hostFor;
+  }
+
+  /** All sources by name, running or not. */
+  get all(): [name: string, source: EventSource<P>][] {
+    return [...this.#byName.values()].map(({ name, source }) => [name, source]);
+  }
+
+  /** Adds a source, or those of a dependent or workflow, to be started with the controller. */
+  add(entry: EventSource<P> | EventSourceProvider<P>): void {
+    if (typeof entry !== 'object' || entry === null || !('start' in entry || 'reconcile' in entry)) {
+      throw new ConfigurationError(
+        'prepareEventSources() must return a list of event sources, dependents and workflows.',
+      );
+    }
+    if ('start' in entry) this.#add(entry, entry.name);
+    else if (!('sourceOwners' in entry)) this.#addOwned(entry, false);
+    else for (const { owner, isConditional } of entry.sourceOwners) this.#addOwned(owner, isConditional);
+  }
+
+  get(name: string): EventSource<P> | undefined {
+    return this.#byName.get(name)?.source;
+  }
+
+  /** The source that a dependent has here, running or not. */
+  peek(owner: object): EventSource<P> | undefined {
+    return this.#byOwner.get(owner)?.source;
+  }
+
+  /** The sources that hold objects of a kind, by name. */
+  holding(type: ResourceType): [name: string, source: ResourceEventSource<KubernetesObject, P>][] {
+    const sources = this.all as [string, ResourceEventSource<KubernetesObject, P>][];
+    return sources.filter(([, source]) => source.resourceType?.id === type.id);
+  }
+
+  async register<S extends EventSource<P>>(source: S): Promise<S> {
+    if (source.name === undefined) {
+      throw new ConfigurationError(
+        'A source that is registered during a run needs a name, or each run would add another.',
+      );
+    }
+    const known = this.#byName.get(source.name);
+    const registration = known ?? this.#add(source, source.name);
+    try {
+      await this.#start(registration);
+    } catch (error) {
+      if (!known) this.#byName.delete(source.name);
+      throw error;
+    }
+    return registration.source as S;
+  }
+
+  async deregister(name: string): Promise<void> {
+    const registration = this.#byName.get(name);
+    if (!registration) return;
+    this.#byName.delete(name);
+    for (const [owner, owned] of this.#byOwner) if (owned === registration) this.#byOwner.delete(owner);
+    await this.#stop(registration);
+  }
+
+  of<S extends EventSource<P>>(dependent: Required<SourceOwner<P, S>>): MaybePromise<S> {
+    const registration =
+      this.#byOwner.get(dependent) ?? (this.#addOwned(dependent, false) as Registration<P>);
+    const source = registration.source as S;
+    return registration.life?.isUpToDate ? source : this.#start(registration).then(() => source);
+  }
+
+  async setNeeded(dependent: SourceOwner<P>, primaryKey: string, isNeeded: boolean): Promise<void> {
+    const registration = this.#byOwner.get(dependent) ?? this.#addOwned(dependent, true);
+    if (!registration) return;
+    if (!isNeeded) return this.#release(registration, primaryKey);
+    registration.users?.add(primaryKey);
+    await this.#start(registration);
+  }
+
+  /** The primary is gone, and needs no conditional source any more. */
+  releasePrimary(primaryKey: string): void {
+    for (const registration of this.#byOwner.values()) this.#release(registration, primaryKey);
+  }
+
+  async start(): Promise<void> {
+    this.#isOpen = true;
+    const unconditional = [...this.#byName.values()].filter(({ users }) => !users);
+    const first = unconditional.filter(({ source }) => source.startsFirst);
+    await Promise.all(first.map((registration) => this.#start(registration)));
+    await Promise.all(unconditional.map((registration) => this.#start(registration)));
+  }
+
+  async stop(): Promise<void> {
+    this.#isOpen = false;
+    const registrations = [...this.#byName.values()];
+    for (const { users } of registrations) users?.clear();
+    await Promise.all(registrations.map((registration) => this.#stop(registration)));
+  }
+
+  async changeNamespaces(namespaces: NamespaceSet): Promise<void> {
+    const change = async ({ source, life }: Registration<P>): Promise<void> => {
+      await life?.started.catch(() => {});
+      if (life && !life.end.signal.aborted) await source.changeNamespaces?.(namespaces);
+    };
+    await Promise.all([...this.#byName.values()].map(change));
+  }
+
+  /** Each running source that is not working, with the reason. */
+  failures(): [name: string, failure: Error][] {
+    return [...this.#byName.values()].flatMap(({ name, source: { failure }, life }): [string, Error][] =>
+      life && failure ? [[name, failure]] : [],
+    );
+  }
+
+  /** The names of the sources whose start is still pending. */
+  starting(): string[] {
+    return [...this.#byName.values()].filter(({ life }) => life && !life.isUpToDate).map(({ name }) => name);
+  }
+
+  #add(source: EventSource<P>, givenName: string | undefined): Registration<P> {
+    const kind = (source as ResourceEventSource<unknown, P>).resourceType?.kind;
+    const name = givenName ?? `${kind ?? 'source'}#${++this.#unnamed}`;
+    if (this.#byName.has(name)) {
+      throw new ConfigurationError(
+        `Controller "${this.#context.configuration.name}" has two event sources or dependents named "${name}". ` +
+          `Give each its own "name".`,
+      );
+    }
+    const registration = { name, source, users: undefined, life: undefined, stopped: Promise.resolve() };
+    this.#byName.set(name, registration);
+    return registration;
+  }
+
+  #addOwned(owner: SourceOwner<P>, isConditional: boolean): Registration<P> | undefined {
+    const known = this.#byOwner.get(owner);
+    if (known && !isConditional) known.users = undefined;
+    if (known || !owner.createEventSource) return known;
+    const registration = this.#add(owner.createEventSource(this.#context), owner.name);
+    if (isConditional) registration.users = new Set();
+    this.#byOwner.set(owner, registration);
+    return registration;
+  }
+
+  #release(registration: Registration<P>, primaryKey: string): void {
+    if (registration.users?.delete(primaryKey) && registration.users.size === 0)
+      void this.#stop(registration);
+  }
+
+  #start(registration: Registration<P>): Promise<void> {
+    if (registration.life) return registration.life.started;
+    if (!this.#isOpen)
+      return Promise.reject(
+        new Error(`Event source "${registration.name}" cannot start: the controller has stopped.`),
+      );
+    const end = new AbortController();
+    const start = async (): Promise<void> => {
+      await registration.stopped;
+      try {
+        end.signal.throwIfAborted();
+        await registration.source.start(this.#hostFor(registration.name, end.signal));
+        life.isUpToDate = true;
+      } catch (error) {
+        if (registration.life === life) void this.#stop(registration);
+        throw error;
+      }
+    };
+    const life = { end, started: start(), isUpToDate: false };
+    registration.life = life;
+    return life.started;
+  }
+
+  #stop(registration: Registration<P>): Promise<void> {
+    const { life, name, source } = registration;
+    if (!life) return registration.stopped;
+    registration.life = undefined;
+    life.end.abort();
+    return (registration.stopped = registration.stopped
+      .then(() => source.stop?.())
+      .catch((error: unknown) =>
+        this.#context.log.error({ err: toError(error) }, `Event source "${name}" failed to stop`),
+      ));
+  }
+}

@@ -33,13 +33,17 @@ export type WorkflowEntries<Rs extends readonly unknown[], P extends KubernetesO
   readonly [K in keyof Rs]: DependentResource<Rs[K], P> | WorkflowNode<Rs[K], P>;
 };
 
+/** Lets the compiler infer the primary's type, which it does not do through the mapped type above. */
+type EntryFor<P extends KubernetesObject> =
+  | DependentResource<unknown, P>
+  | ({ dependent: DependentResource<unknown, P> } & Partial<Record<ConditionName | 'dependsOn', unknown>>);
+
 /** A controller's managed workflow. */
 export interface WorkflowOptions<
   P extends KubernetesObject = KubernetesObject,
   Rs extends readonly unknown[] = readonly unknown[],
 > {
-  dependents: WorkflowEntries<Rs, P> &
-    readonly { readonly name?: string; readonly dependent?: DependentResource<unknown, P> }[];
+  dependents: WorkflowEntries<Rs, P> & readonly EntryFor<P>[];
   /** Runs only when the reconciler calls `context.workflow.reconcile()`, or a Cleaner `context.workflow.cleanup()`. */
   explicitInvocation?: boolean;
   /** A failed dependent does not fail the run: the reconciler finds it in `context.workflow.result`. */

@@ -59,7 +59,7 @@ export async function waitFor<T>(
     try {
       const value = (await probe()) as NonNullable<T>;
       seen.state = value;
-      const verdict: unknown = check ? await check(value) : value;
+      const verdict: unknown = check ? await Promise.resolve(check(value)) : value;
       if (verdict || (verdict === undefined && value !== undefined && value !== null)) return { value };
     } catch (error) {
       seen.error = error;

@@ -8,7 +8,7 @@ import { follow } from './follow.ts';
 /** Lets CRDs that arrive together share a restart, and discovery catch up with them. */
 const GATHER = 250;
 /** Lets each incarnation get its work done, however fast CRDs arrive. */
-const SHORTEST_LIFE = 3000;
+const SHORTEST_LIFE = 1000;
 
 /**
  * Runs the garbage collector until `signal` aborts. It looks for new kinds only every 30 s, and at its start, so

@@ -17,7 +17,7 @@ describe('from one test to the next', () => {
   const calls: string[] = [];
   const namespaces: string[] = [];
 
-  test.each([1, 2])('test %i has a new namespace, and earlier ones are cleaned up in reverse', async () => {
+  test.each([1, 2])('run %i has a new namespace, and earlier ones are cleaned up in reverse', async () => {
     expect(namespaces).not.toContain(env.namespace);
     expect(calls).toEqual(namespaces.flatMap(() => ['start', 'last', 'stop', 'first']));
     for (const namespace of namespaces) expect(await env.client.list(Widget, { namespace })).toEqual([]);

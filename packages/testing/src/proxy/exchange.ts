@@ -146,8 +146,7 @@ export class Exchange {
   async #pass(phase: Phase): Promise<boolean> {
     for (const rule of this.#rules) {
       if (this.#isTaken) break;
-      const pause = rule.strike(phase, this);
-      if (pause) await pause;
+      await rule.strike(phase, this);
     }
     return !this.#isTaken;
   }

@@ -19,7 +19,7 @@ const folderOf = (file) => path.dirname(file).split(path.sep)[0];
 const rankOf = (folder) => LAYERS.findIndex((row) => row.includes(folder));
 
 const problems = [];
-for (const file of readdirSync(root, { recursive: true })) {
+for (const file of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
   const folder = folderOf(file);
   if (folder === '.' || !file.endsWith('.ts') || /\.(test|fixture)\.ts$/.test(file)) continue;
   if (rankOf(folder) < 0) problems.push(`${file}: the folder "${folder}" is in no layer`);

@@ -64,12 +64,22 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly pool: InformerPool;
   readonly writer: CachingWriter;
   readonly primaries: ResourceCache<P>;
+  /** Present in a sharded operator. */
+  readonly shards: OwnerShards | undefined;
   /** Throws unless this process may write. */
   readonly guard: () => void;
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
   /** `isBacklog` puts the run behind those for new changes. */
   triggerKey(primaryKey: string, trigger: Trigger, isBacklog?: boolean): void;
+}
+
+/** @internal How dependents follow their primaries into shards. */
+export interface OwnerShards {
+  /** Selects the dependents of the primaries that this replica watches now. */
+  selector(): string;
+  /** The label for a primary's dependents. */
+  labelsFor(primaryKey: string): Record<string, string>;
 }
 
 /** Something that asks for runs. An instance serves one controller; it may be started again after a stop. */

@@ -98,6 +98,8 @@ export interface WorkflowContext {
   cleanup(): Promise<WorkflowResult>;
   /** @internal The results of all workflows of this run, by dependent. Workflows add to it. */
   readonly results: Map<object, DependentResult>;
+  /** @internal Times and traces the work on one dependent. */
+  observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T>;
 }
 
 /** @internal A managed workflow, as the dispatcher sees it. */

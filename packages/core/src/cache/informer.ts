@@ -37,6 +37,10 @@ const WATCH_SECONDS = 300;
 /** A watch that ends sooner than this counts as a failure, so that a proxy that cuts them all is not hammered. */
 const SHORTEST_HEALTHY_WATCH = 1000;
 
+/** A catch-up ends after this silence, or, on a watch that is never silent, after the longer time. */
+const SILENCE = 50;
+const LONGEST_CATCH_UP = 500;
+
 /** Keeps a store equal to a collection on the server: one list, then watches that resume where the last one ended. */
 export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown> {
   readonly spec: InformerSpec<T, S>;
@@ -46,6 +50,10 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   readonly #environment: InformerEnvironment;
   readonly #selects: Selects[];
   readonly #stopping = new AbortController();
+  #cutWatch: (() => void) | undefined;
+  /** When the current watch opened; -Infinity while none is open. */
+  #openedAt = -Infinity;
+  #lastActivity = 0;
   #waiting: { resolve(): void; reject(error: Error): void }[] | undefined = [];
 
   constructor(spec: InformerSpec<T, S>, environment: InformerEnvironment) {
@@ -77,9 +85,28 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   recordWrite(object: T, receipt: Receipt): void {
     const { namespace } = this.spec;
     if (namespace !== undefined && namespace !== object.metadata.namespace) return;
-    if (this.#selects.every((selects) => selects(object)) || this.store.get(keyOf(object.metadata))) {
+    if (this.selects(object) || this.store.get(keyOf(object.metadata)))
       this.store.recordWrite(object, receipt);
-    }
+  }
+
+  /** Whether the object matches the label and field selectors. */
+  selects(object: KubernetesObject): boolean {
+    return this.#selects.every((selects) => selects(object));
+  }
+
+  /**
+   * Opens the watch anew, in case it has stalled unnoticed, and resolves once the server has nothing more to send.
+   * A watch has no mark for "up to date", so a short silence stands for it.
+   */
+  async catchUp(): Promise<void> {
+    const { clock } = this.#environment.connection;
+    const { signal } = this.#stopping;
+    const asked = clock.now();
+    this.#cutWatch?.();
+    const isCaughtUp = (): boolean =>
+      this.#openedAt >= asked &&
+      (clock.now() - this.#lastActivity >= SILENCE || clock.now() - this.#openedAt >= LONGEST_CATCH_UP);
+    while (!signal.aborted && !isCaughtUp()) await sleep(clock, SILENCE, signal);
   }
 
   async #run(): Promise<void> {
@@ -131,9 +158,9 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     const cut = new AbortController();
     const cutNow = (): void => cut.abort();
     let isOpen = false;
-    let lastActivity = clock.now();
+    this.#lastActivity = clock.now();
     const checkSilence = (): void => {
-      const left = lastActivity + watchIdleTimeout - clock.now();
+      const left = this.#lastActivity + watchIdleTimeout - clock.now();
       if (left > 0) cancelCheck = clock.setTimer(left, checkSilence);
       else cutNow();
     };
@@ -146,9 +173,11 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
         timeoutSeconds: Math.round(WATCH_SECONDS * (1 + Math.random())),
         signal: cut.signal,
         onActivity: () => {
-          lastActivity = clock.now();
+          this.#lastActivity = clock.now();
           if (isOpen) return;
           isOpen = true;
+          this.#openedAt = this.#lastActivity;
+          this.#cutWatch = cutNow;
           onOpen();
           this.#recover();
         },
@@ -163,6 +192,8 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       if (isOpen) return 'idle';
       throw new Error(`The API server did not answer within ${watchIdleTimeout} ms`, { cause: error });
     } finally {
+      this.#openedAt = -Infinity;
+      this.#cutWatch = undefined;
       cancelCheck();
       this.#stopping.signal.removeEventListener('abort', cutNow);
     }

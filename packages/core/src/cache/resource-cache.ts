@@ -15,7 +15,7 @@ export type EntryIndexer<T extends KubernetesObject, S> = (entry: CacheEntry<T, 
 export interface CacheListener<T extends KubernetesObject, S> {
   /** `isInitial`: the object was there when its namespace came to be watched. */
   onEvent(event: CacheEvent<T, S>, isInitial: boolean): void;
-  /** The object's namespace is no longer watched. That is no deletion. */
+  /** The object's namespace or shard is no longer watched. That is no deletion. */
   onRelease?(entry: CacheEntry<T, S>): void;
 }
 
@@ -87,14 +87,15 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   }
 
   /**
-   * Watches exactly these namespaces. The cache switches over in one step, once all of them are read; on failure
+   * Watches exactly these namespaces and shards. The cache switches over in one step, once all is read; on failure
    * it stays as it was. A later call, or {@link close}, supersedes one that is still waiting.
    */
-  async watch(namespaces: NamespaceSet): Promise<void> {
+  async watch(namespaces: NamespaceSet, shardSelector?: string): Promise<void> {
+    const labelSelector = [this.spec.labelSelector, shardSelector].filter(Boolean).join(',');
     const names = namespaces === 'all' || this.spec.type.scope === 'Cluster' ? [ALL] : new Set(namespaces);
     const next = new Map<string, Informer<T, S>>();
     for (const name of names)
-      next.set(name, this.#pool.acquire({ ...this.spec, namespace: name || undefined }));
+      next.set(name, this.#pool.acquire({ ...this.spec, labelSelector, namespace: name || undefined }));
     this.#abandonNext();
     this.#next = next;
     try {
@@ -131,10 +132,9 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     }
     for (const [, { store }] of dropped) {
       for (const entry of store.values()) {
-        if (!informerOf(next, entry.key)) this.#listener.onRelease?.(entry);
-        else if (this.get(entry.key)?.uid !== entry.uid) {
-          this.#listener.onEvent({ action: 'deleted', entry, inferred: true }, false);
-        }
+        if (this.get(entry.key)?.uid === entry.uid) continue;
+        if (!informerOf(next, entry.key)?.selects(entry.read())) this.#listener.onRelease?.(entry);
+        else this.#listener.onEvent({ action: 'deleted', entry, inferred: true }, false);
       }
     }
     for (const [, { store }] of gained) {

@@ -1,4 +1,4 @@
-import type { EventSourceContext } from '../api/event-source.ts';
+import type { EventSourceContext, EventSourceHost } from '../api/event-source.ts';
 import type { Namespaces } from '../api/options.ts';
 import type { CacheEntry, View } from '../cache/entry.ts';
 import type { CacheEvent } from '../cache/store.ts';
@@ -114,6 +114,17 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   /** @internal Any object with our label, whoever it belongs to. */
   entry(key: string): ManagedEntry<T> | undefined {
     return this.running?.cache.get(key);
+  }
+
+  /** @internal The labels by which this source finds a primary's objects. */
+  labelsFor(primary: P): Record<string, string> {
+    const shard = this.running?.host.runtime.shards?.labelsFor(keyOf(primary.metadata));
+    return { [MANAGED_BY_LABEL]: this.managedBy, ...shard };
+  }
+
+  /** @internal */
+  protected override shardSelector(host: EventSourceHost<P>): string | undefined {
+    return host.runtime.shards?.selector();
   }
 
   /** @internal Whether an object with this key would be seen. */

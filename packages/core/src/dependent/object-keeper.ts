@@ -7,7 +7,7 @@ import { TerminalError } from '../resource/errors.ts';
 import type { Path } from '../resource/json.ts';
 import { idOf, isMarkedForDeletion, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../resource/stamp.ts';
+import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
 import { claimOn, conflictOver } from './claims.ts';
 import { keysOf, ownsField, readField, withField } from './field-paths.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
@@ -61,7 +61,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     const stamp = {
       type: this.#type,
       dependentName: this.source.name as string,
-      managedBy: this.source.managedBy,
+      labels: this.source.labelsFor(this.#primary),
       primary: this.#primary,
       isGarbageCollected: garbageCollected,
     };
@@ -243,7 +243,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     const pick = (from: Record<string, string> | undefined, ...keys: string[]): Record<string, string> =>
       Object.fromEntries(keys.map((key) => [key, from?.[key] ?? '']));
     const restamped = await this.#context.client.edit(this.#type, object, ({ metadata }) => {
-      metadata.labels = { ...metadata.labels, ...pick(stamp.labels, MANAGED_BY_LABEL) };
+      metadata.labels = { ...metadata.labels, ...this.source.labelsFor(this.#primary) };
       metadata.annotations = {
         ...metadata.annotations,
         ...pick(stamp.annotations, OWNER_ANNOTATION, DEPENDENT_ANNOTATION),

@@ -7,8 +7,8 @@ import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import {
   DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
-  MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
+  SHARD_LABEL_PREFIX,
 } from '../resource/stamp.ts';
 import { withField } from './field-paths.ts';
 
@@ -29,8 +29,8 @@ export interface Wanted {
 export interface Stamp {
   readonly type: ResourceType;
   readonly dependentName: string;
-  /** The value of the managed-by label. */
-  readonly managedBy: string;
+  /** Those by which the dependent's informer selects. */
+  readonly labels: Record<string, string>;
   readonly primary: KubernetesObject;
   readonly isGarbageCollected: boolean;
 }
@@ -112,7 +112,9 @@ export function toWanted(desired: unknown, stamp: Stamp, unenforced: readonly Pa
     [DEPENDENT_ANNOTATION]: `${dependentName}@${key}`,
   };
   if (HASH_ANNOTATION in annotations) delete annotations[HASH_ANNOTATION];
-  const labels = { ...given.labels, [MANAGED_BY_LABEL]: stamp.managedBy };
+  const labels = { ...given.labels, ...stamp.labels };
+  // Labels copied from the primary must not bring its shard along.
+  for (const label in given.labels) if (label.startsWith(SHARD_LABEL_PREFIX)) delete labels[label];
   const metadata = { name, namespace, labels, annotations, ownerReferences, finalizers: given.finalizers };
   const content = { ...desired, apiVersion: type.apiVersion, kind: type.kind, metadata, status: undefined };
   const isSecret = isSecretType(type);

@@ -162,7 +162,9 @@ export class WorkflowRun<P extends KubernetesObject> {
         )));
     if (run.isUnwanted) return;
 
-    const outcome = (run.outcome = await dependent.reconcile(this.#primary, this.#context, run));
+    const outcome = (run.outcome = await this.#context.workflow.observe(run.name, 'reconcile', () =>
+      dependent.reconcile(this.#primary, this.#context, run),
+    ));
     if (!outcome?.operation)
       throw new TypeError(`reconcile() must return a result, such as { operation: 'unchanged', resource }.`);
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
@@ -187,9 +189,9 @@ export class WorkflowRun<P extends KubernetesObject> {
       run.isCleared = !obstacle;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
-    const outcome = await (dependent[method]
-      ? dependent[method](this.#primary, this.#context)
-      : dependent.delete?.(this.#primary, this.#context));
+    const outcome = await this.#context.workflow.observe(run.name, 'delete', () =>
+      dependent[dependent[method] ? method : 'delete']?.(this.#primary, this.#context),
+    );
     run.outcome = outcome ?? { operation: (dependent[method] ?? dependent.delete) ? 'deleted' : 'unchanged' };
     if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (

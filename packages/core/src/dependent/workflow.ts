@@ -45,7 +45,7 @@ export class LinkedWorkflow<P extends KubernetesObject> {
   dependentNeedingFinalizer(primaryType: ResourceType): string | undefined {
     return this.graph.nodes.find(
       ({ dependent }) =>
-        dependent.needsFinalizer?.(primaryType) ?? Boolean(dependent.delete ?? dependent.cleanup),
+        dependent.needsFinalizer?.(primaryType) ?? ('delete' in dependent || 'cleanup' in dependent),
     )?.dependent.name;
   }
 

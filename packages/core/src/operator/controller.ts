@@ -141,6 +141,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       writer,
       primaries: primaries.cache,
       guard,
+      shards: undefined,
       isStarted: () => this.#isStarted,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
@@ -164,6 +165,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
         log,
         guard,
         recordEvent,
+        isSharded: false,
+        observer: { run: (_, __, work) => work(), dependent: (_, __, work) => work() },
       },
       reconciler,
       usesFinalizer: this.usesFinalizer,

@@ -126,7 +126,10 @@ export class EventRecorder {
     const metadata = { name: stored.name, namespace };
     const series = stored.count > 1 ? { count: stored.count, lastObservedTime: time } : undefined;
     try {
-      if (stored.isStored) return void (await this.#client.patch(Event, metadata, { series }));
+      if (stored.isStored) {
+        await this.#client.patch(Event, metadata, { series });
+        return;
+      }
     } catch (error) {
       // Events expire after an hour.
       if (!isObjectNotFound(error)) throw error;

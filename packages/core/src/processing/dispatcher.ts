@@ -41,6 +41,13 @@ export class Dispatcher<P extends KubernetesObject> {
     if (entry?.uid !== run.uid) return SUCCEEDED;
     const context = new RunContext(this.#environment, run, entry);
     const isCleanup = entry.marked && !context.configuration.triggerReconcilerOnAllEvents;
+    if (isCleanup && !this.#awaitsCleanup(context)) return FINALIZED;
+    return this.#environment.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
+      this.#carryOut(context, isCleanup),
+    );
+  }
+
+  async #carryOut(context: RunContext<P>, isCleanup: boolean): Promise<Outcome> {
     let outcome: Outcome;
     try {
       outcome = await (isCleanup ? this.#cleanUp(context) : this.#reconcile(context));
@@ -89,7 +96,7 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #cleanUp(context: RunContext<P>): Promise<Outcome> {
     const { workflow } = this.#environment;
-    if (!(this.#usesFinalizer || workflow) || !this.#hasFinalizer(context)) return FINALIZED;
+
     const primary = context.getPrimaryResource();
     await this.#reconciler.initContext?.(primary, context);
     const isCleaner = this.#reconciler.cleanup !== undefined;
@@ -165,7 +172,8 @@ export class Dispatcher<P extends KubernetesObject> {
         'The failure could not be written to the status',
       );
     }
-    if (control && !control.retries) return { kind: 'succeeded', rescheduleAfter: control.scheduleDelay };
+    if (control && !control.retries)
+      return { kind: 'succeeded', rescheduleAfter: control.scheduleDelay, error };
     return { kind: 'failed', error, isTerminal: isTerminal(error), pause: retryAfterOf(error) };
   }
 
@@ -187,6 +195,10 @@ export class Dispatcher<P extends KubernetesObject> {
     }
   }
 
+  #awaitsCleanup(context: RunContext<P>): boolean {
+    return (this.#usesFinalizer || this.#environment.workflow !== undefined) && this.#hasFinalizer(context);
+  }
+
   #hasFinalizer(context: RunContext<P>): boolean {
     return (
       context.getPrimaryResource().metadata.finalizers?.includes(context.configuration.finalizerName) ?? false
@@ -196,7 +208,7 @@ export class Dispatcher<P extends KubernetesObject> {
   /** A watch reports an object that no longer matches its selector as deleted. */
   async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
     const { resource, labelSelector, fieldSelector } = context.configuration;
-    if (!labelSelector && !fieldSelector) return false;
+    if (!labelSelector && !fieldSelector && !this.#environment.isSharded) return false;
     return (
       (await context.client.get(resource, context.getPrimaryResource()))?.metadata.uid === context.run.uid
     );

@@ -25,6 +25,9 @@ export interface EventProcessorOptions<D> {
   readonly random?: () => number;
 }
 
+/** Chooses primaries by their keys. */
+export type KeyFilter = (key: string) => boolean;
+
 /** An event's failed run leaves a pending retry alone if that is further off than this. */
 const RETRY_KEPT_BEYOND = 5000;
 
@@ -44,7 +47,7 @@ export class EventProcessor<D> {
   readonly #timeouts: DeadlineHeap<Run<D>>;
   /** Runs whose promise has not settled. */
   readonly #runs = new Map<Run<D>, Promise<void>>();
-  /** Those of them that count against `concurrency`: one that has timed out gives up its place. */
+  /** Those of them that count against `concurrency`: one that is aborted gives up its place. */
   readonly #working = new Set<Run<D>>();
   #isActive = false;
   #isPumpPending = false;
@@ -80,19 +83,22 @@ export class EventProcessor<D> {
   /** Pauses, and forgets every primary. Runs that end later schedule nothing. */
   stop(): void {
     this.pause();
-    for (const lane of this.#lanes.values()) this.#discard(lane, () => true);
+    this.forgetAll();
   }
 
-  /** Resolves once the runs that are under way have ended. */
-  async drained(): Promise<void> {
-    await Promise.all(this.#runs.values());
+  /** Forgets the chosen primaries. Their runs go on, and schedule nothing. */
+  forgetAll(isChosen: KeyFilter = () => true): void {
+    for (const lane of this.#lanes.values()) if (isChosen(lane.key)) this.#discard(lane, () => true);
   }
 
-  /** Aborts the signal of each run that is under way. */
-  abortRuns(reason: Error): void {
-    this.#timeouts.clear();
-    this.#working.clear();
-    for (const run of this.#runs.keys()) run.abort(reason);
+  /** Resolves once the chosen primaries' runs that are under way have ended. */
+  async drained(isChosen: KeyFilter = () => true): Promise<void> {
+    await Promise.all([...this.#runs].filter(([{ key }]) => isChosen(key)).map(([, ended]) => ended));
+  }
+
+  /** Aborts the signal of the chosen primaries' runs. */
+  abortRuns(reason: Error, isChosen: KeyFilter = () => true): void {
+    for (const run of this.#runs.keys()) if (isChosen(run.key)) this.#abort(run, reason);
   }
 
   /** A primary was created or changed. This is the only event that creates state. */
@@ -154,6 +160,7 @@ export class EventProcessor<D> {
 
   #trigger(state: ResourceState<D>, trigger: Trigger, priority: Priority): void {
     if (state.isFinalized) return;
+    if (!state.triggers) state.triggeredAt = Math.floor(this.#options.clock.now());
     state.addTrigger(trigger, priority);
     this.#review(state.lane);
   }
@@ -203,7 +210,7 @@ export class EventProcessor<D> {
     if (state.retry && !state.deletion && triggers.some(({ reason }) => reason === 'specChanged'))
       state.retry = undefined;
 
-    const run = new Run(state, triggers, state.retryInfo(configuration.retry.maxAttempts));
+    const run = new Run(state, triggers, state.retryInfo(configuration.retry.maxAttempts), now);
     this.#working.add(run);
     if (configuration.timeout !== Infinity) this.#timeouts.set(run, now + configuration.timeout);
     const ended = this.#options.dispatch(run).then(
@@ -279,14 +286,16 @@ export class EventProcessor<D> {
   }
 
   #onTimeout(run: Run<D>): void {
-    this.#working.delete(run);
     const { timeout } = this.#options.configuration;
-    run.abort(
-      new Error(
-        `The run took longer than its timeout of ${timeout} ms. Raise "timeout", or do less in one run and reschedule.`,
-      ),
-    );
+    const remedy = 'Raise "timeout", or do less in one run and reschedule.';
+    this.#abort(run, new Error(`The run took longer than its timeout of ${timeout} ms. ${remedy}`));
     this.#options.onTimeout?.(run);
+  }
+
+  #abort(run: Run<D>, reason: Error): void {
+    this.#working.delete(run);
+    this.#timeouts.delete(run);
+    run.abort(reason);
     this.#pumpSoon();
   }
 }

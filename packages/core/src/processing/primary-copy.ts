@@ -35,10 +35,11 @@ export class PrimaryCopy<P extends KubernetesObject> {
   readonly entry: CacheEntry<P>;
   /** Where another writer changed what the run changed too, and theirs was kept. */
   readonly conflicts: Path[] = [];
+  /** What the run has written to the primary so far. */
+  readonly ownWrites: { write: Write; answer: P }[] = [];
   readonly #type: ResourceType<P>;
   readonly #newest: () => CacheEntry<P> | undefined;
   readonly #handedReady: Condition | undefined;
-  readonly #ownWrites: { write: Write; answer: P }[] = [];
 
   /** `newest` gives the version that the cache has by now. */
   constructor(type: ResourceType<P>, entry: CacheEntry<P>, newest: () => CacheEntry<P> | undefined) {
@@ -53,7 +54,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
 
   /** The run has written to the primary through its client. */
   noteOwnWrite(write: Write, answer: P): void {
-    this.#ownWrites.push({ write, answer: jsonCopy(answer) });
+    this.ownWrites.push({ write, answer: jsonCopy(answer) });
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
@@ -137,7 +138,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const answer =
       version === this.entry.resourceVersion
         ? undefined
-        : this.#ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
+        : this.ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
     if (answer)
       return {
         given: { ...answer, metadata: { ...answer.metadata, managedFields: undefined } },
@@ -149,7 +150,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
   #hooks(): MergeHooks {
     return {
       isOwnWrite: (path, value) =>
-        this.#ownWrites.some(
+        this.ownWrites.some(
           ({ write, answer }) => jsonEqual(valueAt(answer, path), value) && wrote(write, path, value),
         ),
       onConflict: (path) => this.conflicts.push(path),

@@ -49,6 +49,8 @@ export class ResourceState<D> implements Scheduled {
   /** Present while a run is owed. */
   triggers: Trigger[] | undefined;
   priority: Priority = Priority.backlog;
+  /** When the first of those triggers came, in whole milliseconds. */
+  triggeredAt = 0;
   /** What its one timer is for. */
   timer: 'retry' | 'reschedule' | 'maxInterval' | 'postponed' | undefined;
   deadline = 0;

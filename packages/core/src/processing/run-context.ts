@@ -17,6 +17,7 @@ import type { PrimarySource } from '../source/primary-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
 import type { Clock } from '../time/clock.ts';
 import { PrimaryCopy } from './primary-copy.ts';
+import type { RunObserver } from './run-observer.ts';
 import { RunWorkflow } from './run-workflow.ts';
 import type { Run } from './run.ts';
 import { findSecondaries, findSecondary } from './secondary-lookup.ts';
@@ -30,6 +31,9 @@ export interface RunEnvironment<P extends KubernetesObject> {
   readonly registry: EventSourceRegistry<P>;
   readonly workflow: ManagedWorkflow<P> | undefined;
   readonly log: Logger;
+  readonly observer: RunObserver;
+  /** Whether this replica sees only some shards of the primaries. */
+  readonly isSharded: boolean;
   /** Throws unless this process may write on behalf of the primary. */
   guard(primaryKey: string): void;
   recordEvent(regarding: KubernetesObject, event: RecordedEvent): void;
@@ -51,7 +55,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.run = run;
     this.retryInfo = run.retryInfo;
     this.copy = this.#copyOf(entry);
-    this.workflow = new RunWorkflow(environment.workflow, this, entry.marked || run.deletion !== undefined);
+    this.workflow = new RunWorkflow(environment, this, entry.marked || run.deletion !== undefined);
     this.#brake?.beginRun(this.clock.now());
   }
 

@@ -3,12 +3,14 @@ import type { Scheduled } from '../time/deadline-heap.ts';
 import type { Deletion, ResourceState } from './resource-state.ts';
 
 /** How a run ended. `pause` is the time for which no further run of the primary may start. */
-export type Outcome = { readonly pause?: number | undefined } & (
-  | { readonly kind: 'succeeded'; readonly rescheduleAfter?: number | undefined }
-  | { readonly kind: 'failed'; readonly error: Error; readonly isTerminal: boolean }
-  /** The primary is marked for deletion, and does not wait for us. */
-  | { readonly kind: 'finalized' }
-);
+export type Outcome = { readonly pause?: number | undefined } &
+  /** `error` is a failure that the reconciler has chosen not to retry. */
+  (
+    | { readonly kind: 'succeeded'; readonly rescheduleAfter?: number | undefined; readonly error?: Error }
+    | { readonly kind: 'failed'; readonly error: Error; readonly isTerminal: boolean }
+    /** The primary is marked for deletion, and does not wait for us. */
+    | { readonly kind: 'finalized' }
+  );
 
 let lastRunId = 0;
 
@@ -23,13 +25,21 @@ export class Run<D> implements Scheduled {
   /** Present if the primary was gone when the run began. */
   readonly deletion: Deletion<D> | undefined;
   readonly state: ResourceState<D>;
+  /** Milliseconds from its first trigger until it began. */
+  readonly waited: number;
   deadline = 0;
   heapIndex = -1;
   #abortReason: Error | undefined;
   /** Made on demand: most runs never look at it, and it costs more than the rest of this object. */
   #aborter: AbortController | undefined;
 
-  constructor(state: ResourceState<D>, triggers: readonly Trigger[], retryInfo: RetryInfo | undefined) {
+  constructor(
+    state: ResourceState<D>,
+    triggers: readonly Trigger[],
+    retryInfo: RetryInfo | undefined,
+    now: number,
+  ) {
+    this.waited = now - state.triggeredAt;
     this.key = state.lane.key;
     this.uid = state.uid;
     this.triggers = triggers;

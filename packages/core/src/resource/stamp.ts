@@ -20,3 +20,9 @@ export const HASH_ANNOTATION = 'steersman.dev/desired-hash';
 
 /** Annotation on a pod template: stands for the content of the objects whose change rolls the pods. */
 export const ROLLOUT_ANNOTATION = 'steersman.dev/inputs';
+
+/** Label on a primary, followed by the Lease name: its shard, as `<index>-of-<count>`. */
+export const SHARD_LABEL_PREFIX = 'shard.steersman.dev/';
+
+/** Label on a dependent, followed by the Lease name: its primary's shard. It may be a primary in another shard itself. */
+export const OWNER_SHARD_LABEL_PREFIX = 'owner-shard.steersman.dev/';

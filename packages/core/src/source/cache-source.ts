@@ -18,6 +18,7 @@ export function resolveNamespaces(namespaces: Namespaces, pool: InformerPool): N
 interface Running<T extends KubernetesObject, S, P extends KubernetesObject> {
   readonly host: EventSourceHost<P>;
   readonly cache: ResourceCache<T, S>;
+  readonly pool: InformerPool;
   readonly writer: CachingWriter;
 }
 
@@ -59,7 +60,7 @@ export abstract class CacheSource<
     const cache = new ResourceCache<T, S>(pool, this.#spec, {
       onEvent: (event, isInitial) => this.#route(running, event, isInitial),
     });
-    const running = (this.#running = { host, cache, writer });
+    const running = (this.#running = { host, cache, pool, writer });
     writer.caches.add(cache);
     // The signal, unlike stop(), belongs to this very start: a second controller's failed one cannot end it.
     host.signal.addEventListener('abort', () => {
@@ -67,11 +68,16 @@ export abstract class CacheSource<
       writer.caches.delete(cache);
       cache.close();
     });
-    await cache.watch(this.#namespaces ? resolveNamespaces(this.#namespaces, pool) : host.namespaces);
+    await this.changeNamespaces(host.namespaces);
   }
 
   async changeNamespaces(namespaces: NamespaceSet): Promise<void> {
-    if (!this.#namespaces) await this.#running?.cache.watch(namespaces);
+    if (!this.#running) return;
+    const { cache, pool, host } = this.#running;
+    await cache.watch(
+      this.#namespaces ? resolveNamespaces(this.#namespaces, pool) : namespaces,
+      this.shardSelector(host),
+    );
   }
 
   abstract getSecondaryResources(primary: P): T[];
@@ -84,6 +90,11 @@ export abstract class CacheSource<
   /** @internal The cluster that it watches: the operator's, unless a subclass knows better. */
   protected clusterOf(host: EventSourceHost<P>): { pool: InformerPool; writer: CachingWriter } {
     return host.runtime;
+  }
+
+  /** @internal Narrows the cache to this replica's share. Only objects that we label can be divided. */
+  protected shardSelector(_: EventSourceHost<P>): string | undefined {
+    return undefined;
   }
 
   /** @internal The keys of the primaries that the event should trigger. It must not throw. */

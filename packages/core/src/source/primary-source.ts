@@ -88,6 +88,13 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     for (const entry of this.cache.values()) this.#announce(entry, false, [listener]);
   }
 
+  /** Reports the chosen primaries again, as at start-up. */
+  replay(isChosen: (key: string) => boolean): void {
+    for (const entry of this.cache.values()) {
+      if (isChosen(entry.key)) this.#onAdded({ action: 'added', entry, inferred: true }, true);
+    }
+  }
+
   #announce(
     entry: CacheEntry<P>,
     isRemoval: boolean,

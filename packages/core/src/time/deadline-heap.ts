@@ -43,11 +43,6 @@ export class DeadlineHeap<T extends Scheduled> {
     if (this.#items.length === 0) this.#disarm();
   }
 
-  clear(): void {
-    for (const item of this.#items.splice(0)) item.heapIndex = -1;
-    this.#disarm();
-  }
-
   /** A timer that is set too early is left alone: waking for nothing is cheaper than resetting it on every change. */
   #arm(): void {
     const earliest = this.#items[0]?.deadline ?? Infinity;

@@ -7,7 +7,7 @@ export { Sandbox, type SandboxOptions, type SpawnOptions } from './process/sandb
 export type { ProcessEnd, SupervisedProcess } from './process/supervised-process.ts';
 export type { Download } from './programs/download.ts';
 export { findPrograms, type ProgramSpec } from './programs/find-programs.ts';
-export { waitFor, type WaitOptions } from './wait-for.ts';
+export { eventually, waitFor, type WaitOptions } from './wait-for.ts';
 export type { Answer } from './proxy/exchange.ts';
 export type { FaultProxy, PhaseOptions } from './proxy/fault-proxy.ts';
 export type { ProxiedRequest, RequestFields, RequestFilter, Verb } from './proxy/request.ts';

@@ -1,5 +1,5 @@
 import { expect, jest, test } from '@jest/globals';
-import { waitFor } from './wait-for.ts';
+import { eventually, waitFor } from './wait-for.ts';
 
 function sequence<T>(...values: T[]) {
   return () => (values.length > 1 ? values.shift()! : values[0]!);
@@ -18,27 +18,45 @@ test('returns the first value that passes the check, even a falsy one', async ()
   expect(await waitFor(sequence(1, 2, 3), async (n) => n === 2)).toBe(2);
 });
 
-test('takes a throwing probe or check for not yet, and a silent check for a pass', async () => {
+test('takes a throwing probe or check for not yet', async () => {
   const next = sequence<{ n: number } | undefined>(undefined, { n: 1 }, { n: 2 });
   expect(
     await waitFor(
       () => next()!.n,
-      (n) => expect(n).toBe(2),
+      (n) => n === 2,
     ),
   ).toBe(2);
+  expect(await waitFor(sequence(undefined, { n: 1 }), ({ n }) => n)).toEqual({ n: 1 });
 });
 
-test('a missing value passes only a check that returns true for it', async () => {
-  expect(await waitFor(sequence(undefined, 'here'), () => {})).toBe('here');
+test('a field that is missing does not pass, and the failure says why', async () => {
+  const pods = sequence<{ status?: { ready: boolean } }>({}, { status: { ready: true } });
+  expect(await waitFor(pods, (pod) => pod.status?.ready)).toEqual({ status: { ready: true } });
+  await expect(waitFor(sequence('here'), () => undefined, once)).rejects.toThrow(/undefined.*eventually/);
+});
+
+test('waits until something is gone', async () => {
   expect(await waitFor(sequence('here', undefined), (value) => value === undefined)).toBeUndefined();
-  await expect(waitFor(sequence(undefined), () => {}, once)).rejects.toThrow('until something is gone');
+});
+
+test('eventually repeats until nothing is thrown, and returns the result', async () => {
+  const next = sequence(2, 1, 0, -1);
+  const result = await eventually(async () => {
+    const n = next();
+    expect(n).toBeLessThan(1);
+    return n;
+  });
+  expect(result).toBe(0);
+  const text = await failureOf(eventually(() => expect('Pending').toBe('Running'), once));
+  expect(text).toMatch(/Last error:.*Running/s);
+  expect(/^\s+at .*/m.exec(text)?.[0]).toContain('wait-for.test.ts');
 });
 
 test('a failure shows the description, the last error, the last state and the caller', async () => {
   const pod = { metadata: { managedFields: ['noise'] }, status: { phase: 'Pending' } };
   const options = { timeout: '1ms', description: 'the pod to run' } as const;
   const text = await failureOf(
-    waitFor(sequence(pod), (p) => expect(p.status.phase).toBe('Running'), options),
+    waitFor(sequence(pod), (p) => expect(p.status.phase).toBe('Running') ?? true, options),
   );
   expect(text).toMatch(/after 1 ms waiting for the pod to run.*Last error:.*Running.*Last state:.*Pending/s);
   expect(text).not.toContain('noise');
@@ -55,13 +73,13 @@ test.each([
   ['as stringData', { kind: 'Secret', stringData: { password: 'hunter2' } }],
   ['in a Map', { found: new Map([['db', secret]]) }],
 ])('a failure never shows the values of a Secret %s', async (_, state) => {
-  const text = await failureOf(waitFor(sequence(state), (value) => expect(value).toEqual(1), once));
+  const text = await failureOf(waitFor(sequence(state), (value) => expect(value).toEqual(1) ?? true, once));
   expect(text).toContain("password: '<hidden>'");
   expect(text).not.toMatch(new RegExp(`hunter2|${encoded}`));
 });
 
 test('nor does an assertion on a Secret inside the probe', async () => {
-  const text = await failureOf(waitFor(() => expect(secret).toEqual({}), once));
+  const text = await failureOf(eventually(() => expect(secret).toEqual({}), once));
   expect(text).toMatch(/Last error: \(hidden.*wait-for.test.ts/);
   expect(text).not.toContain(encoded);
 });

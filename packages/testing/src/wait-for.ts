@@ -2,10 +2,10 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { Duration } from '@steersman/core';
-import { toMilliseconds } from './duration.ts';
+import { toMilliseconds } from '@steersman/core/internal';
 import { show, showError } from './show.ts';
 
-/** Options of {@link waitFor}. */
+/** Options of {@link waitFor} and {@link eventually}. */
 export interface WaitOptions {
   /** Default: 20 seconds. */
   timeout?: Duration;
@@ -16,8 +16,16 @@ export interface WaitOptions {
 }
 
 type Probe<T> = () => T | PromiseLike<T>;
-// Two cases, so that `(pod) => pod.status?.ready`, which would pass while the field is missing, fits neither.
-type Check<T> = ((value: NonNullable<T>) => {} | null) | ((value: NonNullable<T>) => void | Promise<void>);
+// Not `unknown`, so that a check that only calls `expect`, and so can never pass, does not compile.
+type Verdict = {} | null | undefined;
+type Check<T> = (value: NonNullable<T>) => Verdict;
+
+/** What the latest attempt gave. */
+interface Attempt {
+  state?: unknown;
+  verdict?: unknown;
+  error?: unknown;
+}
 
 const FIRST_PAUSE = 5;
 const LONGEST_PAUSE = 100;
@@ -27,9 +35,8 @@ export function waitFor<T>(probe: Probe<T>, options?: WaitOptions): Promise<NonN
 /**
  * Polls `probe` until its value passes `check`, and returns that value. The failure shows the last state.
  *
- * A check passes by returning something truthy, or `undefined` as a block of `expect` calls does. A check that
- * throws or returns another falsy value means "not yet". While the probe gives `null` or `undefined`, only a
- * truthy result passes, as from `(object) => object === undefined`.
+ * Only a truthy result passes. A probe or a check that throws means "not yet", so a check may read the fields
+ * of an object that does not exist yet. For `expect` calls use {@link eventually}.
  */
 export function waitFor<T>(
   probe: Probe<T>,
@@ -41,61 +48,74 @@ export async function waitFor<T>(
   second?: Check<T> | WaitOptions,
   third?: WaitOptions,
 ): Promise<NonNullable<T>> {
-  if (typeof probe !== 'function') {
-    throw new TypeError('waitFor needs a function that it can call again: waitFor(() => client.get(…)).');
-  }
   const check = typeof second === 'function' ? second : undefined;
   const options = (typeof second === 'object' ? second : third) ?? {};
+  const judge = (value: T) => (check ? check(value as NonNullable<T>) : value);
+  return (await poll(waitFor, probe, judge, check ?? probe, options)) as NonNullable<T>;
+}
+
+/** Repeats `assertion` until it does not throw, and returns its result. The failure shows the last error. */
+export function eventually<T>(assertion: Probe<T>, options: WaitOptions = {}): Promise<T> {
+  return poll(eventually, assertion, () => true, assertion, options);
+}
+
+async function poll<T>(
+  caller: typeof waitFor | typeof eventually,
+  probe: Probe<T>,
+  judge: (value: T) => unknown,
+  subject: unknown,
+  options: WaitOptions,
+): Promise<T> {
+  const { name } = caller;
+  if (typeof probe !== 'function') {
+    throw new TypeError(`${name} needs a function that it can call again: ${name}(() => …).`);
+  }
   const timeout = toMilliseconds(options.timeout ?? '20s', 'timeout');
   // Made here, so that its stack points at the caller.
-  const failure = new Error('waitFor');
-  Error.captureStackTrace(failure, waitFor);
+  const failure = new Error(name);
+  Error.captureStackTrace(failure, caller);
   const deadline = performance.now() + timeout;
 
-  let last: { state?: unknown; error?: unknown } | undefined;
-  let over = false;
-  const attempt = async (): Promise<{ value: NonNullable<T> } | undefined> => {
-    const seen: typeof last = {};
+  const attempt = async (): Promise<Attempt> => {
+    const seen: Attempt = {};
     try {
-      const value = (await probe()) as NonNullable<T>;
+      const value = await probe();
       seen.state = value;
-      const verdict: unknown = check ? await Promise.resolve(check(value)) : value;
-      if (verdict || (verdict === undefined && value !== undefined && value !== null)) return { value };
+      seen.verdict = await judge(value);
     } catch (error) {
       seen.error = error;
     }
-    last = seen;
-    return undefined;
+    return seen;
   };
 
-  for (let pause = FIRST_PAUSE; !over; pause = Math.min(pause * 1.5, LONGEST_PAUSE)) {
+  let last: Attempt | undefined;
+  for (let pause = FIRST_PAUSE; ; pause = Math.min(pause * 1.5, LONGEST_PAUSE)) {
     // The attempt is raced, so that a probe that hangs cannot outlast the timeout by much.
-    const result = await within(
-      Math.max(deadline - performance.now(), LONGEST_PAUSE),
-      options.signal,
-      attempt,
-    );
-    if (result) return result.value;
-    over = performance.now() >= deadline;
-    if (!over) await within(pause, options.signal);
+    const allowed = Math.max(deadline - performance.now(), LONGEST_PAUSE);
+    last = (await within(allowed, options.signal, attempt)) ?? last;
+    if (last?.verdict) return last.state as T;
+    if (performance.now() >= deadline) break;
+    await within(pause, options.signal);
   }
 
-  const what =
-    options.description ??
-    String(check ?? probe)
-      .replace(/\s+/g, ' ')
-      .slice(0, 200);
-  const lines = [`Timed out after ${timeout} ms waiting for ${what}.`];
-  if (!last) lines.push('The probe never returned.');
-  if (last && 'error' in last) lines.push(`Last error: ${showError(last.error, last.state)}`);
-  if (last && 'state' in last) lines.push(`Last state: ${show(last.state)}`);
-  if (check && last && !('error' in last) && last.state === undefined) {
-    lines.push('To wait until something is gone, let the check return true: (value) => value === undefined.');
-  }
-  const message = lines.join('\n');
-  failure.stack = failure.stack?.replace('waitFor', () => message) ?? message;
+  const what = options.description ?? String(subject).replace(/\s+/g, ' ').slice(0, 200);
+  const message = [`Timed out after ${timeout} ms waiting for ${what}.`, ...describe(last)].join('\n');
+  failure.stack = failure.stack?.replace(name, () => message) ?? message;
   failure.message = message;
   throw failure;
+}
+
+function describe(last: Attempt | undefined): string[] {
+  if (!last) return ['The probe never returned.'];
+  const lines: string[] = [];
+  if ('error' in last) lines.push(`Last error: ${showError(last.error, last.state)}`);
+  if ('state' in last) lines.push(`Last state: ${show(last.state)}`);
+  if ('verdict' in last && last.verdict === undefined) {
+    lines.push(
+      'The result was undefined, and only a truthy one passes. For expect calls use eventually(() => { … }).',
+    );
+  }
+  return lines;
 }
 
 /** The result of `work`, or `undefined` once the time is up. */

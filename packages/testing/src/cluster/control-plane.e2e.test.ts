@@ -4,7 +4,7 @@ import { expect, test } from '@jest/globals';
 import { ConfigMap, Pod, Service } from '@steersman/core/kinds';
 import { useTestCluster } from '../jest/use-test-cluster.ts';
 import { descendantsOf, startOwner, survivors } from '../process/owner.fixture.ts';
-import { waitFor } from '../wait-for.ts';
+import { eventually, waitFor } from '../wait-for.ts';
 import { TestCluster } from './test-cluster.ts';
 
 const env = useTestCluster({
@@ -60,8 +60,7 @@ test('no process or folder outlives a killed owner', async () => {
     () => descendantsOf(owner.pid),
     (pids) => pids.length === 4,
   ).finally(() => process.kill(owner.pid, 'SIGKILL'));
-  await waitFor(
-    () => [survivors(family), existsSync(dirname(owner.printed))],
-    (left) => expect(left).toEqual([[], false]),
+  await eventually(() =>
+    expect([survivors(family), existsSync(dirname(owner.printed))]).toEqual([[], false]),
   );
 });

@@ -17,7 +17,7 @@ import {
 import { dump } from 'js-yaml';
 import { useTestCluster } from '../jest/use-test-cluster.ts';
 import { Sandbox } from '../process/sandbox.ts';
-import { waitFor } from '../wait-for.ts';
+import { eventually, waitFor } from '../wait-for.ts';
 import { TestCluster } from './test-cluster.ts';
 import { widgetType } from './widget.fixture.ts';
 
@@ -111,10 +111,11 @@ describe('workloads', () => {
       [Pod, { phase: 'Running', conditions: condition('Ready') }],
       [PersistentVolumeClaim, { phase: 'Bound', capacity: { storage: '1Gi' } }],
     ] as const) {
-      const ready = await waitFor(
-        () => client.get(type, 'app'),
-        (found) => expect(found).toMatchObject({ status }),
-      );
+      const ready = await eventually(async () => {
+        const found = await client.get(type, 'app');
+        expect(found).toMatchObject({ status });
+        return found!;
+      });
       expect(await env.cluster.markReady(type, ready)).toEqual(ready);
     }
 

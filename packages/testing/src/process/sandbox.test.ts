@@ -1,6 +1,6 @@
 import { existsSync, statSync } from 'node:fs';
 import { afterEach, beforeEach, expect, test } from '@jest/globals';
-import { waitFor } from '../wait-for.ts';
+import { eventually, waitFor } from '../wait-for.ts';
 import { descendantsOf, startOwner, survivors } from './owner.fixture.ts';
 import { Sandbox } from './sandbox.ts';
 
@@ -56,10 +56,7 @@ test.each(['SIGKILL', 'SIGTERM'])('nothing is left after %s of the supervisor', 
   const pid = await waitFor(() => program.pid);
   process.kill(Number(await waitFor(() => program.output())), signal);
   await program.ended;
-  await waitFor(
-    () => [survivors([pid]), existsSync(sandbox.folder)],
-    (left) => expect(left).toEqual([[], false]),
-  );
+  await eventually(() => expect([survivors([pid]), existsSync(sandbox.folder)]).toEqual([[], false]));
 });
 
 test.each(['SIGINT', 'SIGKILL'])("nothing is left after %s of the owner's process group", async (signal) => {

@@ -17,7 +17,7 @@ import { basename, dirname, join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from '@jest/globals';
 import { setEnvironment } from '../jest/shared-cluster.ts';
 import { startOwner } from '../process/owner.fixture.ts';
-import { waitFor } from '../wait-for.ts';
+import { eventually, waitFor } from '../wait-for.ts';
 import { executablesIn, findPrograms, pathFolders } from './find-programs.ts';
 import { findKubernetesPrograms } from './kubernetes-programs.ts';
 
@@ -132,7 +132,7 @@ test('an installation that is killed leaves no part of itself', async () => {
     void testing.findPrograms({ name: 'tool-1', programs: ['tool'], conda: ['tool'], onProgress() {} });
     console.log(1);`);
   await waitFor(() => readdirSync(root).includes('begun')).finally(() => process.kill(owner.pid, 'SIGKILL'));
-  await waitFor(cached, (names) => expect(names).toEqual(['install.lock']));
+  await eventually(() => expect(cached()).toEqual(['install.lock']));
 });
 
 test('installs Kubernetes and etcd from the layout of their releases', async () => {

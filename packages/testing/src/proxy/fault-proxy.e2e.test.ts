@@ -7,7 +7,7 @@ import { createClient, type KubernetesClient } from '@steersman/core';
 import { ConfigMap, Deployment, Namespace, Secret } from '@steersman/core/kinds';
 import { Agent, request } from 'undici';
 import { useTestCluster } from '../jest/use-test-cluster.ts';
-import { waitFor } from '../wait-for.ts';
+import { eventually, waitFor } from '../wait-for.ts';
 import type { FaultProxy } from './fault-proxy.ts';
 
 const env = useTestCluster();
@@ -138,9 +138,7 @@ test('holds the events of an open watch, and releases them in order', async () =
   expect(seen.events()).toEqual([]);
   rule.release();
   await client.delete(ConfigMap, 'a');
-  await waitFor(seen.events, (events) =>
-    expect(events).toEqual(['ADDED a', 'ADDED b', 'ADDED c', 'DELETED a']),
-  );
+  await eventually(() => expect(seen.events()).toEqual(['ADDED a', 'ADDED b', 'ADDED c', 'DELETED a']));
 });
 
 test('delays a request by at least the duration, or until the rule is removed', async () => {

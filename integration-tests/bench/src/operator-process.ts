@@ -8,6 +8,7 @@ import type { Program } from './sides.ts';
 export interface Usage {
   readonly cpuSeconds: number;
   readonly peakMegabytes: number;
+  /** `NaN` if it does not tell. */
   readonly reconciles: number;
 }
 
@@ -15,6 +16,8 @@ export interface Usage {
 const TICKS_PER_SECOND = 100;
 const IDLE_WINDOW = 2000;
 const IDLE_TICKS = 2;
+/** A profiler's sampling goes on while the program rests. */
+const IDLE_TICKS_PROFILED = 20;
 const MOST_IDLE_WINDOWS = 150;
 
 /** An operator in a process of its own, measured through `/proc`. */
@@ -23,11 +26,13 @@ export class OperatorProcess {
   readonly startedAt: number;
   readonly #process: SupervisedProcess;
   readonly #port: number;
+  readonly #idleTicks: number;
 
-  private constructor(supervised: SupervisedProcess, port: number) {
+  private constructor(supervised: SupervisedProcess, port: number, isProfiled = false) {
     this.startedAt = performance.now();
     this.#process = supervised;
     this.#port = port;
+    this.#idleTicks = isProfiled ? IDLE_TICKS_PROFILED : IDLE_TICKS;
   }
 
   /** Runs the program for as long as `work` takes. Rejects, with the program's output, if either fails. */
@@ -41,10 +46,12 @@ export class OperatorProcess {
     const sandbox = await Sandbox.create('bench');
     const [command, ...args] = program.command(label);
     const env = { KUBECONFIG: kubeConfigPath, [program.portVariable]: String(port) };
-    const supervised = sandbox.spawn(command, args, { env, stopSignal: program.stopSignal });
+    // A process must exit by itself to write its profile.
+    const stopSignal = program.isProfiled ? 'SIGTERM' : 'SIGKILL';
+    const supervised = sandbox.spawn(command, args, { env, stopSignal });
     const ended = supervised.ended.then(({ description }) => Promise.reject(new Error(description)));
     try {
-      return await Promise.race([work(new OperatorProcess(supervised, port)), ended]);
+      return await Promise.race([work(new OperatorProcess(supervised, port, program.isProfiled)), ended]);
     } catch (cause) {
       const output = supervised.output().slice(-4000);
       throw new Error(`${program.side} failed in ${label}. Its last output:\n${output}`, { cause });
@@ -60,16 +67,25 @@ export class OperatorProcess {
       const before = this.#ticks();
       await setTimeout(IDLE_WINDOW);
       const ticks = this.#ticks();
-      if (ticks - before > IDLE_TICKS) continue;
+      if (ticks - before > this.#idleTicks) continue;
       const peakKibibytes = Number(/^VmHWM:\s*(\d+)/m.exec(this.#proc('status'))?.[1]);
-      const response = await fetch(`http://127.0.0.1:${this.#port}/metrics`);
       return {
         cpuSeconds: ticks / TICKS_PER_SECOND,
         peakMegabytes: (peakKibibytes * 1024) / 1e6,
-        reconciles: reconcileCount(await response.text()),
+        reconciles: await this.#reconciles(),
       };
     }
     throw new Error('It never became idle.');
+  }
+
+  /** The one figure that depends on the framework's help. Without it the others still stand. */
+  async #reconciles(): Promise<number> {
+    try {
+      return reconcileCount(await (await fetch(`http://127.0.0.1:${this.#port}/metrics`)).text());
+    } catch (error) {
+      console.error(`  Reconciles cannot be read from its /metrics: ${(error as Error).message}`);
+      return NaN;
+    }
   }
 
   /** User and system time of all threads. They follow the command's name, which may hold spaces. */

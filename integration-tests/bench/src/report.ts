@@ -60,9 +60,12 @@ function table(heading: string, runs: readonly Run[], baseline: string): string 
   const body = Object.entries(rows).map(([figure, [name, decimals]]) => {
     const of = (side: string): number =>
       median(runs.filter((run) => run.side === side).map((run) => run.figures[figure as keyof Figures]));
-    const ratio = (peer: string): string => (of(peer) === 0 ? '-' : (of(baseline) / of(peer)).toFixed(2));
-    return [name, ...sides.map((side) => of(side).toFixed(decimals)), ...peers.map(ratio)];
+    const ratio = (peer: string): string => show(of(baseline) / of(peer), 2);
+    return [name, ...sides.map((side) => show(of(side), decimals)), ...peers.map(ratio)];
   });
   const rule = header.map((_, column) => (column === 0 ? '---' : '--:'));
   return [header, rule, ...body].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
+
+const show = (value: number, decimals: number): string =>
+  Number.isFinite(value) ? value.toFixed(decimals) : 'n/a';

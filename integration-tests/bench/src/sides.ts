@@ -12,8 +12,7 @@ export interface Program {
   readonly command: (label: string) => readonly [string, ...string[]];
   /** The environment variable that takes the metrics port. */
   readonly portVariable: string;
-  /** `SIGKILL` by default. A process must exit by itself to write a profile. */
-  readonly stopSignal?: NodeJS.Signals;
+  readonly isProfiled?: boolean;
 }
 
 /** One framework. */
@@ -56,7 +55,7 @@ export const ours: Side = {
       version: `${(JSON.parse(manifest) as { version: string }).version}, Node ${process.versions.node}`,
       command: (label) => [process.execPath, ...profiling(label), outfile],
       portVariable: 'STEERSMAN_PORT',
-      stopSignal: profileFolder === undefined ? 'SIGKILL' : 'SIGTERM',
+      isProfiled: profileFolder !== undefined,
     };
   },
 };

@@ -39,7 +39,8 @@ export const controllerDefaultsShape = {
   timeout: optionalLimit.prefault('10m'),
 };
 
-const controllerSchema = z
+/** All options of a controller. */
+export const controllerSchema = z
   .strictObject({
     resource: resourceTypeSchema,
     name: dnsName.optional(),

@@ -1,4 +1,4 @@
-import type { RecordedEvent } from '../api/context.ts';
+import { idOfReference, type RecordedEvent } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
 import { namespacesSchema, parseOptions } from '../api/option-schemas.ts';
 import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
@@ -12,9 +12,7 @@ import { sendWrite, type Writer } from '../client/write.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
-import type { KubernetesObject } from '../resource/object.ts';
-import { idOfReference } from '../api/context.ts';
-import { keyOf } from '../resource/object.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { Dispatcher } from '../processing/dispatcher.ts';
 import { EventProcessor } from '../processing/event-processor.ts';
 import { Priority } from '../processing/fair-queue.ts';
@@ -22,7 +20,10 @@ import { resolveNamespaces } from '../source/cache-source.ts';
 import { PrimarySource } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import { shielded } from '../source/user-code.ts';
-import { EventRecorder } from './event-recorder.ts';
+import { ShardLabeller } from './coordination/shard-labeller.ts';
+import type { ShardMap } from './coordination/shard-map.ts';
+import type { ControllerObserver } from './observability/controller-observer.ts';
+import { EventRecorder } from './observability/event-recorder.ts';
 
 /** A controller, as the operator's user sees it. */
 export interface RegisteredController {
@@ -34,6 +35,8 @@ export interface RegisteredController {
    * those in dropped ones are let go, which is no deletion. If it rejects, nothing has changed.
    */
   changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void>;
+  /** Runs every primary once more, and resolves when the operator is idle again. */
+  reconcileAll(): Promise<void>;
 }
 
 /** What a {@link Controller} is made of. */
@@ -43,9 +46,15 @@ export interface ControllerParts<P extends KubernetesObject> {
   readonly workflow: LinkedWorkflow<P> | undefined;
   readonly pool: InformerPool;
   readonly log: Logger;
-  /** Throws unless this process may write. */
-  readonly guard: () => void;
+  readonly observer: ControllerObserver;
+  readonly shards: ShardMap | undefined;
+  /** Resolves once the operator has no run under way or waiting. */
+  readonly idle: () => Promise<void>;
+  /** Throws unless this process may write: on behalf of that primary, if one is given. */
+  readonly guard: (primaryKey?: string) => void;
 }
+
+const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' } as const);
 
 /** Wires one reconciler to its sources, its EventProcessor and its dispatcher. */
 export class Controller<P extends KubernetesObject = KubernetesObject> {
@@ -59,7 +68,10 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   readonly sources: EventSourceRegistry<P>;
   readonly recorder: EventRecorder;
   readonly log: Logger;
+  readonly observer: ControllerObserver;
   readonly #pool: InformerPool;
+  readonly #shards: ShardMap | undefined;
+  readonly #idle: () => Promise<void>;
   #namespaces: Namespaces;
   /** What the sources watch. While namespaces change, that is the old and the new together. */
   #watched: NamespaceSet = 'all';
@@ -67,7 +79,12 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   /** Starts and changes of namespaces take turns. */
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor({ configuration, reconciler, workflow, pool, log: operatorLog, guard }: ControllerParts<P>) {
+  constructor(parts: ControllerParts<P>) {
+    const { configuration, reconciler, workflow, pool, log, observer, shards, guard } = parts;
+    this.log = log;
+    this.observer = observer;
+    this.#shards = shards;
+    this.#idle = parts.idle;
     this.configuration = configuration;
     this.workflow = workflow;
     this.usesFinalizer = decideOnFinalizer(configuration, reconciler, workflow);
@@ -75,8 +92,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     this.#namespaces = configuration.namespaces;
     const { connection } = pool;
     const { clock } = connection;
-    const log = (this.log = operatorLog.child({ controller: configuration.name }));
-    const writer = new CachingWriter(pool);
+
+    const writer = new CachingWriter(pool, () => observer.countSkippedWrite());
     const clientOn = (write: Writer): KubernetesClient =>
       new KubernetesClient({
         connection,
@@ -103,15 +120,20 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       },
       clock,
       dispatch: (run) => this.dispatcher.dispatch(run),
-      onTimeout: ({ key, abortReason }) => {
+      onTimeout: ({ key, id, abortReason }) => {
         const message = `${abortReason?.message} No other run of this primary starts until it ends.`;
-        log.error({ resource: key }, message);
+        log.error({ resource: key, run: id }, message);
+        observer.countTimeout();
         const primary = this.primaries.cache.get(key)?.read();
         if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
       },
-      onForgotten: (key) => this.sources.releasePrimary(key),
+      onForgotten: (key) => {
+        this.sources.releasePrimary(key);
+        observer.history.delete(key);
+      },
     }));
 
+    const isOurs = (key: string): boolean => shards?.active.has(shards.shardOf(key)) ?? true;
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
       pool,
@@ -120,6 +142,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       usesFinalizer: this.usesFinalizer,
       sink: {
         changed: ({ key, uid, unobserved, marked }, trigger) => {
+          if (!isOurs(key)) return;
           const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
           processor.primaryChanged(
             key,
@@ -128,7 +151,9 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
             trigger.reason === 'startup' ? atStartup : Priority.change,
           );
         },
-        deleted: (entry, isUnknown) => processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown),
+        deleted: (entry, isUnknown) => {
+          if (isOurs(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
+        },
         forget: ({ key, uid }) => processor.forget(key, uid),
       },
     }));
@@ -141,7 +166,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       writer,
       primaries: primaries.cache,
       guard,
-      shards: undefined,
+      shards: shards?.forDependents,
       isStarted: () => this.#isStarted,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
@@ -149,6 +174,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),
     );
+    if (shards) this.sources.add(new ShardLabeller(shards));
     if (workflow) this.sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) this.sources.add(source);
 
@@ -165,8 +191,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
         log,
         guard,
         recordEvent,
-        isSharded: false,
-        observer: { run: (_, __, work) => work(), dependent: (_, __, work) => work() },
+        isSharded: shards !== undefined,
+        observer,
       },
       reconciler,
       usesFinalizer: this.usesFinalizer,
@@ -193,7 +219,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return this.#inTurn(async () => {
       signal.throwIfAborted();
       this.#watched = resolveNamespaces(this.#namespaces, this.#pool);
-      await this.primaries.cache.watch(this.#watched);
+      await this.#watchPrimaries(this.#watched);
       signal.throwIfAborted();
       await this.sources.start();
       signal.throwIfAborted();
@@ -223,16 +249,33 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
           await this.#watchSecondaries(
             before === 'all' || namespaces === 'all' ? 'all' : [...new Set([...before, ...namespaces])],
           );
-          await this.primaries.cache.watch(namespaces);
+          await this.#watchPrimaries(namespaces);
           await this.#watchSecondaries(namespaces);
         } catch (error) {
-          if (this.#isStarted)
-            await this.primaries.cache.watch(before).then(() => this.#watchSecondaries(before));
+          if (this.#isStarted) await this.#watchPrimaries(before).then(() => this.#watchSecondaries(before));
           throw error;
         }
       }
       this.#namespaces = namespaces;
     });
+  }
+
+  /** Makes the caches follow a change of shards. */
+  rescope(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.#isStarted)
+        await Promise.all([this.#watchSecondaries(this.#watched), this.#watchPrimaries(this.#watched)]);
+    });
+  }
+
+  reconcileAll(): Promise<void> {
+    for (const { key } of this.primaries.cache.values())
+      this.processor.secondaryChanged(key, ON_REQUEST, Priority.backlog);
+    return this.#idle();
+  }
+
+  #watchPrimaries(namespaces: NamespaceSet): Promise<void> {
+    return this.primaries.cache.watch(namespaces, this.#shards?.selector);
   }
 
   #watchSecondaries(namespaces: NamespaceSet): Promise<void> {

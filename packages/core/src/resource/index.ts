@@ -24,3 +24,4 @@ export { toCustomResourceDefinition } from './crd.ts';
 export { defineResource, untypedResource } from './define-resource.ts';
 export * as kube from './kube.ts';
 export type { PrinterColumn, ResourceOptions, ValidationRule } from './resource-options.ts';
+export type { Permission } from './permission.ts';

@@ -1,13 +1,14 @@
 import { hostname } from 'node:os';
 import { randomBytes } from 'node:crypto';
-import type { RecordedEvent } from '../api/context.ts';
-import type { KubernetesClient } from '../client/client.ts';
-import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../client/errors.ts';
-import { toError } from '../resource/errors.ts';
-import type { Logger } from '../resource/logger.ts';
-import type { KubernetesObject, UntypedObject } from '../resource/object.ts';
-import { resourceType } from '../resource/resource-type.ts';
-import type { Clock } from '../time/clock.ts';
+import type { RecordedEvent } from '../../api/context.ts';
+import type { KubernetesClient } from '../../client/client.ts';
+import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
+import { toError } from '../../resource/errors.ts';
+import type { Logger } from '../../resource/logger.ts';
+import type { KubernetesObject, UntypedObject } from '../../resource/object.ts';
+import { resourceType } from '../../resource/resource-type.ts';
+import type { Clock } from '../../time/clock.ts';
+import { microTime } from '../micro-time.ts';
 
 const Event = resourceType<UntypedObject>({
   group: 'events.k8s.io',
@@ -87,7 +88,7 @@ export class EventRecorder {
       uid: metadata.uid,
     };
     const content = { type, reason: reason.slice(0, MAX_WORD), note, regarding: reference };
-    const time = this.#clock.date().toISOString().replace('Z', '000Z');
+    const time = microTime(this.#clock.date());
     this.#pending.set(series, () => this.#send(series, metadata.namespace ?? 'default', time, content));
     this.#sending ??= this.#sendAll();
   }

@@ -1,0 +1,44 @@
+import type { Logger } from '../../resource/logger.ts';
+import type { Fleet } from '../fleet.ts';
+import type { OperatorEvent } from '../observability/events.ts';
+import type { LeaseBoard } from './lease-board.ts';
+import type { ShardMap } from './shard-map.ts';
+
+/** Decides which primaries this process works on: all of them, all while it leads, or those of its shards. */
+export interface Coordinator {
+  /** Present if the primaries are divided. */
+  readonly shards?: ShardMap;
+  /** Why it cannot see the Leases, if it cannot. */
+  readonly failure?: Error | undefined;
+  /** Whether this process has any work of its own now. */
+  readonly isLeader: boolean;
+  /** Throws unless this process may write: on behalf of that primary, if one is given. */
+  assertMayWrite(primaryKey?: string): void;
+  /** Checks permissions and reads the Leases. It claims nothing yet. */
+  prepare(): Promise<void>;
+  /** Claims work until `signal` aborts. What it holds by then stays held, so that runs can finish. */
+  begin(signal: AbortSignal): void;
+  /** Gives up what it holds. No run may be writing any more. */
+  end(): Promise<void>;
+}
+
+/** What a coordinator on Leases works with. */
+export interface CoordinatorParts {
+  readonly board: LeaseBoard;
+  readonly fleet: Fleet;
+  readonly log: Logger;
+  readonly emit: (event: OperatorEvent) => void;
+}
+
+/** The coordinator of an operator that runs as a single process. */
+export function soloCoordinator(fleet: Fleet): Coordinator {
+  return {
+    get isLeader() {
+      return fleet.isActive;
+    },
+    assertMayWrite() {},
+    prepare: () => Promise.resolve(),
+    begin: () => fleet.activate(),
+    end: () => Promise.resolve(),
+  };
+}

@@ -1,0 +1,174 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { Informer, type InformerEnvironment } from '../../cache/informer.ts';
+import { KubernetesClient } from '../../client/client.ts';
+import type { Connection } from '../../client/connection.ts';
+import { sendWrite } from '../../client/write.ts';
+import { Lease, SelfSubjectAccessReview } from '../../resource/kinds.ts';
+import { isNewerVersion } from '../../resource/object.ts';
+import type { Clock } from '../../time/clock.ts';
+import type { ResolvedLeaseOptions } from './options.ts';
+
+/** A Lease as we last saw it. */
+export interface Sighting {
+  readonly lease: Lease;
+  /** On our own clock. The times in the Lease are never compared with it, so clock skew does not matter. */
+  readonly seenAt: number;
+  /** Its holder may not have noticed yet, so a deleted Lease still has to run out. */
+  readonly isDeleted: boolean;
+}
+
+/** What this process knows of an operator's Leases. It has sockets of its own, so no burst of work delays a renewal. */
+export class LeaseBoard {
+  readonly options: ResolvedLeaseOptions;
+  readonly leaseName: string;
+  readonly identity: string;
+  readonly clock: Clock;
+  /** Called for each change that is seen. */
+  readonly listeners = new Set<() => void>();
+  readonly #environment: InformerEnvironment;
+  readonly #sightings = new Map<string, Sighting>();
+  #informer: Informer<Lease> | undefined;
+
+  constructor(environment: InformerEnvironment, options: ResolvedLeaseOptions, defaultLeaseName: string) {
+    this.options = options;
+    this.leaseName = options.leaseName ?? defaultLeaseName;
+    this.identity = options.identity ?? `${hostname()}_${randomBytes(4).toString('hex')}`;
+    this.clock = environment.connection.clock;
+    // A held Lease changes every retryPeriod, so a short silence already suggests a stalled watch.
+    this.#environment = { ...environment, watchIdleTimeout: Math.max(1000, 3 * options.retryPeriod) };
+  }
+
+  get namespace(): string {
+    return this.options.leaseNamespace ?? this.#connection.namespace;
+  }
+
+  get client(): KubernetesClient {
+    const connection = this.#connection;
+    return new KubernetesClient({
+      connection,
+      writer: (write) => sendWrite(connection, write),
+      namespace: this.namespace,
+      fieldManager: 'steersman',
+    });
+  }
+
+  get failure(): Error | undefined {
+    return this.#informer?.failure;
+  }
+
+  get #connection(): Connection {
+    return this.#environment.connection;
+  }
+
+  /** Checks that we have these permissions, and starts watching the selected Leases. */
+  async open(
+    verbs: readonly string[],
+    selector: { labelSelector: string } | { fieldSelector: string },
+  ): Promise<void> {
+    this.#connection.reopen();
+    const informer = (this.#informer = new Informer<Lease>(
+      { type: Lease, namespace: this.namespace, ...selector },
+      this.#environment,
+    ));
+    informer.store.observers.add({
+      onChange() {},
+      onEvent: ({ action, entry }) => this.note(entry.read(), action === 'deleted'),
+    });
+    const [permissions, sync] = await Promise.allSettled([
+      this.#checkPermissions(verbs, 'fieldSelector' in selector),
+      informer.whenSynced(),
+    ]);
+    // The review names every missing verb, but only the informer can say why the server is out of reach.
+    if (permissions.status === 'fulfilled' && permissions.value) throw permissions.value;
+    if (sync.status === 'rejected') throw sync.reason;
+  }
+
+  async close(): Promise<void> {
+    this.#informer?.stop();
+    this.#informer = undefined;
+    this.#sightings.clear();
+    this.listeners.clear();
+    await this.#connection.close();
+  }
+
+  get(name: string): Sighting | undefined {
+    return this.#sightings.get(name);
+  }
+
+  all(): Sighting[] {
+    return [...this.#sightings.values()];
+  }
+
+  /** Takes in a Lease from the watch or from an answer, unless a newer one is known. */
+  note(lease: Lease, isDeleted = false): void {
+    const { name, resourceVersion = '', uid } = lease.metadata;
+    const known = this.#sightings.get(name);
+    const isNews = isNewerVersion(resourceVersion, known?.lease.metadata.resourceVersion ?? '');
+    if (!isNews && !(isDeleted && known && known.lease.metadata.uid === uid)) return;
+    const isSameClaim =
+      known &&
+      known.lease.spec?.renewTime === lease.spec?.renewTime &&
+      known.lease.spec?.holderIdentity === lease.spec?.holderIdentity;
+    this.#sightings.set(name, { lease, isDeleted, seenAt: isSameClaim ? known.seenAt : this.clock.now() });
+    for (const [other, sighting] of this.#sightings) {
+      if (sighting.isDeleted && !this.isLive(sighting)) this.#sightings.delete(other);
+    }
+    for (const listener of this.listeners) listener();
+  }
+
+  /** Reads one Lease from the server, after a write has shown that we are behind. */
+  async reread(name: string): Promise<void> {
+    const known = this.#sightings.get(name);
+    const lease = await this.client.get(Lease, name);
+    if (lease) this.note(lease);
+    else if (known) this.note(known.lease, true);
+  }
+
+  /** Whether somebody holds it and may still be relying on that. */
+  isLive({ lease: { spec }, seenAt }: Sighting): boolean {
+    return (
+      Boolean(spec?.holderIdentity) && this.clock.now() < seenAt + 1000 * (spec?.leaseDurationSeconds ?? 0)
+    );
+  }
+
+  /** Resolves at the next change, when a Lease runs out, after `retryPeriod`, or when `signal` aborts. */
+  nextChange(signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return Promise.resolve();
+    const now = this.clock.now();
+    const expiries = this.all().map(
+      ({ lease, seenAt }) => seenAt + 1000 * (lease.spec?.leaseDurationSeconds ?? 0) - now,
+    );
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        cancel();
+        this.listeners.delete(wake);
+        signal.removeEventListener('abort', wake);
+        resolve();
+      };
+      const cancel = this.clock.setTimer(
+        Math.min(this.options.retryPeriod, ...expiries.filter((left) => left > 0)),
+        wake,
+      );
+      this.listeners.add(wake);
+      signal.addEventListener('abort', wake);
+    });
+  }
+
+  async #checkPermissions(verbs: readonly string[], isSingle: boolean): Promise<Error | undefined> {
+    const { client, namespace } = this;
+    const isAllowed = async (verb: string): Promise<boolean | undefined> => {
+      // A permission to create cannot be tied to a name.
+      const name = isSingle && verb !== 'create' ? this.leaseName : undefined;
+      const resourceAttributes = { group: Lease.group, resource: Lease.plural, namespace, name, verb };
+      return (await client.create(SelfSubjectAccessReview, { spec: { resourceAttributes } })).status?.allowed;
+    };
+    const allowed = await Promise.all(verbs.map(isAllowed));
+    const missing = verbs.filter((_, index) => !allowed[index]);
+    if (missing.length === 0) return undefined;
+    return new Error(
+      `Cannot ${missing.join(', ')} leases.coordination.k8s.io in namespace "${namespace}", which the replicas need to ` +
+        `agree on who works. Grant these verbs with a Role there, or choose another "leaseNamespace".`,
+    );
+  }
+}

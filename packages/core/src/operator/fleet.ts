@@ -1,0 +1,167 @@
+import { setImmediate } from 'node:timers/promises';
+import type { InformerPool } from '../cache/informer-pool.ts';
+import type { KeyFilter } from '../processing/event-processor.ts';
+import { toError } from '../resource/errors.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
+import { finishesWithin, sleep, type Clock } from '../time/clock.ts';
+import type { Controller } from './controller.ts';
+import type { ResolvedOperatorOptions } from './options.ts';
+
+/** An event source that is not working. */
+export interface UnhealthySource {
+  /** Absent for what serves the whole operator, such as its Leases. */
+  readonly controller?: string;
+  /** `primary` for the controller's own kind. */
+  readonly source: string;
+  readonly message: string;
+}
+
+/** After its signal aborts, a run gets this long to end. Events get as long to be sent. */
+const GRACE = 1000;
+/** A source that cannot be read must not keep a new leader from all other work. */
+const LONGEST_CATCH_UP = 5000;
+
+/** All controllers of an operator, started, gated and stopped together. */
+export class Fleet {
+  readonly controllers: Controller[] = [];
+  readonly #pool: InformerPool;
+  readonly #clock: Clock;
+  readonly #options: ResolvedOperatorOptions;
+  /** Why a controller that may start late has not started yet. */
+  readonly #startFailures = new Map<Controller, Error>();
+  #isActive = false;
+
+  constructor(pool: InformerPool, options: ResolvedOperatorOptions) {
+    this.#pool = pool;
+    this.#clock = pool.connection.clock;
+    this.#options = options;
+  }
+
+  /** Whether runs may start. */
+  get isActive(): boolean {
+    return this.#isActive;
+  }
+
+  get unhealthySources(): UnhealthySource[] {
+    return this.controllers.flatMap((controller) => {
+      const startFailure = this.#startFailures.get(controller);
+      const failures: [string, Error][] = startFailure ? [['start-up', startFailure]] : controller.failures;
+      return failures.map(([source, { message }]) => ({
+        controller: controller.configuration.name,
+        source,
+        message,
+      }));
+    });
+  }
+
+  /** What each controller that has not started is waiting for. */
+  get pendingStarts(): string[] {
+    return this.controllers
+      .filter(({ isStarted }) => !isStarted)
+      .map(({ configuration, sources, failures }) => {
+        const unread = sources.starting().join(', ') || configuration.resource.plural;
+        return `Controller "${configuration.name}": ${failures[0]?.[1].message ?? `${unread} not read yet.`}`;
+      });
+  }
+
+  /** Fills the caches. No run starts before {@link activate}. */
+  async start(signal: AbortSignal): Promise<void> {
+    const isStrict = this.#options.stopOnInformerErrorDuringStartup;
+    await Promise.all(
+      this.controllers.map((controller) =>
+        isStrict ? controller.start(signal) : this.#startEventually(controller, signal),
+      ),
+    );
+  }
+
+  activate(): void {
+    this.#isActive = true;
+    for (const { processor, isStarted } of this.controllers) if (isStarted) processor.resume();
+  }
+
+  /** Starts no further run. With a reason, it also aborts those under way. */
+  deactivate(reason?: Error): void {
+    this.#isActive = false;
+    for (const { processor } of this.controllers) processor.pause();
+    if (reason) this.abortRuns(reason);
+  }
+
+  abortRuns(reason: Error, isChosen?: KeyFilter): void {
+    for (const { processor } of this.controllers) processor.abortRuns(reason, isChosen);
+  }
+
+  forget(isChosen: KeyFilter): void {
+    for (const { processor } of this.controllers) processor.forgetAll(isChosen);
+  }
+
+  /** Runs the chosen primaries as at start-up. */
+  replay(isChosen: KeyFilter): void {
+    for (const { primaries } of this.controllers) primaries.replay(isChosen);
+  }
+
+  /** Makes the caches follow a change of shards. */
+  async rescope(): Promise<void> {
+    await Promise.all(this.controllers.map((controller) => controller.rescope()));
+  }
+
+  /** Waits until the watches have delivered what the server has by now. */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    const done = new AbortController();
+    const caughtUp = Promise.all(this.#pool.all().map((informer) => informer.catchUp()));
+    await Promise.race([
+      caughtUp,
+      sleep(this.#clock, LONGEST_CATCH_UP, AbortSignal.any([signal, done.signal])),
+    ]);
+    done.abort();
+  }
+
+  /** Lets the chosen runs finish within `shutdownTimeout`, and then aborts them. Tells whether they have all ended. */
+  async drain(reason: Error, isChosen?: KeyFilter): Promise<boolean> {
+    const drained = Promise.all(this.controllers.map(({ processor }) => processor.drained(isChosen)));
+    if (await finishesWithin(this.#clock, this.#options.shutdownTimeout, drained)) return true;
+    this.abortRuns(reason, isChosen);
+    return finishesWithin(this.#clock, GRACE, drained);
+  }
+
+  /** Resolves once no run is under way or ready to start. */
+  async idle(): Promise<void> {
+    const isBusy = ({ processor: { counts }, isStarted }: Controller): boolean =>
+      counts.running > 0 || (counts.queued > 0 && isStarted && this.#isActive);
+    while (this.controllers.some(isBusy)) {
+      await Promise.all(this.controllers.map(({ processor }) => processor.drained()));
+      await setImmediate();
+    }
+  }
+
+  /** Sends the Events that are still waiting, if that is quickly done. */
+  async flushEvents(): Promise<void> {
+    await finishesWithin(
+      this.#clock,
+      GRACE,
+      Promise.all(this.controllers.map(({ recorder }) => recorder.flushed())),
+    );
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.controllers.map((controller) => controller.stop()));
+    this.#startFailures.clear();
+  }
+
+  /** Resolves after the first attempt, and keeps trying in the background if that fails. */
+  async #startEventually(controller: Controller, signal: AbortSignal, attempt = 1): Promise<void> {
+    try {
+      await controller.start(signal);
+      this.#startFailures.delete(controller);
+      if (this.#isActive) controller.processor.resume();
+    } catch (thrown) {
+      if (signal.aborted) return;
+      const error = toError(thrown);
+      if (this.#startFailures.get(controller)?.message !== error.message) controller.log.error(error.message);
+      this.#startFailures.set(controller, error);
+      void controller
+        .stop()
+        .then(() => sleep(this.#clock, backoffDelay(RECONNECT_BACKOFF, attempt), signal))
+        .then(() => this.#startEventually(controller, signal, attempt + 1));
+    }
+  }
+}

@@ -1,0 +1,185 @@
+import type { MaybePromise } from '../../api/reconciler.ts';
+import type { ObservedRun, RunObserver } from '../../processing/run-observer.ts';
+import type { Outcome, Run } from '../../processing/run.ts';
+import type { Logger } from '../../resource/logger.ts';
+import { idOf } from '../../resource/object.ts';
+import type { Clock } from '../../time/clock.ts';
+import type { RunResult } from './events.ts';
+import { recordOf, type RunRecord } from './run-history.ts';
+import type { Telemetry } from './telemetry.ts';
+import { markFailed } from './tracing.ts';
+
+type Phase = 'reconcile' | 'cleanup';
+
+const CLEANUP_BEGAN = Symbol('cleanup began');
+const RUNTIME_RESULTS = ['success', 'error', 'requeue', 'requeue_after'] as const;
+
+/** Turns one controller's runs into metrics, spans, events, log lines and the history that `explain` shows. */
+export class ControllerObserver implements RunObserver {
+  /** By key. */
+  readonly history = new Map<string, RunRecord>();
+  /** The runs under way, with the time at which each began. */
+  readonly running = new Map<Run<unknown>, number>();
+  readonly #controller: string;
+  readonly #telemetry: Telemetry;
+  readonly #clock: Clock;
+  readonly #log: Logger;
+
+  constructor(controller: string, telemetry: Telemetry, clock: Clock, log: Logger) {
+    this.#controller = controller;
+    this.#telemetry = telemetry;
+    this.#clock = clock;
+    this.#log = log;
+    // A rate over a series that appears only with its first failure would miss that failure.
+    const { metrics } = telemetry;
+    for (const result of RUNTIME_RESULTS) metrics?.reconciles.inc({ controller, result }, 0);
+    for (const counter of metrics
+      ? [metrics.errors, metrics.terminalErrors, metrics.timeouts, metrics.skippedWrites]
+      : [])
+      counter.inc({ controller }, 0);
+    metrics?.retries.inc({ controller, name: controller }, 0);
+  }
+
+  run(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {
+    const { tracing } = this.#telemetry;
+    if (!tracing) return this.#observe(observed, phase, work);
+    const { key, id, triggers } = observed.run;
+    const attributes = {
+      'steersman.controller': this.#controller,
+      'steersman.resource': key,
+      'steersman.run': id,
+      'steersman.triggers': triggers.map(({ reason }) => reason),
+    };
+    return tracing.span(`${phase} ${this.#controller}`, { attributes, root: true }, async (span) => {
+      const outcome = await this.#observe(observed, phase, work);
+      if ('error' in outcome && outcome.error) markFailed(span, outcome.error);
+      return outcome;
+    });
+  }
+
+  dependent<T>(name: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T> {
+    const { tracing, metrics } = this.#telemetry;
+    if (!tracing && !metrics) return work();
+    const timed = async (): Promise<T> => {
+      const began = this.#clock.now();
+      try {
+        return await work();
+      } finally {
+        metrics?.dependentTime.observe(
+          { controller: this.#controller, dependent: name, phase },
+          (this.#clock.now() - began) / 1000,
+        );
+      }
+    };
+    return tracing
+      ? tracing.span(`${phase} ${name}`, { attributes: { 'steersman.dependent': name } }, timed)
+      : timed();
+  }
+
+  countTimeout(): void {
+    this.#telemetry.metrics?.timeouts.inc({ controller: this.#controller });
+  }
+
+  countSkippedWrite(): void {
+    this.#telemetry.metrics?.skippedWrites.inc({ controller: this.#controller });
+  }
+
+  async #observe(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {
+    const { run } = observed;
+    const { events } = this.#telemetry;
+    const began = this.#clock.now();
+    const about = events.observed
+      ? {
+          controller: this.#controller,
+          resource: idOf(run.key),
+          runId: run.id,
+          phase,
+          triggers: run.triggers,
+        }
+      : undefined;
+    if (about) events.next({ type: 'runStarted', ...about });
+    this.running.set(run, began);
+    let outcome: Outcome;
+    try {
+      outcome = await work();
+    } finally {
+      this.running.delete(run);
+    }
+    const milliseconds = this.#clock.now() - began;
+    const error = 'error' in outcome ? outcome.error : undefined;
+    const problem = phase === 'reconcile' && !run.deletion ? observed.copy.problem : undefined;
+    const result: RunResult = error
+      ? 'failed'
+      : outcome.kind === 'finalized'
+        ? 'finalized'
+        : problem
+          ? 'invalid'
+          : 'succeeded';
+    const ending = {
+      phase,
+      result,
+      message: error?.message ?? problem,
+      endedAt: this.#clock.date().getTime(),
+      milliseconds,
+    };
+    this.history.set(run.key, recordOf(observed, ending, this.history.get(run.key)));
+    this.#count(observed, phase, outcome, began, milliseconds);
+    this.#log.debug(
+      { resource: run.key, run: run.id, phase, result, triggers: run.triggers, milliseconds },
+      'Run ended',
+    );
+    if (about) events.next({ type: 'runEnded', ...about, result, error, milliseconds });
+    return outcome;
+  }
+
+  #count(
+    { run, workflow }: ObservedRun,
+    phase: Phase,
+    outcome: Outcome,
+    began: number,
+    milliseconds: number,
+  ): void {
+    const { metrics } = this.#telemetry;
+    if (!metrics) return;
+    const controller = this.#controller;
+    const queue = { name: controller, controller };
+    const hasFailed = 'error' in outcome && outcome.error !== undefined;
+    const delay = outcome.kind === 'succeeded' ? outcome.rescheduleAfter : undefined;
+    const result = hasFailed
+      ? 'error'
+      : delay === undefined
+        ? 'success'
+        : delay === 0
+          ? 'requeue'
+          : 'requeue_after';
+    metrics.reconciles.inc({ controller, result });
+    metrics.reconcileTime.observe({ controller }, milliseconds / 1000);
+    metrics.adds.inc(queue);
+    metrics.queueTime.observe(queue, run.waited / 1000);
+    metrics.workTime.observe(queue, milliseconds / 1000);
+    if (hasFailed) {
+      metrics.errors.inc({ controller });
+      if (outcome.kind === 'failed' && !outcome.isTerminal) metrics.retries.inc(queue);
+      else metrics.terminalErrors.inc({ controller });
+    }
+    let skipped = 0;
+    for (const { name, state, operation } of workflow.results.values()) {
+      if (state === 'failed' || operation !== 'unchanged') {
+        metrics.dependentResults.inc({
+          controller,
+          dependent: name,
+          operation: state === 'failed' ? 'failed' : operation,
+        });
+      } else if (state === 'ready' || state === 'waiting') skipped++;
+    }
+    if (skipped > 0) metrics.skippedWrites.inc({ controller }, skipped);
+    if (phase !== 'cleanup') return;
+    const memory = (run.state.memory ??= new Map());
+    if (!memory.has(CLEANUP_BEGAN)) memory.set(CLEANUP_BEGAN, began);
+    if (outcome.kind === 'finalized')
+      metrics.cleanupTime.observe(
+        { controller },
+        (began + milliseconds - (memory.get(CLEANUP_BEGAN) as number)) / 1000,
+      );
+  }
+}

@@ -1,0 +1,165 @@
+import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import type { Informer } from '../../cache/informer.ts';
+
+/** What the gauges read when they are scraped. Nothing is counted along the way for them. */
+export interface MetricSources {
+  controllers(): { name: string; concurrency: number; queued: number; known: number; runningFor: number[] }[];
+  informers(): Informer[];
+  /** Whether each Lease that this replica competes for is held, by name. */
+  leases(): [name: string, isHeld: boolean][];
+}
+
+/** From 5 ms to about 11 minutes, which is beyond the default timeout of a run. */
+const RUN_BUCKETS = exponentialBuckets(0.005, 2, 18);
+const STEP_BUCKETS = exponentialBuckets(0.001, 4, 9);
+
+/** An operator's metrics. Names are controller-runtime's where one fits, so that its dashboards and alerts work. */
+export class Metrics {
+  readonly registry = new Registry();
+  readonly reconciles = this.#counter('controller_runtime_reconcile_total', 'Runs, by result.', [
+    'controller',
+    'result',
+  ]);
+  readonly errors = this.#counter('controller_runtime_reconcile_errors_total', 'Runs that failed.', [
+    'controller',
+  ]);
+  readonly terminalErrors = this.#counter(
+    'controller_runtime_terminal_reconcile_errors_total',
+    'Runs that failed and are not retried.',
+    ['controller'],
+  );
+  readonly timeouts = this.#counter('controller_runtime_reconcile_timeouts_total', 'Runs that timed out.', [
+    'controller',
+  ]);
+  readonly reconcileTime = this.#histogram(
+    'controller_runtime_reconcile_time_seconds',
+    'Time per run.',
+    ['controller'],
+    RUN_BUCKETS,
+  );
+  readonly adds = this.#counter('workqueue_adds_total', 'Runs taken from the queue.', ['name', 'controller']);
+  readonly retries = this.#counter('workqueue_retries_total', 'Failed runs that are retried.', [
+    'name',
+    'controller',
+  ]);
+  readonly queueTime = this.#histogram(
+    'workqueue_queue_duration_seconds',
+    'Time from a trigger until its run began.',
+    ['name', 'controller'],
+    STEP_BUCKETS,
+  );
+  readonly workTime = this.#histogram(
+    'workqueue_work_duration_seconds',
+    'Time per run.',
+    ['name', 'controller'],
+    STEP_BUCKETS,
+  );
+  readonly requests = this.#counter('rest_client_requests_total', 'Requests to the API server.', [
+    'code',
+    'method',
+    'host',
+  ]);
+  readonly dependentTime = this.#histogram(
+    'steersman_dependent_duration_seconds',
+    'Time per dependent and run.',
+    ['controller', 'dependent', 'phase'],
+    STEP_BUCKETS,
+  );
+  readonly dependentResults = this.#counter(
+    'steersman_dependent_operations_total',
+    'Dependents that were created, updated or deleted, or that failed.',
+    ['controller', 'dependent', 'operation'],
+  );
+  readonly cleanupTime = this.#histogram(
+    'steersman_cleanup_duration_seconds',
+    "Time from a primary's first cleanup run until its finalizer was removed.",
+    ['controller'],
+    RUN_BUCKETS,
+  );
+  readonly skippedWrites = this.#counter(
+    'steersman_skipped_writes_total',
+    'Writes that were not sent, as they would have changed nothing.',
+    ['controller'],
+  );
+  readonly watchRestarts = this.#counter(
+    'steersman_watch_restarts_total',
+    'Watches that were opened again.',
+    ['resource', 'reason'],
+  );
+  #hasProcessMetrics = false;
+
+  constructor(sources: MetricSources) {
+    type Controller = ReturnType<MetricSources['controllers']>[number];
+    const perController = (name: string, help: string, read: (controller: Controller) => number): void => {
+      const isQueue = name.startsWith('workqueue');
+      this.#gauge(name, help, isQueue ? ['controller', 'name'] : ['controller'], () =>
+        sources
+          .controllers()
+          .map((controller) => [
+            isQueue ? [controller.name, controller.name] : [controller.name],
+            read(controller),
+          ]),
+      );
+    };
+    perController(
+      'controller_runtime_active_workers',
+      'Runs under way.',
+      ({ runningFor }) => runningFor.length,
+    );
+    perController(
+      'controller_runtime_max_concurrent_reconciles',
+      'The "concurrency" option.',
+      ({ concurrency }) => concurrency,
+    );
+    perController('workqueue_depth', 'Primaries that wait for a worker.', ({ queued }) => queued);
+    perController(
+      'workqueue_unfinished_work_seconds',
+      'The summed age of the runs under way.',
+      ({ runningFor }) => runningFor.reduce((sum, age) => sum + age, 0) / 1000,
+    );
+    perController(
+      'workqueue_longest_running_processor_seconds',
+      'The age of the oldest run under way.',
+      ({ runningFor }) => Math.max(0, ...runningFor) / 1000,
+    );
+    perController('steersman_primaries', 'Primaries that this replica knows.', ({ known }) => known);
+    this.#gauge('steersman_cache_objects', 'Cached objects.', ['resource'], () =>
+      sources.informers().map(({ spec, store }) => [[spec.type.id], store.size]),
+    );
+    this.#gauge('steersman_failing_watches', 'Watches that cannot be opened.', ['resource'], () =>
+      sources.informers().map(({ spec, failure }) => [[spec.type.id], failure ? 1 : 0]),
+    );
+    this.#gauge('leader_election_master_status', '1 if this replica holds the Lease.', ['name'], () =>
+      sources.leases().map(([name, isHeld]) => [[name], Number(isHeld)]),
+    );
+  }
+
+  /** Adds CPU, memory, garbage collection and event-loop delay. Their samplers cannot be stopped again. */
+  includeProcess(): void {
+    // The default precision of 10 ms would wake an idle operator a hundred times a second.
+    if (!this.#hasProcessMetrics)
+      collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
+    this.#hasProcessMetrics = true;
+  }
+
+  #counter<L extends string>(name: string, help: string, labelNames: L[]): Counter<L> {
+    return new Counter({ name, help, labelNames, registers: [this.registry] });
+  }
+
+  #histogram<L extends string>(name: string, help: string, labelNames: L[], buckets: number[]): Histogram<L> {
+    return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
+  }
+
+  #gauge(
+    name: string,
+    help: string,
+    labelNames: string[],
+    read: () => [labels: string[], value: number][],
+  ): void {
+    const collect = (): void => {
+      gauge.reset();
+      for (const [labels, value] of read()) gauge.labels(...labels).inc(value);
+    };
+    const gauge = new Gauge({ name, help, labelNames, collect, registers: [this.registry] });
+  }
+}

@@ -1,0 +1,257 @@
+import type { ResolvedConfiguration } from '../api/options.ts';
+import type { Registrable } from '../api/reconciler.ts';
+import { InformerPool } from '../cache/informer-pool.ts';
+import type { InformerEnvironment } from '../cache/informer.ts';
+import { KubernetesClient } from '../client/client.ts';
+import { Connection } from '../client/connection.ts';
+import { sendWrite } from '../client/write.ts';
+import { managedByValue } from '../dependent/stamping.ts';
+import type { LinkedWorkflow } from '../dependent/workflow.ts';
+import { ConfigurationError, toError } from '../resource/errors.ts';
+import type { Logger } from '../resource/logger.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { finishesWithin, systemClock, type Clock } from '../time/clock.ts';
+import { Controller } from './controller.ts';
+import { soloCoordinator, type Coordinator } from './coordination/coordinator.ts';
+import { LeaderElection } from './coordination/leader-election.ts';
+import { LeaseBoard } from './coordination/lease-board.ts';
+import { Sharding } from './coordination/sharding.ts';
+import type { OperatorExtension } from './extension.ts';
+import { Fleet, type UnhealthySource } from './fleet.ts';
+import { ControllerObserver } from './observability/controller-observer.ts';
+import type { Inspected } from './observability/endpoints.ts';
+import { explain, type ExplainTarget, type Explanation } from './observability/explain.ts';
+import { createDefaultLogger } from './observability/logger.ts';
+import { Metrics, type MetricSources } from './observability/metrics.ts';
+import { Telemetry } from './observability/telemetry.ts';
+import { Tracing } from './observability/tracing.ts';
+import type { ResolvedOperatorOptions } from './options.ts';
+import { assignStatus, checkCoexistence } from './registration.ts';
+
+/** The parts of one operator process, and the order in which they start and stop. */
+export class Replica implements Inspected {
+  readonly options: ResolvedOperatorOptions;
+  readonly log: Logger;
+  readonly telemetry = new Telemetry();
+  readonly pool: InformerPool;
+  readonly fleet: Fleet;
+  readonly extensions: OperatorExtension[] = [];
+  /** Both come with the first controller, which the Leases are named after. */
+  coordinator: Coordinator | undefined;
+  board: LeaseBoard | undefined;
+  readonly #clock: Clock;
+  #phase: 'stopped' | 'starting' | 'started' | 'stopping' = 'stopped';
+
+  constructor(options: ResolvedOperatorOptions) {
+    this.options = options;
+    this.#clock = options.clock ?? systemClock;
+    this.log = options.logger ?? createDefaultLogger(options.logLevel);
+    this.pool = new InformerPool(this.#newEnvironment());
+    this.fleet = new Fleet(this.pool, options);
+    if (options.metrics) this.telemetry.metrics = new Metrics(this.#metricSources());
+  }
+
+  get metrics(): Metrics | undefined {
+    return this.telemetry.metrics;
+  }
+
+  get isStarted(): boolean {
+    return this.#phase === 'started';
+  }
+
+  get unhealthySources(): UnhealthySource[] {
+    const parts = [{ name: 'leases', failure: this.coordinator?.failure }, ...this.extensions];
+    const failing = parts.flatMap(({ name, failure }) =>
+      failure ? [{ source: name, message: failure.message }] : [],
+    );
+    return [...this.fleet.unhealthySources, ...failing];
+  }
+
+  addController<P extends KubernetesObject>(
+    configuration: ResolvedConfiguration<P>,
+    reconciler: Registrable<P>,
+    workflow: LinkedWorkflow<P> | undefined,
+  ): void {
+    const { controllers } = this.fleet;
+    const coordinator =
+      (controllers.length > 0 && this.coordinator) || this.#newCoordinator(configuration.fieldManager);
+    const log = this.log.child({ controller: configuration.name });
+    const controller = new Controller<P>({
+      configuration,
+      reconciler,
+      workflow,
+      pool: this.pool,
+      log,
+      observer: new ControllerObserver(configuration.name, this.telemetry, this.#clock, log),
+      shards: coordinator.shards,
+      idle: () => this.fleet.idle(),
+      guard: (primaryKey) => {
+        if (this.#phase === 'stopped') throw new Error('The operator has stopped, so it writes nothing.');
+        coordinator.assertMayWrite(primaryKey);
+      },
+    }) as unknown as Controller;
+    checkCoexistence(controller, controllers);
+    controllers.push(controller);
+    assignStatus(controllers);
+    this.coordinator = coordinator;
+  }
+
+  /** Extensions, then the caches, then the claim on work. After a failure, {@link stop} has to follow. */
+  async start(signal: AbortSignal): Promise<void> {
+    const { fleet, extensions, telemetry, coordinator } = this;
+    const { cacheSyncTimeout, stopOnInformerErrorDuringStartup } = this.options;
+    signal.throwIfAborted();
+    if (!coordinator && extensions.length === 0) {
+      throw new ConfigurationError('There is nothing to start. Call register() with a reconciler first.');
+    }
+    const { connection } = this.pool;
+    connection.reopen();
+    this.#phase = 'starting';
+    telemetry.host = URL.parse(connection.kubeConfig.getCurrentCluster()?.server ?? '')?.host ?? '';
+    telemetry.tracing = Tracing.detect();
+
+    const stopped = new Promise<void>((resolve) => signal.addEventListener('abort', () => resolve()));
+    await Promise.race([this.#startExtensions(), stopped]);
+    signal.throwIfAborted();
+    const prepared = coordinator?.prepare();
+    const isSynced = await finishesWithin(
+      this.#clock,
+      cacheSyncTimeout,
+      Promise.race([Promise.all([prepared, fleet.start(signal)]), stopped]),
+    );
+    signal.throwIfAborted();
+    if (!isSynced && stopOnInformerErrorDuringStartup) {
+      const pending =
+        fleet.pendingStarts.join(' ') || (coordinator?.failure?.message ?? 'The Leases were not read.');
+      throw new Error(
+        `The caches were not filled within ${cacheSyncTimeout} ms. ${pending} If the cluster is only slow, raise "cacheSyncTimeout".`,
+      );
+    }
+    this.#phase = 'started';
+    this.log.info(
+      { controllers: fleet.controllers.map(({ configuration }) => configuration.name) },
+      'Started',
+    );
+    telemetry.emit({ type: 'started' });
+    coordinator?.begin(signal);
+  }
+
+  /** The Leases go last, when nothing of ours can write any more. */
+  async stop(): Promise<void> {
+    if (this.#phase === 'stopped') return;
+    const { fleet } = this;
+    this.#phase = 'stopping';
+    if (await fleet.drain(new Error('The operator is shutting down.'))) await fleet.flushEvents();
+    this.#phase = 'stopped';
+    await fleet.stop();
+    const stopExtension = (extension: OperatorExtension): Promise<void> =>
+      extension
+        .stop()
+        .catch((error: unknown) =>
+          this.log.error({ err: toError(error) }, `"${extension.name}" failed to stop`),
+        );
+    const extensionsStopped = Promise.all(this.extensions.map(stopExtension));
+    await this.pool.connection.close();
+    await Promise.all([this.coordinator?.end(), extensionsStopped]);
+    this.telemetry.emit({ type: 'stopped' });
+  }
+
+  explain(target: ExplainTarget): Explanation[] {
+    return explain(this.fleet.controllers, target, { isActive: this.fleet.isActive, clock: this.#clock });
+  }
+
+  /** A restart mends no failing watch, but it is the only way to free a primary whose run never ends. */
+  livenessProblems(): string[] {
+    const now = this.#clock.now();
+    return this.fleet.controllers.flatMap(({ observer, configuration: { name, timeout } }) =>
+      [...observer.running]
+        .filter(([, began]) => now - began > 2 * timeout)
+        .map(
+          ([{ key }]) =>
+            `${name}: the run of "${key}" has ignored its timeout of ${timeout} ms for as long again`,
+        ),
+    );
+  }
+
+  readinessProblems(): string[] {
+    const failing = this.unhealthySources.map(
+      ({ controller, source, message }) => `${controller ? `${controller}/` : ''}${source}: ${message}`,
+    );
+    return this.isStarted ? failing : [`The operator is ${this.#phase}.`, ...failing];
+  }
+
+  async #startExtensions(): Promise<void> {
+    const { connection } = this.pool;
+    const { namespace } = connection;
+    const client = new KubernetesClient({
+      connection,
+      writer: (write) => sendWrite(connection, write),
+      namespace,
+      fieldManager: 'steersman',
+    });
+    await Promise.all(
+      this.extensions.map((extension) =>
+        extension.start({
+          client,
+          namespace,
+          clock: this.#clock,
+          log: this.log.child({ extension: extension.name }),
+        }),
+      ),
+    );
+  }
+
+  #newEnvironment(): InformerEnvironment {
+    const { kubeConfig, watchIdleTimeout } = this.options;
+    const { log, telemetry } = this;
+    const connection = new Connection({
+      kubeConfig,
+      clock: this.#clock,
+      log,
+      onRequest: telemetry.onRequest,
+    });
+    return { connection, log, watchIdleTimeout, onRestart: telemetry.onWatchRestart };
+  }
+
+  #newCoordinator(fieldManager: string): Coordinator {
+    const { leaderElection, sharding } = this.options;
+    const leaseOptions = leaderElection ?? sharding;
+    if (!leaseOptions) return soloCoordinator(this.fleet);
+    const defaultName = managedByValue(fieldManager)
+      .toLowerCase()
+      .replace(/[^a-z\d]{2,}|_/g, '-');
+    const board = (this.board = new LeaseBoard(this.#newEnvironment(), leaseOptions, defaultName));
+    const parts = { board, fleet: this.fleet, log: this.log, emit: this.telemetry.emit };
+    return sharding ? new Sharding(parts, sharding.shards) : new LeaderElection(parts, leaderElection ?? {});
+  }
+
+  #metricSources(): MetricSources {
+    return {
+      controllers: () =>
+        this.fleet.controllers.map(
+          ({ configuration: { name, concurrency }, processor: { counts }, observer }) => {
+            const runningFor = [...observer.running.values()].map((began) => this.#clock.now() - began);
+            // A standby's queue holds every primary, which is no backlog to be alarmed about.
+            return {
+              name,
+              concurrency,
+              known: counts.known,
+              queued: this.fleet.isActive ? counts.queued : 0,
+              runningFor,
+            };
+          },
+        ),
+      informers: () => this.pool.all(),
+      leases: () => {
+        const { board, coordinator } = this;
+        if (!board || !coordinator) return [];
+        const { shards } = coordinator;
+        if (!shards) return [[board.leaseName, coordinator.isLeader]];
+        return Array.from({ length: shards.count }, (_, shard) => [
+          `${board.leaseName}-shard-${shard}`,
+          shards.active.has(shard),
+        ]);
+      },
+    };
+  }
+}

@@ -1,12 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { isDeepStrictEqual } from 'node:util';
-import type { KubeConfig } from '@kubernetes/client-node';
 import { ConfigurationError } from '../resource/errors.ts';
 import { finishesWithin, type Clock } from '../time/clock.ts';
 import { runExecPlugin, type ExecCredential, type ExecPlugin } from './exec-plugin.ts';
 import { readConfiguredFile, type UserEntry } from './kube-config-file.ts';
-import { isolateUser, reloadTarget, targetOf, type Target } from './kube-config.ts';
+import { reloadTarget, targetOf, toClientNode, type LoadedKubeConfig, type Target } from './kube-config.ts';
 
 /** What a TLS connection to the API server needs. Certificates and keys are PEM. */
 export interface TlsOptions {
@@ -49,7 +48,7 @@ export class CredentialSource {
   /** The cluster's `proxy-url`. */
   readonly proxyUrl: string | undefined;
 
-  readonly #kubeConfig: KubeConfig;
+  readonly #kubeConfig: LoadedKubeConfig;
   readonly #clock: Clock;
   #target: Target;
   /** Undefined at first and once the server has refused them. */
@@ -59,7 +58,7 @@ export class CredentialSource {
   #issued: { plugin: ExecPlugin; credential: ExecCredential; renewAt: number } | undefined;
   #refreshing: Promise<Credentials> | undefined;
 
-  constructor(kubeConfig: KubeConfig, clock: Clock) {
+  constructor(kubeConfig: LoadedKubeConfig, clock: Clock) {
     this.#kubeConfig = kubeConfig;
     this.#clock = clock;
     this.#target = targetOf(kubeConfig);
@@ -173,10 +172,20 @@ export class CredentialSource {
   async #askProvider(user: UserEntry, pair: Proof): Promise<Proof> {
     const provider = (user.authProvider as { name?: string } | undefined)?.name;
     const subject = `The auth-provider ${provider ? `"${provider}" ` : ''}of kubeconfig user "${user.name}"`;
+    const { authenticators = [] } = this.#kubeConfig;
+    if (!user.authProvider && authenticators.length === 0) return pair;
+    const contexts = [{ name: 'alone', cluster: '', user: user.name }];
+    const alone = await toClientNode({
+      clusters: [],
+      users: [user],
+      contexts,
+      currentContext: 'alone',
+      authenticators,
+    });
     const options: { headers: Record<string, string>; cert?: string | Buffer; key?: string | Buffer } = {
       headers: {},
     };
-    const applied = isolateUser(this.#kubeConfig, user).applyToHTTPSOptions(options);
+    const applied = alone.applyToHTTPSOptions(options);
     // A provider's error is dropped: it can quote a command line and its output.
     if (!(await finishesWithin(this.#clock, PROVIDER_TIMEOUT, applied).catch(() => false))) {
       throw new Error(

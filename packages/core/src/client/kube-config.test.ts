@@ -5,7 +5,7 @@ import { KubeConfig } from '@kubernetes/client-node';
 import { dump } from 'js-yaml';
 import { ConfigurationError } from '../resource/errors.ts';
 import { kubeConfigOf, useFolder } from './kube-config.fixture.ts';
-import { findKubeConfig, loadKubeConfig, targetOf } from './kube-config.ts';
+import { findKubeConfig, loadKubeConfig, targetOf, toClientNode } from './kube-config.ts';
 
 const { path, write } = useFolder();
 const SERVICE_ACCOUNT = 'pod/var/run/secrets/kubernetes.io/serviceaccount';
@@ -25,8 +25,8 @@ function failure(load: () => unknown) {
 describe('the default search', () => {
   it('prefers KUBECONFIG to the home folder', () => {
     write('home/.kube/config', kubeConfigOf({}, {}, 'home'));
-    expect(find(listing(write('a', kubeConfigOf({}, {}, 'a')))).getCurrentContext()).toBe('a');
-    expect(find({ KUBECONFIG: '' }).getCurrentContext()).toBe('home');
+    expect(find(listing(write('a', kubeConfigOf({}, {}, 'a')))).currentContext).toBe('a');
+    expect(find({ KUBECONFIG: '' }).currentContext).toBe('home');
   });
 
   it("uses the pod's service account last", () => {
@@ -36,7 +36,7 @@ describe('the default search', () => {
     const { cluster, context } = targetOf(find(pod));
     expect([cluster.server, context.namespace]).toEqual(['https://[fd00::1]:443', 'shop']);
     write('home/.kube/config', kubeConfigOf({}, {}, 'home'));
-    expect(find(pod).getCurrentContext()).toBe('home');
+    expect(find(pod).currentContext).toBe('home');
   });
 
   it('says so when nothing is configured, instead of trying localhost', () => {
@@ -66,7 +66,7 @@ describe('several files', () => {
       write('dev', kubeConfigOf({}, {}, 'dev')),
       write('prod', kubeConfigOf({}, {}, 'prod')),
     ];
-    expect(find(listing(...files)).getCurrentCluster()?.server).toBe('https://dev.invalid');
+    expect(targetOf(find(listing(...files))).cluster.server).toBe('https://dev.invalid');
   });
 
   it('takes the whole first entry of a name', () => {
@@ -156,7 +156,9 @@ describe('a file', () => {
   it("lends its tokenFile to client-node's own APIs", async () => {
     write('token', 'from-file\n');
     const options = {};
-    await loadKubeConfig(write('config', kubeConfigOf({ tokenFile: 'token' }))).applyToHTTPSOptions(options);
+    await (
+      await toClientNode(loadKubeConfig(write('config', kubeConfigOf({ tokenFile: 'token' }))))
+    ).applyToHTTPSOptions(options);
     expect(options).toMatchObject({ headers: { Authorization: 'Bearer from-file' } });
   });
 });
@@ -167,7 +169,7 @@ describe('a KubeConfig', () => {
     given.loadFromString(dump(kubeConfigOf()));
     const loaded = loadKubeConfig(given);
     given.setCurrentContext('other');
-    expect(loaded.getCurrentCluster()?.server).toBe('https://main.invalid');
+    expect(targetOf(loaded).cluster.server).toBe('https://main.invalid');
   });
 
   it("is refused when it is client-node's stand-in for a missing configuration", () => {

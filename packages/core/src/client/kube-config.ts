@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
-import { KubeConfig, type Cluster, type Context, type User } from '@kubernetes/client-node';
+import type { Cluster, Context, KubeConfig, User } from '@kubernetes/client-node';
 import { ConfigurationError } from '../resource/errors.ts';
 import {
   readConfiguredFile,
@@ -35,6 +35,13 @@ type Authenticator = Parameters<KubeConfig['addAuthenticator']>[0];
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
+/** A kubeconfig as plain data. It remembers its files, so that credentials written there later can be picked up. */
+export interface LoadedKubeConfig extends KubeConfigEntries {
+  readonly files?: readonly string[];
+  /** Those that were added to the `KubeConfig` that it was copied from. */
+  readonly authenticators?: readonly Authenticator[];
+}
+
 /** Lets client-node's own APIs (exec, logs, port-forward) use a kubeconfig's `tokenFile` too. */
 const tokenFileAuthenticator: Authenticator = {
   isAuthProvider: (user: UserEntry) => user.tokenFile !== undefined,
@@ -44,23 +51,26 @@ const tokenFileAuthenticator: Authenticator = {
   },
 };
 
-/** A KubeConfig that remembers its files, so that credentials written there later can be picked up. */
-class LoadedKubeConfig extends KubeConfig {
-  readonly files: readonly string[];
-
-  constructor(entries: KubeConfigEntries, files: readonly string[] = []) {
-    super();
-    this.files = files;
-    this.loadFromOptions(entries);
-    this.addAuthenticator(tokenFileAuthenticator);
-  }
+/** A client-node `KubeConfig` with nothing cached. client-node is loaded only here: it takes 70 MB and half a second. */
+export async function toClientNode(loaded: LoadedKubeConfig): Promise<KubeConfig> {
+  const kubeConfig = new (await import('./client-node.ts')).KubeConfig();
+  const { clusters, users, contexts, currentContext, authenticators = [] } = loaded;
+  kubeConfig.loadFromOptions({
+    clusters: [...clusters],
+    users: [...users],
+    contexts: [...contexts],
+    currentContext,
+  });
+  for (const authenticator of new Set([tokenFileAuthenticator, ...authenticators]))
+    kubeConfig.addAuthenticator(authenticator);
+  return kubeConfig;
 }
 
 /**
  * Loads and checks a kubeconfig. With no source it looks at `KUBECONFIG`, then `~/.kube/config`, then the
  * pod's service account. A given `KubeConfig` is copied, so changing its context later redirects nothing.
  */
-export function loadKubeConfig(source?: KubeConfigSource): KubeConfig {
+export function loadKubeConfig(source?: KubeConfigSource): LoadedKubeConfig {
   if (source === undefined) return findKubeConfig(process.env, homedir());
   if (typeof source === 'string' && source !== '') return fromFiles([source]);
   if (typeof source === 'object' && typeof source?.getContexts === 'function') return copyOf(source);
@@ -70,7 +80,7 @@ export function loadKubeConfig(source?: KubeConfigSource): KubeConfig {
 }
 
 /** The default search. `root` is where the pod's file system begins. */
-export function findKubeConfig(env: NodeJS.ProcessEnv, home: string, root = ''): KubeConfig {
+export function findKubeConfig(env: NodeJS.ProcessEnv, home: string, root = ''): LoadedKubeConfig {
   const listed = (env['KUBECONFIG'] ?? '').split(delimiter).filter(Boolean);
   if (listed.length > 0) {
     // Missing files are skipped, as by kubectl. If all are missing, going on would reach another cluster than was meant.
@@ -93,18 +103,17 @@ export function findKubeConfig(env: NodeJS.ProcessEnv, home: string, root = ''):
   const namespace = existsSync(mounted('namespace'))
     ? readConfiguredFile('namespace file', mounted('namespace')).trim()
     : undefined;
-  return new LoadedKubeConfig({
+  return {
     clusters: [{ name, server, caFile: mounted('ca.crt'), skipTLSVerify: false }],
     users: [{ name, tokenFile: mounted('token') }],
     contexts: [{ name, cluster: name, user: name, namespace }],
     currentContext: name,
-  });
+  };
 }
 
 /** Resolves a context, by default the current one. Throws if anything that it needs is missing. */
-export function targetOf(entries: KubeConfigEntries, name = entries.currentContext): Target {
-  const where =
-    entries instanceof LoadedKubeConfig && entries.files.length > 0 ? ` ${entries.files.join(', ')}` : '';
+export function targetOf(entries: LoadedKubeConfig, name = entries.currentContext): Target {
+  const where = entries.files ? ` ${entries.files.join(', ')}` : '';
   const find = <T extends { name: string }>(kind: string, list: readonly T[], wanted: string): T => {
     const entry = list.find((candidate) => candidate.name === wanted);
     if (entry) return entry;
@@ -136,8 +145,8 @@ export function targetOf(entries: KubeConfigEntries, name = entries.currentConte
  * The target as its files describe it now. Nothing changes if they cannot be read, or if the context now leads
  * to another server or identity: credentials never go to a server that they were not meant for.
  */
-export function reloadTarget(kubeConfig: KubeConfig, target: Target): Target {
-  if (!(kubeConfig instanceof LoadedKubeConfig) || kubeConfig.files.length === 0) return target;
+export function reloadTarget(kubeConfig: LoadedKubeConfig, target: Target): Target {
+  if (!kubeConfig.files) return target;
   const identity = ({ cluster, user }: Target): string =>
     JSON.stringify([cluster.server, user.name, user.impersonateUser, user.impersonateGroups]);
   try {
@@ -148,52 +157,36 @@ export function reloadTarget(kubeConfig: KubeConfig, target: Target): Target {
   }
 }
 
-/** A KubeConfig of one user alone. It has the authenticators added to `source`, and nothing cached. */
-export function isolateUser(source: KubeConfig, user: UserEntry): KubeConfig {
-  const isolated = new KubeConfig();
-  isolated.loadFromOptions({
-    clusters: [],
-    users: [user],
-    contexts: [{ name: 'isolated', user: user.name }],
-    currentContext: 'isolated',
-  });
-  return withAuthenticatorsOf(source, isolated);
-}
-
-function fromFiles(paths: readonly string[], variable?: string): KubeConfig {
+function fromFiles(paths: readonly string[], variable?: string): LoadedKubeConfig {
   try {
     const files = paths.map((path) => resolve(path));
-    return checked(new LoadedKubeConfig(readKubeConfigFiles(files), files));
+    return checked({ ...readKubeConfigFiles(files), files });
   } catch (error) {
     if (!variable || !(error instanceof ConfigurationError)) throw error;
     throw new ConfigurationError(`${variable}: ${error.message}`);
   }
 }
 
-function copyOf(source: KubeConfigLike): KubeConfig {
-  const entries = {
+function copyOf(source: KubeConfigLike): LoadedKubeConfig {
+  const copy = checked({
     clusters: [...source.getClusters()],
     users: [...source.getUsers()],
     contexts: [...source.getContexts()],
     currentContext: source.getCurrentContext(),
-  };
-  const copy = checked(new LoadedKubeConfig(entries, source instanceof LoadedKubeConfig ? source.files : []));
+    // client-node has no getter for what addAuthenticator() was given.
+    authenticators: [
+      ...((source as { custom_authenticators?: Authenticator[] }).custom_authenticators ?? []),
+    ],
+  });
   const { cluster } = targetOf(copy);
   // What client-node's loadFromDefault() makes up when it finds nothing.
   if (cluster.server === 'http://localhost:8080' && cluster.skipTLSVerify === undefined) {
     throw noClusterError('the given KubeConfig found no configuration and fell back to localhost:8080');
   }
-  return withAuthenticatorsOf(source, copy);
-}
-
-function withAuthenticatorsOf(source: KubeConfigLike, copy: KubeConfig): KubeConfig {
-  // client-node has no getter for what addAuthenticator() was given.
-  const { custom_authenticators: added = [] } = source as { custom_authenticators?: Authenticator[] };
-  for (const authenticator of added) copy.addAuthenticator(authenticator);
   return copy;
 }
 
-function checked(kubeConfig: KubeConfig): KubeConfig {
+function checked(kubeConfig: LoadedKubeConfig): LoadedKubeConfig {
   targetOf(kubeConfig);
   return kubeConfig;
 }

@@ -1,3 +1,4 @@
+import type { KubeConfig } from '@kubernetes/client-node';
 import type { Registry } from 'prom-client';
 import type { Observable } from 'rxjs';
 import { resolveConfiguration } from '../api/configuration.ts';
@@ -5,7 +6,7 @@ import { decoratedOptions } from '../api/decorators.ts';
 import type { ControllerOptions } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import type { WorkflowOptions } from '../api/workflow.ts';
-import type { Connection } from '../client/connection.ts';
+import { toClientNode } from '../client/kube-config.ts';
 import { LinkedWorkflow } from '../dependent/workflow.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -51,9 +52,9 @@ export class Operator {
     this.replica = new Replica(resolveOperatorOptions(options, this.#environment));
   }
 
-  /** For client-node's own APIs, such as exec, logs and port-forward. */
-  get kubeConfig(): Connection['kubeConfig'] {
-    return this.replica.pool.connection.kubeConfig;
+  /** A `KubeConfig` for client-node's own APIs, such as exec, logs and port-forward. The first call loads client-node. */
+  async getKubeConfig(): Promise<KubeConfig> {
+    return toClientNode(this.replica.pool.connection.kubeConfig);
   }
 
   /** What the operator does, as it happens. It never completes, since the operator can be started again. */

@@ -4,6 +4,7 @@ import { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerEnvironment } from '../cache/informer.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { Connection } from '../client/connection.ts';
+import { targetOf } from '../client/kube-config.ts';
 import { sendWrite } from '../client/write.ts';
 import { managedByValue } from '../dependent/stamping.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
@@ -107,7 +108,7 @@ export class Replica implements Inspected {
     const { connection } = this.pool;
     connection.reopen();
     this.#phase = 'starting';
-    telemetry.host = URL.parse(connection.kubeConfig.getCurrentCluster()?.server ?? '')?.host ?? '';
+    telemetry.host = new URL(targetOf(connection.kubeConfig).cluster.server).host;
     telemetry.tracing = Tracing.detect();
 
     const stopped = new Promise<void>((resolve) => signal.addEventListener('abort', () => resolve()));

@@ -15,6 +15,7 @@ import { explainRewrites, type RewriteBrake } from './rewrite-brake.ts';
 export interface WriteOrigin {
   /** The primary whose run writes. Absent for an event source's writes. */
   readonly primaryKey?: string | undefined;
+  readonly primaryUid?: string | undefined;
   /** Throws once writing is no longer allowed. */
   readonly guard: () => void;
   /** The brake that counts this write, if any does. */
@@ -22,6 +23,9 @@ export interface WriteOrigin {
   onBrake?(explanation: string): void;
   onWritten?(write: Write, object: KubernetesObject): void;
 }
+
+/** Cached versions that a delete, or a write that failed and may yet have landed, has perhaps outdated. */
+const doubted = new WeakSet<CacheEntry>();
 
 /** A controller's way to the server: it skips needless writes, and makes the others readable at once. */
 export class CachingWriter {
@@ -41,12 +45,14 @@ export class CachingWriter {
     const { type, name, namespace } = write;
     const { primaryKey, guard } = origin;
     guard();
-    if (write.dryRun || write.verb === 'delete') return sendWrite(connection, write, guard);
-
+    if (write.dryRun) return sendWrite(connection, write, guard);
     const key = keyOf({ namespace, name: name ?? '' });
+    if (write.verb === 'delete')
+      return sendWrite(connection, write, guard).finally(() => this.#doubt(type, key));
+
     const brake = name === undefined ? undefined : origin.brakeFor?.(write);
     const cached = write.always && !brake ? undefined : this.#cached(type, key);
-    if (cached && !write.always && changesNothing(write, cached)) {
+    if (cached && !write.always && !doubted.has(cached) && changesNothing(write, cached)) {
       this.#onSkip?.(write);
       return { object: cached.read(), created: false };
     }
@@ -61,14 +67,35 @@ export class CachingWriter {
         result.object.kind === type.kind ? result.object : await this.#changedParent(write, key, result);
       const version = object?.metadata.resourceVersion;
       if (!object || !version) return result;
-      receipt = new Receipt(write, this.echoes, primaryKey, version, result.created);
-      this.#pool.recordWrite(object, receipt);
+      // A fetched parent may show a later change, which is somebody else's.
+      const isOurs = version === result.object.metadata.resourceVersion;
+      const recorded = new Receipt(
+        write,
+        this.echoes,
+        isOurs ? primaryKey : undefined,
+        version,
+        result.created,
+      );
+      if (isOurs) receipt = recorded;
+      this.#pool.recordWrite(object, recorded);
       if (write.verb === 'apply' && !write.always) this.#rememberApply(write, key, version);
       origin.onWritten?.(write, object);
-      if (version !== cached?.resourceVersion && brake?.note(`${type.id} ${key}`, version)) {
-        origin.onBrake?.(explainRewrites(before, object, write.fieldManager));
+      if (brake && version !== cached?.resourceVersion) {
+        const isPrimary = object.metadata.uid === origin.primaryUid;
+        if (
+          brake.note(`${type.id} ${key}`, {
+            found: cached,
+            written: object,
+            created: result.created,
+            isPrimary,
+          })
+        )
+          origin.onBrake?.(explainRewrites(before, object, write.fieldManager));
       }
       return result;
+    } catch (error) {
+      this.#doubt(type, key);
+      throw error;
     } finally {
       if (primaryKey !== undefined) this.echoes.end(type.id, primaryKey, receipt);
     }
@@ -83,6 +110,10 @@ export class CachingWriter {
     return undefined;
   }
 
+  #doubt(type: ResourceType, key: string): void {
+    for (const entry of this.#pool.entriesOf(type, key)) doubted.add(entry);
+  }
+
   #rememberApply(write: Write, key: string, version: string): void {
     const entry = this.#cached(write.type, key);
     if (entry?.resourceVersion === version) entry.appliedDigest = digestOfApply(write);
@@ -93,7 +124,8 @@ export class CachingWriter {
     key: string,
     result: WriteResult,
   ): Promise<KubernetesObject | undefined> {
-    if (!result.object.metadata.resourceVersion || !this.#pool.holds(write.type, key)) return undefined;
+    if (!result.object.metadata.resourceVersion || this.#pool.entriesOf(write.type, key).length === 0)
+      return undefined;
     return this.#readLive(write);
   }
 

@@ -2,7 +2,8 @@ import type { Collection } from '../client/reads.ts';
 import type { Connection } from '../client/connection.ts';
 import { ConnectionError, isApiError, parseBody } from '../client/errors.ts';
 import { apiPath } from '../client/paths.ts';
-import { qualifiedName } from '../resource/resource-type.ts';
+import { ConfigurationError } from '../resource/errors.ts';
+import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 
 /** A collection as a person would name it. */
 export function describeCollection({ type, namespace }: Collection): string {
@@ -44,18 +45,40 @@ async function remedyFor(connection: Connection, collection: Collection, error: 
   return `${grant} with a ClusterRole, or narrow the "namespaces" option.`;
 }
 
+/** Throws if the kind's scope is not the server's. A list of all namespaces would succeed, and each write then fail. */
+export async function checkScope(connection: Connection, { type, namespace }: Collection): Promise<void> {
+  if (type.origin === 'builtIn' || namespace !== undefined) return;
+  const mismatch = scopeMismatch(type, await discover(connection, type));
+  if (mismatch) throw new ConfigurationError(mismatch);
+}
+
+interface ServedKind {
+  readonly name: string;
+  readonly kind: string;
+  readonly namespaced: boolean;
+}
+
+/** How the server serves the kind, if it does and will tell. */
+function discover(connection: Connection, type: ResourceType): Promise<ServedKind | undefined> {
+  return connection
+    .send({ method: 'GET', path: apiPath(type) })
+    .then(({ body }) => (parseBody(body) as { resources: ServedKind[] }).resources)
+    .then((served) => served.find(({ name, kind }) => kind === type.kind && !name.includes('/')))
+    .catch(() => undefined);
+}
+
+function scopeMismatch(type: ResourceType, actual: ServedKind | undefined): string | undefined {
+  if (!actual || actual.namespaced === (type.scope === 'Namespaced')) return undefined;
+  const [nature, scope] = actual.namespaced ? ['namespaced', 'Namespaced'] : ['cluster-scoped', 'Cluster'];
+  return `This kind is ${nature} on the server: set its scope to "${scope}".`;
+}
+
 async function remedyForMissingKind(connection: Connection, { type }: Collection): Promise<string> {
-  const served = await connection.send({ method: 'GET', path: apiPath(type) }).then(
-    ({ body }) =>
-      (parseBody(body) as { resources: { name: string; kind: string; namespaced: boolean }[] }).resources,
-    () => [],
-  );
-  const actual = served.find(({ name, kind }) => kind === type.kind && !name.includes('/'));
+  const actual = await discover(connection, type);
   if (actual && actual.name !== type.plural)
     return `The server calls this kind "${actual.name}": set that as its plural.`;
-  if (actual && actual.namespaced !== (type.scope === 'Namespaced')) {
-    return `This kind is ${actual.namespaced ? 'namespaced' : 'cluster-scoped'} on the server: correct its scope.`;
-  }
+  const mismatch = scopeMismatch(type, actual);
+  if (mismatch) return mismatch;
   if (type.origin === 'builtIn')
     return `This version of Kubernetes does not serve ${type.kind} in ${type.apiVersion}.`;
   const source =

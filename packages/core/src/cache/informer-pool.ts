@@ -1,6 +1,7 @@
 import type { Connection } from '../client/connection.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
+import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
 import type { Receipt } from './receipt.ts';
 
@@ -44,9 +45,9 @@ export class InformerPool {
     informer.stop();
   }
 
-  /** Whether any cache holds this object. */
-  holds(type: ResourceType, key: string): boolean {
-    return [...(this.#informers.get(type.id)?.keys() ?? [])].some((informer) => informer.store.get(key));
+  /** An object's entry in each cache that holds it. */
+  entriesOf(type: ResourceType, key: string): CacheEntry[] {
+    return [...(this.#informers.get(type.id)?.keys() ?? [])].flatMap(({ store }) => store.get(key) ?? []);
   }
 
   /** Makes a write's answer readable from every cache that selects the object. */

@@ -1,12 +1,12 @@
-import { listPages, watchOnce, type Collection } from '../client/reads.ts';
+import { currentVersion, listAll, watchOnce, type Collection } from '../client/reads.ts';
 import type { Connection } from '../client/connection.ts';
-import { isApiError } from '../client/errors.ts';
+import { isApiError, wasClosedByPeer } from '../client/errors.ts';
 import { toError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
-import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep } from '../time/clock.ts';
-import { describeCollection, diagnose, isTransient } from './diagnosis.ts';
+import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
 import { CacheEntry, type View } from './entry.ts';
 import type { Receipt } from './receipt.ts';
 import { parseFieldSelector, parseLabelSelector, type Selects } from './selectors.ts';
@@ -37,6 +37,12 @@ const WATCH_SECONDS = 300;
 /** A watch that ends sooner than this counts as a failure, so that a proxy that cuts them all is not hammered. */
 const SHORTEST_HEALTHY_WATCH = 1000;
 
+/** A start outlasts this many closed sockets, as from a server that is being replaced. */
+const CUTS_TOLERATED_AT_START = 2;
+
+/** Why we end a watch ourselves: it is silent, a catch-up asks for a new one, or the server has gone back in time. */
+type Cut = 'idle' | 'renewed' | 'expired';
+
 /** A catch-up ends after this silence, or, on a watch that is never silent, after the longer time. */
 const SILENCE = 50;
 const LONGEST_CATCH_UP = 500;
@@ -50,7 +56,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   readonly #environment: InformerEnvironment;
   readonly #selects: Selects[];
   readonly #stopping = new AbortController();
-  #cutWatch: (() => void) | undefined;
+  #cutWatch: ((reason: Cut) => void) | undefined;
   /** When the current watch opened; -Infinity while none is open. */
   #openedAt = -Infinity;
   #lastActivity = 0;
@@ -65,6 +71,11 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     ];
     this.store = new Store(
       (object) => new CacheEntry(spec.metadataOnly ? metadataOf(object) : object, spec.view),
+      (thrown, key) =>
+        environment.log.error(
+          { err: toError(thrown), resource: key },
+          `A listener for ${describeCollection(spec)} threw`,
+        ),
     );
     void this.#run();
   }
@@ -102,7 +113,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     const { clock } = this.#environment.connection;
     const { signal } = this.#stopping;
     const asked = clock.now();
-    this.#cutWatch?.();
+    this.#cutWatch?.('renewed');
     const isCaughtUp = (): boolean =>
       this.#openedAt >= asked &&
       (clock.now() - this.#lastActivity >= SILENCE || clock.now() - this.#openedAt >= LONGEST_CATCH_UP);
@@ -115,48 +126,60 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     const { signal } = this.#stopping;
     let state: 'list' | 'watch' = 'list';
     let quickEnds = 0;
+    let toleratedCuts = 0;
+    let reason: Cut | RestartReason | undefined;
     while (!signal.aborted) {
       let openedAt = Infinity;
-      let reason: RestartReason;
       let notBefore = 0;
+      const mayBeRestored = state === 'watch' && (reason === 'idle' || this.failure !== undefined);
       try {
         if (state === 'list') await this.#list();
         state = 'watch';
-        reason = await this.#watch(() => (openedAt = clock.now()));
+        reason = await this.#watch(() => {
+          openedAt = clock.now();
+          if (mayBeRestored) void this.#checkForRestore();
+        });
       } catch (error) {
         if (signal.aborted) return;
-        reason = hasLostItsPlace(error) ? 'expired' : 'failed';
+        reason = state === 'watch' && hasLostItsPlace(error) ? 'expired' : 'failed';
         notBefore = (isApiError(error) && error.retryAfter) || 0;
         // A broken stream is routine. Only if it cannot be opened again is the store falling behind.
         const wasCut = openedAt !== Infinity && !isApiError(error) && quickEnds === 0;
-        if (reason === 'expired') state = 'list';
-        else if (!wasCut) await this.#fail(state, toError(error));
+        const isTolerated =
+          this.#waiting &&
+          state === 'watch' &&
+          wasClosedByPeer(error) &&
+          toleratedCuts++ < CUTS_TOLERATED_AT_START;
+        if (reason === 'failed' && !wasCut && !isTolerated) await this.#fail(state, toError(error));
       }
-      onRestart?.(this.spec, reason);
-      quickEnds = clock.now() - openedAt >= SHORTEST_HEALTHY_WATCH || reason === 'idle' ? 0 : quickEnds + 1;
-      const pause = Math.max(notBefore, quickEnds === 0 ? 0 : backoffDelay(RECONNECT_BACKOFF, quickEnds));
+      if (reason === 'expired') state = 'list';
+      onRestart?.(this.spec, reason === 'renewed' ? 'ended' : reason);
+      const wasHealthy =
+        clock.now() - openedAt >= SHORTEST_HEALTHY_WATCH || reason === 'idle' || reason === 'renewed';
+      quickEnds = wasHealthy ? 0 : quickEnds + 1;
+      const pause = Math.max(notBefore, wasHealthy ? 0 : backoffDelay(RECONNECT_BACKOFF, quickEnds));
       if (pause > 0) await sleep(clock, pause, signal);
     }
   }
 
   async #list(): Promise<void> {
-    const listed = new Map<string, CacheEntry<T, S>>();
-    let version = '';
-    for await (const page of listPages(this.#environment.connection, this.spec, this.#stopping.signal)) {
-      version = page.resourceVersion;
-      for (const object of page.items) {
-        const entry = this.store.entryFor(object);
-        listed.set(entry.key, entry);
-      }
-    }
-    this.store.replace(listed, version);
+    const { connection } = this.#environment;
+    const { items, resourceVersion } = await listAll(
+      connection,
+      this.spec,
+      (object) => this.store.entryFor(object),
+      this.#stopping.signal,
+    );
+    if (this.#waiting) await checkScope(connection, this.spec);
+    this.store.replace(new Map(items.map((entry) => [entry.key, entry])), resourceVersion);
   }
 
-  async #watch(onOpen: () => void): Promise<'ended' | 'idle'> {
+  async #watch(onOpen: () => void): Promise<Cut | 'ended'> {
     const { connection, watchIdleTimeout } = this.#environment;
     const { clock } = connection;
     const cut = new AbortController();
     const cutNow = (): void => cut.abort();
+    let cutReason: Cut = 'idle';
     let isOpen = false;
     this.#lastActivity = clock.now();
     const checkSilence = (): void => {
@@ -177,7 +200,10 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
           if (isOpen) return;
           isOpen = true;
           this.#openedAt = this.#lastActivity;
-          this.#cutWatch = cutNow;
+          this.#cutWatch = (reason) => {
+            cutReason = reason;
+            cutNow();
+          };
           onOpen();
           this.#recover();
         },
@@ -189,7 +215,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       return 'ended';
     } catch (error) {
       if (!cut.signal.aborted || this.#stopping.signal.aborted) throw error;
-      if (isOpen) return 'idle';
+      if (isOpen) return cutReason;
       throw new Error(`The API server did not answer within ${watchIdleTimeout} ms`, { cause: error });
     } finally {
       this.#openedAt = -Infinity;
@@ -197,6 +223,21 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       cancelCheck();
       this.#stopping.signal.removeEventListener('abort', cutNow);
     }
+  }
+
+  /**
+   * A server that was restored from a backup accepts a watch from a version that it has not reached, and keeps
+   * silent until it has. If this check fails, that silence leads to the next one.
+   */
+  async #checkForRestore(): Promise<void> {
+    const { connection, log } = this.#environment;
+    const ours = this.store.version;
+    const theirs = await currentVersion(connection, this.spec, this.#stopping.signal).catch(() => ours);
+    if (!isNewerVersion(ours, theirs)) return;
+    log.warn(
+      `The API server has gone back in time, as after a restore. Reading ${describeCollection(this.spec)} again.`,
+    );
+    this.#cutWatch?.('expired');
   }
 
   #recover(): void {
@@ -209,6 +250,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
 
   async #fail(verb: 'list' | 'watch', cause: Error): Promise<void> {
     const failure = await diagnose(this.#environment.connection, this.spec, verb, cause);
+    if (this.#stopping.signal.aborted) return;
     const isNews = failure.message !== this.failure?.message;
     this.failure = failure;
     if (this.#waiting && !isTransient(cause)) this.#rejectWaiting(failure);

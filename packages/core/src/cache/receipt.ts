@@ -1,5 +1,12 @@
 import type { JsonPatchOperation, Write } from '../client/write.ts';
-import { contentChangesBetween, fromPointer, jsonEqual, valueAt, type Path } from '../resource/json.ts';
+import {
+  contentChangesBetween,
+  fromPointer,
+  isJsonObject,
+  jsonEqual,
+  valueAt,
+  type Path,
+} from '../resource/json.ts';
 import { HASH_ANNOTATION } from '../resource/stamp.ts';
 import type { CacheEntry } from './entry.ts';
 
@@ -37,19 +44,20 @@ export class Receipt {
     if (after.resourceVersion !== this.resourceVersion) return false;
     if (this.#created) return true;
     const locked = lockedVersionOf(this.write);
-    if (locked !== undefined) return locked !== this.resourceVersion;
+    if (locked) return locked !== this.resourceVersion;
     if (!before) return false;
     const [from, to] = [before.read(), after.read()];
     const hash = valueAt(this.write.body, HASH_PATH);
-    if (hash !== undefined && hash !== valueAt(from, HASH_PATH)) return true;
+    if (hash !== undefined && hash === valueAt(to, HASH_PATH) && hash !== valueAt(from, HASH_PATH))
+      return true;
     const changes = contentChangesBetween(from, to);
     // Without a visible change, as in a cache that keeps only metadata, there is nothing to prove it by.
-    return changes.length > 0 && changes.every(({ path, value }) => wrote(this.write, path, value));
+    return changes.length > 0 && changes.every(({ path, value }) => wrote(this.write, path, value, to));
   }
 }
 
-/** Whether a write asked for `value` at `path`; `undefined` stands for removal. */
-export function wrote(write: Write, path: Path, value: unknown): boolean {
+/** Whether a write asked for `value` at `path`; `undefined` stands for removal. `answer` tells lists from maps. */
+export function wrote(write: Write, path: Path, value: unknown, answer?: object): boolean {
   if (write.verb !== 'jsonPatch') {
     const asked = valueAt(write.body, path);
     return value === undefined ? asked === null : jsonEqual(asked, value);
@@ -58,7 +66,9 @@ export function wrote(write: Write, path: Path, value: unknown): boolean {
     if (operation.op === 'test') return false;
     const target = fromPointer(operation.path);
     // Adding or removing a list item shifts the others, so the whole list counts as written.
-    const shifts = operation.op !== 'replace' && /^(\d+|-)$/.test(target.at(-1) ?? '');
+    const isItem =
+      /^(\d+|-)$/.test(target.at(-1) ?? '') && !isJsonObject(valueAt(answer, target.slice(0, -1)));
+    const shifts = operation.op !== 'replace' && isItem;
     return (shifts ? target.slice(0, -1) : target).every((key, index) => key === path[index]);
   });
 }

@@ -138,8 +138,18 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
       }
     }
     for (const [, { store }] of gained) {
-      for (const entry of store.values())
-        this.#listener.onEvent({ action: 'added', entry, inferred: true }, true);
+      for (const entry of store.values()) {
+        // A change that the old informer was to report, and now never will, is news and no part of a first list.
+        const former = informerOf(old, entry.key);
+        const previous = former?.store.get(entry.key);
+        const isKnown = previous?.uid === entry.uid;
+        if (isKnown && previous.resourceVersion !== entry.resourceVersion)
+          this.#listener.onEvent({ action: 'updated', entry, previous, inferred: true }, false);
+        this.#listener.onEvent(
+          { action: 'added', entry, inferred: true },
+          isKnown || !former?.selects(entry.read()),
+        );
+      }
     }
   }
 

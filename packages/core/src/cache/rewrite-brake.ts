@@ -1,18 +1,44 @@
-import { contentChangesBetween, describePaths, field, isJsonObject, type Path } from '../resource/json.ts';
+import {
+  contentChangesBetween,
+  describePaths,
+  field,
+  isJsonObject,
+  jsonCopy,
+  type Path,
+} from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { HASH_ANNOTATION } from '../resource/stamp.ts';
 import { backoffDelay, type Backoff } from '../time/backoff.ts';
 
-/** Runs in a row that may rewrite one object at full speed. */
-const FREE_REWRITES = 20;
-/** A pause this long, beyond the one that we imposed, ends a streak. */
-const QUIET = 2000;
+/** A streak starts to slow the runs once its rewrites weigh this much. */
+const LIMIT = 200;
+/**
+ * What a rewrite weighs, and the pause, beyond the one that we imposed, that ends its streak. One that shows no
+ * sign of a loop may follow a burst of edits to some input, or a loop through other objects. Only stamina tells.
+ */
+const LOOPING = { weight: 10, quiet: 2000 };
+const UNEXPLAINED = { weight: 1, quiet: 250 };
+/** Until a streak is this long, no copy of the object is kept: most streaks end at once, and linger until the next run. */
+const UNEXAMINED_RUNS = 2;
 const SLOWDOWN: Backoff = { initialInterval: 250, intervalMultiplier: 2, maxInterval: 10_000 };
+
+/** A write that may have changed an object. */
+export interface Rewrite {
+  /** What the cache showed before. */
+  readonly found: { read(): KubernetesObject } | undefined;
+  readonly written: KubernetesObject;
+  readonly created: boolean;
+  readonly isPrimary: boolean;
+}
 
 interface Streak {
   runs: number;
-  /** The version that our last write left. */
-  version: string;
+  weight: number;
+  slowedRuns: number;
+  quiet: number;
+  /** What our last write left. */
+  version?: string | undefined;
+  left?: KubernetesObject;
   /** Infinity while the run that last wrote is still going. */
   expiresAt: number;
 }
@@ -32,16 +58,30 @@ export class RewriteBrake {
   /** Whether one more rewrite of the object engages the brake. That is the moment to find out why. */
   isAboutToEngage(object: string): boolean {
     const streak = this.#streaks.get(object);
-    return streak?.runs === FREE_REWRITES && streak.expiresAt !== Infinity;
+    return streak?.slowedRuns === 0 && streak.weight >= LIMIT && streak.expiresAt !== Infinity;
   }
 
-  /** Notes a write that left the object at `version`. Tells whether it engaged the brake. */
-  note(object: string, version: string): boolean {
-    const streak = this.#streaks.get(object) ?? { runs: 0, version: '', expiresAt: 0 };
-    if (streak.version === version) return false;
+  /** Notes a write. Tells whether it engaged the brake. */
+  note(object: string, rewrite: Rewrite): boolean {
+    const streak = this.#streaks.get(object) ?? {
+      runs: 0,
+      weight: 0,
+      slowedRuns: 0,
+      quiet: 0,
+      expiresAt: 0,
+    };
+    const { resourceVersion } = rewrite.written.metadata;
+    if (streak.version === resourceVersion) return false;
     const engages = this.isAboutToEngage(object);
-    if (streak.expiresAt !== Infinity) streak.runs++;
-    streak.version = version;
+    if (streak.expiresAt !== Infinity) {
+      const { weight, quiet } = !streak.left || looksLikeLoop(streak.left, rewrite) ? LOOPING : UNEXPLAINED;
+      if (streak.weight >= LIMIT) streak.slowedRuns++;
+      streak.runs++;
+      streak.weight += weight;
+      streak.quiet = quiet;
+    }
+    streak.version = resourceVersion;
+    if (streak.runs > UNEXAMINED_RUNS) streak.left = jsonCopy(rewrite.written);
     streak.expiresAt = Infinity;
     this.#streaks.set(object, streak);
     return engages;
@@ -52,12 +92,37 @@ export class RewriteBrake {
     let longest = 0;
     for (const streak of this.#streaks.values()) {
       if (streak.expiresAt !== Infinity) continue;
-      const pause = streak.runs > FREE_REWRITES ? backoffDelay(SLOWDOWN, streak.runs - FREE_REWRITES) : 0;
-      streak.expiresAt = now + pause + QUIET;
+      const pause = streak.slowedRuns > 0 ? backoffDelay(SLOWDOWN, streak.slowedRuns) : 0;
+      streak.expiresAt = now + pause + streak.quiet;
       longest = Math.max(longest, pause);
     }
     return longest;
   }
+}
+
+/**
+ * Whether the write recreates what was deleted, undoes another writer's change, answers the status that our
+ * last write provoked, or raises the primary's generation again with no one else at work.
+ */
+function looksLikeLoop(left: KubernetesObject, { found, written, created, isPrimary }: Rewrite): boolean {
+  if (created || !found) return created;
+  const before = found.read();
+  const theirs = changedPaths(left, before);
+  const ours = changedPaths(before, written);
+  if (theirs.length === 0) return isPrimary && written.metadata.generation !== before.metadata.generation;
+  const isStatus = ([first]: Path): boolean => first === 'status';
+  return (
+    ours.some((mine) => theirs.some((other) => overlap(mine, other))) ||
+    (theirs.some(isStatus) && !ours.some(isStatus))
+  );
+}
+
+function changedPaths(before: KubernetesObject, after: KubernetesObject): Path[] {
+  return contentChangesBetween(before, after).map(({ path }) => path);
+}
+
+function overlap(a: Path, b: Path): boolean {
+  return a.every((key, index) => index >= b.length || key === b[index]);
 }
 
 /** Says which fields a write keeps changing and who else sets them, from the live object before and after it. */
@@ -70,7 +135,7 @@ export function explainRewrites(
   const slowed = 'over and over, so its runs are slowed down.';
   if (!before)
     return `${subject} is being written ${slowed} Look for something that keeps deleting or changing it.`;
-  const changes = contentChangesBetween(before, after).map(({ path }) => path);
+  const changes = changedPaths(before, after);
   const paths = changes.length > 1 ? changes.filter((path) => path.at(-1) !== HASH_ANNOTATION) : changes;
   const rivals = (before.metadata.managedFields ?? [])
     .filter(({ manager, fieldsV1 }) => manager !== fieldManager && paths.some((path) => owns(fieldsV1, path)))

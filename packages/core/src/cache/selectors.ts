@@ -8,6 +8,15 @@ const NAME = String.raw`[\w./-]+`;
 const PRESENCE = new RegExp(String.raw`^(!?)\s*(${NAME})$`);
 const COMPARISON = new RegExp(String.raw`^(${NAME})\s*(==|!=|=|<|>)\s*([\w.-]*)$`);
 const MEMBERSHIP = new RegExp(String.raw`^(${NAME})\s+(in|notin)\s*\(([\w\s.,-]*)\)$`);
+const INTEGER = /^\d+$/;
+
+/** The selectable fields of built-in kinds that are found elsewhere, or that stand for more than '' when absent. */
+const IRREGULAR_FIELDS = new Map<string, { paths?: string[]; absent?: string }>([
+  ['v1 Node spec.unschedulable', { absent: 'false' }],
+  ['v1 Pod spec.hostNetwork', { absent: 'false' }],
+  ['v1 Event source', { paths: ['source.component', 'reportingComponent'] }],
+  ['batch/v1 Job status.successful', { paths: ['status.succeeded'], absent: '0' }],
+]);
 
 /** Compiles a label selector. Throws a SyntaxError that names the malformed term. */
 export function parseLabelSelector(selector: string): Selects {
@@ -27,8 +36,8 @@ function parseLabelTerm(term: string): [key: string, test: (value: string | unde
       `"${term}" is no label requirement; write key=value, key!=value, key in (a,b), key or !key`,
     );
   }
-  if (operator === '<') return [key, (value) => Boolean(value) && Number(value) < Number(operand)];
-  if (operator === '>') return [key, (value) => Boolean(value) && Number(value) > Number(operand)];
+  if (operator === '<') return [key, (value = '') => INTEGER.test(value) && Number(value) < Number(operand)];
+  if (operator === '>') return [key, (value = '') => INTEGER.test(value) && Number(value) > Number(operand)];
   const values: unknown[] = operand.split(',').map((value) => value.trim());
   const isNegated = operator === '!=' || operator === 'notin';
   return [key, (value) => values.includes(value) !== isNegated];
@@ -40,10 +49,15 @@ export function parseFieldSelector(selector: string): Selects {
     const [, path, operator, escaped = ''] = /^([\w.-]+)(==|!=|=)(.*)$/.exec(term) ?? [];
     if (!path) throw new SyntaxError(`"${term}" is no field requirement; write path=value or path!=value`);
     const wanted = escaped.replace(/\\(.)/g, '$1');
-    const keys = path.split('.');
     return (object) => {
-      const value = valueAt(object, keys) as string | number | boolean | undefined;
-      return (String(value ?? '') === wanted) !== (operator === '!=');
+      const { paths = [path], absent = '' } =
+        IRREGULAR_FIELDS.get(`${object.apiVersion} ${object.kind} ${path}`) ?? {};
+      const values = paths.map(
+        (each) => valueAt(object, each.split('.')) as string | number | boolean | undefined,
+      );
+      return (
+        (String(values.find((value) => value !== undefined) ?? absent) === wanted) !== (operator === '!=')
+      );
     };
   });
   return (object) => tests.every((test) => test(object));

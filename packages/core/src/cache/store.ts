@@ -21,6 +21,9 @@ export interface StoreObserver<T extends KubernetesObject, S> {
   onEvent(event: CacheEvent<T, S>): void;
 }
 
+/** An extension API server may use other resourceVersions. Those have no order, so its caches follow the watch alone. */
+const DECIMAL = /^\d+$/;
+
 /** A key whose readable version comes from a write that the watch has not reached. */
 interface Ahead<T extends KubernetesObject, S> {
   watched: CacheEntry<T, S> | undefined;
@@ -38,9 +41,12 @@ export class Store<T extends KubernetesObject, S> {
   readonly #entries = new Map<string, CacheEntry<T, S>>();
   readonly #ahead = new Map<string, Ahead<T, S>>();
   readonly #toEntry: (object: T) => CacheEntry<T, S>;
+  readonly #onError: (thrown: unknown, key: string) => void;
 
-  constructor(toEntry: (object: T) => CacheEntry<T, S>) {
+  /** `onError` takes what an observer throws, which must cost neither the store nor the other observers a change. */
+  constructor(toEntry: (object: T) => CacheEntry<T, S>, onError: (thrown: unknown, key: string) => void) {
     this.#toEntry = toEntry;
+    this.#onError = onError;
   }
 
   get size(): number {
@@ -58,7 +64,8 @@ export class Store<T extends KubernetesObject, S> {
   /** An entry for the object: the stored one if it is this very version, as it is for the echo of a write. */
   entryFor(object: T): CacheEntry<T, S> {
     const stored = this.#entries.get(keyOf(object.metadata));
-    return stored && stored.resourceVersion === object.metadata.resourceVersion
+    const { resourceVersion, uid = '' } = object.metadata;
+    return stored && stored.resourceVersion === resourceVersion && stored.uid === uid
       ? stored
       : this.#toEntry(object);
   }
@@ -66,7 +73,7 @@ export class Store<T extends KubernetesObject, S> {
   /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
   recordWrite(object: T, receipt: Receipt): void {
     const version = receipt.resourceVersion;
-    if (!isNewerVersion(version, this.version)) return;
+    if (!DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
     const key = keyOf(object.metadata);
     const stored = this.#entries.get(key);
     const ahead = this.#ahead.get(key);
@@ -98,6 +105,8 @@ export class Store<T extends KubernetesObject, S> {
 
   /** Takes in a whole list, and reports how it differs from what the watch had shown. */
   replace(listed: ReadonlyMap<string, CacheEntry<T, S>>, version: string): void {
+    // The server was restored from a backup, so the watch will never reach the writes that are ahead of it.
+    if (isNewerVersion(this.version, version)) this.#forgetWrites();
     this.version = version;
     for (const [key, stored] of this.#entries) {
       if (listed.has(key)) continue;
@@ -109,6 +118,11 @@ export class Store<T extends KubernetesObject, S> {
       if (!survivor) this.#emit({ action: 'deleted', entry: stored, inferred: true });
     }
     for (const entry of listed.values()) this.#upsert(entry, true, undefined);
+  }
+
+  #forgetWrites(): void {
+    for (const [key, { watched }] of this.#ahead) this.#show(key, watched);
+    this.#ahead.clear();
   }
 
   #upsert(entry: CacheEntry<T, S>, inferred: boolean, receipt: Receipt | undefined): void {
@@ -139,10 +153,20 @@ export class Store<T extends KubernetesObject, S> {
   #show(key: string, entry: CacheEntry<T, S> | undefined): void {
     if (entry) this.#entries.set(key, entry);
     else this.#entries.delete(key);
-    for (const observer of this.observers) observer.onChange(key, entry);
+    this.#tell(key, (observer) => observer.onChange(key, entry));
   }
 
   #emit(event: CacheEvent<T, S>): void {
-    for (const observer of this.observers) observer.onEvent(event);
+    this.#tell(event.entry.key, (observer) => observer.onEvent(event));
+  }
+
+  #tell(key: string, call: (observer: StoreObserver<T, S>) => void): void {
+    for (const observer of this.observers) {
+      try {
+        call(observer);
+      } catch (thrown) {
+        this.#onError(thrown, key);
+      }
+    }
   }
 }

@@ -1,13 +1,14 @@
 import { EventEmitter, on } from 'node:events';
 import { TerminalError } from '../resource/errors.ts';
-import { changesBetween, jsonCopy, toPointer } from '../resource/json.ts';
+import { isJsonObject, jsonCopy } from '../resource/json.ts';
 import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
 import { isPartialCopy } from '../resource/parse.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../time/clock.ts';
-import { listPages, readObject, watchOnce, type Collection, type WatchEvent } from './reads.ts';
+import { listAll, readObject, watchOnce, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './connection.ts';
 import { ApiError, isApiError, isObjectNotFound } from './errors.ts';
+import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
 import type { JsonPatchOperation, Write, Writer } from './write.ts';
 
@@ -63,7 +64,8 @@ export interface ClientScope {
 }
 
 const MAX_EDIT_ATTEMPTS = 10;
-const EDIT_PAUSE = 10;
+/** The longest pause doubles from this with each attempt, so that many writers spread out. */
+const EDIT_PAUSE = 2;
 
 /** The typed client. Reads go to the server, not to a cache; objects are plain JSON. */
 export class KubernetesClient {
@@ -95,11 +97,7 @@ export class KubernetesClient {
 
   /** All matching objects, fetched in pages. */
   async list<T extends KubernetesObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<T[]> {
-    const pages: T[][] = [];
-    for await (const { items } of listPages(this.#scope.connection, this.#collection(type, options))) {
-      pages.push(items);
-    }
-    return pages.flat();
+    return (await listAll(this.#scope.connection, this.#collection(type, options), (object) => object)).items;
   }
 
   /**
@@ -110,14 +108,20 @@ export class KubernetesClient {
     type: ResourceType<T>,
     options: ListOptions & { signal?: AbortSignal } = {},
   ): AsyncGenerator<WatchEvent<T>> {
+    const { connection } = this.#scope;
+    const collection = this.#collection(type, options);
     const left = new AbortController();
     const signal = options.signal ? AbortSignal.any([left.signal, options.signal]) : left.signal;
     const emitter = new EventEmitter();
     const events = on(emitter, 'event', { close: ['end'] });
-    watchOnce(this.#scope.connection, this.#collection(type, options), {
-      signal,
-      onEvent: (event) => event.type !== 'BOOKMARK' && emitter.emit('event', event),
-    }).then(
+    const onEvent = (event: WatchEvent<T>): unknown =>
+      event.type !== 'BOOKMARK' && emitter.emit('event', event);
+    const follow = async (): Promise<void> => {
+      const { items, resourceVersion } = await listAll(connection, collection, (object) => object, signal);
+      for (const object of items) onEvent({ type: 'ADDED', object });
+      await watchOnce(connection, collection, { resourceVersion, signal, onEvent });
+    };
+    follow().then(
       () => emitter.emit('end'),
       (error: unknown) => emitter.emit(signal.aborted ? 'end' : 'error', error),
     );
@@ -170,8 +174,14 @@ export class KubernetesClient {
     }
     if (isPartialCopy(object)) {
       throw new TerminalError(
-        `This copy of ${type.kind} "${object.metadata.name}" holds only the fields in its schema, so update() would ` +
+        `This copy of ${type.kind} "${object.metadata.name}" holds only some of its fields, so update() would ` +
           `erase the others. Return UpdateControl.patchResource(), or use edit() or patch().`,
+      );
+    }
+    if (roundedIntegersIn(object).length > 0) {
+      throw new TerminalError(
+        `${type.kind} "${object.metadata.name}" holds an integer beyond 2^53, which update() would store rounded. ` +
+          `Use edit() or patch().`,
       );
     }
     return this.#writeManifest('update', type, object, options);
@@ -196,7 +206,7 @@ export class KubernetesClient {
   async edit<T extends KubernetesObject>(
     type: ResourceType<T>,
     target: Target,
-    change: (object: T) => void,
+    change: (object: T) => unknown,
     options: WriteOptions = {},
   ): Promise<T> {
     const given = typeof target !== 'string' && 'metadata' in target ? (target as T) : undefined;
@@ -206,21 +216,20 @@ export class KubernetesClient {
         : await this.#readExisting(type, target, given?.metadata.uid);
     for (let attempt = 1; ; attempt++) {
       const edited = jsonCopy(current);
-      change(edited);
-      const changes = changesBetween(current, edited);
-      if (changes.length === 0) return current;
+      const returned = await change(edited);
+      if (returned !== edited && isJsonObject(returned) && returned.kind === type.kind && returned.metadata)
+        throw new TerminalError('edit() ignores a returned object. Change the one that it passes in.');
+      const patch = patchBetween(current, jsonCopy(edited));
+      if (patch.length === 0) return current;
       const { resourceVersion, uid } = current.metadata;
-      const patch = [
-        ...changes.map(({ op, path, value }) => ({ op, path: toPointer(path), value })),
-        { op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion },
-      ];
+      patch.push({ op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion });
       try {
         return await this.#write<T>('jsonPatch', type, current, patch, { ...options, always: true });
       } catch (error) {
         // A patch that no longer fits the object fails before its version is checked, as a 422 with no cause.
         const mayBeStale = isApiError(error, 409) || (isApiError(error, 422) && error.causes.length === 0);
         if (!mayBeStale || attempt === MAX_EDIT_ATTEMPTS) throw error;
-        if (attempt > 1) await sleep(this.#scope.connection.clock, Math.random() * EDIT_PAUSE * attempt);
+        if (attempt > 1) await sleep(this.#scope.connection.clock, Math.random() * EDIT_PAUSE * 2 ** attempt);
         current = await this.#readExisting(type, current, uid);
         if (current.metadata.resourceVersion === resourceVersion) throw error;
       }

@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { Pool, ProxyAgent, type Dispatcher } from 'undici';
 import type { Logger } from '../resource/logger.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep, type Clock } from '../time/clock.ts';
 import { CredentialSource, type Credentials } from './credentials.ts';
-import { ApiError, ConnectionError } from './errors.ts';
+import { ApiError, ConnectionError, wasClosedByPeer } from './errors.ts';
 import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
 import { loadKubeConfig, type KubeConfigSource } from './kube-config.ts';
 import { proxyFromEnvironment } from './proxy.ts';
@@ -29,7 +30,8 @@ const MAX_ATTEMPTS = 10;
 /** A longer wait goes back to the caller, whose own retry holds no worker while it waits. */
 const LONGEST_INLINE_WAIT = 10_000;
 const MAX_REMEMBERED_WARNINGS = 1000;
-const CLOSED_BY_PEER = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
+/** A read whose socket closes is repeated at once, then after pauses, up to this many attempts in all. */
+const MAX_ATTEMPTS_ON_CLOSED_SOCKETS = 4;
 
 interface Endpoint {
   readonly kubeConfig: ReturnType<typeof loadKubeConfig>;
@@ -84,18 +86,23 @@ export class Connection {
       const credentials = 'headers' in current ? current : await current;
       const started = this.clock.now();
       const exchange = this.#dispatch(request, credentials);
+      const sockets = this.#sockets;
       let wait: number | undefined;
       try {
         return await exchange.result;
       } catch (error) {
         if (exchange.status === 401) this.#endpoint.credentials.invalidate(credentials);
+        // What closed one idle socket, such as a load balancer's failover, has probably left the others dead too.
+        if (!request.stream && sockets === this.#sockets && wasClosedByPeer(error)) this.#retireSockets();
         wait = waitBeforeRepeating(request, error, attempt);
         if (wait === undefined) throw error;
       } finally {
         this.#options.onRequest?.(request, exchange.status, this.clock.now() - started);
         if (exchange.headers?.warning) this.#report(exchange.headers.warning);
       }
-      if (wait > 0) await sleep(this.clock, wait, request.signal ?? this.#closing.signal);
+      const { signal } = this.#closing;
+      if (wait > 0)
+        await sleep(this.clock, wait, request.signal ? AbortSignal.any([signal, request.signal]) : signal);
     }
   }
 
@@ -142,17 +149,22 @@ export class Connection {
 
   /** A socket keeps the certificate that it was opened with, so new TLS material needs new sockets. */
   #socketsFor(tls: Credentials['tls']): Sockets {
-    const old = this.#sockets;
-    if (old && old.tls === tls) return old;
-    for (const dispatcher of old ? [old.requests, old.streams] : []) {
-      const forget = (): boolean => this.#dispatchers.delete(dispatcher);
-      dispatcher.close().then(forget, forget);
-    }
+    if (this.#sockets && this.#sockets.tls === tls) return this.#sockets;
+    this.#retireSockets();
     return (this.#sockets = {
       tls,
       requests: this.#open(tls, { connections: MAX_REQUESTS_IN_FLIGHT, bodyTimeout: REQUEST_TIMEOUT }),
       streams: this.#open(tls, { bodyTimeout: 0, pipelining: 0 }),
     });
+  }
+
+  /** Lets the requests under way finish on the present sockets, and gives later ones new sockets. */
+  #retireSockets(): void {
+    for (const dispatcher of this.#sockets ? [this.#sockets.requests, this.#sockets.streams] : []) {
+      const forget = (): boolean => this.#dispatchers.delete(dispatcher);
+      dispatcher.close().then(forget, forget);
+    }
+    this.#sockets = undefined;
   }
 
   #open(tls: Credentials['tls'], limits: Pool.Options): Dispatcher {
@@ -186,9 +198,8 @@ function closingController(): AbortController {
 /** A write is repeated only when the answer proves that it was not carried out. */
 function waitBeforeRepeating(request: ApiRequest, error: unknown, attempt: number): number | undefined {
   const isRead = request.method === 'GET';
-  if (error instanceof ConnectionError) {
-    return attempt === 1 && isRead && !request.stream && CLOSED_BY_PEER.has(error.cause) ? 0 : undefined;
-  }
+  if (wasClosedByPeer(error) && isRead && !request.stream && attempt < MAX_ATTEMPTS_ON_CLOSED_SOCKETS)
+    return attempt === 1 ? 0 : backoffDelay(RECONNECT_BACKOFF, attempt - 1);
   if (!(error instanceof ApiError) || attempt >= MAX_ATTEMPTS) return undefined;
   if (error.code === 401) return attempt === 1 ? 0 : undefined;
   const mayRepeat = error.code === 429 || (isRead && error.code >= 500);

@@ -55,6 +55,13 @@ export function isObjectNotFound(error: unknown): boolean {
   return isApiError(error, 404) && error.objectName !== undefined;
 }
 
+/** Whether the other side closed the socket, as opposed to never having been reached. */
+export function wasClosedByPeer(error: unknown): boolean {
+  return error instanceof ConnectionError && CLOSED_BY_PEER.has(error.cause);
+}
+
+const CLOSED_BY_PEER = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
+
 /** Whether a create was refused because its namespace is being deleted. The server calls that a 403. */
 export function isNamespaceTerminating(error: unknown): boolean {
   return isApiError(error, 403) && error.causes.some((cause) => cause.reason === 'NamespaceTerminating');

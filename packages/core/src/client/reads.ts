@@ -1,9 +1,9 @@
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './connection.ts';
-import { ApiError, isObjectNotFound, parseBody, type Status } from './errors.ts';
+import { ApiError, isApiError, isObjectNotFound, parseBody, type Status } from './errors.ts';
 import { lineSplitter } from './line-splitter.ts';
-import { collectionPath, withQuery } from './paths.ts';
+import { collectionPath, withQuery, type Query } from './paths.ts';
 
 /** A set of objects that can be listed and watched. */
 export interface Collection<T extends KubernetesObject = KubernetesObject> {
@@ -21,10 +21,15 @@ export interface WatchEvent<T> {
   readonly object: T;
 }
 
-/** Part of a list. All pages of one list show the same moment, `resourceVersion`. */
-export interface Page<T> {
-  readonly items: T[];
+/** A collection at one moment, `resourceVersion`. */
+export interface Listing<Item> {
+  readonly items: Item[];
   readonly resourceVersion: string;
+}
+
+interface Page<T> {
+  readonly items: T[] | null;
+  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
 }
 
 /** Even of the largest objects, this many fit in one string. */
@@ -45,37 +50,66 @@ export async function readObject<T>(connection: Connection, path: string): Promi
   }
 }
 
-/** Lists a collection as of now, page by page. Rejects with a 410 if the server forgets the moment meanwhile. */
-export async function* listPages<T extends KubernetesObject>(
+/** Lists a collection as of now, page by page. Only what `keep` makes of an object outlives its page. */
+export async function listAll<T extends KubernetesObject, Item>(
   connection: Connection,
   collection: Collection<T>,
+  keep: (object: T) => Item,
   signal?: AbortSignal,
-): AsyncGenerator<Page<T>> {
-  const { type, namespace, labelSelector, fieldSelector } = collection;
-  const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
-  let limit = FIRST_PAGE;
+): Promise<Listing<Item>> {
+  let items: Item[] = [];
+  let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
-  do {
-    const query = { labelSelector, fieldSelector, limit, continue: token };
-    const path = withQuery(collectionPath(type, namespace), query);
-    const { body } = await connection.send({ method: 'GET', path, accept, signal });
-    const list = parseBody(body) as {
-      items: T[] | null;
-      metadata: { resourceVersion: string; continue?: string };
-    };
-    const items = list.items ?? [];
-    for (const item of items) nameKind(item, type);
-    token = list.metadata.continue;
-    if (items.length > 0)
-      limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * items.length) / body.length));
-    yield { items, resourceVersion: list.metadata.resourceVersion };
-  } while (token);
+  for (;;) {
+    let body: string;
+    try {
+      body = await readPage(connection, collection, { limit, continue: token }, signal);
+    } catch (error) {
+      if (!token || !isApiError(error, 410)) throw error;
+      // The server has forgotten the moment of the first page. Paging again might be too slow again.
+      [items, limit, token] = [[], undefined, undefined];
+      continue;
+    }
+    const page = parseBody(body) as Page<T>;
+    for (const object of page.items ?? []) {
+      nameKind(object, collection.type);
+      items.push(keep(object));
+    }
+    token = page.metadata.continue;
+    if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
+    if (page.items?.length)
+      limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * page.items.length) / body.length));
+  }
+}
+
+/** The server's present resourceVersion for a collection, at the cost of one object's metadata. */
+export async function currentVersion(
+  connection: Connection,
+  { type, namespace, fieldSelector }: Collection,
+  signal: AbortSignal,
+): Promise<string> {
+  // A label selector would make the server search for a match. A field selector may be what RBAC allows.
+  const collection = { type, namespace, fieldSelector, metadataOnly: true };
+  const body = await readPage(connection, collection, { limit: 1 }, signal);
+  return (parseBody(body) as Page<unknown>).metadata.resourceVersion;
+}
+
+async function readPage(
+  connection: Connection,
+  collection: Collection,
+  paging: Query,
+  signal: AbortSignal | undefined,
+): Promise<string> {
+  const { type, namespace, labelSelector, fieldSelector } = collection;
+  const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
+  const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
+  return (await connection.send({ method: 'GET', path, accept, signal })).body;
 }
 
 /** Where a watch starts, and who hears of it. */
 export interface WatchRequest<T> {
-  /** Without one, the watch starts with an ADDED event for each existing object. */
-  readonly resourceVersion?: string | undefined;
+  /** Of a list or an earlier event. A watch without one fails on servers whose etcd cannot report progress. */
+  readonly resourceVersion: string;
   readonly timeoutSeconds?: number | undefined;
   readonly signal: AbortSignal;
   /** Called when the server accepts the watch, and whenever bytes arrive. */

@@ -7,3 +7,5 @@ export { ReadOnlyBulkDependentResource, ReadOnlyDependentResource } from './read
 export { isDeleted, isReady } from './readiness.ts';
 export { WorkflowError } from './workflow-run.ts';
 export { createWorkflow, type StandaloneWorkflow } from './workflow.ts';
+export { ExternalBulkDependentResource, ExternalDependentResource } from './external/external-dependent.ts';
+export type { ExternalBulkDependentOptions, ExternalDependentOptions } from './external/options.ts';

@@ -1,0 +1,168 @@
+import type { Context } from '../../api/context.ts';
+import type { DeleteResult, DependentResource, ReconcileResult } from '../../api/dependent.ts';
+import type { EventSourceContext } from '../../api/event-source.ts';
+import { parseOptions } from '../../api/option-schemas.ts';
+import { TerminalError } from '../../resource/errors.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import { Convergence, type Converged } from './convergence.ts';
+import { ExternalDependentSource } from './dependent-source.ts';
+import {
+  bulkSchema,
+  singleSchema,
+  type ExternalBulkDependentOptions,
+  type ExternalDependentOptions,
+  type ExternalSpec,
+} from './options.ts';
+import { STATE_FINALIZER } from './state-format.ts';
+
+/** What the single and the bulk external dependent share. `Result` is one resource or a list. */
+abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> implements DependentResource<
+  Result,
+  P
+> {
+  readonly name: string;
+  readonly #spec: ExternalSpec<R, D, P>;
+
+  protected constructor(spec: ExternalSpec<R, D, P>) {
+    this.name = spec.options.name;
+    this.#spec = spec;
+  }
+
+  createEventSource(context: EventSourceContext<P>): ExternalDependentSource<R, P> {
+    return new ExternalDependentSource<R, P>(this.#spec, context);
+  }
+
+  needsFinalizer(): boolean {
+    return this.#spec.options.delete !== undefined;
+  }
+
+  /** Deletes the surplus, and then creates or updates the resources in the order given. An error stops the rest. */
+  async reconcile(primary: P, context: Context<P>): Promise<ReconcileResult<Result>> {
+    // A controller of Secrets or ConfigMaps would otherwise keep state for its own state, without end.
+    if (primary.metadata.finalizers?.includes(STATE_FINALIZER)) return { operation: 'unchanged' };
+    const convergence = await this.#towards(await this.wanted(primary, context), primary, context);
+    const { did, resources, changedFields, waitingFor } = await convergence.unlessSettled();
+    const operation =
+      did.has('updated') || did.has('deleted') ? 'updated' : did.has('created') ? 'created' : 'unchanged';
+    return { operation, resource: this.resultOf(resources), changedFields, waitingFor };
+  }
+
+  /** Deletes the primary's resources, if the last poll shows any. */
+  delete(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
+    return this.#remove(primary, context, (convergence) => convergence.unlessSettled());
+  }
+
+  /** Deletes the primary's resources, and then their state. It trusts no cache, as no later run could make up for it. */
+  cleanup(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
+    return this.#remove(primary, context, (convergence) => convergence.run());
+  }
+
+  /** @internal What `desired` asks for, by id. */
+  protected abstract wanted(primary: P, context: Context<P>): Promise<Map<string, D>>;
+
+  /** @internal */
+  protected abstract resultOf(resources: R[]): Result | undefined;
+
+  async #towards(wanted: Map<string, D>, primary: P, context: Context<P>): Promise<Convergence<R, D, P>> {
+    return new Convergence(this.#spec, await context.eventSources.of(this), primary, context, wanted);
+  }
+
+  async #remove(
+    primary: P,
+    context: Context<P>,
+    work: (convergence: Convergence<R, D, P>) => Promise<Converged<R>>,
+  ): Promise<DeleteResult<Result>> {
+    if (!this.needsFinalizer()) return { operation: 'unchanged' };
+    const { did, resources, waitingFor } = await work(await this.#towards(new Map(), primary, context));
+    return {
+      operation: did.has('deleted') ? 'deleted' : 'unchanged',
+      resource: this.resultOf(resources),
+      waitingFor,
+    };
+  }
+}
+
+/** One resource outside Kubernetes for each primary: created, polled, kept as `desired` says, and deleted. */
+export class ExternalDependentResource<R, D, P extends KubernetesObject> extends ExternalDependent<
+  R,
+  D,
+  P,
+  R
+> {
+  readonly #options: ExternalDependentOptions<R, D, P>;
+
+  constructor(options: ExternalDependentOptions<R, D, P>) {
+    parseOptions(singleSchema, options, 'ExternalDependentResource');
+    const fetch = async (primary: P, signal: AbortSignal, [recorded = '']: string[]): Promise<R[]> => {
+      const resource = await options.fetch?.(primary, { signal, recorded });
+      // An empty list would pass for a resource that exists.
+      if (Array.isArray(resource))
+        throw new TerminalError(
+          'fetch() must return one resource or nothing. For a list, use ExternalBulkDependentResource.',
+        );
+      return resource == null ? [] : [resource];
+    };
+    super({ options, fetch: options.fetch && fetch, idOf: () => '' });
+    this.#options = options;
+  }
+
+  /** @internal */
+  protected async wanted(primary: P, context: Context<P>): Promise<Map<string, D>> {
+    const desired = await this.#options.desired(primary, context);
+    if (desired != null) return new Map([['', desired]]);
+    throw new TerminalError(
+      'desired() must return something. To go without, give the dependent a reconcilePrecondition.',
+    );
+  }
+
+  /** @internal */
+  protected resultOf(resources: R[]): R | undefined {
+    return resources[0];
+  }
+}
+
+/** Any number of resources outside Kubernetes for each primary, paired with the desired ones by id. */
+export class ExternalBulkDependentResource<R, D, P extends KubernetesObject> extends ExternalDependent<
+  R,
+  D,
+  P,
+  R[]
+> {
+  readonly #options: ExternalBulkDependentOptions<R, D, P>;
+
+  constructor(options: ExternalBulkDependentOptions<R, D, P>) {
+    parseOptions(bulkSchema, options, 'ExternalBulkDependentResource');
+    const fetch = async (primary: P, signal: AbortSignal, recorded: string[]): Promise<readonly R[]> =>
+      requireList(await options.fetch?.(primary, { signal, recorded }), 'fetch()');
+    super({ options, fetch: options.fetch && fetch, idOf: (resource) => checkedId(options.id(resource)) });
+    this.#options = options;
+  }
+
+  /** @internal */
+  protected async wanted(primary: P, context: Context<P>): Promise<Map<string, D>> {
+    const wanted = new Map<string, D>();
+    for (const desired of requireList(await this.#options.desired(primary, context), 'desired()')) {
+      const id = checkedId(this.#options.id(desired));
+      if (wanted.has(id))
+        throw new TerminalError(`desired() returned "${id}" twice. Give each resource its own id.`);
+      wanted.set(id, desired);
+    }
+    return wanted;
+  }
+
+  /** @internal */
+  protected resultOf(resources: R[]): R[] {
+    return resources;
+  }
+}
+
+/** Taking anything else for an empty list would delete or duplicate every resource. */
+function requireList<T>(list: readonly T[] | undefined, from: string): readonly T[] {
+  if (Array.isArray(list)) return list as readonly T[];
+  throw new TerminalError(`${from} must return a list, even if it is empty.`);
+}
+
+function checkedId(id: unknown): string {
+  if (typeof id === 'string' || typeof id === 'number') return String(id);
+  throw new TerminalError('id() must return a string or a number, for desired and fetched resources alike.');
+}

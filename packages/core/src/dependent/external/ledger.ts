@@ -1,0 +1,117 @@
+import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { TerminalError, toError } from '../../resource/errors.ts';
+import { jsonCopy, jsonEqual } from '../../resource/json.ts';
+import { copyData } from '../../source/external/data.ts';
+import type { Clock } from '../../time/clock.ts';
+import type { Journal, Records } from './state-store.ts';
+
+/** How long a service may take to show a new resource. One that is missing after that is taken to be gone. */
+export const VISIBILITY_LIMIT = 300_000;
+
+/** The recorded ones among the resources, by id. */
+export function pairUp<R>(
+  records: Records,
+  resources: R[],
+  stateOf: (resource: R) => string,
+): Map<string, R> {
+  const byState = new Map(resources.map((resource) => [stateOf(resource), resource]));
+  const paired = new Map<string, R>();
+  for (const [id, record] of records) {
+    if ('state' in record && byState.has(record.state)) paired.set(id, byState.get(record.state) as R);
+  }
+  return paired;
+}
+
+/**
+ * Creates resources so that a crash cannot lose one. The intent is stored first, with an idempotency key. Whoever
+ * finds an intent repeats the call, and so learns what it made.
+ */
+export class Ledger<R, D> {
+  readonly #journal: Journal;
+  readonly #clock: Clock;
+  readonly #stateOf: (resource: R) => string;
+  readonly #send: (desired: D, key: string) => Promise<R | void>;
+
+  constructor(
+    journal: Journal,
+    clock: Clock,
+    stateOf: (resource: R) => string,
+    send: (desired: D, key: string) => Promise<R | void>,
+  ) {
+    this.#journal = journal;
+    this.#clock = clock;
+    this.#stateOf = stateOf;
+    this.#send = send;
+  }
+
+  /** Finishes each interrupted creation, also of a resource that is no longer wanted. Returns their ids. */
+  async recover(wanted: ReadonlyMap<string, D>): Promise<string[]> {
+    const ids = [...this.#journal.records.values()].filter((record) => 'key' in record).map(({ id }) => id);
+    for (const id of ids) await this.create(id, wanted.get(id));
+    return ids;
+  }
+
+  /** Without `desired`, it only repeats what was sent before. */
+  async create(id: string, desired: D | undefined): Promise<void> {
+    const { records } = this.#journal;
+    const known = records.get(id);
+    const { key, attempts: earlier } = known && 'key' in known ? known : { key: randomUUID(), attempts: [] };
+    // A service answers a known key only for the content that it first came with, and that may be any of these.
+    const newest = desired === undefined ? [] : [toStorable(desired)];
+    const attempts = [...newest, ...earlier.filter((attempt) => !jsonEqual(attempt, newest[0]))];
+    records.set(id, { id, key, attempts });
+    await this.#journal.save();
+
+    const errors: Error[] = [];
+    for (const attempt of attempts) {
+      let resource: R | void;
+      try {
+        resource = await this.#send(jsonCopy(attempt) as D, key);
+      } catch (error) {
+        errors.push(toError(error));
+        continue;
+      }
+      const state: unknown = resource == null ? undefined : this.#stateOf(resource);
+      if (typeof state !== 'string' || state === '')
+        throw new TypeError(
+          'With "state", create() must return the resource, and state.of() a string for it.',
+        );
+      records.set(id, { id, state, unseenSince: this.#clock.date().toISOString() });
+      return;
+    }
+    const doubt = errors.find((error) => !(error instanceof TerminalError));
+    if (doubt && desired === undefined) {
+      throw new Error(
+        `An unfinished create() has to be repeated to learn what to delete, but it fails: ${doubt.message}. ` +
+          `If that means that nothing was created, have create() throw a TerminalError.`,
+        { cause: doubt },
+      );
+    }
+    if (doubt) throw doubt;
+    records.delete(id);
+    if (desired !== undefined) throw errors[0] as Error;
+  }
+
+  /** Pairs a fresh fetch with the records, and drops those whose resource is gone. */
+  observe(resources: R[]): Map<string, R> {
+    const { records } = this.#journal;
+    const paired = pairUp(records, resources, this.#stateOf);
+    const now = this.#clock.date().getTime();
+    for (const [id, record] of records) {
+      if (!('state' in record)) continue;
+      if (paired.has(id)) records.set(id, { id, state: record.state });
+      else if (!record.unseenSince || now - Date.parse(record.unseenSince) >= VISIBILITY_LIMIT)
+        records.delete(id);
+    }
+    return paired;
+  }
+}
+
+function toStorable(desired: unknown): unknown {
+  const stored = jsonCopy(desired);
+  if (isDeepStrictEqual(copyData(stored), copyData(desired))) return stored;
+  throw new TerminalError(
+    'With "state", desired() must return JSON, since it is stored: no Date, Map, Set or Buffer.',
+  );
+}

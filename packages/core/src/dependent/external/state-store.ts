@@ -1,0 +1,187 @@
+import type { Context } from '../../api/context.ts';
+import type { EventSourceContext } from '../../api/event-source.ts';
+import { isObjectNotFound } from '../../client/errors.ts';
+import { ConfigurationError, TerminalError } from '../../resource/errors.ts';
+import {
+  idOf,
+  isMarkedForDeletion,
+  keyOf,
+  type KubernetesObject,
+  type ObjectMeta,
+} from '../../resource/object.ts';
+import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
+import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stamp.ts';
+import { ManagedSource } from '../managed-source.ts';
+import { canRefer, ownerValue, referenceTo } from '../stamping.ts';
+import type { ExplicitState } from './options.ts';
+import {
+  decodeState,
+  encodeState,
+  STATE_FINALIZER,
+  STATE_KEY,
+  stateName,
+  type StateRecord,
+} from './state-format.ts';
+
+interface StateObject extends KubernetesObject {
+  data?: Record<string, string>;
+}
+
+/** Records by the id of their resource. */
+export type Records = Map<string, StateRecord>;
+
+/** A primary's records as the server has them, for one run to change. */
+export interface Journal {
+  readonly records: Records;
+  /** Stores the records if they have changed. */
+  save(): Promise<void>;
+  /**
+   * The same, but removes the object if there are none. Only for a run that has succeeded: the removal triggers
+   * another run, which would repeat a failure without backoff.
+   */
+  close(): Promise<void>;
+}
+
+/** One dependent's state objects: a Secret or ConfigMap for each primary. */
+export class StateStore<P extends KubernetesObject> {
+  readonly source: ManagedSource<StateObject, P>;
+  readonly #type: ResourceType<StateObject>;
+  readonly #namespace: string | undefined;
+  readonly #dependent: string;
+  readonly #fieldManager: string;
+  /** Whether the objects carry our finalizer. It takes a cleanup to remove that again. */
+  readonly #isHeld: boolean;
+
+  constructor(
+    state: ExplicitState<never>,
+    dependent: string,
+    isHeld: boolean,
+    context: EventSourceContext<P>,
+  ) {
+    const { resource, fieldManager } = context.configuration;
+    if (resource.scope === 'Cluster' && !state.namespace) {
+      throw new ConfigurationError(
+        `The dependent "${dependent}" needs "state.namespace", because a ${resource.kind} has none to lend.`,
+      );
+    }
+    this.#type = state.in as ResourceType<StateObject>;
+    this.#namespace = state.namespace;
+    this.#dependent = dependent;
+    this.#fieldManager = fieldManager;
+    this.#isHeld = isHeld;
+    this.source = new ManagedSource(
+      this.#type,
+      dependent,
+      state.namespace ? [state.namespace] : undefined,
+      context,
+    );
+  }
+
+  /** The records in the cache, which may be behind. Absent unless it holds a readable object. */
+  cached(primary: ObjectMeta): Records | undefined {
+    const object = this.source.entry(this.#keyFor(primary))?.read();
+    return object && this.#decode(object);
+  }
+
+  /** The same, but absent too if the object has lost its finalizer or the stamp that leads its events to the primary. */
+  cachedIfIntact(primary: P): Records | undefined {
+    const key = this.#keyFor(primary.metadata);
+    const object = this.source
+      .ownedBy(primary)
+      .find((entry) => entry.key === key)
+      ?.read();
+    return object && !this.#lacksFinalizer(object) ? this.#decode(object) : undefined;
+  }
+
+  /** Reads the server, so that neither a lagging cache nor a stripped label can hide a resource. */
+  async open(primary: P, context: Context<P>): Promise<Journal> {
+    const { client } = context;
+    const key = this.#keyFor(primary.metadata);
+    const subject = `${this.#type.kind} "${key}"`;
+    let stored = await client.get(this.#type, idOf(key));
+    const records = stored ? this.#decode(stored) : new Map<string, StateRecord>();
+    if (!records) {
+      throw new Error(
+        `The state in ${subject} is damaged, or a later release wrote it, so its resources are left alone. ` +
+          `Restore its "${STATE_KEY}", or upgrade the operator.`,
+      );
+    }
+    const save = async (): Promise<void> => {
+      const before = stored;
+      if (before) {
+        stored = await client.edit(this.#type, before, (object) => {
+          if (object.data?.[STATE_KEY] !== before.data?.[STATE_KEY])
+            throw new Error(`Another writer has changed the state in ${subject}.`);
+          this.#fill(object, records, primary);
+        });
+      } else if (records.size > 0) {
+        this.#requireFinalizerOn(primary, context);
+        const { apiVersion, kind } = this.#type;
+        const id = idOf(key);
+        const ownerReferences = canRefer(primary, id.namespace) ? [referenceTo(primary)] : undefined;
+        const object = { apiVersion, kind, metadata: { ...id, ownerReferences } };
+        this.#fill(object, records, primary);
+        stored = await client.create<StateObject, KubernetesObject>(this.#type, object);
+      }
+    };
+    return {
+      records,
+      save,
+      close: () => (stored && records.size === 0 ? this.#release(stored, context) : save()),
+    };
+  }
+
+  #fill(object: StateObject, records: Records, primary: P): void {
+    const { metadata } = object;
+    const text = encodeState(records.values());
+    object.data = {
+      ...object.data,
+      [STATE_KEY]: isSecretType(this.#type) ? Buffer.from(text).toString('base64') : text,
+    };
+    metadata.labels = { ...metadata.labels, ...this.source.labelsFor(primary) };
+    metadata.annotations = {
+      ...metadata.annotations,
+      [OWNER_ANNOTATION]: ownerValue(primary),
+      [DEPENDENT_ANNOTATION]: `${this.#dependent}@${keyOf(metadata)}`,
+    };
+    if (this.#lacksFinalizer(object)) metadata.finalizers = [...(metadata.finalizers ?? []), STATE_FINALIZER];
+  }
+
+  /** After a crash between the two steps, the next run finds the object by its name, and finishes. */
+  async #release(object: StateObject, { client }: Context<P>): Promise<void> {
+    try {
+      await client.edit(this.#type, object, ({ metadata }) => {
+        metadata.finalizers = metadata.finalizers?.filter((finalizer) => finalizer !== STATE_FINALIZER);
+      });
+    } catch (error) {
+      if (!isObjectNotFound(error)) throw error;
+    }
+    if (!isMarkedForDeletion(object)) await client.delete(this.#type, object);
+  }
+
+  #requireFinalizerOn(primary: P, { primaryCache }: Context<P>): void {
+    if (!this.#isHeld || (primaryCache.get(primary.metadata) ?? primary).metadata.finalizers?.length) return;
+    throw new TerminalError(
+      `The primary has no finalizer, so nothing would remove the state of "${this.#dependent}". Put the dependent ` +
+        `in the workflow, or give the reconciler a cleanup() that calls the dependent's.`,
+    );
+  }
+
+  /** None can be added to an object that is marked for deletion. */
+  #lacksFinalizer(object: StateObject): boolean {
+    return (
+      this.#isHeld && !isMarkedForDeletion(object) && !object.metadata.finalizers?.includes(STATE_FINALIZER)
+    );
+  }
+
+  #decode({ data }: StateObject): Records | undefined {
+    const value = data?.[STATE_KEY] ?? '';
+    const records = decodeState(isSecretType(this.#type) ? Buffer.from(value, 'base64').toString() : value);
+    return records && new Map(records.map((record) => [record.id, record]));
+  }
+
+  #keyFor({ name, namespace, uid = '' }: ObjectMeta): string {
+    const scope = { uid, fieldManager: this.#fieldManager, dependent: this.#dependent };
+    return keyOf({ name: stateName(name, scope), namespace: this.#namespace ?? namespace });
+  }
+}

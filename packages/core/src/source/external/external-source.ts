@@ -1,0 +1,256 @@
+import * as z from 'zod';
+import { idOfReference, type PrimaryReference } from '../../api/context.ts';
+import type { EventSourceHost, PrimaryChange, ResourceEventSource } from '../../api/event-source.ts';
+import { callback, filterShape, positiveDuration } from '../../api/option-schemas.ts';
+import type { Filters } from '../../api/options.ts';
+import type { MaybePromise } from '../../api/reconciler.ts';
+import { ConfigurationError } from '../../resource/errors.ts';
+import { field } from '../../resource/json.ts';
+import { keyOf, type KubernetesObject } from '../../resource/object.ts';
+import { toMilliseconds, type Duration } from '../../time/duration.ts';
+import { passesFilters, present } from '../user-code.ts';
+import { copyData } from './data.ts';
+import { nextMoment, Slot, type ItemChange, type Items } from './slot.ts';
+
+/** What a fetch is given. */
+export interface FetchContext {
+  /** Aborts on timeout, and when the source stops. */
+  readonly signal: AbortSignal;
+}
+
+/** One resource, several, or none. */
+export type Fetched<R> = R | readonly R[] | undefined | null;
+
+/** The options of every source that caches external resources. */
+export interface ExternalSourceOptions<R, P extends KubernetesObject> extends Filters<NoInfer<R>> {
+  name?: string;
+  /** Asks the service for one primary's resources, as plain data. It must throw if it cannot tell. */
+  fetch?(primary: P, context: FetchContext): MaybePromise<Fetched<R>>;
+  /** Tells a primary's resources apart. By default their `id` field does; a lone resource needs none. */
+  id?(resource: NoInfer<R>): string | number;
+  /** A fetch that takes longer fails. 30 seconds by default. */
+  timeout?: Duration;
+}
+
+/** The options of {@link ExternalSourceOptions}. */
+export const externalSourceShape = {
+  name: z.string().min(1).optional(),
+  fetch: callback,
+  id: callback.optional(),
+  timeout: positiveDuration.optional(),
+  ...filterShape,
+};
+
+/** Ends the start of a source that is running already. */
+export function refuseSecondStart(host: { sourceName: string }): never {
+  throw new ConfigurationError(
+    `Event source "${host.sourceName}" already serves a controller. Give each controller a source of its own.`,
+  );
+}
+
+/** Caches resources that live outside Kubernetes, by primary and id, and triggers a primary when one of them changes. */
+export abstract class ExternalSource<R, P extends KubernetesObject> implements ResourceEventSource<R, P> {
+  readonly name: string | undefined;
+  /** @internal By the primary's key. */
+  protected readonly slots = new Map<string, Slot<R, P>>();
+  /** @internal Absent while the source is stopped. */
+  protected host: EventSourceHost<P> | undefined;
+  readonly #options: ExternalSourceOptions<R, P>;
+  readonly #timeout: number;
+  readonly #fetches = new Set<AbortController>();
+
+  protected constructor(options: ExternalSourceOptions<R, P>) {
+    this.name = options.name;
+    this.#options = options;
+    this.#timeout = toMilliseconds(options.timeout ?? '30s', 'timeout');
+  }
+
+  async start(host: EventSourceHost<P>): Promise<void> {
+    if (this.host) refuseSecondStart(host);
+    this.host = host;
+    host.signal.addEventListener('abort', () => {
+      this.host = undefined;
+      for (const slot of this.slots.values()) this.#drop(slot);
+      for (const fetch of this.#fetches)
+        fetch.abort(new Error(`Event source "${host.sourceName}" has stopped.`));
+    });
+    host.onPrimaryChange((change) => this.#onPrimaryChange(change));
+  }
+
+  /** Copies of the cached resources. Before the primary's first fetch it throws, as "none" could be wrong: see {@link load}. */
+  getSecondaryResources(primary: P): R[] {
+    const slot = this.slotOf(primary);
+    if (slot?.isComplete) return copiesOf(slot.items);
+    throw new Error(
+      `Event source "${this.#running.sourceName}" has not fetched the resources of "${keyOf(primary.metadata)}" yet. ` +
+        `Read them with "await source.load(primary)", or a dependent's with context.workflow.resultOf().`,
+    );
+  }
+
+  /** The cached resources. They are fetched first if they never were, or not since the primary's spec changed. */
+  async load(primary: P): Promise<R[]> {
+    if (this.isLoaded(primary)) return this.getSecondaryResources(primary);
+    const slot = this.slotOf(primary);
+    if (!slot) return this.refresh(primary);
+    slot.loading ??= this.refresh(primary).finally(() => (slot.loading = undefined));
+    return copyData(await slot.loading);
+  }
+
+  /** Fetches the resources now. The caller learns what has changed, so no run is triggered. */
+  async refresh(primary: P): Promise<R[]> {
+    const slot = this.slotOf(primary);
+    const { items, since } = await this.fetchFor(primary);
+    if (!slot) return copiesOf(items);
+    slot.replace(items, since);
+    slot.generation = primary.metadata.generation;
+    return copiesOf(slot.items);
+  }
+
+  /** Caches a resource that you have just created or updated. It triggers no run, and no fetch under way undoes it. */
+  recordWrite(primary: P, resource: R): void {
+    this.slotOf(primary)?.write(this.idOf(resource), copyData(resource));
+  }
+
+  /** Forgets a resource that you have just deleted, in the same way. */
+  recordDeletion(primary: P, resource: R): void {
+    this.slotOf(primary)?.write(this.idOf(resource), undefined);
+  }
+
+  /** @internal Whether {@link load} would answer from the cache. */
+  isLoaded(primary: P): boolean {
+    const slot = this.slotOf(primary);
+    return slot !== undefined && slot.isOwn && slot.generation === primary.metadata.generation;
+  }
+
+  /** @internal The primary has appeared or changed. */
+  protected onPrimary?(slot: Slot<R, P>): void;
+
+  /** @internal The primary is gone, or the source has stopped. */
+  protected onDropped?(slot: Slot<R, P>): void;
+
+  /** @internal A reference that has a UID reaches only that very primary. */
+  protected slotOf(reference: PrimaryReference): Slot<R, P> | undefined {
+    if (!this.host) return undefined;
+    const { key, uid } = this.identify(reference);
+    const slot = this.slots.get(key);
+    return uid === undefined || slot?.primary.uid === uid ? slot : undefined;
+  }
+
+  /** @internal */
+  protected identify(reference: PrimaryReference): { key: string; uid: string | undefined } {
+    const { configuration, sourceName } = this.#running;
+    const { scope, kind } = configuration.resource;
+    const id = typeof reference === 'object' && reference !== null ? idOfReference(reference) : undefined;
+    if (!id?.name || (scope === 'Namespaced' && !id.namespace)) {
+      const form = scope === 'Cluster' ? '{ name }' : '{ name, namespace }';
+      throw new TypeError(
+        `Event source "${sourceName}" must refer to a ${kind} by ${form}, or by the object.`,
+      );
+    }
+    return { key: scope === 'Cluster' ? id.name : keyOf(id), uid: (id as { uid?: string }).uid };
+  }
+
+  /** @internal */
+  protected idOf(resource: R): string {
+    const id: unknown = this.#options.id ? this.#options.id(resource) : (field(resource, 'id') ?? '');
+    if (typeof id === 'string' || typeof id === 'number') return String(id);
+    throw new TypeError(
+      `The id of an external resource must be a string or a number. Check the "id" option.`,
+    );
+  }
+
+  /** @internal Adds copies of the resources to `items`. */
+  protected index(fetched: Fetched<R>, items = new Map<string, R>()): Map<string, R> {
+    for (const resource of present<R>(fetched)) {
+      const id = this.idOf(resource);
+      if (items.has(id)) {
+        throw new Error(
+          id === ''
+            ? 'A primary has several external resources, and no "id" tells them apart.'
+            : `Two external resources of one primary have the id "${id}".`,
+        );
+      }
+      items.set(id, copyData(resource));
+    }
+    return items;
+  }
+
+  /** @internal */
+  protected async fetchFor(primary: P): Promise<{ items: Items<R>; since: number }> {
+    const since = nextMoment();
+    const fetched = await this.limited((signal) => this.#options.fetch?.(primary, { signal }));
+    return { items: this.index(fetched), since };
+  }
+
+  /** @internal Calls the user's fetch. It rejects on timeout or stop, whether or not the fetch heeds its signal. */
+  protected async limited<T>(call: (signal: AbortSignal) => MaybePromise<T>): Promise<T> {
+    const { clock, sourceName } = this.#running;
+    const fetch = new AbortController();
+    const cancel = clock.setTimer(this.#timeout, () =>
+      fetch.abort(
+        new Error(`A fetch of "${sourceName}" got no answer within its timeout of ${this.#timeout} ms.`),
+      ),
+    );
+    this.#fetches.add(fetch);
+    try {
+      return await new Promise<T>((resolve, reject) => {
+        fetch.signal.addEventListener('abort', () => reject(fetch.signal.reason as Error));
+        Promise.resolve(call(fetch.signal)).then(resolve, reject);
+      });
+    } finally {
+      cancel();
+      this.#fetches.delete(fetch);
+    }
+  }
+
+  /** @internal Triggers the primary for each change that the filters accept. */
+  protected announce(slot: Slot<R, P>, changes: readonly ItemChange<R>[]): void {
+    const { host } = this;
+    if (!host || !this.isLive(slot)) return;
+    for (const { id, before, after } of changes) {
+      const action = after === undefined ? 'deleted' : before === undefined ? 'added' : 'updated';
+      const entry = { key: id, read: () => copyData((after ?? before) as R) };
+      const previous = { read: () => copyData(before as R) };
+      if (passesFilters(this.#options, { action, entry, previous, inferred: false }, host.log))
+        host.runtime.triggerKey(slot.primary.key, {
+          reason: 'secondary',
+          source: host.sourceName,
+          action,
+          key: id,
+        });
+    }
+  }
+
+  /** @internal False once its primary is gone. */
+  protected isLive(slot: Slot<R, P>): boolean {
+    return this.slots.get(slot.primary.key) === slot;
+  }
+
+  get #running(): EventSourceHost<P> {
+    if (this.host) return this.host;
+    throw new Error(
+      `${this.name ? `Event source "${this.name}"` : 'This event source'} is not running. Return it from prepareEventSources().`,
+    );
+  }
+
+  #onPrimaryChange(change: PrimaryChange<P>): void {
+    const known = this.slots.get(change.key);
+    const isSame = known?.primary.uid === change.uid;
+    if (known && (change.isRemoval ? isSame : !isSame)) this.#drop(known);
+    if (change.isRemoval) return;
+    const slot = known && isSame ? known : new Slot<R, P>(change);
+    slot.primary = change;
+    this.slots.set(change.key, slot);
+    this.onPrimary?.(slot);
+  }
+
+  #drop(slot: Slot<R, P>): void {
+    this.slots.delete(slot.primary.key);
+    this.onDropped?.(slot);
+  }
+}
+
+/** What a reader gets. */
+export function copiesOf<R>(items: Items<R>): R[] {
+  return Array.from(items.values(), copyData);
+}

@@ -1,0 +1,87 @@
+import * as z from 'zod';
+import type { PrimaryReference } from '../../api/context.ts';
+import type { EventSource, EventSourceHost } from '../../api/event-source.ts';
+import { parseOptions } from '../../api/option-schemas.ts';
+import type { MaybePromise } from '../../api/reconciler.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import { copyData } from './data.ts';
+import {
+  ExternalSource,
+  externalSourceShape,
+  refuseSecondStart,
+  type ExternalSourceOptions,
+  type FetchContext,
+  type Fetched,
+} from './external-source.ts';
+import { nextMoment } from './slot.ts';
+
+const simpleSchema = z.strictObject({ name: externalSourceShape.name });
+
+/** Triggers primaries when your code says so, as from a webhook or a queue. */
+export class SimpleInboundEventSource<
+  P extends KubernetesObject = KubernetesObject,
+> implements EventSource<P> {
+  readonly name: string | undefined;
+  #host: EventSourceHost<P> | undefined;
+
+  constructor(options: { name?: string } = {}) {
+    this.name = parseOptions(simpleSchema, options, 'SimpleInboundEventSource').name;
+  }
+
+  start(host: EventSourceHost<P>): void {
+    if (this.#host) refuseSecondStart(host);
+    this.#host = host;
+    host.signal.addEventListener('abort', () => (this.#host = undefined));
+  }
+
+  /** Asks for a run. While the source is stopped it does nothing, since a start runs every primary. */
+  propagateEvent(primary: PrimaryReference): void {
+    this.#host?.trigger(primary);
+  }
+}
+
+/** Options of a {@link CachingInboundEventSource}. */
+export interface CachingInboundOptions<R, P extends KubernetesObject> extends ExternalSourceOptions<R, P> {
+  /** Asks for a primary's resources on first use, since nobody pushes them again after a restart. */
+  fetch(primary: P, context: FetchContext): MaybePromise<Fetched<R>>;
+}
+
+const cachingSchema = z.strictObject(externalSourceShape);
+
+/** Caches the resources that your code pushes into it. Pushes for unknown primaries, or while stopped, are dropped. */
+export class CachingInboundEventSource<
+  R,
+  P extends KubernetesObject = KubernetesObject,
+> extends ExternalSource<R, P> {
+  constructor(options: CachingInboundOptions<R, P>) {
+    parseOptions(cachingSchema, options, 'CachingInboundEventSource');
+    super(options);
+  }
+
+  /** One of the primary's resources was added or has changed. */
+  handleResourceEvent(primary: PrimaryReference, resource: R): void {
+    const slot = this.slotOf(primary);
+    if (slot) this.announce(slot, slot.write(this.idOf(resource), copyData(resource)));
+  }
+
+  /** These are now all of the primary's resources. */
+  handleResourcesEvent(primary: PrimaryReference, resources: readonly R[]): void {
+    const slot = this.slotOf(primary);
+    if (!slot) return;
+    const wasComplete = slot.isComplete;
+    this.announce(slot, slot.replace(this.index(resources), nextMoment()));
+    slot.generation = slot.primary.read().metadata.generation;
+    if (!wasComplete && resources.length === 0) this.host?.trigger(primary, { action: 'deleted' });
+  }
+
+  /** One of the primary's resources is gone. A lone resource without an id needs none here. */
+  handleResourceDeleteEvent(primary: PrimaryReference, id: string | number = ''): void {
+    const slot = this.slotOf(primary);
+    if (!slot) return;
+    const changes = slot.write(String(id), undefined);
+    this.announce(slot, changes);
+    // Before the first fetch, the cache cannot tell that the deletion is no news.
+    if (!slot.isComplete && changes.length === 0)
+      this.host?.trigger(primary, { action: 'deleted', key: String(id) });
+  }
+}

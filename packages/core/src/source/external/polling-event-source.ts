@@ -1,0 +1,160 @@
+import * as z from 'zod';
+import type { PrimaryReference } from '../../api/context.ts';
+import type { EventSourceHost } from '../../api/event-source.ts';
+import { callback, parseOptions, positiveDuration } from '../../api/option-schemas.ts';
+import type { MaybePromise } from '../../api/reconciler.ts';
+import { toError } from '../../resource/errors.ts';
+import { keyOf, type KubernetesObject } from '../../resource/object.ts';
+import { sleep } from '../../time/clock.ts';
+import type { Duration } from '../../time/duration.ts';
+import {
+  copiesOf,
+  ExternalSource,
+  externalSourceShape,
+  type ExternalSourceOptions,
+  type FetchContext,
+  type Fetched,
+} from './external-source.ts';
+import { nextMoment, type Items, type Slot } from './slot.ts';
+
+/** Pairs of a primary and its resources. A primary may appear more than once; one that is left out has none. */
+export type FetchedForAll<R> = Iterable<readonly [primary: PrimaryReference, resources: Fetched<R>]>;
+
+/** Options of a {@link PollingEventSource}. With `fetch` too, `load` and `refresh` need no poll of everything. */
+export interface PollingOptions<R, P extends KubernetesObject> extends ExternalSourceOptions<R, P> {
+  /** Asks the service for the resources of all primaries. It must throw if it cannot tell. */
+  fetchAll(context: FetchContext): MaybePromise<FetchedForAll<R>>;
+  /** The wait between polls. 5 seconds by default. */
+  period?: Duration;
+}
+
+/** The `period` option. */
+export const periodSchema = positiveDuration.prefault('5s');
+
+const optionsSchema = z.strictObject({
+  ...externalSourceShape,
+  fetch: callback.optional(),
+  fetchAll: callback,
+  period: periodSchema,
+});
+
+/** Polls a service for the resources of all primaries at once. */
+export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject> extends ExternalSource<
+  R,
+  P
+> {
+  readonly #options: PollingOptions<R, P>;
+  readonly #period: number;
+  /** The last answer, for primaries that appear later. It is filed under `key`, or `key@uid` where a UID was given. */
+  #latest: { readonly byOwner: Map<string, Items<R>>; readonly since: number } | undefined;
+  /** The poll that has been asked for and has not begun, with the primaries that wait for it. */
+  #next: { readonly done: Promise<void>; readonly waiting: Set<Slot<R, P> | undefined> } | undefined;
+  #previous: Promise<unknown> = Promise.resolve();
+  #failure: Error | undefined;
+
+  constructor(options: PollingOptions<R, P>) {
+    const { period } = parseOptions(optionsSchema, options, 'PollingEventSource');
+    super(options);
+    this.#options = options;
+    this.#period = period;
+  }
+
+  /** Why the last poll failed, if it did. */
+  get failure(): Error | undefined {
+    return this.#failure;
+  }
+
+  override async start(host: EventSourceHost<P>): Promise<void> {
+    await super.start(host);
+    host.signal.addEventListener('abort', () => (this.#latest = undefined));
+    await this.#poll().catch((error: unknown) => {
+      const cause = toError(error);
+      throw new Error(`The first poll of "${host.sourceName}" failed: ${cause.message}`, { cause });
+    });
+    void this.#keepPolling(host);
+  }
+
+  /** Copies of the resources as of the last poll. */
+  override getSecondaryResources(primary: P): R[] {
+    if (this.slotOf(primary) || !this.#latest) return super.getSecondaryResources(primary);
+    return copiesOf(this.#latestFor(keyOf(primary.metadata), primary.metadata.uid));
+  }
+
+  override async refresh(primary: P): Promise<R[]> {
+    if (this.#options.fetch) return super.refresh(primary);
+    await this.#poll(this.slotOf(primary));
+    return this.getSecondaryResources(primary);
+  }
+
+  /** @internal A poll of everything is not made for one version of a primary. */
+  override isLoaded(primary: P): boolean {
+    return this.slotOf(primary)?.isOwn ?? false;
+  }
+
+  /** @internal */
+  protected override onPrimary(slot: Slot<R, P>): void {
+    if (this.#latest && !slot.isComplete)
+      slot.replace(this.#latestFor(slot.primary.key, slot.primary.uid), this.#latest.since);
+  }
+
+  /** @internal What we have deleted since the last poll must not come back to a successor. */
+  protected override onDropped({ primary, items }: Slot<R, P>): void {
+    const byName = this.#latest?.byOwner.get(primary.key);
+    if (byName) this.#latest?.byOwner.set(primary.key, new Map([...items].filter(([id]) => byName.has(id))));
+  }
+
+  async #keepPolling({ clock, signal, log }: EventSourceHost<P>): Promise<void> {
+    for (;;) {
+      await sleep(clock, this.#period, signal);
+      if (signal.aborted) return;
+      await this.#poll().catch((error: unknown) => {
+        if (!signal.aborted) log.error({ err: toError(error) }, 'A poll failed');
+      });
+    }
+  }
+
+  /** Resolves after a poll that began after this call. Polls never overlap, and callers share one where they can. */
+  #poll(caller?: Slot<R, P>): Promise<void> {
+    if (!this.#next) {
+      const waiting = new Set<Slot<R, P> | undefined>();
+      const done = this.#previous.then(() => {
+        this.#next = undefined;
+        return this.#fetchAll(waiting);
+      });
+      this.#previous = done.then(
+        () => (this.#failure = undefined),
+        (error: unknown) => (this.#failure = toError(error)),
+      );
+      this.#next = { done, waiting };
+    }
+    this.#next.waiting.add(caller);
+    return this.#next.done;
+  }
+
+  async #fetchAll(waiting: ReadonlySet<Slot<R, P> | undefined>): Promise<void> {
+    const since = nextMoment();
+    const pairs = await this.limited((signal) => this.#options.fetchAll({ signal }));
+    const malformed =
+      'fetchAll() must return a list or a Map of [primary, resources] pairs, even if it is empty.';
+    if (typeof pairs?.[Symbol.iterator] !== 'function') throw new TypeError(malformed);
+    const byOwner = new Map<string, Map<string, R>>();
+    for (const pair of pairs) {
+      if (!Array.isArray(pair as unknown)) throw new TypeError(malformed);
+      const { key, uid } = this.identify(pair[0]);
+      const owner = uid === undefined ? key : `${key}@${uid}`;
+      byOwner.set(owner, this.index(pair[1], byOwner.get(owner)));
+    }
+    const isFirst = !this.#latest;
+    this.#latest = { byOwner, since };
+    for (const slot of this.slots.values()) {
+      const changes = slot.replace(this.#latestFor(slot.primary.key, slot.primary.uid), since);
+      // While the controller starts, every primary is about to run anyway.
+      if (!waiting.has(slot) && (!isFirst || this.host?.runtime.isStarted())) this.announce(slot, changes);
+    }
+  }
+
+  #latestFor(key: string, uid: string | undefined): Items<R> {
+    const byOwner = this.#latest?.byOwner;
+    return new Map([...(byOwner?.get(key) ?? []), ...(byOwner?.get(`${key}@${uid}`) ?? [])]);
+  }
+}

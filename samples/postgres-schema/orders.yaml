@@ -1,0 +1,6 @@
+apiVersion: samples.steersman.dev/v1
+kind: PostgresSchema
+metadata:
+  name: orders
+spec:
+  database: orders

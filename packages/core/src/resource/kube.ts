@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { UntypedObject } from './object.ts';
 import { checkOptions, rulesSchema, type ValidationRule } from './resource-options.ts';
+import { markersOf, withMarkers } from './schema-metadata.ts';
 
 /** The fields of a list's items that can identify an item. */
 type ScalarKey<Item> = {
@@ -9,10 +10,10 @@ type ScalarKey<Item> = {
 
 /** Adds CEL rules, which the API server checks on each write. A string is a rule with no message. */
 export function rules<S extends z.ZodType>(schema: S, ...added: (ValidationRule | string)[]): S {
-  const earlier = (schema.meta()?.['x-kubernetes-validations'] ?? []) as ValidationRule[];
+  const earlier = markersOf(schema)['x-kubernetes-validations'] ?? [];
   const all = [...earlier, ...added.map((rule) => (typeof rule === 'string' ? { rule } : rule))];
   checkOptions('kube.rules', rulesSchema, all);
-  return schema.meta({ 'x-kubernetes-validations': all });
+  return withMarkers(schema, { 'x-kubernetes-validations': all });
 }
 
 /** The server refuses a change of the value. An optional field can still be added and removed. */
@@ -25,22 +26,22 @@ export function listMap<S extends z.ZodArray>(
   list: S,
   ...keys: [ScalarKey<z.output<S>[number]>, ...ScalarKey<z.output<S>[number]>[]]
 ): S {
-  return list.meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': keys });
+  return withMarkers(list, { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': keys });
 }
 
 /** A list of unique values, which different writers can add to. */
 export function listSet<S extends z.ZodArray>(list: S): S {
-  return list.meta({ 'x-kubernetes-list-type': 'set' });
+  return withMarkers(list, { 'x-kubernetes-list-type': 'set' });
 }
 
 /** An object or record that an apply replaces as a whole. Lists are atomic by default. */
-export function atomic<S extends z.ZodObject | z.ZodRecord>(schema: S): S {
-  return schema.meta({ 'x-kubernetes-map-type': 'atomic' }) as S;
+export function atomic<S extends z.ZodType & (z.ZodObject | z.ZodRecord)>(schema: S): S {
+  return withMarkers(schema, { 'x-kubernetes-map-type': 'atomic' });
 }
 
 /** The server stores the value as it is, and only zod checks it. For what a CRD cannot express, such as recursion. */
 export function preserveUnknownFields<S extends z.ZodType>(schema: S): S {
-  return schema.meta({ 'x-kubernetes-preserve-unknown-fields': true });
+  return withMarkers(schema, { 'x-kubernetes-preserve-unknown-fields': true });
 }
 
 /** A whole number or a string, such as a port's number or name. */
@@ -62,5 +63,5 @@ export function uncheckedObject<T extends object>(): z.ZodType<T, T> {
 /** A whole Kubernetes object. The server checks its `apiVersion`, `kind` and `metadata`, and keeps the rest. */
 export function embeddedResource<T extends object = UntypedObject>(): z.ZodType<T, T> {
   const object = z.looseObject({ apiVersion: z.string(), kind: z.string() });
-  return object.meta({ 'x-kubernetes-embedded-resource': true }) as z.ZodType as z.ZodType<T, T>;
+  return withMarkers(object, { 'x-kubernetes-embedded-resource': true }) as z.ZodType as z.ZodType<T, T>;
 }

@@ -18,7 +18,21 @@ const keywords = new Set([
   'x-kubernetes-validations',
 ]);
 
-/** The schema's metadata, as far as it is meant for the CRD. */
+/** What the helpers of `kube` have put on a schema. */
+export function markersOf(schema: z.core.$ZodType): SchemaNode {
+  return (schema._zod.def as { kubernetes?: SchemaNode }).kubernetes ?? {};
+}
+
+/**
+ * A copy of the schema with more markers. They go into its definition, which zod hands on to every schema that it
+ * derives from this one. Its metadata is dropped by `.extend()`, `.pick()`, `.strict()` and the like.
+ */
+export function withMarkers<S extends z.ZodType>(schema: S, markers: SchemaNode): S {
+  const kubernetes = { ...markersOf(schema), ...markers };
+  return schema.clone(z.core.util.mergeDefs(schema._zod.def, { kubernetes }) as S['def'], { parent: true });
+}
+
+/** The schema's markers and metadata, as far as they are meant for the CRD. */
 export function metadataOf(schema: z.core.$ZodType, path: string): SchemaNode {
   const entries = Object.entries(z.globalRegistry.get(schema) ?? {}).filter(
     ([, value]) => value !== undefined,
@@ -28,7 +42,10 @@ export function metadataOf(schema: z.core.$ZodType, path: string): SchemaNode {
       refuse(path, `has the unknown metadata ${key}`, 'Use the helpers of `kube`, such as kube.listMap()');
     }
   }
-  return Object.fromEntries(entries.filter(([key]) => keywords.has(key)));
+  const metadata: SchemaNode = Object.fromEntries(entries.filter(([key]) => keywords.has(key)));
+  const markers = markersOf(schema);
+  const rules = [metadata, markers].flatMap((each) => each['x-kubernetes-validations'] ?? []);
+  return { ...metadata, ...markers, ...(rules.length > 0 && { 'x-kubernetes-validations': rules }) };
 }
 
 /** Adds metadata to a node. Rules add up, since a field can have some inside `.optional()` and some outside. */

@@ -135,7 +135,9 @@ function pipeNode(def: z.core.$ZodPipeDef, place: Place): SchemaNode {
   const output = convert(def.out, place);
   if (!isScalar(output))
     refuse(place.path, 'pipes into an object or a list', 'Use one schema, with .refine()');
-  return isScalar(input) ? input : output;
+  const [kept, other] = isScalar(input) ? [input, output] : [output, input];
+  const rules = other['x-kubernetes-validations'];
+  return rules ? withMetadata(kept, { 'x-kubernetes-validations': rules }, place.path) : kept;
 }
 
 /** The server never finds null in an `enum`, but it skips `allOf` for a null. */

@@ -66,6 +66,8 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly primaries: ResourceCache<P>;
   /** Present in a sharded operator. */
   readonly shards: OwnerShards | undefined;
+  /** In a unit test: the pool holds given objects, and no source may open a connection of its own. */
+  readonly isOffline?: boolean;
   /** Throws unless this process may write. */
   readonly guard: () => void;
   /** False while the controller starts, when every primary is about to run anyway. */

@@ -55,6 +55,12 @@ export class ExpectationManager<P extends KubernetesObject> {
     return context.memory.has(this);
   }
 
+  /** Whether the primary has an expectation that is neither fulfilled nor timed out. A fulfilled one is removed. */
+  ongoingExpectationPresent(context: Context<P>, name?: string): boolean {
+    return this.checkExpectation(context, name)?.status === 'pending';
+  }
+
+  /** Forgets the primary's expectation. */
   removeExpectation(context: Context<P>): void {
     context.memory.delete(this);
   }

@@ -1,6 +1,7 @@
 import type { ResourceEventSource } from '../api/event-source.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
+import { isPartialCopy } from '../resource/parse.ts';
 import { isResourceType, type ResourceType } from '../resource/resource-type.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
 
@@ -16,12 +17,15 @@ export interface SecondaryQuery<P extends KubernetesObject> {
 export function findSecondaries<P extends KubernetesObject>(query: SecondaryQuery<P>): unknown[] {
   const { registry, primary, from } = query;
   if (!isResourceType(from)) {
-    const source = ('getSecondaryResources' in from ? from : registry.peek(from)) as
-      ResourceEventSource<unknown, P> | undefined;
+    const source = registry.peek(from) as ResourceEventSource<unknown, P> | undefined;
     if (source) return source.getSecondaryResources(primary);
+    const { name } = from as { name?: string };
     throw new ConfigurationError(
-      `The dependent "${(from as { name?: string }).name}" is not watched by this controller. ` +
-        `Put it in the workflow, or return it from prepareEventSources().`,
+      'start' in from
+        ? `This controller does not have that event source. Return it from prepareEventSources(), or use the ` +
+            `source that context.eventSources.register() resolves to.`
+        : `The dependent "${name}" is not watched by this controller. ` +
+            `Put it in the workflow, or return it from prepareEventSources().`,
     );
   }
   const newest = new Map<string, KubernetesObject>();
@@ -29,9 +33,8 @@ export function findSecondaries<P extends KubernetesObject>(query: SecondaryQuer
     source.getSecondaryResources(primary),
   )) {
     const key = `${keyOf(object.metadata)} ${object.metadata.uid}`;
-    const known = newest.get(key)?.metadata.resourceVersion;
-    if (known === undefined || isNewerVersion(object.metadata.resourceVersion ?? '', known))
-      newest.set(key, object);
+    const known = newest.get(key);
+    if (!known || isBetter(object, known)) newest.set(key, object);
   }
   return [...newest.values()];
 }
@@ -52,6 +55,12 @@ export function findSecondary<P extends KubernetesObject>(query: SecondaryQuery<
   throw new Error(
     `This primary has ${found.length} secondary resources of ${subject}. Use getSecondaryResources().`,
   );
+}
+
+/** Of two copies of one version, a whole one is better than one that its source has reduced. */
+function isBetter(copy: KubernetesObject, than: KubernetesObject): boolean {
+  const [version = '', other = ''] = [copy.metadata.resourceVersion, than.metadata.resourceVersion];
+  return version === other ? isPartialCopy(than) : isNewerVersion(version, other);
 }
 
 function sourcesOf<P extends KubernetesObject>(

@@ -43,6 +43,12 @@ export function isPartialCopy(object: KubernetesObject): boolean {
   return partialCopies.has(object.metadata);
 }
 
+/** Records that the object lacks fields, as one from a metadata-only watch does. */
+export function asPartialCopy<T extends KubernetesObject>(object: T): T {
+  partialCopies.add(object.metadata);
+  return object;
+}
+
 /** A status never blocks a run: a field that its schema refuses is left out of the copy. */
 function validFieldsOf(schema: ZodObject, status: JsonObject): JsonObject {
   const valid: JsonObject = schema.def.catchall ? { ...status } : {};

@@ -1,6 +1,7 @@
 import type { EventSourceHost, ResourceEventSource } from '../api/event-source.ts';
 import type { Namespaces } from '../api/options.ts';
 import type { CachingWriter } from '../cache/caching-writer.ts';
+import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerSpec } from '../cache/informer.ts';
 import { ResourceCache, type NamespaceSet } from '../cache/resource-cache.ts';
@@ -15,11 +16,13 @@ export function resolveNamespaces(namespaces: Namespaces, pool: InformerPool): N
 }
 
 /** What a {@link CacheSource} has while it runs. */
-interface Running<T extends KubernetesObject, S, P extends KubernetesObject> {
+export interface Running<T extends KubernetesObject, S, P extends KubernetesObject> {
   readonly host: EventSourceHost<P>;
   readonly cache: ResourceCache<T, S>;
   readonly pool: InformerPool;
   readonly writer: CachingWriter;
+  /** Whether its first list is in. */
+  isSynced: boolean;
 }
 
 /** An event source on an informer. Subclasses say which primaries an event concerns, and which objects are whose. */
@@ -59,8 +62,16 @@ export abstract class CacheSource<
     const { pool, writer } = this.clusterOf(host);
     const cache = new ResourceCache<T, S>(pool, this.#spec, {
       onEvent: (event, isInitial) => this.#route(running, event, isInitial),
+      onRelease: (entry) => {
+        for (const primaryKey of this.referrersOf(entry, host))
+          host.runtime.triggerKey(primaryKey, {
+            reason: 'secondary',
+            source: host.sourceName,
+            key: entry.key,
+          });
+      },
     });
-    const running = (this.#running = { host, cache, pool, writer });
+    const running: Running<T, S, P> = (this.#running = { host, cache, pool, writer, isSynced: false });
     writer.caches.add(cache);
     // The signal, unlike stop(), belongs to this very start: a second controller's failed one cannot end it.
     host.signal.addEventListener('abort', () => {
@@ -69,6 +80,7 @@ export abstract class CacheSource<
       cache.close();
     });
     await this.changeNamespaces(host.namespaces);
+    running.isSynced = true;
   }
 
   async changeNamespaces(namespaces: NamespaceSet): Promise<void> {
@@ -93,7 +105,7 @@ export abstract class CacheSource<
   }
 
   /** @internal Narrows the cache to this replica's share. Only objects that we label can be divided. */
-  protected shardSelector(_: EventSourceHost<P>): string | undefined {
+  protected shardSelector(_host: EventSourceHost<P>): string | undefined {
     return undefined;
   }
 
@@ -103,6 +115,11 @@ export abstract class CacheSource<
     host: EventSourceHost<P>,
     isInitial: boolean,
   ): Iterable<string>;
+
+  /** @internal The keys of the primaries that name the object, and so need a run if it goes out of sight. */
+  protected referrersOf(_entry: CacheEntry<T, S>, _host: EventSourceHost<P>): string[] {
+    return [];
+  }
 
   #route({ host, writer }: Running<T, S, P>, event: CacheEvent<T, S>, isInitial: boolean): void {
     if (isInitial && !host.runtime.isStarted()) return;

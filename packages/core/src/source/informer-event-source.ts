@@ -1,88 +1,25 @@
-import * as z from 'zod';
-import type { EventSourceHost, Indexer } from '../api/event-source.ts';
-import {
-  callback,
-  filterShape,
-  namespacesSchema,
-  parseOptions,
-  resourceTypeSchema,
-  selectorShape,
-} from '../api/option-schemas.ts';
-import type { Filters, Namespaces } from '../api/options.ts';
+import type { EventSourceHost } from '../api/event-source.ts';
+import { parseOptions, resourceTypeSchema } from '../api/option-schemas.ts';
 import { CachingWriter } from '../cache/caching-writer.ts';
-import type { CacheEntry, View } from '../cache/entry.ts';
+import type { CacheEntry } from '../cache/entry.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { Connection } from '../client/connection.ts';
-import type { KubeConfigSource } from '../client/kube-config.ts';
 import { ConfigurationError } from '../resource/errors.ts';
-import { jsonCopy } from '../resource/json.ts';
-import type { Logger } from '../resource/logger.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
+import { asPartialCopy, parseObject } from '../resource/parse.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import { CacheSource } from './cache-source.ts';
-import {
-  Mappers,
-  type PrimaryToSecondaryMapper,
-  type References,
-  type SecondaryToPrimaryMapper,
-} from './mappers.ts';
+import { CacheSource, type Running } from './cache-source.ts';
+import { informerOptionsSchema, type InformerEventSourceOptions } from './informer-options.ts';
+import { Mappers, type SecondaryToPrimaryMapper } from './mappers.ts';
+import { MappingIndex, noteCacheRead } from './mapping-index.ts';
+import { reducingView } from './reducing-view.ts';
+import { targetsOf, type Target } from './references.ts';
 import { entryIndexer, passesFilters, present, shielded } from './user-code.ts';
 
-/** Which objects an informer holds, and how much of each. */
-export interface InformerOptions<T extends KubernetesObject> extends Filters<T> {
-  /** By default it follows the controller's, also when they change. */
-  namespaces?: Namespaces;
-  labelSelector?: string;
-  fieldSelector?: string;
-  /** Fetches and keeps only metadata. Any change to an object still triggers. */
-  metadataOnly?: boolean;
-  /** Reduces a copy of each object before it is cached. Its kind, name, namespace, UID and version are kept. */
-  transform?(object: T): Partial<T>;
-  /** Watches another cluster. Owner references do not reach there, so a mapper is needed. */
-  kubeConfig?: KubeConfigSource;
-}
-
-/** Options of an {@link InformerEventSource}. */
-export interface InformerEventSourceOptions<
-  T extends KubernetesObject,
-  P extends KubernetesObject,
-  Index extends string,
-> extends InformerOptions<T> {
-  name?: string;
-  /** Which primaries an object belongs to. With neither mapper, those that own it. */
-  secondaryToPrimaryMapper?: SecondaryToPrimaryMapper<T, P>;
-  /** Which objects a primary refers to. A change to one triggers the primaries that name it, found by index. */
-  primaryToSecondaryMapper?: PrimaryToSecondaryMapper<P>;
-  /** For {@link InformerEventSource.byIndex}. */
-  indexers?: Record<Index, Indexer<T>>;
-}
-
-const optionsSchema = z
-  .strictObject({
-    name: z.string().min(1).optional(),
-    namespaces: namespacesSchema.optional(),
-    metadataOnly: z.boolean().optional(),
-    transform: callback.optional(),
-    kubeConfig: z.unknown().optional(),
-    secondaryToPrimaryMapper: callback.optional(),
-    primaryToSecondaryMapper: callback.optional(),
-    indexers: z.record(z.string(), callback).optional(),
-    ...selectorShape,
-    ...filterShape,
-  })
-  .refine(
-    (options) =>
-      !options.kubeConfig || (options.secondaryToPrimaryMapper ?? options.primaryToSecondaryMapper),
-    'owner references do not reach into another cluster, so "kubeConfig" needs a mapper',
-  );
-
-interface Target {
-  readonly key: string;
-  readonly uid: string | undefined;
-}
+export type { InformerEventSourceOptions };
 
 /** Watches Kubernetes objects that primaries own or refer to, caches them, and triggers those primaries. */
 export class InformerEventSource<
@@ -95,11 +32,29 @@ export class InformerEventSource<
   readonly #indexers = new Map<string, EntryIndexer<T, unknown>>();
   #client: KubernetesClient | undefined;
 
+  /** Finds the objects that belong to a primary. */
+  readonly #belonging = new MappingIndex<T>((entry) =>
+    this.#shielded('secondaryToPrimaryMapper', entry.key, (host) =>
+      targetsOf(
+        this.#toPrimaries?.(this.#read(entry), host),
+        host.configuration.resource,
+        idOf(entry.key).namespace,
+      ),
+    ),
+  );
+
+  /** Finds the primaries that refer to an object. The mapper sees each as a run does, with its defaults. */
+  readonly #referring = new MappingIndex<P>((entry) =>
+    this.#shielded('primaryToSecondaryMapper', entry.key, ({ configuration }) =>
+      this.#referencesOf(parseObject(configuration.resource, entry.read()).object),
+    ),
+  );
+
   constructor(type: ResourceType<T>, options: InformerEventSourceOptions<NoInfer<T>, P, Index> = {}) {
     parseOptions(resourceTypeSchema, type, 'The first argument of InformerEventSource');
-    parseOptions(optionsSchema, options, `InformerEventSource for ${type.kind}`);
-    const { labelSelector, fieldSelector, metadataOnly } = options;
-    const view = options.transform && reducingView<T>(options, () => this.running?.host.log);
+    parseOptions(informerOptionsSchema, options, `InformerEventSource for ${type.kind}`);
+    const { labelSelector, fieldSelector, metadataOnly, transform } = options;
+    const view = transform && reducingView<T>(transform, () => this.running?.host.log);
     super(options.name, { type, labelSelector, fieldSelector, metadataOnly, view }, options.namespaces);
     this.#options = options;
     this.#toPrimaries =
@@ -109,20 +64,27 @@ export class InformerEventSource<
 
   /** A client for the cluster that this source watches. What it writes is readable from this source at once. */
   get client(): KubernetesClient {
-    const client = this.running && (this.#client ?? this.running.host.client);
-    if (!client)
-      throw new Error(`The ${this.resourceType.kind} source has no client until the operator has started.`);
-    return client;
+    const { host } = this.#mustBeRunning();
+    return this.#client ?? host.client;
   }
 
-  /** A copy of any cached object, whichever primary it belongs to. */
+  /** A copy of any cached object, whichever primary it belongs to. Throws if its namespace is not watched. */
   get(id: ResourceID): T | undefined {
-    return this.running?.cache.get(this.resourceType.scope === 'Cluster' ? id.name : keyOf(id))?.read();
+    this.#mustBeRunning();
+    if (this.resourceType.scope === 'Namespaced' && !id.namespace) {
+      throw new TypeError(
+        `Give the namespace of ${this.resourceType.kind} "${id.name}": get({ name, namespace }).`,
+      );
+    }
+    return this.#find(targetsOf({ name: id.name, namespace: id.namespace }, this.resourceType, undefined))[0];
   }
 
-  /** Copies of all cached objects, or of those in one namespace. */
+  /** Copies of all cached objects, or of those in one namespace. Throws if that one is not watched. */
   list(namespace?: string): T[] {
-    return this.running?.cache.inNamespace(namespace).map((entry) => entry.read()) ?? [];
+    const { cache } = this.#mustBeRunning();
+    if (namespace !== undefined) this.#mustCover(namespace);
+    noteCacheRead();
+    return cache.inNamespace(namespace).map((entry) => this.#read(entry));
   }
 
   /** Copies of the objects for which the named indexer gives `value`. */
@@ -133,28 +95,39 @@ export class InformerEventSource<
         `The ${this.resourceType.kind} source has no index "${index}". Add it to "indexers".`,
       );
     }
-    if (!this.running) return [];
+    const { cache, host } = this.#mustBeRunning();
     const indexer =
-      this.#indexers.get(index) ?? entryIndexer(this.running.host.log, `Indexer "${index}"`, indexers[index]);
+      this.#indexers.get(index) ?? entryIndexer(host.log, `Indexer "${index}"`, indexers[index]);
     this.#indexers.set(index, indexer);
-    return this.running.cache.lookUp(indexer, value).map((entry) => entry.read());
+    noteCacheRead();
+    return cache.lookUp(indexer, value).map((entry) => this.#read(entry));
   }
 
   getSecondaryResources(primary: P): T[] {
+    noteCacheRead();
+    // The source of a conditional dependent is at rest while no primary needs it.
     const cache = this.running?.cache;
     if (!cache) return [];
+    if (this.#options.primaryToSecondaryMapper) return this.#find(this.#referencesOf(primary));
     const { metadata } = primary;
-    const referred = this.#options.primaryToSecondaryMapper;
-    const entries = referred
-      ? targetsOf(referred(primary), this.resourceType, metadata.namespace).map(({ key }) => cache.get(key))
-      : [keyOf(metadata), `uid:${metadata.uid}`].flatMap((value) => cache.lookUp(this.#byPrimary, value));
-    return [...new Set(present(entries))].map((entry) => entry.read());
+    // A run can outlast the watch of its namespace, and must not conclude that its objects are gone.
+    if (!this.#options.namespaces && metadata.namespace) this.#mustCover(metadata.namespace);
+    const entries =
+      this.#toPrimaries === Mappers.toAllPrimaries()
+        ? [...cache.values()]
+        : this.#belonging.find(cache, keyOf(metadata), metadata.uid);
+    return entries.map((entry) => this.#read(entry));
+  }
+
+  override async start(host: EventSourceHost<P>): Promise<void> {
+    host.signal.addEventListener('abort', () => this.#referring.dropFrom(host.runtime.primaries));
+    await super.start(host);
   }
 
   /** @internal */
   protected override clusterOf(host: EventSourceHost<P>): { pool: InformerPool; writer: CachingWriter } {
     const { kubeConfig } = this.#options;
-    if (!kubeConfig) return host.runtime;
+    if (!kubeConfig || host.runtime.isOffline) return host.runtime;
     const connection = new Connection({ kubeConfig, clock: host.clock, log: host.log });
     host.signal.addEventListener('abort', () => void connection.close());
     const pool = new InformerPool({ ...host.runtime.pool.environment, connection });
@@ -170,91 +143,61 @@ export class InformerEventSource<
 
   /** @internal */
   protected primariesOf(event: CacheEvent<T>, host: EventSourceHost<P>): Iterable<string> {
-    const keys = new Set<string>();
-    if (this.#options.primaryToSecondaryMapper) {
-      for (const { key } of host.runtime.primaries.lookUp(this.#bySecondary, event.entry.key)) keys.add(key);
-      if (keys.size === 0 && !this.#toPrimaries) return keys;
-    }
-    if (!passesFilters(this.#options, event, host.log)) return [];
+    const keys = new Set(this.referrersOf(event.entry, host));
+    if ((keys.size === 0 && !this.#toPrimaries) || !passesFilters(this.#options, event, host.log)) return [];
     // A primary that an object has just left needs to know as much as the one that it has joined.
-    for (const entry of present([event.entry, event.previous]))
-      for (const { key } of this.#map(entry)) keys.add(key);
+    for (const entry of this.#toPrimaries ? present([event.entry, event.previous]) : [])
+      for (const { key } of this.#belonging.map(entry)) keys.add(key);
     return keys;
   }
 
-  /** An owner is filed by UID, so that a successor of the same name does not inherit its objects. */
-  readonly #byPrimary = (entry: CacheEntry<T>): string[] =>
-    this.#map(entry).map(({ key, uid }) => (uid === undefined ? key : `uid:${uid}`));
-
-  readonly #bySecondary = (entry: CacheEntry<P>): string[] => {
-    const log = this.running?.host.log;
-    if (!log) return [];
-    return shielded(log, 'primaryToSecondaryMapper', entry.key, [], () => {
-      const references = this.#options.primaryToSecondaryMapper?.(entry.read());
-      return targetsOf(references, this.resourceType, idOf(entry.key).namespace).map(({ key }) => key);
-    });
-  };
-
-  override async start(host: EventSourceHost<P>): Promise<void> {
-    host.signal.addEventListener('abort', () => host.runtime.primaries.dropIndex(this.#bySecondary));
-    await super.start(host);
+  /** @internal */
+  protected override referrersOf({ key, uid }: CacheEntry<T>, { runtime }: EventSourceHost<P>): string[] {
+    if (!this.#options.primaryToSecondaryMapper) return [];
+    return this.#referring.find(runtime.primaries, key, uid).map((primary) => primary.key);
   }
 
-  #map(entry: CacheEntry<T>): Target[] {
+  #referencesOf(primary: P): Target[] {
+    const references = this.#options.primaryToSecondaryMapper?.(primary);
+    return targetsOf(references, this.resourceType, primary.metadata.namespace);
+  }
+
+  #find(targets: Target[]): T[] {
+    noteCacheRead();
+    const entries = targets.map(({ key, namespace, uid }) => {
+      this.#mustCover(namespace);
+      const entry = this.running?.cache.get(key);
+      return uid === undefined || entry?.uid === uid ? entry : undefined;
+    });
+    return [...new Set(present(entries))].map((entry) => this.#read(entry));
+  }
+
+  /** The client refuses to store a copy that lacks fields, since that would erase them. */
+  #read(entry: CacheEntry<T>): T {
+    const { metadataOnly, transform } = this.#options;
+    return metadataOnly || transform ? asPartialCopy(entry.read()) : entry.read();
+  }
+
+  #shielded(what: string, key: string, map: (host: EventSourceHost<P>) => Target[]): Target[] {
     const host = this.running?.host;
-    const mapper = this.#toPrimaries;
-    if (!host || !mapper) return [];
-    return shielded(host.log, 'secondaryToPrimaryMapper', entry.key, [], () =>
-      targetsOf(mapper(entry.read(), host), host.configuration.resource, idOf(entry.key).namespace),
+    return host ? shielded(host.log, what, key, [], () => map(host)) : [];
+  }
+
+  #mustBeRunning(): Running<T, unknown, P> {
+    if (this.running) return this.running;
+    throw new ConfigurationError(
+      `This ${this.resourceType.kind} source is not running. Return it from prepareEventSources(), or use the ` +
+        `source that context.eventSources.register() resolves to, and read it during a run.`,
     );
   }
-}
 
-function targetsOf(
-  references: References,
-  type: ResourceType,
-  defaultNamespace: string | undefined,
-): Target[] {
-  if (references instanceof Promise)
-    throw new TypeError('A mapper has to answer at once, not with a promise.');
-  return present(references).map((reference) => {
-    const id =
-      typeof reference === 'string'
-        ? { name: reference }
-        : 'metadata' in reference
-          ? reference.metadata
-          : reference;
-    const { name, namespace = defaultNamespace, uid } = id as ResourceID & { uid?: string };
-    if (type.scope === 'Cluster') return { key: name, uid };
-    if (namespace === undefined) {
-      throw new TypeError(
-        `A cluster-scoped object has no namespace to lend: name that of ${type.kind} "${name}".`,
-      );
-    }
-    // Not keyOf(): a name that holds a slash must not reach into another namespace.
-    return { key: `${namespace || defaultNamespace}/${name}`, uid };
-  });
-}
-
-function reducingView<T extends KubernetesObject>(
-  options: InformerOptions<T>,
-  logOf: () => Logger | undefined,
-): View<T> {
-  return {
-    transform(object) {
-      const log = logOf();
-      if (!log) return object;
-      const { apiVersion, kind, metadata } = object;
-      const { name, namespace, uid, resourceVersion } = metadata;
-      return shielded<object>(log, 'transform', keyOf(metadata), object, () => {
-        const reduced = jsonCopy(options.transform?.(jsonCopy(object)));
-        return {
-          ...reduced,
-          apiVersion,
-          kind,
-          metadata: { ...(reduced?.metadata ?? metadata), name, namespace, uid, resourceVersion },
-        };
-      });
-    },
-  };
+  /** "There is none" would be a guess where the source does not look. */
+  #mustCover(namespace: string | undefined): void {
+    const { running } = this;
+    if (!running?.isSynced || running.cache.covers(namespace)) return;
+    throw new Error(
+      `Event source "${running.host.sourceName}" does not watch the namespace "${namespace}", so it cannot tell ` +
+        `which ${this.resourceType.plural} are there. Keep to the watched namespaces, or widen the source's "namespaces".`,
+    );
+  }
 }

@@ -3,7 +3,10 @@ import { field } from '../resource/json.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import { splitApiVersion } from '../resource/resource-type.ts';
 
-/** An object by name alone, in the namespace of the one that refers to it; by name and namespace; or itself. */
+/**
+ * An object by name alone, in the namespace of the one that refers to it; by name and namespace; or itself.
+ * With a `uid`, no other object of that name is meant.
+ */
 export type Reference = string | (ResourceID & { readonly uid?: string | undefined }) | KubernetesObject;
 
 /** No reference, one, or several. */
@@ -32,18 +35,20 @@ const fromMetadata =
     return name ? { name, namespace: read(namespaceKey) } : undefined;
   };
 
+const fromOwners: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
+  metadata.ownerReferences
+    ?.filter(
+      ({ kind, apiVersion }) =>
+        kind === resource.kind && splitApiVersion(apiVersion).group === resource.group,
+    )
+    .map(({ name, uid }) => ({ name, uid }));
+
+const toAll: AnyMapper = (_, { primaryCache }) => primaryCache.ids();
+
 /** Ready-made values for `secondaryToPrimaryMapper`. */
 export const Mappers = {
   /** Each owner of the primary's kind and group, in any version, whether or not it is the controller. The default. */
-  fromOwnerReferences:
-    (): AnyMapper =>
-    ({ metadata }, { configuration: { resource } }) =>
-      metadata.ownerReferences
-        ?.filter(
-          ({ kind, apiVersion }) =>
-            kind === resource.kind && splitApiVersion(apiVersion).group === resource.group,
-        )
-        .map(({ name, uid }) => ({ name, uid })),
+  fromOwnerReferences: (): AnyMapper => fromOwners,
 
   /** The primary named in an annotation. Without `namespaceKey`, it is in the secondary's namespace. */
   fromAnnotation: (nameKey: string, namespaceKey?: string): AnyMapper =>
@@ -54,8 +59,5 @@ export const Mappers = {
     fromMetadata('labels', nameKey, namespaceKey),
 
   /** Every primary, for something that concerns them all, such as shared settings. */
-  toAllPrimaries:
-    (): AnyMapper =>
-    (_, { primaryCache }) =>
-      primaryCache.ids(),
+  toAllPrimaries: (): AnyMapper => toAll,
 };

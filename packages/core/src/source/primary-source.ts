@@ -9,6 +9,7 @@ import type { CacheEvent } from '../cache/store.ts';
 import { jsonEqual } from '../resource/json.ts';
 import type { Logger } from '../resource/logger.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
+import { noteCacheRead } from './mapping-index.ts';
 import { entryIndexer, passesFilters, shielded } from './user-code.ts';
 
 /** Where accepted events about primaries go. */
@@ -64,20 +65,26 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
   }
 
   get(id: ResourceID): P | undefined {
+    noteCacheRead();
     return this.cache.get(keyOf(id))?.read();
   }
 
   list(namespace?: string): P[] {
+    noteCacheRead();
     return this.cache.inNamespace(namespace).map((entry) => entry.read());
   }
 
   ids(namespace?: string): ResourceID[] {
+    noteCacheRead();
     return this.cache.inNamespace(namespace).map(({ key }) => idOf(key));
   }
 
   addIndex(indexer: Indexer<P>): (value: string) => P[] {
     const index = entryIndexer(this.#options.log, 'An indexer of the primaries', indexer);
-    return (value) => this.cache.lookUp(index, value).map((entry) => entry.read());
+    return (value) => {
+      noteCacheRead();
+      return this.cache.lookUp(index, value).map((entry) => entry.read());
+    };
   }
 
   /** Tells `listener` of each existing primary, and then of each change until `signal` aborts. */

@@ -19,6 +19,8 @@ interface Registration<P extends KubernetesObject> {
   /** For a conditionally active dependent: the primaries for which it is active. */
   users: Set<string> | undefined;
   life: { readonly end: AbortController; readonly started: Promise<void>; isUpToDate: boolean } | undefined;
+  /** It was registered by a run, and goes when the controller stops: a later run registers it again. */
+  isDynamic?: boolean;
   /** A start waits for this, so that a source's starts and stops never overlap. */
   stopped: Promise<void>;
 }
@@ -64,9 +66,11 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
     return this.#byName.get(name)?.source;
   }
 
-  /** The source that a dependent has here, running or not. */
-  peek(owner: object): EventSource<P> | undefined {
-    return this.#byOwner.get(owner)?.source;
+  /** The source that a dependent has here, running or not; or a source itself, if it is one of this controller's. */
+  peek(from: object): EventSource<P> | undefined {
+    const named = this.get((from as EventSource<P>).name ?? '');
+    if (named === from) return named;
+    return this.#byOwner.get(from)?.source ?? this.all.find(([, source]) => source === from)?.[1];
   }
 
   /** The sources that hold objects of a kind, by name. */
@@ -83,10 +87,11 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
     }
     const known = this.#byName.get(source.name);
     const registration = known ?? this.#add(source, source.name);
+    if (!known) registration.isDynamic = true;
     try {
       await this.#start(registration);
     } catch (error) {
-      if (!known) this.#byName.delete(source.name);
+      if (!known && this.#byName.get(source.name) === registration) this.#byName.delete(source.name);
       throw error;
     }
     return registration.source as S;
@@ -131,7 +136,10 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
   async stop(): Promise<void> {
     this.#isOpen = false;
     const registrations = [...this.#byName.values()];
-    for (const { users } of registrations) users?.clear();
+    for (const { name, users, isDynamic } of registrations) {
+      users?.clear();
+      if (isDynamic) this.#byName.delete(name);
+    }
     await Promise.all(registrations.map((registration) => this.#stop(registration)));
   }
 

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Indexer } from '../api/event-source.ts';
 import type { Filters } from '../api/options.ts';
 import type { EntryIndexer } from '../cache/resource-cache.ts';
@@ -9,16 +10,20 @@ import type { KubernetesObject } from '../resource/object.ts';
 /** Calls a user's function on the event path, where a throw must not end the watch. It is logged instead. */
 export function shielded<R>(log: Logger, what: string, key: string, fallback: R, call: () => R): R {
   try {
-    const result = call();
-    if (!(result instanceof Promise)) return result;
-    result.catch(() => {});
-    throw new TypeError(
-      'It returned a promise, but it has to answer at once. Read from a cache, or move the work into reconcile().',
-    );
+    return atOnce(call());
   } catch (error) {
     log.error({ err: toError(error), object: key }, `${what} failed`);
     return fallback;
   }
+}
+
+/** What a user's function returned, unless that is a promise, whose rejection must not end the process. */
+export function atOnce<R>(result: R): R {
+  if (!types.isPromise(result)) return result;
+  result.catch(() => {});
+  throw new TypeError(
+    'A promise was returned where an answer is needed at once. Read from a cache, or move the work into reconcile().',
+  );
 }
 
 /** One value or several, without the absent ones. */
@@ -34,7 +39,12 @@ export function entryIndexer<T extends KubernetesObject>(
   what: string,
   indexer: Indexer<T>,
 ): EntryIndexer<T, unknown> {
-  return (entry) => present(shielded(log, what, entry.key, [], () => indexer(entry.read())));
+  return (entry) =>
+    shielded(log, what, entry.key, [], () => {
+      const values = present(atOnce(indexer(entry.read())));
+      if (values.every((value) => typeof value === 'string')) return values;
+      throw new TypeError('An indexer returns a string, an array of strings, or undefined.');
+    });
 }
 
 /** What filters are asked about. Each reader returns a new copy. */

@@ -1,2 +1,26 @@
 // What the other Steersman packages need of core. Not for users: any release may change it.
 export { toMilliseconds } from './time/duration.ts';
+export { KubernetesClient } from './client/client.ts';
+export { GivenObjects } from './operator/offline/given-objects.ts';
+export { runOffline, type RunCircumstances } from './operator/offline/offline-run.ts';
+export { quiesce } from './operator/quiesce.ts';
+export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy } from './resource/json.ts';
+export { parseObject } from './resource/parse.ts';
+export { DEPENDENT_ANNOTATION, HASH_ANNOTATION } from './resource/stamp.ts';
+export { callback, dnsName, namespacesSchema, parseOptions, positiveDuration, resourceTypeSchema, signedDuration } from './api/option-schemas.ts';
+export { Informer } from './cache/informer.ts';
+export { Connection } from './client/connection.ts';
+export { isObjectNotFound } from './client/errors.ts';
+export { listAll } from './client/reads.ts';
+export { isTestCluster, markAsTestCluster } from './client/test-cluster-mark.ts';
+export { sendWrite } from './client/write.ts';
+export { mergeChanges } from './processing/merge.ts';
+export { toError } from './resource/errors.ts';
+export { changesBetween, describePaths, field, jsonEqual, setField, valueAt } from './resource/json.ts';
+export { idOf, keyOf } from './resource/object.ts';
+export { qualifiedName } from './resource/resource-type.ts';
+export { backoffDelay, RECONNECT_BACKOFF } from './time/backoff.ts';
+export { finishesWithin, sleep, systemClock } from './time/clock.ts';
+export type { Exact } from './dependent/desired.ts';
+export type { JsonObject } from './resource/json.ts';
+export type { SchemaNode } from './resource/schema-node.ts';

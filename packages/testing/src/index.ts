@@ -12,3 +12,7 @@ export type { Answer } from './proxy/exchange.ts';
 export type { FaultProxy, PhaseOptions } from './proxy/fault-proxy.ts';
 export type { ProxiedRequest, RequestFields, RequestFilter, Verb } from './proxy/request.ts';
 export type { FaultRule, Phase, RuleOptions } from './proxy/rule.ts';
+export { assertSettles, type SettleOptions } from './settles.ts';
+export { runCleanup, runReconcile, type UnitRun, type UnitRunOptions } from './unit/run-reconciler.ts';
+export type { ClientStubs } from './unit/stub-client.ts';
+export { testObject } from './unit/test-object.ts';

@@ -8,6 +8,7 @@ import {
   type ResourceType,
   type StandaloneClient,
 } from '@steersman/core';
+import { markAsTestCluster } from '@steersman/core/internal';
 import { Namespace, Node } from '@steersman/core/kinds';
 import { Sandbox } from '../process/sandbox.ts';
 import { executablesIn, pathFolders } from '../programs/find-programs.ts';
@@ -66,6 +67,7 @@ export class TestCluster implements ClusterHandle {
     const { kubeConfigPath, programs } = plane;
     const cluster = new TestCluster({ kubeConfigPath, kubectlPath: programs.kubectl, isLocal: true }, plane);
     cluster.#stoppers.add(() => plane.stop());
+    await cluster.#orStop(() => markAsTestCluster(cluster.client));
     await cluster.#orStop(() => cluster.installCrds(...crds));
     if (programs.controllerManager) {
       cluster.#inBackground((signal) => collectGarbagePromptly(plane, cluster.client, signal));

@@ -1,6 +1,6 @@
 import { TestCluster, type ClusterHandle, type TestClusterOptions } from '../cluster/test-cluster.ts';
 
-const HANDLE_VARIABLE = 'STEERSMAN_SHARED_CLUSTER';
+const HANDLE_VARIABLE = 'STEERSMAN_TEST_SHARED_CLUSTER';
 
 // Jest may load the set-up and the teardown as separate copies of this module.
 const STOP = Symbol.for('@steersman/testing/stop-shared-cluster');

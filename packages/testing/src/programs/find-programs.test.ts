@@ -68,10 +68,10 @@ beforeEach(async () => {
   origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   restore = setEnvironment({
     PATH: join(root, 'path'),
-    STEERSMAN_CACHE_DIR: join(root, 'cache'),
-    STEERSMAN_KUBERNETES_MIRROR: `${origin}/kubernetes/`,
-    STEERSMAN_ETCD_MIRROR: `${origin}/etcd`,
-    STEERSMAN_KUBERNETES_VERSION: '',
+    STEERSMAN_TEST_CACHE_DIR: join(root, 'cache'),
+    STEERSMAN_TEST_KUBERNETES_MIRROR: `${origin}/kubernetes/`,
+    STEERSMAN_TEST_ETCD_MIRROR: `${origin}/etcd`,
+    STEERSMAN_TEST_KUBERNETES_VERSION: '',
     KUBEBUILDER_ASSETS: join(root, 'assets'),
     no_proxy: '*',
   });

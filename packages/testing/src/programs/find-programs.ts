@@ -29,8 +29,8 @@ const CONDA_CLIENTS = ['micromamba', 'mamba', 'conda'];
 
 /** Where installed programs are kept. */
 export function cacheFolder(): string {
-  const { STEERSMAN_CACHE_DIR, XDG_CACHE_HOME } = process.env;
-  if (STEERSMAN_CACHE_DIR) return resolve(STEERSMAN_CACHE_DIR);
+  const { STEERSMAN_TEST_CACHE_DIR, XDG_CACHE_HOME } = process.env;
+  if (STEERSMAN_TEST_CACHE_DIR) return resolve(STEERSMAN_TEST_CACHE_DIR);
   // A program that root runs as `nobody` could not be read in root's home.
   if (process.getuid?.() === 0) return '/var/cache/steersman';
   return resolve(XDG_CACHE_HOME || join(homedir(), '.cache'), 'steersman');
@@ -94,7 +94,7 @@ function missingFrom(prefix: string, spec: ProgramSpec<string>): string[] {
 async function installOnce(spec: ProgramSpec<string>, home: string): Promise<void> {
   const progress = spec.onProgress ?? ((line: string) => void process.stderr.write(`steersman: ${line}\n`));
   await mkdir(cacheFolder(), { recursive: true }).catch((cause: Error) => {
-    const remedy = 'Set STEERSMAN_CACHE_DIR to a folder that you can write to.';
+    const remedy = 'Set STEERSMAN_TEST_CACHE_DIR to a folder that you can write to.';
     throw new Error(`Cannot install ${spec.name}: ${cause.message}. ${remedy}`, { cause });
   });
   // One lock for the whole cache, since conda clients share a package folder between installations.

@@ -24,7 +24,9 @@ interface Wanted {
 
 /** Finds or installs the programs of a control plane. */
 export async function findKubernetesPrograms(wanted: Wanted): Promise<KubernetesPrograms> {
-  const asked = parseVersion(wanted.version ?? (process.env['STEERSMAN_KUBERNETES_VERSION'] || undefined));
+  const asked = parseVersion(
+    wanted.version ?? (process.env['STEERSMAN_TEST_KUBERNETES_VERSION'] || undefined),
+  );
   const version = asked ?? DEFAULT_KUBERNETES_VERSION;
   const assets = process.env['KUBEBUILDER_ASSETS'];
   const common = { folders: assets ? [assets] : [], onProgress: wanted.onProgress };
@@ -80,7 +82,7 @@ async function kubernetesDownloads(version: string): Promise<Download[]> {
       'Kubernetes publishes its servers for Linux only. Set KUBEBUILDER_ASSETS to a build of them.',
     );
   }
-  const base = origin('STEERSMAN_KUBERNETES_MIRROR', 'https://dl.k8s.io/release');
+  const base = origin('STEERSMAN_TEST_KUBERNETES_MIRROR', 'https://dl.k8s.io/release');
   const { downloadText } = await import('./download.ts');
   const isMinor = version.split('.').length === 2;
   const release = isMinor ? parseVersion(await downloadText(`${base}/stable-${version}.txt`)) : version;
@@ -91,7 +93,7 @@ async function kubernetesDownloads(version: string): Promise<Download[]> {
 }
 
 function etcdDownloads(): Download[] {
-  const base = `${origin('STEERSMAN_ETCD_MIRROR', 'https://github.com/etcd-io/etcd/releases/download')}/${ETCD_RELEASE}`;
+  const base = `${origin('STEERSMAN_TEST_ETCD_MIRROR', 'https://github.com/etcd-io/etcd/releases/download')}/${ETCD_RELEASE}`;
   const name = `etcd-${ETCD_RELEASE}-${process.platform}-${goArchitecture()}`;
   const url = `${base}/${name}.${process.platform === 'linux' ? 'tar.gz' : 'zip'}`;
   return [{ url, checksumUrl: `${base}/SHA256SUMS`, extract: [`${name}/etcd`] }];

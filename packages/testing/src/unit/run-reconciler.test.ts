@@ -1,0 +1,148 @@
+import { expect, jest, test } from '@jest/globals';
+import {
+  defineResource,
+  DeleteControl,
+  InformerEventSource,
+  KubernetesBulkDependentResource,
+  KubernetesDependentResource,
+  Mappers,
+  UpdateControl,
+} from '@steersman/core';
+import { ConfigMap, Secret, Service } from '@steersman/core/kinds';
+import * as z from 'zod';
+import { runCleanup, runReconcile } from './run-reconciler.ts';
+import { testObject } from './test-object.ts';
+
+const spec = z.object({ size: z.int().max(9).default(2) });
+const Site = defineResource({ group: 'example.com', version: 'v1', kind: 'Site', spec });
+const site = testObject(Site, { spec: {} });
+const reconcile = (method, options = {}, dependents?) =>
+  runReconcile({ reconcile: method }, site, {
+    controller: { resource: Site, workflow: dependents && { dependents } },
+    ...options,
+  });
+const nameOf = (object) => object.metadata.name;
+
+test("gives the control, the Events and the run's copy, and leaves the given primary alone", async () => {
+  const run = await reconcile(async (primary, context) => {
+    primary.spec.size++;
+    await context.addFinalizer();
+    context.recordEvent({ reason: 'Grown', message: 'Larger now.' });
+    return UpdateControl.patchResource(primary).rescheduleAfter('1s');
+  });
+  expect(run.control).toMatchObject({
+    patchesResource: true,
+    scheduleDelay: 1000,
+    resource: { spec: { size: 3 } },
+  });
+  expect(run.primary.metadata.finalizers).toEqual(['sites.example.com/finalizer']);
+  expect(run.events).toEqual([{ type: 'Normal', reason: 'Grown', message: 'Larger now.' }]);
+  expect([site.spec.size, site.metadata.finalizers]).toEqual([2, undefined]);
+});
+
+test('the workflow decides what is intended, and a given object stands for the actual one', async () => {
+  const password = new KubernetesDependentResource(Secret, {
+    createOnly: true,
+    desired: () => ({ data: { key: 'bmV3' } }),
+  });
+  const pages = new KubernetesBulkDependentResource(ConfigMap, {
+    desired: (_, context) =>
+      ['a', 'b'].map((name) => ({ metadata: { name }, data: context.getSecondaryResource(Secret)?.data })),
+  });
+  const unwanted = {
+    dependent: new KubernetesDependentResource(Service, { desired: () => ({}) }),
+    reconcilePrecondition: () => false,
+  };
+  const dependents = [password, { dependent: pages, dependsOn: [password] }, unwanted];
+
+  const fresh = await reconcile(() => {}, {}, dependents);
+  expect(fresh.intended().map(({ kind }) => kind)).toEqual(['Secret', 'ConfigMap', 'ConfigMap']);
+  expect(fresh.intended(ConfigMap)[1]).toMatchObject({
+    metadata: { name: 'b', namespace: 'default', ownerReferences: [{ uid: site.metadata.uid }] },
+    data: { key: 'bmV3' },
+  });
+  const later = await reconcile(
+    () => {},
+    { objects: [testObject(Secret, { data: { key: 'b2xk' } })] },
+    dependents,
+  );
+  expect(later.intended(ConfigMap)[0]?.data).toEqual({ key: 'b2xk' });
+});
+
+test("a source finds given objects by its selectors and mapper, even if it is another cluster's", async () => {
+  const source = new InformerEventSource(ConfigMap, {
+    kubeConfig: '/no/such/kubeconfig',
+    labelSelector: 'tier=gold',
+    secondaryToPrimaryMapper: Mappers.fromLabel('site'),
+  });
+  const map = (name, labels, namespace?) => testObject(ConfigMap, { metadata: { name, labels, namespace } });
+  const gold = { tier: 'gold', site: 'test' };
+  const objects = [
+    map('ours', gold),
+    map('far', gold, 'far'),
+    map('plain', { site: 'test' }),
+    map('theirs', { ...gold, site: 'x' }),
+  ];
+  const seen: string[] = [];
+  const reconciler = {
+    prepareEventSources: () => [source],
+    reconcile: (_, context) => void seen.push(...context.getSecondaryResources(ConfigMap).map(nameOf)),
+  };
+  await runReconcile(reconciler, site, { controller: { resource: Site }, objects });
+  await runReconcile(reconciler, site, { controller: { resource: Site } });
+  expect(seen).toEqual(['ours']);
+});
+
+test('a call of the client goes to its stub', async () => {
+  const get = jest.fn(() => ({ data: { size: '7' } }));
+  const run = await reconcile(
+    async (primary, { client }) =>
+      void (primary.spec.size = Number((await client.get(ConfigMap, 'sizes')).data.size)),
+    { client: { get } },
+  );
+  expect([run.primary.spec.size, get.mock.calls]).toEqual([7, [[ConfigMap, 'sizes']]]);
+});
+
+test('a call with no stub fails the test, even if the reconciler catches it', async () => {
+  const swallowing = (_, { client }) => client.delete(Secret, 'old').catch(() => {});
+  await expect(reconcile(swallowing)).rejects.toThrow(
+    'client.delete(Secret) was called, and this run has no cluster',
+  );
+});
+
+test('so does a mapper that throws, and a desired function', async () => {
+  const broken = () => {
+    throw new Error('broken');
+  };
+  const reconciler = {
+    prepareEventSources: () => [new InformerEventSource(ConfigMap, { secondaryToPrimaryMapper: broken })],
+    reconcile: (_, context) => void context.getSecondaryResources(ConfigMap),
+  };
+  const options = { controller: { resource: Site }, objects: [testObject(ConfigMap, {})] };
+  await expect(runReconcile(reconciler, site, options)).rejects.toThrow(
+    'secondaryToPrimaryMapper failed: broken',
+  );
+  await expect(
+    reconcile(() => {}, {}, [new KubernetesDependentResource(Secret, { desired: broken })]),
+  ).rejects.toThrow('broken');
+});
+
+test('cleanup gets a marked primary, and no dependent is intended', async () => {
+  const workflow = { dependents: [new KubernetesDependentResource(Secret, { desired: () => ({}) })] };
+  const cleanup = ({ metadata }) =>
+    metadata.deletionTimestamp ? DeleteControl.noFinalizerRemoval() : undefined;
+  const run = await runCleanup({ reconcile() {}, cleanup }, site, {
+    controller: { resource: Site, workflow },
+  });
+  expect([run.control.removesFinalizer, run.intended()]).toEqual([false, []]);
+});
+
+test('refuses what an operator would never pass or accept', async () => {
+  const plain = (primary) => runReconcile({ reconcile() {} }, primary, { controller: { resource: Site } });
+  expect(() => testObject(Site, { spec: { size: 10 } })).toThrow('spec.size');
+  await expect(plain({ ...site, spec: { size: 10 } })).rejects.toThrow('would skip this primary: spec.size');
+  await expect(plain(testObject(Secret, {}))).rejects.toThrow('is for sites');
+  await expect(plain({ spec: {} })).rejects.toThrow('testObject');
+  await expect(reconcile((primary) => primary)).rejects.toThrow('must return its UpdateControl');
+  await expect(reconcile(() => {}, { client: { read() {} } })).rejects.toThrow('no "read" to stub');
+});

@@ -30,6 +30,10 @@ export const controllerDefaultsShape = {
       maxAttempts: z.int().min(-1).transform(unlimitedIfNegative).prefault(-1),
       delay: callback.optional(),
     })
+    .refine(({ initialInterval, maxInterval }) => initialInterval <= maxInterval, {
+      path: ['initialInterval'],
+      message: 'is longer than "retry.maxInterval", which is 5 minutes unless set; raise that too',
+    })
     .prefault({}),
   rateLimit: z
     .strictObject({ maxReconciliations: z.int().min(1), within: positiveDuration.prefault('10s') })

@@ -101,7 +101,7 @@ export interface Context<P extends KubernetesObject = KubernetesObject> {
 
   /**
    * Adds a finalizer, the controller's by default, and tells whether the primary now has it.
-   * It cannot be added to a primary that is marked for deletion, or gone.
+   * It cannot be added to a primary that is marked for deletion, or gone. The run's copy stays as it is.
    */
   addFinalizer(name?: string): Promise<boolean>;
   /** Removes a finalizer, the controller's by default, if the primary has it. */

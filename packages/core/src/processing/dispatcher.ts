@@ -80,13 +80,14 @@ export class Dispatcher<P extends KubernetesObject> {
     );
     throwIfAborted(context);
 
-    const resource = control?.resource as P | undefined;
+    // A primary that is gone has nothing to write to. Failing over that would retry its last run for ever.
+    const resource = deletion ? undefined : (control?.resource as P | undefined);
     try {
       if (resource && control?.patchesResource) await context.copy.writeResource(context.client, resource);
       const verdict = isLeaving ? undefined : verdictOn(context.workflow.results.values());
       await this.#writeStatus(context, control?.patchesStatus ? resource : undefined, verdict);
     } catch (error) {
-      if (deletion || !isObjectNotFound(error)) throw error;
+      if (!isObjectNotFound(error)) throw error;
     }
     const { conflicts } = context.copy;
     if (conflicts.length === 0) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
@@ -96,7 +97,6 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #cleanUp(context: RunContext<P>): Promise<Outcome> {
     const { workflow } = this.#environment;
-
     const primary = context.getPrimaryResource();
     await this.#reconciler.initContext?.(primary, context);
     const isCleaner = this.#reconciler.cleanup !== undefined;
@@ -132,6 +132,11 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #fail(context: RunContext<P>, thrown: Error, isCleanup: boolean): Promise<Outcome> {
     const { run, configuration } = context;
+    if (run.isInterrupted) {
+      // It says nothing about the primary, whose status is for the next replica to write.
+      context.log.debug({ err: thrown }, 'The run was interrupted');
+      return { kind: 'failed', error: thrown, isTerminal: false };
+    }
     const retryInfo = (context.retryInfo ??= {
       attemptCount: 0,
       isLastAttempt: configuration.retry.maxAttempts === 0,
@@ -164,8 +169,8 @@ export class Dispatcher<P extends KubernetesObject> {
     );
     if (!isMoot && !run.deletion) context.recordEvent({ type: 'Warning', reason, message: error.message });
     try {
-      const verdict = isMoot || run.deletion ? undefined : ({ reason, message: error.message } as const);
-      await this.#writeStatus(context, control?.resource as P | undefined, verdict, context.reportingClient);
+      const verdict = isMoot ? undefined : ({ reason, message: error.message } as const);
+      if (!run.deletion) await this.#writeStatus(context, control?.resource as P | undefined, verdict, true);
     } catch (writeError) {
       context.log[isMoot || isObjectNotFound(writeError) ? 'debug' : 'warn'](
         { err: toError(writeError) },
@@ -181,12 +186,12 @@ export class Dispatcher<P extends KubernetesObject> {
     context: RunContext<P>,
     resource: P | undefined,
     verdict: Verdict | undefined,
-    client = context.client,
+    isFailure = false,
   ): Promise<void> {
     const managed = this.managedStatus;
-    const report = managed && verdict && { managed, verdict, now: context.clock.date() };
+    const report = managed && verdict && { managed, verdict, isFailure, now: context.clock.date() };
     try {
-      await context.copy.writeStatus(client, resource, report);
+      await context.copy.writeStatus(isFailure ? context.reportingClient : context.client, resource, report);
     } catch (error) {
       // The reconciler asked for no write, so a schema that refuses the framework's fields is no failure of its run.
       if (resource || !(isApiError(error, 422) || isObjectNotFound(error))) throw error;

@@ -98,7 +98,11 @@ export class EventProcessor<D> {
 
   /** Aborts the signal of the chosen primaries' runs. */
   abortRuns(reason: Error, isChosen: KeyFilter = () => true): void {
-    for (const run of this.#runs.keys()) if (isChosen(run.key)) this.#abort(run, reason);
+    for (const run of this.#runs.keys()) {
+      if (!isChosen(run.key)) continue;
+      run.isInterrupted = true;
+      this.#abort(run, reason);
+    }
   }
 
   /** A primary was created or changed. This is the only event that creates state. */
@@ -264,10 +268,9 @@ export class EventProcessor<D> {
       if (retry.attempts >= policy.maxAttempts)
         return this.#setTimer(state, 'maxInterval', now + maxReconciliationInterval);
       retry.attempts++;
+      const chosen = parseDuration(policy.delay?.(retry.attempts, error)) ?? -1;
       retry.deadline =
-        now +
-        (parseDuration(policy.delay?.(retry.attempts, error)) ??
-          backoffDelay(policy, retry.attempts, this.#options.random));
+        now + (chosen >= 0 ? chosen : backoffDelay(policy, retry.attempts, this.#options.random));
     }
     this.#setTimer(state, 'retry', retry.deadline);
   }

@@ -1,5 +1,6 @@
 import type { ZodType } from 'zod';
 import type { DependentResult } from '../api/workflow.ts';
+import type { Write } from '../client/write.ts';
 import { setCondition, type Condition } from '../resource/conditions.ts';
 import { field, isJsonObject, jsonEqual, type JsonObject } from '../resource/json.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -52,8 +53,22 @@ export function setsOwnReady(
   given: Condition | undefined,
 ): boolean {
   if (!returned) return false;
-  const isOurs = (REASONS as readonly string[]).includes(returned.reason);
-  return !jsonEqual(returned, given) || (returned !== handed && !isOurs);
+  return !jsonEqual(returned, given) || (returned !== handed && isUsersOwn(returned));
+}
+
+/** Whether the condition is there, and has a reason that the framework never gives. */
+export function isUsersOwn(ready: Condition | undefined): boolean {
+  return ready !== undefined && !(REASONS as readonly string[]).includes(ready.reason);
+}
+
+/** Whether a write holds a `Ready` condition for the status: in an object, or as a value in a JSON Patch. */
+export function writesReady({ verb, subresource, body }: Write): boolean {
+  if (subresource !== 'status') return false;
+  const statuses =
+    verb === 'jsonPatch'
+      ? (body as { value?: unknown }[]).flatMap(({ value }) => [value, { conditions: [value].flat() }])
+      : [field(body, 'status')];
+  return statuses.some((status) => readyIn(status) !== undefined);
 }
 
 function conditionsIn(status: unknown): Condition[] {

@@ -1,4 +1,5 @@
 import { field, isJsonObject, jsonEqual, setField, type JsonObject, type Path } from '../resource/json.ts';
+import { itemKeyOf, pair, pairEdits } from './list-pairing.ts';
 
 /** Four versions of one value. */
 export interface Versions<V = unknown> {
@@ -19,9 +20,6 @@ export interface MergeHooks {
   /** Another writer has changed what the run changed too. Theirs is kept. */
   onConflict(path: Path): void;
 }
-
-/** Fields that identify the items of a list, most telling first. */
-const ITEM_KEYS = ['uid', 'id', 'name', 'type', 'key'];
 
 /**
  * Applies what a run changed, `given` to `returned`, to `latest`. What the run left alone stays as it is stored:
@@ -71,9 +69,9 @@ function mergeLists(lists: Versions<unknown[]>, hooks: MergeHooks, path: Path): 
   // A status list that failed its schema was withheld from the run, which therefore only adds to it.
   const original = given.length === 0 ? [] : lists.original;
   if (given.length !== original.length) return undefined;
-  const key = ITEM_KEYS.find((name) => [given, returned, latest].every((list) => isKeyedBy(list, name)));
+  const key = itemKeyOf([given, returned, latest]);
   const identify = (item: unknown): string => JSON.stringify(key === undefined ? item : field(item, key));
-  const givenIndexes = pair(given, returned, identify);
+  const givenIndexes = pairEdits(given, returned, pair(given, returned, identify));
   const mergeItem = (givenIndex: number, returnedItem: unknown, latestIndex: number): unknown =>
     mergeChanges(
       {
@@ -93,15 +91,24 @@ function mergeLists(lists: Versions<unknown[]>, hooks: MergeHooks, path: Path): 
 
   // Both sides changed the list. Theirs is the frame, so the run may only have edited, removed and appended.
   const kept = givenIndexes.filter((index) => index >= 0);
-  if (kept.some((index, at) => givenIndexes[at] !== index || index < (kept[at - 1] ?? 0))) return undefined;
+  const isMoved = (index: number, at: number): boolean =>
+    givenIndexes[at] !== index || index < (kept[at - 1] ?? 0);
+  const isRenamed = (index: number, at: number): boolean =>
+    key !== undefined && identify(given[index]) !== identify(returned[at]);
+  if (kept.some(isMoved) || kept.some(isRenamed)) return undefined;
   const returnedByGiven = new Map(kept.map((index, at) => [index, returned[at]]));
   const appended = new Map(returned.slice(kept.length).map((item) => [identify(item), item]));
   if (appended.size !== returned.length - kept.length) return undefined;
-  const originalIndexes = pair(original, latest, identify);
+
+  // An item with another key is another item: the run's edit must not land on it.
+  const twins = pair(original, latest, identify);
+  const originalIndexes = key === undefined ? pairEdits(original, latest, twins) : twins;
   const survivors = new Set(originalIndexes);
-  for (const [index, item] of returnedByGiven) {
-    if (!survivors.has(index) && !jsonEqual(item, given[index])) return undefined;
-  }
+  const lost = [...given.keys()].filter((index) => !survivors.has(index));
+  if (
+    lost.some((index) => returnedByGiven.has(index) && !jsonEqual(returnedByGiven.get(index), given[index]))
+  )
+    return undefined;
   const merged = originalIndexes.map((index, at) => {
     if (index >= 0) return mergeItem(index, returnedByGiven.get(index), at);
     const twin = appended.get(identify(latest[at]));
@@ -110,37 +117,7 @@ function mergeLists(lists: Versions<unknown[]>, hooks: MergeHooks, path: Path): 
     const versions = { given: undefined, returned: twin, original: withheld, latest: latest[at] };
     return mergeChanges(versions, hooks, [...path, String(at)]);
   });
+  // What the run adds may stand for an item that both sides have taken out, each with its own replacement.
+  if (appended.size > 0 && lost.some((index) => !returnedByGiven.has(index))) return undefined;
   return [...merged.filter((item) => item !== undefined), ...appended.values()];
-}
-
-function isKeyedBy(list: unknown[], key: string): boolean {
-  const values = new Set(list.map((item) => field(item, key)));
-  return values.size === list.length && !values.has(undefined);
-}
-
-/** For each item of `after`, its position in `before`, or -1. An object that took another's place is taken for its edit. */
-function pair(before: unknown[], after: unknown[], identify: (item: unknown) => string): number[] {
-  const unpaired = new Map<string, number[]>();
-  for (let index = before.length - 1; index >= 0; index--) {
-    const identity = identify(before[index]);
-    const positions = unpaired.get(identity);
-    if (positions) positions.push(index);
-    else unpaired.set(identity, [index]);
-  }
-  const indexes = after.map((item) => unpaired.get(identify(item))?.pop() ?? -1);
-  const taken = new Set(indexes);
-  let previous = -1;
-  return indexes.map((index, at) => {
-    const place = previous + 1;
-    if (index < 0 && !taken.has(place) && isEditOf(before[place], after[at])) taken.add((index = place));
-    if (index >= 0) previous = index;
-    return index;
-  });
-}
-
-/** Two objects with nothing in common are a removal and an addition, and share no unknown fields. */
-function isEditOf(before: unknown, after: unknown): boolean {
-  if (!isJsonObject(before) || !isJsonObject(after)) return false;
-  const keys = Object.keys(before);
-  return keys.length <= 1 || keys.some((key) => jsonEqual(before[key], field(after, key)));
 }

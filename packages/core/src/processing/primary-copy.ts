@@ -14,16 +14,18 @@ import {
   type JsonObject,
   type Path,
 } from '../resource/json.ts';
-import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
 import { parseObject } from '../resource/parse.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
-import { readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
+import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
 import { mergeChanges, type MergeHooks } from './merge.ts';
 
 /** The framework's own part of a status write. */
 export interface StatusReport {
   readonly managed: ManagedStatus;
   readonly verdict: Verdict;
+  /** Whether the run threw. */
+  readonly isFailure: boolean;
   readonly now: Date;
 }
 
@@ -37,6 +39,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
   readonly conflicts: Path[] = [];
   /** What the run has written to the primary so far. */
   readonly ownWrites: { write: Write; answer: P }[] = [];
+  /** Whether the run has set `Ready` through its client, even if only to what it was. */
+  claimsReady = false;
   readonly #type: ResourceType<P>;
   readonly #newest: () => CacheEntry<P> | undefined;
   readonly #handedReady: Condition | undefined;
@@ -58,10 +62,19 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
-  edit(client: KubernetesClient, change: (latest: P) => void, subresource?: 'status'): Promise<P> {
-    const newest = this.#newest();
-    const start = newest?.uid === this.entry.uid ? newest : this.entry;
-    return client.edit(this.#type, start.read(), change, { subresource });
+  async edit(client: KubernetesClient, change: (latest: P) => void, subresource?: 'status'): Promise<P> {
+    const stored = await client.edit(this.#type, this.#newestEntry().read(), change, { subresource });
+    const isCacheBehind = isNewerVersion(
+      stored.metadata.resourceVersion ?? '',
+      this.#newestEntry().resourceVersion,
+    );
+    if (this.conflicts.length > 0 && isCacheBehind) {
+      // The run is about to repeat, and would meet the same conflict for as long as the watch lags.
+      // The answer to a write enters the cache, also if the write changes nothing.
+      const test = { op: 'test', path: '/metadata/uid', value: this.entry.uid } as const;
+      await client.patch(this.#type, stored, [test], { subresource, always: true });
+    }
+    return stored;
   }
 
   /** Writes what the run changed outside `status`. */
@@ -99,10 +112,15 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const original = field(base?.original, 'status');
     const handedBack = field(resource, 'status');
     const returned = jsonCopy(handedBack) ?? (given && {});
-    const ownReady = setsOwnReady(readyIn(handedBack), this.#handedReady, readyIn(given));
+    const returnsReady = setsOwnReady(readyIn(handedBack), this.#handedReady, readyIn(given));
+    // A Ready that the run set without returning it counts if it is stored, but does not hide a failure.
+    const confirmsReady =
+      !report?.isFailure &&
+      (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#handedReady);
     const change = (primary: P): void => {
       const latest = field(primary, 'status');
       const merged = mergeChanges({ given, returned, original, latest }, this.#hooks(), ['status']);
+      const ownReady = returnsReady || (confirmsReady && isUsersOwn(readyIn(latest)));
       const run = report && { ...report, generation: this.entry.generation, setsOwnReady: ownReady };
       setField(
         primary as unknown as JsonObject,
@@ -122,6 +140,11 @@ export class PrimaryCopy<P extends KubernetesObject> {
         { cause: error },
       );
     }
+  }
+
+  #newestEntry(): CacheEntry<P> {
+    const newest = this.#newest();
+    return newest?.uid === this.entry.uid ? newest : this.entry;
   }
 
   #checkIsPrimary(resource: P): void {

@@ -5,7 +5,7 @@ import type { Scheduled } from '../time/deadline-heap.ts';
 import { Priority, type Queued } from './fair-queue.ts';
 
 const MAX_TRIGGERS = 16;
-/** A run that ends within this time of a window's end still waits a moment, so that the timer finds it over. */
+/** A run that is refused just before its window ends still waits this long, so that the timer finds it over. */
 const SHORTEST_POSTPONEMENT = 50;
 
 /** A deleted primary that is owed a run. */
@@ -32,13 +32,16 @@ export class Lane<D> implements Queued {
     return idOf(this.key).namespace ?? '';
   }
 
-  /** The state whose run is next, if one is due. */
+  /** The state whose run is next, if one is due. Nothing passes a deletion that has not had its first run. */
   get due(): ResourceState<D> | undefined {
+    let next: ResourceState<D> | undefined;
     for (const state of this.states) {
-      if (state.triggers && state.timer !== 'postponed') return state;
-      if (state.deletion && !state.deletion.hasRun) return undefined;
+      const isDue = state.triggers && state.timer !== 'postponed';
+      // The one that has waited longest goes first, or a predecessor that keeps running would starve its successor.
+      if (isDue && (!next || state.triggeredAt <= next.triggeredAt)) next = state;
+      if (state.deletion && !state.deletion.hasRun) break;
     }
-    return undefined;
+    return next;
   }
 }
 

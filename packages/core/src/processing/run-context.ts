@@ -6,7 +6,7 @@ import type { ManagedWorkflow } from '../api/workflow.ts';
 import type { CachingWriter, WriteOrigin } from '../cache/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import { RewriteBrake } from '../cache/rewrite-brake.ts';
-import { KubernetesClient } from '../client/client.ts';
+import type { ClientScope, KubernetesClient } from '../client/client.ts';
 import type { Connection } from '../client/connection.ts';
 import { isObjectNotFound } from '../client/errors.ts';
 import type { Write } from '../client/write.ts';
@@ -16,7 +16,9 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import type { PrimarySource } from '../source/primary-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
 import type { Clock } from '../time/clock.ts';
+import { writesReady } from './managed-status.ts';
 import { PrimaryCopy } from './primary-copy.ts';
+import { RunClient } from './run-client.ts';
 import type { RunObserver } from './run-observer.ts';
 import { RunWorkflow } from './run-workflow.ts';
 import type { Run } from './run.ts';
@@ -207,8 +209,9 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     const { run } = this;
     const origin: WriteOrigin = {
       primaryKey: run.key,
+      primaryUid: run.uid,
       guard: () => {
-        if (endsWithRun && run.abortReason) throw run.abortReason;
+        if (run.abortReason && (endsWithRun || run.isObsolete)) throw run.abortReason;
         this.#environment.guard(run.key);
       },
       brakeFor: (write) => this.#brakeFor(write),
@@ -221,12 +224,16 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
           this.copy.noteOwnWrite(write, answer as P);
       },
     };
-    return new KubernetesClient({
+    const scope: ClientScope = {
       connection,
-      writer: (write) => writer.write(write, origin),
+      writer: (write) => {
+        if (this.#isPrimary(write) && writesReady(write)) this.copy.claimsReady = true;
+        return writer.write(write, origin);
+      },
       namespace: idOf(run.key).namespace,
       fieldManager: configuration.fieldManager,
-    });
+    };
+    return new RunClient(scope, ({ metadata }) => (this.copy.claimsReady ||= metadata.uid === run.uid));
   }
 
   #isPrimary({ type, namespace, name = '' }: Write): boolean {

@@ -29,6 +29,8 @@ export class Run<D> implements Scheduled {
   readonly waited: number;
   deadline = 0;
   heapIndex = -1;
+  /** It was aborted because this process stops or gives up the primary, and not for taking too long. */
+  isInterrupted = false;
   #abortReason: Error | undefined;
   /** Made on demand: most runs never look at it, and it costs more than the rest of this object. */
   #aborter: AbortController | undefined;

@@ -1,0 +1,33 @@
+import { KubernetesClient, type ClientScope, type Target, type WriteOptions } from '../client/client.ts';
+import { field } from '../resource/json.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import { readyIn } from './managed-status.ts';
+
+/**
+ * A run's client. It tells when `edit` sets an object's `Ready`. That cannot be seen from the writes,
+ * since setting the condition to what it is sends none.
+ */
+export class RunClient extends KubernetesClient {
+  readonly #onReadySet: (object: KubernetesObject) => void;
+
+  constructor(scope: ClientScope, onReadySet: (object: KubernetesObject) => void) {
+    super(scope);
+    this.#onReadySet = onReadySet;
+  }
+
+  override edit<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    target: Target,
+    change: (object: T) => unknown,
+    options?: WriteOptions,
+  ): Promise<T> {
+    const watched = async (object: T): Promise<unknown> => {
+      const before = readyIn(field(object, 'status'));
+      const returned = await change(object);
+      if (readyIn(field(object, 'status')) !== before) this.#onReadySet(object);
+      return returned;
+    };
+    return super.edit(type, target, options?.subresource === 'status' ? watched : change, options);
+  }
+}

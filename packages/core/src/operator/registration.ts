@@ -1,8 +1,35 @@
+import type { ResolvedConfiguration } from '../api/options.ts';
+import type { Registrable } from '../api/reconciler.ts';
 import { ManagedSource } from '../dependent/managed-source.ts';
+import type { LinkedWorkflow } from '../dependent/workflow.ts';
 import { ManagedStatus } from '../processing/managed-status.ts';
 import { ConfigurationError } from '../resource/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import type { Controller } from './controller.ts';
+
+/** Whether every primary gets our finalizer. Throws if the options forbid one that is needed. */
+export function decideOnFinalizer<P extends KubernetesObject>(
+  { name, resource, triggerReconcilerOnAllEvents }: ResolvedConfiguration<P>,
+  reconciler: Registrable<P>,
+  workflow: LinkedWorkflow<P> | undefined,
+): boolean {
+  const dependent = workflow?.dependentNeedingFinalizer(resource);
+  const usesFinalizer = reconciler.cleanup !== undefined || dependent !== undefined;
+  if (!usesFinalizer || !triggerReconcilerOnAllEvents) return usesFinalizer;
+  const [cause, remedy] = reconciler.cleanup
+    ? [
+        'A cleanup() method',
+        'Clean up in reconcile(), with context.addFinalizer() and context.removeFinalizer()',
+      ]
+    : [
+        `The dependent "${dependent}"`,
+        'Take it out of the workflow, and reconcile and delete it from reconcile()',
+      ];
+  throw new ConfigurationError(
+    `Controller "${name}": ${cause} needs a managed finalizer, which option "triggerReconcilerOnAllEvents" turns off. ${remedy}; or drop that option.`,
+  );
+}
 
 /** Throws if a new controller would get in the way of one that is registered. */
 export function checkCoexistence(added: Controller, others: readonly Controller[]): void {
@@ -17,7 +44,9 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
     }
     // Each would release the primary when it alone is done. A workflow may ask for the finalizer at any time.
     const mayFinalize = (controller: Controller): boolean =>
-      controller.usesFinalizer || controller.workflow !== undefined;
+      controller.usesFinalizer ||
+      controller.workflow !== undefined ||
+      controller.configuration.triggerReconcilerOnAllEvents;
     if (other.configuration.finalizerName === finalizerName && mayFinalize(other) && mayFinalize(added)) {
       throw clash(`would share the finalizer "${finalizerName}"`, 'finalizerName');
     }

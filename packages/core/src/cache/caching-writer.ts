@@ -67,6 +67,7 @@ export class CachingWriter {
         result.object.kind === type.kind ? result.object : await this.#changedParent(write, key, result);
       const version = object?.metadata.resourceVersion;
       if (!object || !version) return result;
+      if (cached?.resourceVersion === version) doubted.delete(cached);
       // A fetched parent may show a later change, which is somebody else's.
       const isOurs = version === result.object.metadata.resourceVersion;
       const recorded = new Receipt(

@@ -57,6 +57,7 @@ export async function sendWrite(
   connection: Connection,
   write: Write,
   guard?: () => void,
+  signal?: AbortSignal,
 ): Promise<WriteResult> {
   const { verb, type, namespace, name, subresource, fieldManager, force } = write;
   const target =
@@ -68,7 +69,7 @@ export async function sendWrite(
   const body = verb === 'apply' ? json.replace(UNSAFE_IN_YAML, escapeCharacter) : json;
   const { method, contentType } = FORMATS[verb];
   try {
-    const response = await connection.send({ method, contentType, path, body, guard });
+    const response = await connection.send({ method, contentType, path, body, guard, signal });
     return { object: parseBody(response.body) as KubernetesObject, created: response.status === 201 };
   } catch (error) {
     throw error instanceof ApiError && isSecretType(type) ? withoutSecretContent(error, write.body) : error;

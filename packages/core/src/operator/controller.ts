@@ -1,6 +1,5 @@
 import { idOfReference, type RecordedEvent } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
-import { namespacesSchema, parseOptions } from '../api/option-schemas.ts';
 import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { CachingWriter } from '../cache/caching-writer.ts';
@@ -10,20 +9,20 @@ import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { sendWrite, type Writer } from '../client/write.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
-import { ConfigurationError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { Dispatcher } from '../processing/dispatcher.ts';
 import { EventProcessor } from '../processing/event-processor.ts';
 import { Priority } from '../processing/fair-queue.ts';
-import { resolveNamespaces } from '../source/cache-source.ts';
-import { PrimarySource } from '../source/primary-source.ts';
+import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import { shielded } from '../source/user-code.ts';
 import { ShardLabeller } from './coordination/shard-labeller.ts';
 import type { ShardMap } from './coordination/shard-map.ts';
 import type { ControllerObserver } from './observability/controller-observer.ts';
 import { EventRecorder } from './observability/event-recorder.ts';
+import { decideOnFinalizer } from './registration.ts';
+import { WatchScope } from './watch-scope.ts';
 
 /** A controller, as the operator's user sees it. */
 export interface RegisteredController {
@@ -61,6 +60,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   readonly configuration: ResolvedConfiguration<P>;
   /** Whether every primary gets our finalizer. */
   readonly usesFinalizer: boolean;
+  readonly reconciler: Registrable<P>;
   readonly workflow: LinkedWorkflow<P> | undefined;
   readonly processor: EventProcessor<CacheEntry<P>>;
   readonly dispatcher: Dispatcher<P>;
@@ -69,27 +69,18 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   readonly recorder: EventRecorder;
   readonly log: Logger;
   readonly observer: ControllerObserver;
-  readonly #pool: InformerPool;
-  readonly #shards: ShardMap | undefined;
+  readonly scope: WatchScope<P>;
   readonly #idle: () => Promise<void>;
-  #namespaces: Namespaces;
-  /** What the sources watch. While namespaces change, that is the old and the new together. */
-  #watched: NamespaceSet = 'all';
-  #isStarted = false;
-  /** Starts and changes of namespaces take turns. */
-  #lastChange: Promise<unknown> = Promise.resolve();
 
   constructor(parts: ControllerParts<P>) {
     const { configuration, reconciler, workflow, pool, log, observer, shards, guard } = parts;
     this.log = log;
     this.observer = observer;
-    this.#shards = shards;
     this.#idle = parts.idle;
     this.configuration = configuration;
+    this.reconciler = reconciler;
     this.workflow = workflow;
     this.usesFinalizer = decideOnFinalizer(configuration, reconciler, workflow);
-    this.#pool = pool;
-    this.#namespaces = configuration.namespaces;
     const { connection } = pool;
     const { clock } = connection;
 
@@ -133,29 +124,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       },
     }));
 
-    const isOurs = (key: string): boolean => shards?.active.has(shards.shardOf(key)) ?? true;
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
       pool,
       echoes: writer.echoes,
       log,
       usesFinalizer: this.usesFinalizer,
-      sink: {
-        changed: ({ key, uid, unobserved, marked }, trigger) => {
-          if (!isOurs(key)) return;
-          const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
-          processor.primaryChanged(
-            key,
-            uid,
-            trigger,
-            trigger.reason === 'startup' ? atStartup : Priority.change,
-          );
-        },
-        deleted: (entry, isUnknown) => {
-          if (isOurs(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
-        },
-        forget: ({ key, uid }) => processor.forget(key, uid),
-      },
+      sink: sinkInto(processor, shards),
     }));
     writer.caches.add(primaries.cache);
 
@@ -167,13 +142,19 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       primaries: primaries.cache,
       guard,
       shards: shards?.forDependents,
-      isStarted: () => this.#isStarted,
+      isStarted: () => this.isStarted,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
     };
     this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),
     );
+    this.scope = new WatchScope(configuration.namespaces, {
+      pool,
+      primaries: primaries.cache,
+      sources: this.sources,
+      shards,
+    });
     if (shards) this.sources.add(new ShardLabeller(shards));
     if (workflow) this.sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) this.sources.add(source);
@@ -200,12 +181,12 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   }
 
   get namespaces(): Namespaces {
-    return this.#namespaces;
+    return this.scope.namespaces;
   }
 
   /** Whether all its sources have been read, so that runs may start. */
   get isStarted(): boolean {
-    return this.#isStarted;
+    return this.scope.isOpen;
   }
 
   /** Each source that is not working, with the reason. */
@@ -216,56 +197,17 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
 
   /** Reads the primaries, and then all other sources. Events are remembered until the processor is resumed. */
   start(signal: AbortSignal): Promise<void> {
-    return this.#inTurn(async () => {
-      signal.throwIfAborted();
-      this.#watched = resolveNamespaces(this.#namespaces, this.#pool);
-      await this.#watchPrimaries(this.#watched);
-      signal.throwIfAborted();
-      await this.sources.start();
-      signal.throwIfAborted();
-      this.#isStarted = true;
-    });
+    return this.scope.open(signal);
   }
 
   /** Forgets all primaries, and stops all sources. */
-  async stop(): Promise<void> {
-    this.#isStarted = false;
+  stop(): Promise<void> {
     this.processor.stop();
-    this.primaries.cache.close();
-    await this.sources.stop();
+    return this.scope.close();
   }
 
-  async changeNamespaces(requested: Exclude<Namespaces, 'current'>): Promise<void> {
-    const schema = namespacesSchema.refine(
-      (value) => value !== 'current',
-      `name the namespace instead of 'current'`,
-    );
-    const namespaces = parseOptions(schema, requested, 'changeNamespaces()') as NamespaceSet;
-    await this.#inTurn(async () => {
-      const before = this.#watched;
-      if (this.#isStarted) {
-        try {
-          // A primary must never be in view while its secondary resources are not.
-          await this.#watchSecondaries(
-            before === 'all' || namespaces === 'all' ? 'all' : [...new Set([...before, ...namespaces])],
-          );
-          await this.#watchPrimaries(namespaces);
-          await this.#watchSecondaries(namespaces);
-        } catch (error) {
-          if (this.#isStarted) await this.#watchPrimaries(before).then(() => this.#watchSecondaries(before));
-          throw error;
-        }
-      }
-      this.#namespaces = namespaces;
-    });
-  }
-
-  /** Makes the caches follow a change of shards. */
-  rescope(): Promise<void> {
-    return this.#inTurn(async () => {
-      if (this.#isStarted)
-        await Promise.all([this.#watchSecondaries(this.#watched), this.#watchPrimaries(this.#watched)]);
-    });
+  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void> {
+    return this.scope.changeNamespaces(namespaces);
   }
 
   reconcileAll(): Promise<void> {
@@ -274,28 +216,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return this.#idle();
   }
 
-  #watchPrimaries(namespaces: NamespaceSet): Promise<void> {
-    return this.primaries.cache.watch(namespaces, this.#shards?.selector);
-  }
-
-  #watchSecondaries(namespaces: NamespaceSet): Promise<void> {
-    this.#watched = namespaces;
-    return this.sources.changeNamespaces(namespaces);
-  }
-
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.#lastChange.then(change);
-    this.#lastChange = done.catch(() => {});
-    return done;
-  }
-
   #host(
     context: EventSourceContext<P>,
     runtime: SourceRuntime<P>,
     sourceName: string,
     signal: AbortSignal,
   ): EventSourceHost<P> {
-    const watched = (): NamespaceSet => this.#watched;
+    const watched = (): NamespaceSet => this.scope.watched;
     const isNamespaced = this.configuration.resource.scope === 'Namespaced';
     return {
       ...context,
@@ -325,24 +252,21 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   }
 }
 
-function decideOnFinalizer<P extends KubernetesObject>(
-  { name, resource, triggerReconcilerOnAllEvents }: ResolvedConfiguration<P>,
-  reconciler: Registrable<P>,
-  workflow: LinkedWorkflow<P> | undefined,
-): boolean {
-  const dependent = workflow?.dependentNeedingFinalizer(resource);
-  const usesFinalizer = reconciler.cleanup !== undefined || dependent !== undefined;
-  if (!usesFinalizer || !triggerReconcilerOnAllEvents) return usesFinalizer;
-  const [cause, remedy] = reconciler.cleanup
-    ? [
-        'A cleanup() method',
-        'Clean up in reconcile(), with context.addFinalizer() and context.removeFinalizer()',
-      ]
-    : [
-        `The dependent "${dependent}"`,
-        'Take it out of the workflow, and reconcile and delete it from reconcile()',
-      ];
-  throw new ConfigurationError(
-    `Controller "${name}": ${cause} needs a managed finalizer, which option "triggerReconcilerOnAllEvents" turns off. ${remedy}; or drop that option.`,
-  );
+/** Passes on the events of those primaries that this replica works on. */
+function sinkInto<P extends KubernetesObject>(
+  processor: EventProcessor<CacheEntry<P>>,
+  shards: ShardMap | undefined,
+): PrimarySink<P> {
+  const isOurs = (key: string): boolean => shards?.active.has(shards.shardOf(key)) ?? true;
+  return {
+    changed: ({ key, uid, unobserved, marked }, trigger) => {
+      if (!isOurs(key)) return;
+      const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
+      processor.primaryChanged(key, uid, trigger, trigger.reason === 'startup' ? atStartup : Priority.change);
+    },
+    deleted: (entry, isUnknown) => {
+      if (isOurs(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
+    },
+    forget: ({ key, uid }) => processor.forget(key, uid),
+  };
 }

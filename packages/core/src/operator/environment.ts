@@ -7,13 +7,15 @@ export type Environment = Readonly<Record<string, string | undefined>>;
 
 const PREFIX = 'STEERSMAN_';
 /** The testing package's own, and those that the kubelet adds for a Service whose name begins with "steersman". */
-const NOT_OURS = /^STEERSMAN_(TEST_|(\w+_)?(SERVICE_(HOST|PORT)|PORT_\d+_))/;
+const NOT_OURS =
+  /^STEERSMAN_(TEST_|CACHE_DIR$|KUBERNETES_VERSION$|\w+_MIRROR$|(\w+_)?(SERVICE_(HOST|PORT)|PORT_\d+_))/;
 const SERVICE_LINK = /^(tcp|udp|sctp):\/\//;
 
 /** Reads options from `STEERSMAN_*` variables. Their names and values follow from the options' schemas. */
 export class EnvironmentReader {
   readonly #unread: Set<string>;
   readonly #environment: Environment;
+  readonly #used = new Set<string>();
 
   constructor(environment: Environment) {
     this.#environment = environment;
@@ -27,6 +29,18 @@ export class EnvironmentReader {
     return [...this.#unread];
   }
 
+  /** Calls `resolve`. Options can be wrong only together, so its complaint also names the variables that took part. */
+  blame<T>(resolve: () => T): T {
+    this.#used.clear();
+    try {
+      return resolve();
+    } catch (error) {
+      if (!(error instanceof ConfigurationError) || error.message.startsWith(PREFIX) || this.#used.size === 0)
+        throw error;
+      throw new ConfigurationError(`${error.message} The environment sets ${[...this.#used].join(', ')}.`);
+    }
+  }
+
   /** The options of `shape` that are set. `scope` goes between the prefix and their names. */
   read(shape: z.ZodRawShape, scope: readonly string[] = []): JsonObject {
     const options: JsonObject = {};
@@ -34,8 +48,8 @@ export class EnvironmentReader {
       const path = [...scope, key];
       const group = groupIn(schema);
       const own = this.#value(group ? z.boolean() : schema, path);
-      const settings = group && own !== false ? this.read(group.shape, path) : {};
-      const value = Object.keys(settings).length > 0 ? settings : own;
+      const settings = group ? this.read(group.shape, path) : {};
+      const value = own !== false && Object.keys(settings).length > 0 ? settings : own;
       if (value !== undefined) options[key] = value === true && group ? {} : value;
     }
     return options;
@@ -55,6 +69,7 @@ export class EnvironmentReader {
     this.#unread.delete(name);
     const text = this.#environment[name]?.trim();
     if (!text || SERVICE_LINK.test(text)) return undefined;
+    this.#used.add(name);
     const number = /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : undefined;
     if (number !== undefined && number > 0 && z.safeParse(schema, '1s').data === 1000) {
       throw new ConfigurationError(
@@ -62,7 +77,7 @@ export class EnvironmentReader {
       );
     }
     const flag = z
-      .stringbool({ truthy: ['true', 'yes', 'on'], falsy: ['false', 'no', 'off'] })
+      .stringbool({ truthy: ['true', 'yes', 'on', '1'], falsy: ['false', 'no', 'off', '0'] })
       .safeParse(text).data;
     const list = text
       .split(',')

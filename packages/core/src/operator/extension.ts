@@ -1,4 +1,5 @@
 import type { KubernetesClient } from '../client/client.ts';
+import type { KubeConfigSource } from '../client/kube-config.ts';
 import type { Logger } from '../resource/logger.ts';
 import type { CustomResourceDefinition } from '../resource/kinds.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -9,6 +10,8 @@ import type { Clock } from '../time/clock.ts';
 export interface ExtensionHost {
   /** It writes whether or not this replica leads. */
   readonly client: KubernetesClient;
+  /** The operator's option of this name. `client` closes as `stop` is called; a client made from this need not. */
+  readonly kubeConfig: KubeConfigSource | undefined;
   /** The namespace that the operator runs in. */
   readonly namespace: string;
   readonly log: Logger;
@@ -24,6 +27,11 @@ export interface OperatorExtension {
   stop(): Promise<void>;
   /** Why it is not working, which makes the replica unready. */
   readonly failure?: Error | undefined;
+  /**
+   * Whether a Service routes requests to it. A Service reaches only ready pods, and the caches may need those very
+   * requests, so the replica's readiness then follows the `failure` of such extensions alone.
+   */
+  readonly servesRequests?: boolean;
   /** What it needs in a cluster, for `steersman manifests` and `steersman dev`. It must contact nothing. */
   installation?(target: InstallationTarget): Installation;
 }

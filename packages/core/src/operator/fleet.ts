@@ -5,6 +5,7 @@ import { toError } from '../resource/errors.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { finishesWithin, sleep, type Clock } from '../time/clock.ts';
 import type { Controller } from './controller.ts';
+import type { ControllerLoad } from './observability/metrics.ts';
 import type { ResolvedOperatorOptions } from './options.ts';
 
 /** An event source that is not working. */
@@ -54,6 +55,34 @@ export class Fleet {
     });
   }
 
+  /** A restart mends no failing watch, but it is the only way to free a primary whose run never ends. */
+  get hungRuns(): string[] {
+    const now = this.#clock.now();
+    return this.controllers.flatMap(({ observer, configuration: { name, timeout } }) =>
+      [...observer.running]
+        .filter(([, began]) => now - began > 2 * timeout)
+        .map(
+          ([{ key }]) =>
+            `${name}: the run of "${key}" has ignored its timeout of ${timeout} ms for as long again`,
+        ),
+    );
+  }
+
+  /** How busy each controller is. */
+  get loads(): ControllerLoad[] {
+    const now = this.#clock.now();
+    return this.controllers.map(
+      ({ configuration: { name, concurrency }, processor: { counts }, observer }) => ({
+        name,
+        concurrency,
+        known: counts.known,
+        // A standby's queue holds every primary, which is no backlog to be alarmed about.
+        queued: this.#isActive ? counts.queued : 0,
+        runningFor: [...observer.running.values()].map((began) => now - began),
+      }),
+    );
+  }
+
   /** What each controller that has not started is waiting for. */
   get pendingStarts(): string[] {
     return this.controllers
@@ -90,6 +119,13 @@ export class Fleet {
     for (const { processor } of this.controllers) processor.abortRuns(reason, isChosen);
   }
 
+  /** Whether a run of the chosen primaries is under way. */
+  isRunning(isChosen: KeyFilter = () => true): boolean {
+    return this.controllers.some(({ observer }) =>
+      [...observer.running.keys()].some(({ key }) => isChosen(key)),
+    );
+  }
+
   forget(isChosen: KeyFilter): void {
     for (const { processor } of this.controllers) processor.forgetAll(isChosen);
   }
@@ -101,7 +137,7 @@ export class Fleet {
 
   /** Makes the caches follow a change of shards. */
   async rescope(): Promise<void> {
-    await Promise.all(this.controllers.map((controller) => controller.rescope()));
+    await Promise.all(this.controllers.map((controller) => controller.scope.rescope()));
   }
 
   /** Waits until the watches have delivered what the server has by now. */

@@ -1,4 +1,5 @@
 import type { KubeConfig } from '@kubernetes/client-node';
+import { constants } from 'node:os';
 import type { Registry } from 'prom-client';
 import type { Observable } from 'rxjs';
 import { resolveConfiguration } from '../api/configuration.ts';
@@ -49,7 +50,9 @@ export class Operator {
 
   /** @throws ConfigurationError if an option or an environment variable is wrong. */
   constructor(options: OperatorOptions = {}) {
-    this.replica = new Replica(resolveOperatorOptions(options, this.#environment));
+    this.replica = new Replica(
+      this.#environment.blame(() => resolveOperatorOptions(options, this.#environment)),
+    );
   }
 
   /** A `KubeConfig` for client-node's own APIs, such as exec, logs and port-forward. The first call loads client-node. */
@@ -84,8 +87,10 @@ export class Operator {
     const decorated = decoratedOptions(reconciler);
     const { workflow = decorated.workflow, ...overrides } = options;
     const fromCode = [this.replica.options.controllerDefaults, decorated.controller, overrides];
-    const fromEnvironment = controllerOptionsFrom(this.#environment, resolveConfiguration(fromCode).name);
-    const configuration = resolveConfiguration<P>([...fromCode, ...fromEnvironment]);
+    const { name } = resolveConfiguration(fromCode);
+    const configuration = this.#environment.blame(() =>
+      resolveConfiguration<P>([...fromCode, ...controllerOptionsFrom(this.#environment, name)]),
+    );
     this.replica.addController(
       configuration,
       reconciler,
@@ -179,9 +184,10 @@ export class Operator {
     const { replica } = this;
     let isInterrupted = false;
     const stopListening = (): void => void process.off('SIGTERM', interrupt).off('SIGINT', interrupt);
-    const interrupt = (signal: string): void => {
+    const interrupt = (signal: NodeJS.Signals): void => {
+      // Leaving it to the signal's default action would not do: a container's first process has none.
+      if (isInterrupted) process.exit(128 + constants.signals[signal]);
       isInterrupted = true;
-      stopListening();
       replica.log.info(`Stopping on ${signal}`);
       void this.stop();
     };

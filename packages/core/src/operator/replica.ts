@@ -23,7 +23,7 @@ import { ControllerObserver } from './observability/controller-observer.ts';
 import type { Inspected } from './observability/endpoints.ts';
 import { explain, type ExplainTarget, type Explanation } from './observability/explain.ts';
 import { createDefaultLogger } from './observability/logger.ts';
-import { Metrics, type MetricSources } from './observability/metrics.ts';
+import { Metrics } from './observability/metrics.ts';
 import { Telemetry } from './observability/telemetry.ts';
 import { Tracing } from './observability/tracing.ts';
 import type { ResolvedOperatorOptions } from './options.ts';
@@ -49,7 +49,12 @@ export class Replica implements Inspected {
     this.log = options.logger ?? createDefaultLogger(options.logLevel);
     this.pool = new InformerPool(this.#newEnvironment());
     this.fleet = new Fleet(this.pool, options);
-    if (options.metrics) this.telemetry.metrics = new Metrics(this.#metricSources());
+    if (!options.metrics) return;
+    this.telemetry.metrics = new Metrics({
+      controllers: () => this.fleet.loads,
+      informers: () => this.pool.all(),
+      leases: () => this.coordinator?.leases ?? [],
+    });
   }
 
   get metrics(): Metrics | undefined {
@@ -95,6 +100,7 @@ export class Replica implements Inspected {
     controllers.push(controller);
     assignStatus(controllers);
     this.coordinator = coordinator;
+    this.metrics?.addController(configuration.name);
   }
 
   /** Extensions, then the caches, then the claim on work. After a failure, {@link stop} has to follow. */
@@ -133,8 +139,8 @@ export class Replica implements Inspected {
       { controllers: fleet.controllers.map(({ configuration }) => configuration.name) },
       'Started',
     );
-    telemetry.emit({ type: 'started' });
     coordinator?.begin(signal);
+    telemetry.emit({ type: 'started' });
   }
 
   /** The Leases go last, when nothing of ours can write any more. */
@@ -143,14 +149,19 @@ export class Replica implements Inspected {
     const { fleet } = this;
     this.#phase = 'stopping';
     if (await fleet.drain(new Error('The operator is shutting down.'))) await fleet.flushEvents();
+    else
+      this.log.warn(
+        'A run ignores its abort signal. It can write no more, and the operator stops without it.',
+      );
     this.#phase = 'stopped';
     await fleet.stop();
-    const stopExtension = (extension: OperatorExtension): Promise<void> =>
-      extension
-        .stop()
-        .catch((error: unknown) =>
-          this.log.error({ err: toError(error) }, `"${extension.name}" failed to stop`),
-        );
+    const stopExtension = async (extension: OperatorExtension): Promise<void> => {
+      try {
+        await extension.stop();
+      } catch (error) {
+        this.log.error({ err: toError(error) }, `"${extension.name}" failed to stop`);
+      }
+    };
     const extensionsStopped = Promise.all(this.extensions.map(stopExtension));
     await this.pool.connection.close();
     await Promise.all([this.coordinator?.end(), extensionsStopped]);
@@ -158,23 +169,21 @@ export class Replica implements Inspected {
   }
 
   explain(target: ExplainTarget): Explanation[] {
-    return explain(this.fleet.controllers, target, { isActive: this.fleet.isActive, clock: this.#clock });
+    return explain(this.fleet.controllers, target, {
+      isActive: this.fleet.isActive,
+      shards: this.coordinator?.shards,
+      clock: this.#clock,
+    });
   }
 
-  /** A restart mends no failing watch, but it is the only way to free a primary whose run never ends. */
   livenessProblems(): string[] {
-    const now = this.#clock.now();
-    return this.fleet.controllers.flatMap(({ observer, configuration: { name, timeout } }) =>
-      [...observer.running]
-        .filter(([, began]) => now - began > 2 * timeout)
-        .map(
-          ([{ key }]) =>
-            `${name}: the run of "${key}" has ignored its timeout of ${timeout} ms for as long again`,
-        ),
-    );
+    return this.fleet.hungRuns;
   }
 
   readinessProblems(): string[] {
+    const servers = this.extensions.filter(({ servesRequests }) => servesRequests);
+    if (servers.length > 0)
+      return servers.flatMap(({ name, failure }) => (failure ? [`${name}: ${failure.message}`] : []));
     const failing = this.unhealthySources.map(
       ({ controller, source, message }) => `${controller ? `${controller}/` : ''}${source}: ${message}`,
     );
@@ -194,6 +203,7 @@ export class Replica implements Inspected {
       this.extensions.map((extension) =>
         extension.start({
           client,
+          kubeConfig: this.options.kubeConfig,
           namespace,
           clock: this.#clock,
           log: this.log.child({ extension: extension.name }),
@@ -224,35 +234,5 @@ export class Replica implements Inspected {
     const board = (this.board = new LeaseBoard(this.#newEnvironment(), leaseOptions, defaultName));
     const parts = { board, fleet: this.fleet, log: this.log, emit: this.telemetry.emit };
     return sharding ? new Sharding(parts, sharding.shards) : new LeaderElection(parts, leaderElection ?? {});
-  }
-
-  #metricSources(): MetricSources {
-    return {
-      controllers: () =>
-        this.fleet.controllers.map(
-          ({ configuration: { name, concurrency }, processor: { counts }, observer }) => {
-            const runningFor = [...observer.running.values()].map((began) => this.#clock.now() - began);
-            // A standby's queue holds every primary, which is no backlog to be alarmed about.
-            return {
-              name,
-              concurrency,
-              known: counts.known,
-              queued: this.fleet.isActive ? counts.queued : 0,
-              runningFor,
-            };
-          },
-        ),
-      informers: () => this.pool.all(),
-      leases: () => {
-        const { board, coordinator } = this;
-        if (!board || !coordinator) return [];
-        const { shards } = coordinator;
-        if (!shards) return [[board.leaseName, coordinator.isLeader]];
-        return Array.from({ length: shards.count }, (_, shard) => [
-          `${board.leaseName}-shard-${shard}`,
-          shards.active.has(shard),
-        ]);
-      },
-    };
   }
 }

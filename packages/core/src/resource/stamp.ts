@@ -27,7 +27,10 @@ export const SHARD_LABEL_PREFIX = 'shard.steersman.dev/';
 /** Label on a dependent, followed by the Lease name: its primary's shard. It may be a primary in another shard itself. */
 export const OWNER_SHARD_LABEL_PREFIX = 'owner-shard.steersman.dev/';
 
-/** Label on the Leases of a sharded operator: its Lease name. */
+/** Annotation on a Lease: a random token of its holder's process, which tells apart two processes with one identity. */
+export const HOLDER_ANNOTATION = 'steersman.dev/holder-process';
+
+/** Label on all Leases of an operator, a leader's too: its Lease name. */
 export const SHARD_GROUP_LABEL = 'steersman.dev/shard-group';
 
 /** Label on the same Leases: the number of shards that their holder runs with. */

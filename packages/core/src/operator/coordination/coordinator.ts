@@ -8,17 +8,19 @@ import type { ShardMap } from './shard-map.ts';
 export interface Coordinator {
   /** Present if the primaries are divided. */
   readonly shards?: ShardMap;
-  /** Why it cannot see the Leases, if it cannot. */
+  /** Why it cannot see the Leases or take up its work, if it cannot. */
   readonly failure?: Error | undefined;
   /** Whether this process has any work of its own now. */
   readonly isLeader: boolean;
+  /** Whether each Lease that this replica competes for is held, by name. */
+  readonly leases: [name: string, isHeld: boolean][];
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
   assertMayWrite(primaryKey?: string): void;
   /** Checks permissions and reads the Leases. It claims nothing yet. */
   prepare(): Promise<void>;
   /** Claims work until `signal` aborts. What it holds by then stays held, so that runs can finish. */
   begin(signal: AbortSignal): void;
-  /** Gives up what it holds. No run may be writing any more. */
+  /** Gives up what it holds. A Lease under which a run is still going on is left to run out instead. */
   end(): Promise<void>;
 }
 
@@ -36,6 +38,7 @@ export function soloCoordinator(fleet: Fleet): Coordinator {
     get isLeader() {
       return fleet.isActive;
     },
+    leases: [],
     assertMayWrite() {},
     prepare: () => Promise.resolve(),
     begin: () => fleet.activate(),

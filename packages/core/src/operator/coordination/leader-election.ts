@@ -1,4 +1,4 @@
-import { shielded } from '../../source/user-code.ts';
+import { toError } from '../../resource/errors.ts';
 import type { Coordinator, CoordinatorParts } from './coordinator.ts';
 import { LeaseClaim } from './lease-claim.ts';
 import type { LeaderElectionOptions } from './options.ts';
@@ -39,6 +39,10 @@ export class LeaderElection implements Coordinator {
     return this.#isLeading && this.#claim.isHeld;
   }
 
+  get leases(): [string, boolean][] {
+    return [[this.#claim.name, this.isLeader]];
+  }
+
   assertMayWrite(): void {
     if (!this.#claim.isHeld) throw new Error('This replica is not the leader, so it writes nothing.');
   }
@@ -55,7 +59,8 @@ export class LeaderElection implements Coordinator {
   async end(): Promise<void> {
     await this.#campaign;
     this.#stopLeading();
-    await this.#claim.release();
+    if (this.#parts.fleet.isRunning()) this.#claim.abandon();
+    else await this.#claim.release();
     await this.#parts.board.close();
   }
 
@@ -97,9 +102,7 @@ export class LeaderElection implements Coordinator {
   }
 
   #call(name: string, callback: () => unknown): void {
-    const { log } = this.#parts;
-    shielded(log, name, this.#claim.name, undefined, () => {
-      Promise.resolve(callback()).catch((err: unknown) => log.error({ err }, `${name} failed`));
-    });
+    const call = async (): Promise<unknown> => callback();
+    call().catch((error: unknown) => this.#parts.log.error({ err: toError(error) }, `${name} failed`));
   }
 }

@@ -4,6 +4,7 @@ import { Informer, type InformerEnvironment } from '../../cache/informer.ts';
 import { KubernetesClient } from '../../client/client.ts';
 import type { Connection } from '../../client/connection.ts';
 import { sendWrite } from '../../client/write.ts';
+import { jsonEqual } from '../../resource/json.ts';
 import { Lease, SelfSubjectAccessReview } from '../../resource/kinds.ts';
 import { isNewerVersion } from '../../resource/object.ts';
 import type { Clock } from '../../time/clock.ts';
@@ -26,6 +27,8 @@ export class LeaseBoard {
   readonly clock: Clock;
   /** Called for each change that is seen. */
   readonly listeners = new Set<() => void>();
+  /** How many changes have been seen. */
+  changes = 0;
   readonly #environment: InformerEnvironment;
   readonly #sightings = new Map<string, Sighting>();
   #informer: Informer<Lease> | undefined;
@@ -40,14 +43,19 @@ export class LeaseBoard {
   }
 
   get namespace(): string {
-    return this.options.leaseNamespace ?? this.#connection.namespace;
+    return this.options.leaseNamespace ?? this.connection.namespace;
   }
 
   get client(): KubernetesClient {
-    const connection = this.#connection;
+    return this.clientUntil(undefined);
+  }
+
+  /** A client whose writes end when `signal` aborts. */
+  clientUntil(signal: AbortSignal | undefined): KubernetesClient {
+    const connection = this.connection;
     return new KubernetesClient({
       connection,
-      writer: (write) => sendWrite(connection, write),
+      writer: (write) => sendWrite(connection, write, undefined, signal),
       namespace: this.namespace,
       fieldManager: 'steersman',
     });
@@ -57,7 +65,7 @@ export class LeaseBoard {
     return this.#informer?.failure;
   }
 
-  get #connection(): Connection {
+  get connection(): Connection {
     return this.#environment.connection;
   }
 
@@ -66,7 +74,7 @@ export class LeaseBoard {
     verbs: readonly string[],
     selector: { labelSelector: string } | { fieldSelector: string },
   ): Promise<void> {
-    this.#connection.reopen();
+    this.connection.reopen();
     const informer = (this.#informer = new Informer<Lease>(
       { type: Lease, namespace: this.namespace, ...selector },
       this.#environment,
@@ -89,7 +97,7 @@ export class LeaseBoard {
     this.#informer = undefined;
     this.#sightings.clear();
     this.listeners.clear();
-    await this.#connection.close();
+    await this.connection.close();
   }
 
   get(name: string): Sighting | undefined {
@@ -106,10 +114,14 @@ export class LeaseBoard {
     const known = this.#sightings.get(name);
     const isNews = isNewerVersion(resourceVersion, known?.lease.metadata.resourceVersion ?? '');
     if (!isNews && !(isDeleted && known && known.lease.metadata.uid === uid)) return;
-    const isSameClaim =
-      known &&
-      known.lease.spec?.renewTime === lease.spec?.renewTime &&
-      known.lease.spec?.holderIdentity === lease.spec?.holderIdentity;
+    this.#record(lease, isDeleted);
+  }
+
+  #record(lease: Lease, isDeleted: boolean): void {
+    const { name } = lease.metadata;
+    const known = this.#sightings.get(name);
+    const isSameClaim = known && jsonEqual(known.lease.spec, lease.spec);
+    this.changes++;
     this.#sightings.set(name, { lease, isDeleted, seenAt: isSameClaim ? known.seenAt : this.clock.now() });
     for (const [other, sighting] of this.#sightings) {
       if (sighting.isDeleted && !this.isLive(sighting)) this.#sightings.delete(other);
@@ -121,8 +133,11 @@ export class LeaseBoard {
   async reread(name: string): Promise<void> {
     const known = this.#sightings.get(name);
     const lease = await this.client.get(Lease, name);
-    if (lease) this.note(lease);
-    else if (known) this.note(known.lease, true);
+    // If nothing came in meanwhile, the answer stands even with a lower version, as after a restore from backup.
+    if (this.#sightings.get(name) !== known) return lease && this.note(lease);
+    if (lease && lease.metadata.resourceVersion !== known?.lease.metadata.resourceVersion)
+      this.#record(lease, false);
+    else if (!lease && known && !known.isDeleted) this.#record(known.lease, true);
   }
 
   /** Whether somebody holds it and may still be relying on that. */

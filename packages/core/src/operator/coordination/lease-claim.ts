@@ -1,7 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import { isApiError } from '../../client/errors.ts';
 import { toError } from '../../resource/errors.ts';
 import { Lease } from '../../resource/kinds.ts';
 import type { Logger } from '../../resource/logger.ts';
+import { HOLDER_ANNOTATION, SHARD_GROUP_LABEL } from '../../resource/stamp.ts';
 import { finishesWithin, sleep } from '../../time/clock.ts';
 import { microTime } from '../micro-time.ts';
 import type { LeaseBoard, Sighting } from './lease-board.ts';
@@ -28,7 +30,9 @@ export class LeaseClaim {
   /** Present while it is held. */
   #term: { validUntil: number; readonly end: AbortController; cancelExpiry(): void } | undefined;
   /** Tells our record from that of another process with the same identity. */
-  #acquireTime: string | undefined;
+  readonly #token = randomUUID();
+  /** Aborting it brings the next renewal forward. */
+  #pause: AbortController | undefined;
   #nextAttemptAt = 0;
   #lastProblem: string | undefined;
 
@@ -57,10 +61,13 @@ export class LeaseClaim {
     const sentAt = clock.now();
     this.#nextAttemptAt = sentAt + options.retryPeriod;
     const sighting = this.#board.get(this.name);
-    const isOurs = sighting !== undefined && this.#isOurs(sighting);
-    if (!isOurs) this.#acquireTime = microTime(clock.date());
-    const leaseTransitions = sighting ? (sighting.lease.spec?.leaseTransitions ?? 0) + (isOurs ? 0 : 1) : 0;
-    if (!(await this.#write(sighting, { leaseTransitions }))) return false;
+    const leaseTransitions = sighting ? (sighting.lease.spec?.leaseTransitions ?? 0) + 1 : 0;
+    const transition = { leaseTransitions, acquireTime: microTime(clock.date()) };
+    if (!(await this.#write(sighting, sighting && this.#isOurs(sighting) ? {} : transition))) {
+      // Losing a race is no reason to be late for the next one.
+      if (this.#board.get(this.name) !== sighting) this.#nextAttemptAt = 0;
+      return false;
+    }
 
     const term = (this.#term = { validUntil: 0, end: new AbortController(), cancelExpiry() {} });
     this.#extend(sentAt);
@@ -70,9 +77,18 @@ export class LeaseClaim {
     return this.isHeld;
   }
 
+  /** Stops renewing, so that the others wait until the Lease has run out. */
+  abandon(): void {
+    this.#term?.end.abort();
+    this.#pause?.abort();
+    this.#term?.cancelExpiry();
+    this.#term = undefined;
+    this.#board.listeners.delete(this.#checkHolder);
+  }
+
   /** Stops renewing, and tells the others that they need not wait. Never rejects. */
   async release(): Promise<void> {
-    this.#endTerm();
+    this.abandon();
     // The second attempt is for a renewal that was on its way.
     for (let attempt = 1; attempt <= 2; attempt++) {
       const sighting = this.#board.get(this.name);
@@ -83,8 +99,9 @@ export class LeaseClaim {
 
   async #keepRenewing(signal: AbortSignal): Promise<void> {
     const { clock, options } = this.#board;
-    for (let sentAt = clock.now(); ;) {
-      await sleep(clock, sentAt + options.retryPeriod - clock.now(), signal);
+    for (let sentAt = clock.now(); !signal.aborted;) {
+      this.#pause = new AbortController();
+      await sleep(clock, sentAt + options.retryPeriod - clock.now(), this.#pause.signal);
       if (signal.aborted) return;
       sentAt = clock.now();
       const isRenewed = await this.#write(this.#board.get(this.name), {});
@@ -108,34 +125,33 @@ export class LeaseClaim {
     const sighting = this.#board.get(this.name);
     if (sighting && !this.#isOurs(sighting))
       this.#lose(`it now names "${sighting.lease.spec?.holderIdentity ?? ''}"`);
+    // A replica that starts now would find no Lease, and take it.
+    else if (sighting?.isDeleted) this.#pause?.abort();
   };
 
   #lose(why: string): void {
     if (!this.#term) return;
-    this.#endTerm();
+    this.abandon();
     this.#options.onLost(new Error(`The Lease "${this.name}" is lost: ${why}.`));
   }
 
-  #endTerm(): void {
-    this.#term?.end.abort();
-    this.#term?.cancelExpiry();
-    this.#term = undefined;
-    this.#board.listeners.delete(this.#checkHolder);
-  }
-
-  #isOurs({ lease: { spec } }: Sighting): boolean {
-    return spec?.holderIdentity === this.#board.identity && spec.acquireTime === this.#acquireTime;
+  #isOurs({ lease: { metadata, spec } }: Sighting): boolean {
+    return (
+      spec?.holderIdentity === this.#board.identity &&
+      metadata.annotations?.[HOLDER_ANNOTATION] === this.#token
+    );
   }
 
   /** Writes over exactly the version that was seen, so that of two claimants only one succeeds. */
   async #write(sighting: Sighting | undefined, change: NonNullable<Lease['spec']>): Promise<boolean> {
     const board = this.#board;
-    const { clock, options, client } = board;
+    const { clock, options } = board;
+    const attempt = new AbortController();
+    const client = board.clientUntil(attempt.signal);
     const spec = {
       ...sighting?.lease.spec,
       holderIdentity: board.identity,
       leaseDurationSeconds: Math.ceil(options.leaseDuration / 1000),
-      acquireTime: this.#acquireTime,
       renewTime: microTime(clock.date()),
       ...change,
     };
@@ -144,7 +160,8 @@ export class LeaseClaim {
       const metadata = {
         ...stored?.metadata,
         name: this.name,
-        labels: { ...stored?.metadata.labels, ...this.#options.labels },
+        labels: { ...stored?.metadata.labels, [SHARD_GROUP_LABEL]: board.leaseName, ...this.#options.labels },
+        annotations: { ...stored?.metadata.annotations, [HOLDER_ANNOTATION]: this.#token },
       };
       try {
         board.note(
@@ -169,6 +186,9 @@ export class LeaseClaim {
       this.#options.log[isRoutine ? 'debug' : 'warn'](`Cannot write the Lease "${this.name}": ${message}`);
       this.#lastProblem = message;
       return false;
+    } finally {
+      // Requests that hang would otherwise use up the sockets that the next ones need.
+      attempt.abort();
     }
   }
 }

@@ -35,19 +35,24 @@ export class ShardLabeller<P extends KubernetesObject> implements EventSource<P>
       clock: host.clock,
       dispatch: ({ key }) => this.#label(host, key),
     });
-    const note = (key: string, uid: string, needsLabel: boolean): void =>
-      needsLabel ? processor.primaryChanged(key, uid, UNLABELLED) : processor.forget(key, uid);
-    const unassigned = (this.#unassigned = new ResourceCache<P>(
+    // A manifest copied from another primary brings that one's label along, and so shows up at the wrong replica.
+    const isStray = (key: string): boolean => !shards.watched.has(shards.shardOf(key));
+    const note = ({ key, uid }: { key: string; uid: string }, isRemoval: boolean): void => {
+      if (!isRemoval) return processor.primaryChanged(key, uid, UNLABELLED);
+      // The two watches report in any order, so neither may call off what the other has found.
+      if (!unassigned.get(key) && !(isStray(key) && host.runtime.primaries.get(key)))
+        processor.forget(key, uid);
+    };
+    const unassigned: ResourceCache<P> = (this.#unassigned = new ResourceCache<P>(
       host.runtime.pool,
       { type, labelSelector, fieldSelector, metadataOnly: true },
       {
-        onEvent: ({ action, entry }) => note(entry.key, entry.uid, action !== 'deleted'),
-        onRelease: ({ key, uid }) => note(key, uid, false),
+        onEvent: ({ action, entry }) => note(entry, action === 'deleted'),
+        onRelease: (entry) => note(entry, true),
       },
     ));
-    // A manifest copied from another primary brings that one's label along, and so shows up at the wrong replica.
-    host.onPrimaryChange(({ key, uid, isRemoval }) => {
-      if (!shards.watched.has(shards.shardOf(key))) note(key, uid, !isRemoval);
+    host.onPrimaryChange((change) => {
+      if (change.isRemoval || isStray(change.key)) note(change, change.isRemoval);
     });
     host.signal.addEventListener('abort', () => {
       processor.stop();

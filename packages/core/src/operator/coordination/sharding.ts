@@ -22,16 +22,17 @@ export class Sharding implements Coordinator {
   readonly #claims: LeaseClaim[];
   readonly #membership: LeaseClaim;
   #campaign: Promise<void> | undefined;
-  /** Set when the caches may no longer match `shards.watched`. */
-  #needsRescope = false;
+  /** Why the caches do not match `shards.watched`. */
+  #rescopeFailure: Error | undefined;
   #nextHandoverAt = 0;
+  #begunAt = 0;
   #lastNotice: string | undefined;
 
   constructor(parts: CoordinatorParts, count: number) {
     const { board, log } = parts;
     this.#parts = parts;
     this.shards = new ShardMap(board.leaseName, count);
-    const labels = { [SHARD_GROUP_LABEL]: board.leaseName, [SHARD_COUNT_LABEL]: String(count) };
+    const labels = { [SHARD_COUNT_LABEL]: String(count) };
     this.#claims = Array.from({ length: count }, (_, shard) => {
       const onLost = (reason: Error): void => {
         log.error(`${reason.message} This replica has stopped working on that shard.`);
@@ -44,11 +45,15 @@ export class Sharding implements Coordinator {
   }
 
   get failure(): Error | undefined {
-    return this.#parts.board.failure;
+    return this.#parts.board.failure ?? this.#rescopeFailure;
   }
 
   get isLeader(): boolean {
     return this.shards.active.size > 0;
+  }
+
+  get leases(): [string, boolean][] {
+    return this.#claims.map(({ name }, shard) => [name, this.shards.active.has(shard)]);
   }
 
   assertMayWrite(primaryKey?: string): void {
@@ -63,6 +68,7 @@ export class Sharding implements Coordinator {
   }
 
   begin(signal: AbortSignal): void {
+    this.#begunAt = this.#parts.board.clock.now();
     this.#parts.fleet.activate();
     this.#campaign = this.#runCampaign(signal);
   }
@@ -72,33 +78,43 @@ export class Sharding implements Coordinator {
     await this.#campaign;
     this.#deactivate([...this.shards.active]);
     this.shards.watched = new Set();
-    await Promise.all([...this.#claims, this.#membership].map((claim) => claim.release()));
+    this.#rescopeFailure = undefined;
+    await Promise.all([
+      this.#membership.release(),
+      ...this.#claims.map(async (claim, shard) => (this.#isBusy(shard) ? claim.abandon() : claim.release())),
+    ]);
     const own = board.get(this.#membership.name);
     if (own) await this.#delete(own);
     await board.close();
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
+    const { board } = this.#parts;
     while (!signal.aborted) {
+      const { changes } = board;
       try {
-        if (await this.#rebalance(signal)) continue;
+        await this.#rebalance(signal);
+        if (board.changes !== changes) continue;
       } catch (error) {
         if (!signal.aborted)
           this.#notify('warn', `The shards cannot be rebalanced yet: ${toError(error).message}`);
       }
-      await this.#parts.board.nextChange(signal);
+      await board.nextChange(signal);
     }
   }
 
-  /** One step towards our fair share. Tells whether it changed anything, in which case more may be due. */
-  async #rebalance(signal: AbortSignal): Promise<boolean> {
+  /** One step towards our fair share. */
+  async #rebalance(signal: AbortSignal): Promise<void> {
     const { board } = this.#parts;
     await this.#membership.acquire();
     const held = this.#held();
     const share = this.#fairShare();
-    if (share !== undefined && held.length > share && board.clock.now() >= this.#nextHandoverAt) {
-      await this.#handOver(held.slice(share), signal);
-    } else if (share !== undefined && held.length < share && !signal.aborted) {
+    if (share !== undefined && held.length > share) {
+      const busyFirst = held.toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)));
+      const mayAbort = board.clock.now() >= this.#nextHandoverAt;
+      const surplus = busyFirst.slice(share).filter((shard) => mayAbort || !this.#isBusy(shard));
+      await Promise.all(surplus.map((shard) => this.#handOver(shard, signal)));
+    } else if (share !== undefined && held.length < share && !signal.aborted && !this.#isGathering()) {
       await this.#take(share - held.length);
     }
     await this.#watchHeld(signal);
@@ -106,7 +122,19 @@ export class Sharding implements Coordinator {
       .all()
       .filter((sighting) => this.#isReplica(sighting) && !sighting.isDeleted && !board.isLive(sighting));
     for (const sighting of this.#membership.isHeld ? dead : []) await this.#delete(sighting);
-    return this.#held().length !== held.length;
+  }
+
+  #isBusy(shard: number): boolean {
+    return this.#parts.fleet.isRunning((key) => this.shards.shardOf(key) === shard);
+  }
+
+  /** Replicas that start together first count each other, or the quickest would load every shard only to hand most on. */
+  #isGathering(): boolean {
+    const { board } = this.#parts;
+    const isAnyoneWorking = board
+      .all()
+      .some((sighting) => !this.#isReplica(sighting) && board.isLive(sighting));
+    return !isAnyoneWorking && board.clock.now() < this.#begunAt + board.options.retryPeriod;
   }
 
   #held(): number[] {
@@ -141,10 +169,10 @@ export class Sharding implements Coordinator {
     await Promise.all(free.map((claim) => claim.acquire()));
     // A replica with another count may have taken its Leases at the same moment. Of the two, at least one sees that here.
     try {
-      for (const lease of await board.client.list(Lease, {
-        labelSelector: `${SHARD_GROUP_LABEL}=${board.leaseName}`,
-      }))
-        board.note(lease);
+      const listed = board.client.list(Lease, { labelSelector: `${SHARD_GROUP_LABEL}=${board.leaseName}` });
+      if (!(await finishesWithin(board.clock, board.options.renewDeadline, listed)))
+        throw new Error('No answer');
+      for (const lease of await listed) board.note(lease);
       if (!this.#isOtherCountInUse()) return;
     } catch (error) {
       this.#notify('warn', `The Leases cannot be listed: ${toError(error).message}`);
@@ -152,7 +180,7 @@ export class Sharding implements Coordinator {
     await Promise.all(free.map((claim) => claim.release()));
   }
 
-  /** Replicas with different counts put one primary into different shards, so only one count may be at work. */
+  /** Replicas with different counts put one primary into different shards, so only one count may be at work. A leader has none. */
   #isOtherCountInUse(): boolean {
     const { board } = this.#parts;
     const other = board
@@ -161,18 +189,22 @@ export class Sharding implements Coordinator {
         (sighting) => !this.#isReplica(sighting) && board.isLive(sighting) && !this.#hasOurCount(sighting),
       );
     const count = other?.lease.metadata.labels?.[SHARD_COUNT_LABEL];
-    if (other) this.#notify('info', `Waiting for the replicas that run with ${count} shards to stop.`);
+    const how = count === undefined ? 'leader election' : `${count} shards`;
+    if (other) this.#notify('info', `Waiting for the replicas that run with ${how} to stop.`);
     return other !== undefined;
   }
 
   /** A shard changes hands only once none of its runs is left, however they take the abort. */
-  async #handOver(surplus: number[], signal: AbortSignal): Promise<void> {
+  async #handOver(shard: number, signal: AbortSignal): Promise<void> {
     const { board, fleet } = this.#parts;
-    const isInSurplus = this.#deactivate(surplus);
-    if (await fleet.drain(new Error('The shard is moving to another replica.'), isInSurplus)) {
-      await Promise.all(surplus.map((shard) => this.#claims[shard]?.release()));
+    const isInShard = this.#deactivate([shard]);
+    if (await fleet.drain(new Error('The shard is moving to another replica.'), isInShard)) {
+      await this.#claims[shard]?.release();
     } else if (!signal.aborted) {
-      this.#notify('warn', 'A shard stays here for now, because one of its runs ignores its abort signal.');
+      this.#notify(
+        'warn',
+        `Shard ${shard} stays here for now, because one of its runs ignores its abort signal.`,
+      );
       this.#nextHandoverAt = board.clock.now() + 4 * board.options.leaseDuration;
     }
   }
@@ -183,15 +215,18 @@ export class Sharding implements Coordinator {
     const { shards } = this;
     const held = this.#held();
     if (signal.aborted) return;
-    if (
-      this.#needsRescope ||
-      held.length !== shards.watched.size ||
-      held.some((shard) => !shards.watched.has(shard))
-    ) {
+    const before = shards.watched;
+    if (this.#rescopeFailure || held.length !== before.size || held.some((shard) => !before.has(shard))) {
       shards.watched = new Set(held);
-      this.#needsRescope = true;
-      await fleet.rescope();
-      this.#needsRescope = false;
+      try {
+        await fleet.rescope();
+        this.#rescopeFailure = undefined;
+      } catch (error) {
+        throw (this.#rescopeFailure = toError(error));
+      }
+    } else if (held.some((shard) => !shards.active.has(shard))) {
+      // It was lost and regained with no new list, and another replica may have had it in between.
+      await fleet.catchUp(signal);
     }
     const gained = new Set(held.filter((shard) => !shards.active.has(shard) && this.#claims[shard]?.isHeld));
     if (gained.size === 0 || signal.aborted) return;

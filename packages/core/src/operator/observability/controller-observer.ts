@@ -12,7 +12,6 @@ import { markFailed } from './tracing.ts';
 type Phase = 'reconcile' | 'cleanup';
 
 const CLEANUP_BEGAN = Symbol('cleanup began');
-const RUNTIME_RESULTS = ['success', 'error', 'requeue', 'requeue_after'] as const;
 
 /** Turns one controller's runs into metrics, spans, events, log lines and the history that `explain` shows. */
 export class ControllerObserver implements RunObserver {
@@ -30,14 +29,6 @@ export class ControllerObserver implements RunObserver {
     this.#telemetry = telemetry;
     this.#clock = clock;
     this.#log = log;
-    // A rate over a series that appears only with its first failure would miss that failure.
-    const { metrics } = telemetry;
-    for (const result of RUNTIME_RESULTS) metrics?.reconciles.inc({ controller, result }, 0);
-    for (const counter of metrics
-      ? [metrics.errors, metrics.terminalErrors, metrics.timeouts, metrics.skippedWrites]
-      : [])
-      counter.inc({ controller }, 0);
-    metrics?.retries.inc({ controller, name: controller }, 0);
   }
 
   run(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {

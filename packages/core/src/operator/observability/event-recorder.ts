@@ -19,26 +19,29 @@ const Event = resourceType<UntypedObject>({
   origin: 'builtIn',
 });
 
-/** For each object, as in client-go: this many requests at once, and then one more every five minutes. */
+/** For each object and type of Event, as in client-go: this many requests at once, and then one more every five minutes. */
 const BURST = 25;
 const REFILL_INTERVAL = 300_000;
+/** Repeats leave this much of the burst alone, so that a failure that goes on cannot hide the next piece of news. */
+const KEPT_FOR_NEWS = 10;
 /** Objects whose recent Events are remembered, and Events that wait to be sent. */
 const MAX_OBJECTS = 4096;
 const MAX_PENDING = 1000;
 /** The server's limits. */
 const MAX_NOTE_BYTES = 1024;
-const MAX_WORD = 128;
+const MAX_WORD_BYTES = 128;
 
 interface Series {
   readonly name: string;
   count: number;
+  lastTime: string;
   isStored: boolean;
 }
 
 interface History {
   tokens: number;
   refilledAt: number;
-  /** By type, reason and message. */
+  /** By reason and message. */
   readonly series: Map<string, Series>;
 }
 
@@ -48,7 +51,7 @@ export class EventRecorder {
   readonly #controller: string;
   readonly #clock: Clock;
   readonly #log: Logger;
-  /** By UID, least recently used first. */
+  /** By UID and type, least recently used first. */
   readonly #histories = new Map<string, History>();
   readonly #pending = new Map<Series, () => Promise<void>>();
   #sending: Promise<void> | undefined;
@@ -63,19 +66,21 @@ export class EventRecorder {
 
   record(regarding: KubernetesObject, event: RecordedEvent): void {
     const { type = 'Normal', reason } = event;
-    const note = cut(event.message);
-    const history = this.#historyOf(regarding.metadata.uid ?? '');
-    const identity = `${type} ${reason} ${note}`;
-    const name = `${
-      regarding.metadata.name
-        .toLowerCase()
-        .replace(/[^a-z\d]+/g, '-')
-        .slice(0, 200)
-        .replace(/^-|-$/g, '') || 'event'
-    }.${randomBytes(8).toString('hex')}`;
-    const series = history.series.get(identity) ?? { name, count: 0, isStored: false };
+    const note = cut(event.message, MAX_NOTE_BYTES);
+    const history = this.#historyOf(`${regarding.metadata.uid} ${type}`);
+    const identity = `${reason} ${note}`;
+    const time = microTime(this.#clock.date());
+    const known = history.series.get(identity);
+    const series = known ?? {
+      name: newEventName(regarding.metadata.name),
+      count: 0,
+      lastTime: time,
+      isStored: false,
+    };
     series.count++;
-    if (this.#pending.has(series) || history.tokens < 1 || this.#pending.size >= MAX_PENDING) return;
+    series.lastTime = time;
+    const isAffordable = history.tokens >= 1 + (known ? KEPT_FOR_NEWS : 0);
+    if (this.#pending.has(series) || !isAffordable || this.#pending.size >= MAX_PENDING) return;
     history.tokens--;
     history.series.set(identity, series);
     if (history.series.size > BURST) history.series.delete(history.series.keys().next().value as string);
@@ -87,8 +92,7 @@ export class EventRecorder {
       namespace: metadata.namespace,
       uid: metadata.uid,
     };
-    const content = { type, reason: reason.slice(0, MAX_WORD), note, regarding: reference };
-    const time = microTime(this.#clock.date());
+    const content = { type, reason: cut(reason, MAX_WORD_BYTES), note, regarding: reference };
     this.#pending.set(series, () => this.#send(series, metadata.namespace ?? 'default', time, content));
     this.#sending ??= this.#sendAll();
   }
@@ -98,17 +102,17 @@ export class EventRecorder {
     await this.#sending;
   }
 
-  #historyOf(uid: string): History {
+  #historyOf(key: string): History {
     const now = this.#clock.now();
-    const history = this.#histories.get(uid) ?? {
+    const history = this.#histories.get(key) ?? {
       tokens: BURST,
       refilledAt: now,
       series: new Map<string, Series>(),
     };
     history.tokens = Math.min(BURST, history.tokens + (now - history.refilledAt) / REFILL_INTERVAL);
     history.refilledAt = now;
-    this.#histories.delete(uid);
-    this.#histories.set(uid, history);
+    this.#histories.delete(key);
+    this.#histories.set(key, history);
     if (this.#histories.size > MAX_OBJECTS)
       this.#histories.delete(this.#histories.keys().next().value as string);
     return history;
@@ -125,7 +129,7 @@ export class EventRecorder {
 
   async #send(stored: Series, namespace: string, time: string, content: object): Promise<void> {
     const metadata = { name: stored.name, namespace };
-    const series = stored.count > 1 ? { count: stored.count, lastObservedTime: time } : undefined;
+    const series = stored.count > 1 ? { count: stored.count, lastObservedTime: stored.lastTime } : undefined;
     try {
       if (stored.isStored) {
         await this.#client.patch(Event, metadata, { series });
@@ -135,6 +139,8 @@ export class EventRecorder {
       // Events expire after an hour.
       if (!isObjectNotFound(error)) throw error;
     }
+    // Set beforehand: a create whose answer is lost may have landed, and a patch finds out.
+    stored.isStored = true;
     await this.#client.create(Event, {
       ...content,
       metadata,
@@ -142,9 +148,8 @@ export class EventRecorder {
       eventTime: time,
       action: 'Reconcile',
       reportingController: `steersman.dev/${this.#controller.slice(0, 63).replace(/[.-]+$/, '')}`,
-      reportingInstance: hostname().slice(0, MAX_WORD),
+      reportingInstance: cut(hostname(), MAX_WORD_BYTES),
     });
-    stored.isStored = true;
   }
 
   #report(error: unknown): void {
@@ -157,8 +162,17 @@ export class EventRecorder {
   }
 }
 
-function cut(message: string): string {
-  const bytes = Buffer.from(message);
+function newEventName(objectName: string): string {
+  const stem = objectName
+    .toLowerCase()
+    .replace(/[^a-z\d]+/g, '-')
+    .slice(0, 200)
+    .replace(/^-|-$/g, '');
+  return `${stem || 'event'}.${randomBytes(8).toString('hex')}`;
+}
+
+function cut(text: string, maxBytes: number): string {
+  const bytes = Buffer.from(text);
   // In streaming mode the decoder holds back a character that was cut in two.
-  return new TextDecoder().decode(bytes.subarray(0, MAX_NOTE_BYTES), { stream: true });
+  return new TextDecoder().decode(bytes.subarray(0, maxBytes), { stream: true });
 }

@@ -1,11 +1,12 @@
 import type { Trigger } from '../../api/context.ts';
-import { keyOf, type KubernetesObject, type ResourceID } from '../../resource/object.ts';
+import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import type { Clock } from '../../time/clock.ts';
 import type { Controller } from '../controller.ts';
+import type { ShardMap } from '../coordination/shard-map.ts';
 import type { RunSummary, WriteSummary } from './run-history.ts';
 
-/** A primary to explain: the object, or its name. `kind` may also be a plural or a short name, as for kubectl. */
+/** A primary to explain: the object, or its name. `kind` may also be a plural or a short name, as for kubectl. Without a namespace, all are searched. */
 export type ExplainTarget = KubernetesObject | (ResourceID & { readonly kind?: string | undefined });
 
 /** What one controller knows about one primary. It is plain JSON, with no content of any object. Times are RFC 3339. */
@@ -14,11 +15,13 @@ export interface Explanation {
   readonly kind: string;
   readonly name: string;
   readonly namespace: string | undefined;
+  /** With sharding. The holder of that shard's Lease knows the rest. */
+  readonly shard: number | undefined;
   /**
    * - `running`, `queued`, `idle`: as they say.
-   * - `standby`: another replica leads.
+   * - `standby`: another replica leads, or has its shard.
    * - `filtered`: it is cached, but the controller's filters have let no event through.
-   * - `unknown`: it does not exist, or is outside this replica's namespaces, selectors or shards.
+   * - `unknown`: it does not exist, or is outside this replica's namespaces or selectors.
    */
   readonly state: 'running' | 'queued' | 'idle' | 'standby' | 'filtered' | 'unknown';
   /** The reasons for the run that is owed. */
@@ -36,11 +39,17 @@ export interface Explanation {
   readonly lastWrite: { readonly at: string; readonly writes: readonly WriteSummary[] } | undefined;
 }
 
+interface Standpoint {
+  readonly isActive: boolean;
+  readonly shards: ShardMap | undefined;
+  readonly clock: Clock;
+}
+
 /** Explains a primary, once for each controller of its kind. */
 export function explain(
   controllers: readonly Controller[],
   target: ExplainTarget,
-  replica: { isActive: boolean; clock: Clock },
+  replica: Standpoint,
 ): Explanation[] {
   const id = 'metadata' in target ? target.metadata : target;
   const group = 'apiVersion' in target ? target.apiVersion.split('/').slice(0, -1).join() : undefined;
@@ -49,7 +58,14 @@ export function explain(
       ({ configuration: { resource } }) =>
         isCalled(resource, target.kind) && (group ?? resource.group) === resource.group,
     )
-    .map((controller) => explainOne(controller, id, replica));
+    .flatMap((controller) => meanings(controller, id).map((meant) => explainOne(controller, meant, replica)));
+}
+
+/** A name without a namespace stands for each primary of that name. */
+function meanings({ primaries }: Controller, id: ResourceID): ResourceID[] {
+  const keys = id.namespace ? [] : [...primaries.cache.values()].map(({ key }) => key);
+  const found = keys.map(idOf).filter(({ name }) => name === id.name);
+  return found.length > 0 ? found : [id];
 }
 
 function isCalled(type: ResourceType, name: string | undefined): boolean {
@@ -66,7 +82,7 @@ function isCalled(type: ResourceType, name: string | undefined): boolean {
 function explainOne(
   controller: Controller,
   id: ResourceID,
-  { isActive, clock }: { isActive: boolean; clock: Clock },
+  { isActive, shards, clock }: Standpoint,
 ): Explanation {
   const { configuration, processor, primaries, observer } = controller;
   const namespace = configuration.resource.scope === 'Cluster' ? undefined : id.namespace;
@@ -75,6 +91,9 @@ function explainOne(
   const recorded = observer.history.get(key);
   const record = recorded?.uid === state?.uid ? recorded : undefined;
   const timeOf = (milliseconds: number): string => new Date(Math.min(milliseconds, 8.64e15)).toISOString();
+  const isNamed = namespace !== undefined || configuration.resource.scope === 'Cluster';
+  const shard = isNamed ? shards?.shardOf(key) : undefined;
+  const isElsewhere = shard !== undefined && !shards?.active.has(shard);
   const stateOfKnown = state?.lane.isRunning
     ? 'running'
     : !isActive
@@ -87,7 +106,8 @@ function explainOne(
     kind: configuration.resource.kind,
     name: id.name,
     namespace,
-    state: state ? stateOfKnown : primaries.cache.get(key) ? 'filtered' : 'unknown',
+    shard,
+    state: state ? stateOfKnown : isElsewhere ? 'standby' : primaries.cache.get(key) ? 'filtered' : 'unknown',
     pendingTriggers: [...(state?.triggers ?? [])],
     nextRun: state?.timer && {
       reason: state.timer,

@@ -1,9 +1,19 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
 import type { Informer } from '../../cache/informer.ts';
 
+/** How busy a controller is. `runningFor` has the age of each run under way, in milliseconds. */
+export interface ControllerLoad {
+  readonly name: string;
+  readonly concurrency: number;
+  readonly queued: number;
+  readonly known: number;
+  readonly runningFor: readonly number[];
+}
+
 /** What the gauges read when they are scraped. Nothing is counted along the way for them. */
 export interface MetricSources {
-  controllers(): { name: string; concurrency: number; queued: number; known: number; runningFor: number[] }[];
+  controllers(): ControllerLoad[];
   informers(): Informer[];
   /** Whether each Lease that this replica competes for is held, by name. */
   leases(): [name: string, isHeld: boolean][];
@@ -12,6 +22,9 @@ export interface MetricSources {
 /** From 5 ms to about 11 minutes, which is beyond the default timeout of a run. */
 const RUN_BUCKETS = exponentialBuckets(0.005, 2, 18);
 const STEP_BUCKETS = exponentialBuckets(0.001, 4, 9);
+/** Milliseconds. prom-client's 10 would wake an idle operator a hundred times a second. */
+const LOOP_SAMPLING = 100;
+const AN_HOUR = 3_600_000;
 
 /** An operator's metrics. Names are controller-runtime's where one fits, so that its dashboards and alerts work. */
 export class Metrics {
@@ -89,8 +102,11 @@ export class Metrics {
   #hasProcessMetrics = false;
 
   constructor(sources: MetricSources) {
-    type Controller = ReturnType<MetricSources['controllers']>[number];
-    const perController = (name: string, help: string, read: (controller: Controller) => number): void => {
+    const perController = (
+      name: string,
+      help: string,
+      read: (controller: ControllerLoad) => number,
+    ): void => {
       const isQueue = name.startsWith('workqueue');
       this.#gauge(name, help, isQueue ? ['controller', 'name'] : ['controller'], () =>
         sources
@@ -134,12 +150,34 @@ export class Metrics {
     );
   }
 
+  /** Starts a controller's counters at 0. A rate over a series that appears with its first failure would miss that one. */
+  addController(controller: string): void {
+    for (const result of ['success', 'error', 'requeue', 'requeue_after'])
+      this.reconciles.inc({ controller, result }, 0);
+    for (const counter of [this.errors, this.terminalErrors, this.timeouts, this.skippedWrites])
+      counter.inc({ controller }, 0);
+    for (const counter of [this.adds, this.retries]) counter.inc({ controller, name: controller }, 0);
+  }
+
   /** Adds CPU, memory, garbage collection and event-loop delay. Their samplers cannot be stopped again. */
   includeProcess(): void {
-    // The default precision of 10 ms would wake an idle operator a hundred times a second.
-    if (!this.#hasProcessMetrics)
-      collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
+    if (this.#hasProcessMetrics) return;
     this.#hasProcessMetrics = true;
+    // prom-client's statistics of the event loop count the sampling interval as delay, so ours take their place.
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: AN_HOUR });
+    for (const statistic of ['min', 'max', 'mean', 'stddev', 'p50', 'p90', 'p99'])
+      this.registry.removeSingleMetric(`nodejs_eventloop_lag_${statistic}_seconds`);
+    const intervals = monitorEventLoopDelay({ resolution: LOOP_SAMPLING });
+    intervals.enable();
+    const help = 'How late timers have fired since the last scrape.';
+    this.#gauge('steersman_event_loop_delay_seconds', help, ['percentile'], () => {
+      const delays = [50, 99, 100].map((percentile): [string[], number] => [
+        [String(percentile)],
+        Math.max(0, intervals.percentile(percentile) / 1e6 - LOOP_SAMPLING) / 1000,
+      ]);
+      intervals.reset();
+      return delays;
+    });
   }
 
   #counter<L extends string>(name: string, help: string, labelNames: L[]): Counter<L> {

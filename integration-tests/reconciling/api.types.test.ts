@@ -65,11 +65,11 @@ export function inference(operator: Operator) {
         page.spec.exposed satisfies boolean;
         context.getPrimaryResource().kind satisfies 'WebPage';
         // @ts-expect-error: the primary is typed, so a misspelt field is noticed
-        void page.spec.htlm;
+        context.log.info(page.spec.htlm);
         return page.spec.exposed ? UpdateControl.patchStatus(page) : UpdateControl.noUpdate().reschedule();
       },
-      cleanup: (page) => void (page.kind satisfies 'WebPage'),
-      updateErrorStatus: (page, _context, error) => void (page.spec.html + error.message),
+      cleanup: (page, { log }) => log.info(page.kind satisfies 'WebPage'),
+      updateErrorStatus: (page, { log }, error) => log.info(page.spec.html + error.message),
     },
     { resource: WebPage, onUpdateFilter: (page, previous) => page.spec.html !== previous.spec.html },
   );

@@ -111,7 +111,10 @@ test('after a restart under constant edits, a new object passes the backlog and 
     );
   const first = gate();
   const edit = () => env.client.patch(ConfigMap, 'edited', { data: { runs: String(rig.runs.length) } });
-  const reconcile = async () => void (await first.pass().then(() => rig.runs.length % 3 === 0 && edit()));
+  const reconcile = async () => {
+    await first.pass();
+    if (rig.runs.length % 3 === 0) await edit();
+  };
   const rig = (await operate()).register(
     { reconcile },
     { resource: ConfigMap, name: 'backlog', concurrency: 1 },

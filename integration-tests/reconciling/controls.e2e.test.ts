@@ -208,7 +208,7 @@ describe('the managed status', () => {
   });
 
   test('Ready follows failure and recovery, and its time moves only with its status', async () => {
-    await start({ reconcile: (task) => void (task.spec.note && boom()) });
+    await start({ reconcile: (task) => (task.spec.note ? boom() : undefined) });
     await create();
     const lastTransitionTime = '2020-01-01T00:00:00Z';
     await patchStatus({ conditions: [{ ...getCondition(await ready(), 'Ready'), lastTransitionTime }] });

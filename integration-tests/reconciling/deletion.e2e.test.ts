@@ -145,6 +145,31 @@ describe('a Cleaner', () => {
     await expect(gone()).resolves.toBe(true);
   });
 
+  test("follows the workflow's cleanup, and Ready follows the workflow", async () => {
+    const stateOf = (task) => task.metadata.labels?.state;
+    const node = {
+      dependent: new KubernetesDependentResource(ConfigMap, { name: 'settings', desired: () => ({}) }),
+      readyPostcondition: (_, task) => stateOf(task) === 'ready',
+      deletePostcondition: (_, task) =>
+        stateOf(task) === 'broken' ? JSON.parse('{') : stateOf(task) === 'gone',
+    };
+    const rig = await start({ cleanup }, { workflow: { dependents: [node] } });
+    const moveTo = (state: string) => patch({ metadata: { labels: { state } } });
+    await create();
+    expect(getCondition(await ready('WaitingForDependents'), 'Ready')?.message).toContain('settings');
+    await moveTo('ready');
+    await ready();
+    await moveTo('broken');
+    await remove();
+    await ready('CleanupFailed');
+    expect(phases(rig)).not.toContain('cleanup');
+    await moveTo('going');
+    await ready('CleanupPending');
+    expect(phases(rig)).toContain('cleanup');
+    await moveTo('gone');
+    await gone();
+  });
+
   test('cleans up an object whose spec has become invalid, whatever the filters say', async () => {
     const rig = await start({ cleanup }, { onUpdateFilter: () => false });
     await create();
@@ -202,8 +227,9 @@ describe('all-events mode', () => {
     const added: boolean[] = [];
     const reconcile = async (task, context) => {
       added.push(await context.addFinalizer(), await context.addFinalizer('example.com/second'));
-      if (!task.metadata.deletionTimestamp) return void (await context.addFinalizer());
-      for (const name of [undefined, undefined, 'example.com/second']) await context.removeFinalizer(name);
+      if (!task.metadata.deletionTimestamp) await context.addFinalizer();
+      else
+        for (const name of [undefined, undefined, 'example.com/second']) await context.removeFinalizer(name);
     };
     const rig = await start({ reconcile }, allEvents);
     await create('a', { finalizers: [FOREIGN] });
@@ -221,8 +247,9 @@ describe('all-events mode', () => {
 
   test('adds no finalizer by itself, and cannot add one to a marked object', async () => {
     const added: boolean[] = [];
-    const reconcile = async (task, context) =>
-      void (task.metadata.deletionTimestamp && added.push(await context.addFinalizer()));
+    const reconcile = async (task, context) => {
+      if (task.metadata.deletionTimestamp) added.push(await context.addFinalizer());
+    };
     await start({ reconcile }, allEvents);
     await create('a', { finalizers: [FOREIGN] });
     expect((await ready()).metadata.finalizers).toEqual([FOREIGN]);

@@ -11,7 +11,7 @@ export const NOTHING_LEFT = { known: 0, queued: 0, running: 0, timers: 0 };
 const resource = untypedResource({ apiVersion: 'example.com/v1', kind: 'Widget' });
 
 /** An active EventProcessor on a manual clock, without jitter. Its runs last until the test ends them. */
-export function processorRig(options: object = {}, onStart = (_: Run<string>) => {}) {
+export function processorRig(options: object = {}, onStart?: (run: Run<string>) => void) {
   const clock = new ManualClock();
   const started: Run<string>[] = [];
   const active = new Map<Run<string>, (outcome: Outcome | Promise<Outcome>) => void>();
@@ -22,7 +22,7 @@ export function processorRig(options: object = {}, onStart = (_: Run<string>) =>
     clock,
     random: () => 0,
     dispatch: (run) => {
-      onStart(run);
+      onStart?.(run);
       started.push(run);
       return new Promise((resolve) => active.set(run, resolve));
     },

@@ -212,7 +212,7 @@ export class Convergence<R, D, P extends KubernetesObject> {
   /** The client refuses writes after a timeout or lost leadership. This does the same for the service. */
   #write(): ExternalCall<P> {
     this.#context.signal.throwIfAborted();
-    this.#source.guard();
+    this.#source.guard(this.#primary);
     return this.#call();
   }
 }

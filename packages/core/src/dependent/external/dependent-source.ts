@@ -1,6 +1,12 @@
 import type { EventSourceContext, EventSourceHost, ResourceEventSource } from '../../api/event-source.ts';
 import type { NamespaceSet } from '../../cache/resource-cache.ts';
-import { idOf, type KubernetesObject, type ObjectMeta, type ResourceID } from '../../resource/object.ts';
+import {
+  idOf,
+  keyOf,
+  type KubernetesObject,
+  type ObjectMeta,
+  type ResourceID,
+} from '../../resource/object.ts';
 import type { FetchContext } from '../../source/external/external-source.ts';
 import { PerResourcePollingEventSource } from '../../source/external/per-resource-polling-event-source.ts';
 import { PollingEventSource } from '../../source/external/polling-event-source.ts';
@@ -68,9 +74,9 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     return resources.filter((resource) => recorded.has(this.#keyOf(resource)));
   }
 
-  /** @internal Throws unless this process may write. */
-  guard(): void {
-    this.#host?.runtime.guard();
+  /** @internal Throws unless this process may write on behalf of the primary. */
+  guard(primary: P): void {
+    this.#host?.runtime.guard(keyOf(primary.metadata));
   }
 
   /** @internal Runs the primary again after `delay` milliseconds. */

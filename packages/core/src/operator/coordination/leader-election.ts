@@ -1,5 +1,8 @@
+import { isApiError } from '../../client/errors.ts';
 import { toError } from '../../resource/errors.ts';
+import { sleep } from '../../time/clock.ts';
 import type { Coordinator, CoordinatorParts } from './coordinator.ts';
+import type { Sighting } from './lease-board.ts';
 import { LeaseClaim } from './lease-claim.ts';
 import type { LeaderElectionOptions } from './options.ts';
 
@@ -70,7 +73,7 @@ export class LeaderElection implements Coordinator {
     for (let hasWaited = false; !signal.aborted; hasWaited = true) {
       if (await this.#claim.acquire()) {
         // The last leader's last writes must be in the caches, or its work would be done again.
-        if (hasWaited) await fleet.catchUp(signal);
+        if ((await this.#awaitShards(signal)) || hasWaited) await fleet.catchUp(signal);
         if (this.#claim.isHeld && !signal.aborted) {
           this.#isLeading = true;
           fleet.activate();
@@ -82,6 +85,28 @@ export class LeaderElection implements Coordinator {
       this.#noteLeader();
       if (!this.#claim.isAvailable) await board.nextChange(signal);
     }
+  }
+
+  /** While sharding is being turned on or off, a leader must not work beside a shard's holder. Tells whether it waited. */
+  async #awaitShards(signal: AbortSignal): Promise<boolean> {
+    const { board, log } = this.#parts;
+    const isHeldShard = (sighting: Sighting): boolean =>
+      sighting.lease.metadata.name.startsWith(`${board.leaseName}-shard-`) && board.isLive(sighting);
+    let notice: string | undefined;
+    while (this.#claim.isHeld && !signal.aborted) {
+      let reason = 'Waiting for the replicas that run with shards to stop.';
+      try {
+        await board.rereadAll();
+        if (!board.all().some(isHeldShard)) break;
+      } catch (error) {
+        // An account that may list only its one Lease cannot run shards either.
+        if (isApiError(error, 403)) break;
+        reason = `The Leases cannot be listed: ${toError(error).message}`;
+      }
+      if (reason !== notice) log.info((notice = reason));
+      await sleep(board.clock, board.options.retryPeriod, signal);
+    }
+    return notice !== undefined;
   }
 
   #noteLeader(): void {

@@ -7,7 +7,8 @@ import { sendWrite } from '../../client/write.ts';
 import { jsonEqual } from '../../resource/json.ts';
 import { Lease, SelfSubjectAccessReview } from '../../resource/kinds.ts';
 import { isNewerVersion } from '../../resource/object.ts';
-import type { Clock } from '../../time/clock.ts';
+import { SHARD_GROUP_LABEL } from '../../resource/stamp.ts';
+import { finishesWithin, type Clock } from '../../time/clock.ts';
 import type { ResolvedLeaseOptions } from './options.ts';
 
 /** A Lease as we last saw it. */
@@ -138,6 +139,14 @@ export class LeaseBoard {
     if (lease && lease.metadata.resourceVersion !== known?.lease.metadata.resourceVersion)
       this.#record(lease, false);
     else if (!lease && known && !known.isDeleted) this.#record(known.lease, true);
+  }
+
+  /** Reads all of the operator's Leases from the server. Of two that claim and then call this, at least one sees the other. */
+  async rereadAll(): Promise<void> {
+    const listed = this.client.list(Lease, { labelSelector: `${SHARD_GROUP_LABEL}=${this.leaseName}` });
+    const limit = this.options.renewDeadline;
+    if (!(await finishesWithin(this.clock, limit, listed))) throw new Error(`No answer within ${limit} ms`);
+    for (const lease of await listed) this.note(lease);
   }
 
   /** Whether somebody holds it and may still be relying on that. */

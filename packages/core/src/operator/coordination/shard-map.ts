@@ -23,7 +23,10 @@ export class ShardMap {
     this.label = SHARD_LABEL_PREFIX + leaseName;
     const ownerLabel = OWNER_SHARD_LABEL_PREFIX + leaseName;
     this.forDependents = {
-      selector: () => `${ownerLabel} in (${this.#values(this.watched)})`,
+      // Those from before sharding, or from another count, are seen by all until a run labels them. Unseen, a
+      // surplus one would never be deleted.
+      selector: () =>
+        `${ownerLabel} notin (${this.#values(this.#all().filter((shard) => !this.watched.has(shard)))})`,
       labelsFor: (key) => ({ [ownerLabel]: this.valueFor(key) }),
     };
   }
@@ -35,7 +38,7 @@ export class ShardMap {
 
   /** Selects the primaries that are in no shard: new ones, and those labelled for another number of shards. */
   get unassignedSelector(): string {
-    return `${this.label} notin (${this.#values(Array.from({ length: this.count }, (_, shard) => shard))})`;
+    return `${this.label} notin (${this.#values(this.#all())})`;
   }
 
   /** Labels in clusters depend on this staying as it is. */
@@ -46,6 +49,10 @@ export class ShardMap {
   /** The value of a primary's label. */
   valueFor(key: string): string {
     return this.#values([this.shardOf(key)]);
+  }
+
+  #all(): number[] {
+    return Array.from({ length: this.count }, (_, shard) => shard);
   }
 
   #values(shards: Iterable<number>): string {

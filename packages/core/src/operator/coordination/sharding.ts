@@ -109,13 +109,13 @@ export class Sharding implements Coordinator {
     await this.#membership.acquire();
     const held = this.#held();
     const share = this.#fairShare();
-    if (share !== undefined && held.length > share) {
+    if (share !== undefined && held.length > share.length) {
       const busyFirst = held.toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)));
       const mayAbort = board.clock.now() >= this.#nextHandoverAt;
-      const surplus = busyFirst.slice(share).filter((shard) => mayAbort || !this.#isBusy(shard));
+      const surplus = busyFirst.slice(share.length).filter((shard) => mayAbort || !this.#isBusy(shard));
       await Promise.all(surplus.map((shard) => this.#handOver(shard, signal)));
-    } else if (share !== undefined && held.length < share && !signal.aborted && !this.#isGathering()) {
-      await this.#take(share - held.length);
+    } else if (share !== undefined && held.length < share.length && !signal.aborted && !this.#isGathering()) {
+      await this.#take(share.length - held.length, share);
     }
     await this.#watchHeld(signal);
     const dead = board
@@ -141,8 +141,11 @@ export class Sharding implements Coordinator {
     return this.#claims.flatMap((claim, shard) => (claim.isHeld ? [shard] : []));
   }
 
-  /** `undefined` while the others may not be counting this replica. */
-  #fairShare(): number | undefined {
+  /**
+   * The shards that fall to this replica if all are dealt out in turn, or `undefined` while the others may not be
+   * counting it. Only their number binds, so that few shards move. Among free ones, it tries these first.
+   */
+  #fairShare(): LeaseClaim[] | undefined {
     const { board } = this.#parts;
     const replicas = board
       .all()
@@ -156,23 +159,19 @@ export class Sharding implements Coordinator {
       .map(({ lease }) => lease.metadata.name)
       .toSorted();
     const rank = replicas.indexOf(this.#membership.name);
-    const { count } = this.shards;
-    return rank < 0
-      ? undefined
-      : Math.floor(count / replicas.length) + (rank < count % replicas.length ? 1 : 0);
+    return rank < 0 ? undefined : this.#claims.filter((_, shard) => shard % replicas.length === rank);
   }
 
-  async #take(wanted: number): Promise<void> {
+  async #take(wanted: number, preferred: LeaseClaim[]): Promise<void> {
     const { board } = this.#parts;
-    const free = this.#claims.filter((claim) => claim.isAvailable).slice(0, wanted);
+    const free = [...new Set([...preferred, ...this.#claims])]
+      .filter((claim) => claim.isAvailable)
+      .slice(0, wanted);
     if (free.length === 0 || this.#isOtherCountInUse()) return;
     await Promise.all(free.map((claim) => claim.acquire()));
-    // A replica with another count may have taken its Leases at the same moment. Of the two, at least one sees that here.
+    // A replica with another count may have taken its Leases at the same moment.
     try {
-      const listed = board.client.list(Lease, { labelSelector: `${SHARD_GROUP_LABEL}=${board.leaseName}` });
-      if (!(await finishesWithin(board.clock, board.options.renewDeadline, listed)))
-        throw new Error('No answer');
-      for (const lease of await listed) board.note(lease);
+      await board.rereadAll();
       if (!this.#isOtherCountInUse()) return;
     } catch (error) {
       this.#notify('warn', `The Leases cannot be listed: ${toError(error).message}`);

@@ -1,0 +1,4 @@
+import { toCustomResourceDefinition } from '@steersman/core';
+import { Logbook } from './logbook.ts';
+
+console.log(JSON.stringify(toCustomResourceDefinition(Logbook)));

@@ -4,6 +4,7 @@ import {
   createClient,
   type KubernetesClient,
   type KubernetesObject,
+  type Operator,
   type ResourceID,
   type ResourceType,
   type StandaloneClient,
@@ -19,6 +20,7 @@ import { crdsOf, installCrd, type CrdSource } from './crds.ts';
 import { readKubeConfig, writeKubeConfig } from './credentials.ts';
 import { readContext } from './existing-context.ts';
 import { collectGarbagePromptly } from './prompt-collection.ts';
+import { restrictToRbac } from './rbac.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 import { keepWorkloadsReady, markReady } from './workloads.ts';
 
@@ -150,6 +152,14 @@ export class TestCluster implements ClusterHandle {
     const access = { cluster, user: { token }, namespace: options.namespace };
     const { kubeConfig, path } = writeKubeConfig(dirname(this.kubeConfigPath), access);
     return Object.assign(kubeConfig, { path });
+  }
+
+  /**
+   * From now on the server treats the operator as a service account in `namespace` that holds just its generated RBAC.
+   * The returned list grows by the message of each request that is refused.
+   */
+  restrictToRbac(operator: Operator, namespace: string): Promise<readonly string[]> {
+    return restrictToRbac(this.client, operator, namespace);
   }
 
   /** Starts a proxy that records requests and injects faults. It acts as `kubeConfig`, by default the admin's. */

@@ -1,0 +1,91 @@
+import { ConfigurationError, type KubernetesObject, type ResourceType } from '@steersman/core';
+import {
+  callback,
+  dnsName,
+  namespacesSchema,
+  parseOptions,
+  positiveDuration,
+  resourceTypeSchema,
+} from '@steersman/core/internal';
+import * as z from 'zod';
+import type { AdmissionHandler, Operation } from './types.ts';
+
+const selector = z.strictObject({
+  matchLabels: z.record(z.string(), z.string()).optional(),
+  matchExpressions: z
+    .array(
+      z.strictObject({
+        key: z.string(),
+        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+        values: z.array(z.string()).optional(),
+      }),
+    )
+    .optional(),
+});
+
+const operations = (...allowed: Operation[]) => z.array(z.enum(allowed)).min(1).default(['CREATE', 'UPDATE']);
+
+const shared = z.strictObject({
+  name: dnsName.max(63).optional(),
+  namespaces: namespacesSchema.optional(),
+  namespaceSelector: selector.optional(),
+  objectSelector: selector.optional(),
+  includeStatus: z.boolean().default(false),
+  includeFinalizerRemoval: z.boolean().default(false),
+  timeout: positiveDuration
+    .refine((value) => value <= 29_000, 'must be 29 s at most, since the API server waits no longer than 30')
+    .prefault('5s'),
+  failurePolicy: z.enum(['Fail', 'Ignore']).default('Fail'),
+});
+
+const schemas = {
+  validate: shared.extend({
+    handler: callback.optional(),
+    enforceSchema: z.boolean().optional(),
+    operations: operations('CREATE', 'UPDATE', 'DELETE'),
+  }),
+  mutate: shared.extend({
+    handler: callback,
+    operations: operations('CREATE', 'UPDATE'),
+    reinvocationPolicy: z.enum(['Never', 'IfNeeded']).optional(),
+  }),
+};
+
+/** One admission webhook, with its options checked. */
+export interface Hook extends z.output<typeof shared> {
+  readonly role: keyof typeof schemas;
+  readonly type: ResourceType;
+  /** Its name in the configuration. Like `path`, it stays the same from release to release of an operator. */
+  readonly name: string;
+  readonly path: string;
+  readonly operations: Operation[];
+  readonly handler?: AdmissionHandler<KubernetesObject> | undefined;
+  readonly enforceSchema?: boolean | undefined;
+  readonly reinvocationPolicy?: string | undefined;
+}
+
+/** @throws ConfigurationError if an option is wrong. */
+export function resolveHook(role: Hook['role'], type: ResourceType, given: unknown): Hook {
+  parseOptions(resourceTypeSchema, type, `The first argument of ${role}()`);
+  const subject = `${role}(${type.kind})`;
+  if (typeof given === 'function')
+    throw new ConfigurationError(`${subject} takes options: write { handler(object, request) { … } }.`);
+  const options = parseOptions(schemas[role], given, subject);
+  const name = `${options.name ?? role}.${type.id}`;
+  const hook = { ...options, role, type, name, path: `/${role}/${name}` } as Hook;
+  const refuse = (problem: string): never => {
+    throw new ConfigurationError(`${subject}: ${problem}.`);
+  };
+  if (!hook.handler && !hook.enforceSchema) refuse('give a "handler", or set "enforceSchema"');
+  if (hook.enforceSchema && !type.spec && !(type.status && hook.includeStatus))
+    refuse('"enforceSchema" needs a type from defineResource() that has a "spec"');
+  if (type.scope === 'Cluster' && type.id !== 'namespaces.v1' && (hook.namespaces ?? hook.namespaceSelector))
+    refuse(`a ${type.kind} is in no namespace, so choose its objects with "objectSelector"`);
+  return hook;
+}
+
+/** The path of the replica count, if the hook has to see `/scale` lest that be a way around it. */
+export function scaledPath({ role, type, operations }: Hook): string[] | undefined {
+  if (role !== 'validate' || !operations.includes('UPDATE')) return undefined;
+  return type.definition?.scale?.specReplicasPath.split('.').slice(1);
+}

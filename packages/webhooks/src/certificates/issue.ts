@@ -1,0 +1,18 @@
+import type { KeyPair } from './key-pair.ts';
+
+/** A serving certificate with the CA that has signed it. */
+export interface Issued extends KeyPair {
+  readonly authority: string;
+}
+
+/** The API server's clock may be behind ours. */
+const BACKDATING = 3_600_000;
+
+/** A new CA and its one serving certificate. The X.509 library is loaded only now: nearly every start needs none. */
+export async function issue(host: string, now: number, lifetime: number): Promise<Issued> {
+  const { makeCertificates } = await import('./x509.ts');
+  return makeCertificates(host, {
+    notBefore: new Date(now - BACKDATING),
+    notAfter: new Date(now + lifetime),
+  });
+}

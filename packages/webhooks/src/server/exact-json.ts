@@ -1,0 +1,55 @@
+/** A number of 16 digits may be beyond 2^53. Text that only looks like one merely takes the slow way. */
+const MAY_HOLD_LARGE_INTEGER = /[:,[]\s*-?\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const LONG_INTEGER = /^-?\d{16,19}$/;
+
+/**
+ * JSON whose 64-bit integers survive a round trip. Kubernetes stores them exactly, and a Number would round them:
+ * so each is read as a Number that stands for it alone, and that Number is written as the original digits.
+ */
+export class ExactJson {
+  #standIns: StandIns | undefined;
+
+  /** @throws SyntaxError, whose message may quote the text. */
+  parse(text: string): unknown {
+    // First as it is: the search for numbers takes linear time only in well-formed text.
+    const value: unknown = JSON.parse(text);
+    if (!MAY_HOLD_LARGE_INTEGER.test(text)) return value;
+    return JSON.parse(
+      text.replace(STRING_OR_NUMBER, (token) => (LONG_INTEGER.test(token) ? this.#standIn(token) : token)),
+    );
+  }
+
+  stringify(value: unknown): string {
+    const text = JSON.stringify(value);
+    const digits = this.#standIns?.digits;
+    return digits ? text.replace(STRING_OR_NUMBER, (token) => digits.get(Number(token)) ?? token) : text;
+  }
+
+  #standIn(token: string): string {
+    if (Number.isSafeInteger(Number(token))) return token;
+    return (this.#standIns ??= new StandIns()).for(token);
+  }
+}
+
+class StandIns {
+  readonly digits = new Map<number, string>();
+  readonly #byDigits = new Map<string, number>();
+  /** Where the search for a free Number goes on in each neighbourhood, so that many close integers cost no more. */
+  readonly #lastSpare = new Map<string, number>();
+
+  for(token: string): string {
+    let number = this.#byDigits.get(token);
+    if (number !== undefined) return String(number);
+    number = Number(token);
+    if (this.digits.has(number)) {
+      const neighbourhood = number.toPrecision(12);
+      number = this.#lastSpare.get(neighbourhood) ?? number;
+      while (this.digits.has(number)) number += number * Number.EPSILON;
+      this.#lastSpare.set(neighbourhood, number);
+    }
+    this.digits.set(number, token);
+    this.#byDigits.set(token, number);
+    return String(number);
+  }
+}

@@ -1,4 +1,5 @@
 import type { KubernetesObject } from '../resource/object.ts';
+import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Context } from './context.ts';
 import type { EventSource, EventSourceContext } from './event-source.ts';
@@ -23,6 +24,8 @@ export interface DeleteResult<R> {
   readonly resource?: R | undefined;
   /** Why it is not gone yet. An event must follow when that changes. */
   readonly waitingFor?: string | undefined;
+  /** @internal What is left goes only after the primary has, so waiting for it to go would never end. */
+  readonly isLeftToCollector?: boolean;
 }
 
 /** What a workflow offers to the dependent that it is reconciling. */
@@ -30,7 +33,7 @@ export interface WorkflowStep {
   /** Whether the framework will call `cleanup` when the primary is deleted, given that it has the finalizer. */
   readonly isManaged: boolean;
   readonly hasReadyPostcondition: boolean;
-  /** Runs `action` at the end of the workflow, provided that the dependent turned out ready. */
+  /** Runs `action` at the end of the workflow, if the dependent is ready and those that depend on it have had their turn. */
   whenReady(action: () => Promise<void>): void;
 }
 
@@ -43,6 +46,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readonly name: string;
   /** Dependents whose content this one reads. A workflow lets them go first, without making it depend on them. */
   readonly reads?: readonly object[] | undefined;
+  /** What it asks of the API server, beyond what its event source does. RBAC is generated from this. */
+  readonly permissions?: readonly Permission[] | undefined;
 
   /** Creates or updates the resource. `step` is absent outside a workflow. */
   reconcile(primary: P, context: Context<P>, step?: WorkflowStep): MaybePromise<ReconcileResult<R>>;

@@ -19,13 +19,13 @@ export interface WorkflowNode<R = unknown, P extends KubernetesObject = Kubernet
   /** These must be reconciled and ready first, and are deleted only after this one. */
   dependsOn?: readonly DependentResource<unknown, P>[];
   /** While false, the dependent is neither watched, reconciled nor deleted: for kinds that a cluster may lack. */
-  activationCondition?(primary: P, context: Context<P>): ConditionResult;
+  activationCondition?: (primary: P, context: Context<P>) => ConditionResult;
   /** While false, the dependent is deleted, and so is all that depends on it. */
-  reconcilePrecondition?(primary: P, context: Context<P>): ConditionResult;
+  reconcilePrecondition?: (primary: P, context: Context<P>) => ConditionResult;
   /** While false, what depends on it waits. */
-  readyPostcondition?(actual: R, primary: P, context: Context<P>): ConditionResult;
+  readyPostcondition?: (actual: NoInfer<R>, primary: P, context: Context<P>) => ConditionResult;
   /** While false after deletion, what it depends on is kept, and so is the finalizer. */
-  deletePostcondition?(actual: R | undefined, primary: P, context: Context<P>): ConditionResult;
+  deletePostcondition?: (actual: NoInfer<R> | undefined, primary: P, context: Context<P>) => ConditionResult;
 }
 
 /** The entries of a workflow: dependents, bare or with their conditions. `Rs` lists their resource types. */
@@ -33,17 +33,20 @@ export type WorkflowEntries<Rs extends readonly unknown[], P extends KubernetesO
   readonly [K in keyof Rs]: DependentResource<Rs[K], P> | WorkflowNode<Rs[K], P>;
 };
 
-/** Lets the compiler infer the primary's type, which it does not do through the mapped type above. */
-type EntryFor<P extends KubernetesObject> =
-  | DependentResource<unknown, P>
-  | ({ dependent: DependentResource<unknown, P> } & Partial<Record<ConditionName | 'dependsOn', unknown>>);
+/**
+ * Lets the compiler infer the primary's type, which it does not do through the mapped type above. No value has this
+ * type. In an intersection with that one, it would keep conditions from learning their dependent's type.
+ */
+type PrimaryHint<P extends KubernetesObject> = readonly (
+  DependentResource<unknown, P> | { dependent: DependentResource<unknown, P> }
+)[] & { readonly onlyForInference: never };
 
 /** A controller's managed workflow. */
 export interface WorkflowOptions<
   P extends KubernetesObject = KubernetesObject,
   Rs extends readonly unknown[] = readonly unknown[],
 > {
-  dependents: WorkflowEntries<Rs, P> & readonly EntryFor<P>[];
+  dependents: WorkflowEntries<Rs, P> | PrimaryHint<P>;
   /** Runs only when the reconciler calls `context.workflow.reconcile()`, or a Cleaner `context.workflow.cleanup()`. */
   explicitInvocation?: boolean;
   /** A failed dependent does not fail the run: the reconciler finds it in `context.workflow.result`. */

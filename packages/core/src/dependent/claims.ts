@@ -1,4 +1,5 @@
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { splitApiVersion } from '../resource/resource-type.ts';
 import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../resource/stamp.ts';
 import { ownerKeyOf, ownerValue } from './stamping.ts';
 
@@ -22,7 +23,10 @@ export function claimOn(object: KubernetesObject, primary: KubernetesObject, man
   const manager = labels?.[MANAGED_BY_LABEL] ?? managedBy;
   if (controller && controller.uid !== primary.metadata.uid) {
     const isPredecessor =
-      controller.kind === primary.kind && controller.name === primary.metadata.name && manager === managedBy;
+      controller.kind === primary.kind &&
+      splitApiVersion(controller.apiVersion).group === splitApiVersion(primary.apiVersion).group &&
+      controller.name === primary.metadata.name &&
+      manager === managedBy;
     return isPredecessor
       ? { holder: 'predecessor' }
       : { holder: 'other', description: `${controller.kind} "${controller.name}"` };
@@ -46,8 +50,6 @@ export function conflictOver(object: KubernetesObject, claim: Claim): OwnershipE
       `${subject} belongs to ${claim.description}, so it is left alone. Choose another name.`,
     );
   }
-  if (claim.holder === 'predecessor')
-    return new OwnershipError(`${subject} of an earlier primary has not been removed yet.`);
   return new OwnershipError(
     `${subject} already exists and was not made for this primary, so it is left alone. ` +
       `Delete it, choose another name, or let the dependent take it over with "adopt: true".`,

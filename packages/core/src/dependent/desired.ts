@@ -6,7 +6,7 @@ export type Desired<T extends KubernetesObject> = {
 };
 
 type KeysOf<T> = T extends unknown ? keyof T : never;
-type ValueOf<T, K> = T extends unknown ? (K extends keyof T ? NonNullable<T[K]> : never) : never;
+type ValueOf<T, K> = T extends unknown ? (K extends keyof T ? T[K] : never) : never;
 
 /**
  * `D`, with `never` for each field that `T` lacks, at any depth. TypeScript checks a function's result only for

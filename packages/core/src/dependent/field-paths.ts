@@ -6,9 +6,10 @@ import { field, isJsonObject, setField, type Path } from '../resource/json.ts';
  */
 export type FieldPath = string | readonly string[];
 
-/** The keys of a {@link FieldPath}. */
+/** The keys of a {@link FieldPath}. What is given as a Secret's `stringData` is stored as `data`. */
 export function keysOf(path: FieldPath): Path {
-  return typeof path === 'string' ? path.split('.') : path;
+  const keys = typeof path === 'string' ? path.split('.') : path;
+  return keys[0] === 'stringData' ? keys.with(0, 'data') : keys;
 }
 
 function step(container: unknown, key: string): unknown {

@@ -1,8 +1,10 @@
 import type { Context } from '../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../api/dependent.ts';
 import type { EventSourceContext } from '../api/event-source.ts';
-import { toError } from '../resource/errors.ts';
+import { isApiError } from '../client/errors.ts';
+import { TerminalError, toError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
 import { ManagedSource, type ManagedEntry } from './managed-source.ts';
@@ -34,6 +36,11 @@ export abstract class ManagedDependent<
     this.#options = options;
   }
 
+  get permissions(): Permission[] {
+    const verbs = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+    return [{ resource: this.resourceType, verbs, namespaces: this.#options.namespaces }];
+  }
+
   abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;
 
   createEventSource(context: EventSourceContext<P>): ManagedSource<T, P> {
@@ -57,17 +64,20 @@ export abstract class ManagedDependent<
   /** Deletes those of the objects that the garbage collector will not. */
   async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
     const keeper = await this.keeper(primary, context);
+    const desiredKeys = await this.#desiredKeys(keeper, primary, context);
+    // The reconciler's cleanup may ask for the dependent's object, and no reconcile may have told old from new yet.
+    if (desiredKeys) this.surplus(keeper, primary, (key) => desiredKeys.has(key));
     const owned = keeper.source.ownedBy(primary);
     const doomed = owned.filter(({ key }) => keeper.needsDeleting(key));
-    const unseen = await this.#findUnseen(keeper, primary, context, doomed);
+    const unseen = await this.#findUnseen(keeper, context, desiredKeys ?? [], doomed);
     const result = await this.#remove(
       keeper,
       [...doomed, ...unseen],
-      owned.filter(({ key }) => !keeper.needsDeleting(key)),
+      keeper.source.current(primary).filter(({ key }) => !keeper.needsDeleting(key)),
     );
     // No event will tell us when an object that we do not watch has gone, so that takes a retry.
     const lingering = unseen.find(({ summary }) => summary.deletion !== 'gone');
-    if (lingering) throw new Error(`${this.resourceType.kind} "${lingering.key}" is still being deleted.`);
+    if (lingering) throw new Error(`${keeper.source.describe(lingering.key)} is still being deleted.`);
     return result;
   }
 
@@ -108,7 +118,25 @@ export abstract class ManagedDependent<
       operation,
       resource: this.resourceOf([...lingering, ...spared].map((entry) => entry.read())),
       waitingFor: lingering[0] && `"${lingering[0].key}" is still being deleted`,
+      isLeftToCollector: spared.length > 0,
     };
+  }
+
+  /** `desired` may rely on things that have gone already, and that must not keep a primary from going. */
+  async #desiredKeys(
+    keeper: ObjectKeeper<T, P>,
+    primary: P,
+    context: Context<P>,
+  ): Promise<Set<string> | undefined> {
+    try {
+      return new Set((await this.wanted(keeper, primary, context)).map(({ key }) => key));
+    } catch (error) {
+      context.log.debug(
+        { err: toError(error) },
+        `Cleaning up "${this.name}" by its cache alone, since desired() failed`,
+      );
+      return undefined;
+    }
   }
 
   /**
@@ -117,24 +145,21 @@ export abstract class ManagedDependent<
    */
   async #findUnseen(
     keeper: ObjectKeeper<T, P>,
-    primary: P,
     context: Context<P>,
+    desiredKeys: Iterable<string>,
     seen: ManagedEntry<T>[],
   ): Promise<ManagedEntry<T>[]> {
     const accounted = (context.memory.get(this) as Set<string> | undefined) ?? new Set<string>();
     context.memory.set(this, accounted);
     const inCache = new Set(seen.map(({ key }) => key));
-    const wanted = await this.wanted(keeper, primary, context).catch((error: unknown) => {
-      context.log.debug(
-        { err: toError(error) },
-        `Cleaning up "${this.name}" by its cache alone, since desired() failed`,
-      );
-      return [];
-    });
     const unseen: ManagedEntry<T>[] = [];
-    for (const { key } of wanted) {
+    for (const key of desiredKeys) {
       if (!keeper.needsDeleting(key) || accounted.has(key) || inCache.has(key)) continue;
-      const live = await keeper.readLive(key);
+      const live = await keeper.readLive(key).catch((error: unknown) => {
+        // Nothing was created under a name that is invalid, or in a namespace that we may neither watch nor read.
+        if (error instanceof TerminalError || (isApiError(error, 403) && !keeper.source.covers(key))) return;
+        throw error;
+      });
       if (live && keeper.isOurs(live)) unseen.push(live);
       else accounted.add(key);
     }

@@ -35,7 +35,7 @@ export interface ManagedObjectOptions<T extends KubernetesObject, P extends Kube
   /** What to do when the server refuses a change to an immutable field. By default the refusal is reported. */
   onImmutableChange?: 'report' | 'recreate' | { recreate: Propagation };
   /** Restarts the workload's pods when the content of these dependents' or sources' objects changes. */
-  rollOnChange?: readonly SecondarySource<KubernetesObject, NoInfer<P>>[];
+  rollOnChange?: readonly SecondarySource<KubernetesObject, P>[];
   /** Decides whether an update is needed, in place of the ownership matcher. */
   match?(actual: T, desired: T, primary: P, context: Context<P>): MaybePromise<boolean>;
 }

@@ -4,6 +4,7 @@ import type { CacheEntry, View } from '../cache/entry.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
+import { shared } from '../resource/shared-text.ts';
 import {
   DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
@@ -11,7 +12,7 @@ import {
   OWNER_ANNOTATION,
 } from '../resource/stamp.ts';
 import { CacheSource } from '../source/cache-source.ts';
-import { ownFieldsOf } from './ownership.ts';
+import { ownershipOf } from './ownership.ts';
 import { managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
 
 /** What is kept beside a managed object, so that a settled run need not parse it. */
@@ -20,8 +21,8 @@ export interface Facts {
   readonly owner: string | undefined;
   readonly dependent: string | undefined;
   readonly hash: string | undefined;
-  /** Our `managedFields` entry, as JSON. */
-  readonly fields: string | undefined;
+  /** Who owns which fields, as JSON. */
+  readonly ownership: string;
   /** The fingerprint of the desired state that this version is known to match. */
   matches: string | undefined;
   /** What our delete request did to it, until the watch says so too. */
@@ -30,18 +31,6 @@ export interface Facts {
 
 /** A managed object as the cache holds it. */
 export type ManagedEntry<T extends KubernetesObject> = CacheEntry<T, Facts>;
-
-/** Objects of one dependent nearly always have equal `fields`, so one string serves them all. */
-const sharedTexts = new Map<string, string>();
-const MAX_SHARED_TEXTS = 1000;
-
-function shared(text: string): string {
-  const known = sharedTexts.get(text);
-  if (known !== undefined) return known;
-  if (sharedTexts.size >= MAX_SHARED_TEXTS) sharedTexts.clear();
-  sharedTexts.set(text, text);
-  return text;
-}
 
 function factsOf(object: KubernetesObject, fieldManager: string): Facts {
   const { annotations = {}, ownerReferences } = object.metadata;
@@ -53,12 +42,11 @@ function factsOf(object: KubernetesObject, fieldManager: string): Facts {
     owner !== undefined &&
     dependent.slice(separator + 1) === keyOf(object.metadata) &&
     (!controller || owner.endsWith(controller.uid));
-  const fields = ownFieldsOf(object, fieldManager);
   return {
     owner: isWhole ? owner : undefined,
     dependent: isWhole ? shared(dependent.slice(0, separator)) : undefined,
     hash: annotations[HASH_ANNOTATION],
-    fields: fields && shared(JSON.stringify(fields)),
+    ownership: shared(ownershipOf(object, fieldManager)),
     matches: undefined,
     deletion: undefined,
   };
@@ -101,9 +89,31 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   }
 
   getSecondaryResources(primary: P): T[] {
-    return this.ownedBy(primary)
-      .filter(({ uid }) => !this.superseded.has(uid))
-      .map((entry) => entry.read());
+    return this.current(primary).map((entry) => entry.read());
+  }
+
+  /** @internal The primary's objects, but for those that are no longer desired or that we have just deleted. */
+  current(primary: P): ManagedEntry<T>[] {
+    return this.ownedBy(primary).filter(
+      ({ uid, summary }) => !this.superseded.has(uid) && summary.deletion !== 'gone',
+    );
+  }
+
+  /** @internal Whether this source would tell the primary, or its successor, of a change to the object. */
+  reportsOn(entry: ManagedEntry<T>, primary: P): boolean {
+    const [owner] = this.#byOwner(entry);
+    if (owner === undefined || ownerKeyOf(owner) !== keyOf(primary.metadata)) return false;
+    return this.selects(entry.read(), primary);
+  }
+
+  /** @internal Whether the object has the labels by which this source finds the primary's objects. */
+  selects({ metadata: { labels } }: T, primary: P): boolean {
+    return Object.entries(this.labelsFor(primary)).every(([label, value]) => labels?.[label] === value);
+  }
+
+  /** @internal How messages name one of its objects. */
+  describe(key: string): string {
+    return `${this.resourceType.kind} "${key}"`;
   }
 
   /** @internal The objects that this dependent wrote for this very primary. */

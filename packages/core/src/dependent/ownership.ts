@@ -1,4 +1,4 @@
-import { field, isJsonObject, jsonEqual, type JsonObject, type Path } from '../resource/json.ts';
+import { field, isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 
@@ -8,30 +8,48 @@ export interface Drift {
   readonly actual: unknown;
 }
 
-/** What our applies own in an object, without the owner references, whose keys differ for every primary. */
-export function ownFieldsOf({ metadata }: KubernetesObject, fieldManager: string): JsonObject | undefined {
-  const fields = metadata.managedFields?.find(
-    ({ manager, operation, subresource }) =>
-      manager === fieldManager && operation === 'Apply' && !subresource,
-  )?.fieldsV1 as JsonObject | undefined;
-  return (
-    fields && {
-      ...fields,
-      'f:metadata': { ...(fields['f:metadata'] as object), 'f:ownerReferences': undefined },
-    }
-  );
+/** Who owns which fields of an object, in the form of `managedFields`. */
+export interface Ownership {
+  /** What our applies own. */
+  readonly ours?: unknown;
+  /** What each other manager owns. */
+  readonly others: readonly unknown[];
+}
+
+/** An object's {@link Ownership} as JSON, without the owner references, whose keys differ for every primary. */
+export function ownershipOf({ metadata }: KubernetesObject, fieldManager: string): string {
+  let ours: unknown;
+  const others: unknown[] = [];
+  for (const { manager, operation, subresource, fieldsV1 } of metadata.managedFields ?? []) {
+    if (subresource === 'status') continue;
+    const ownMetadata = { ...(field(fieldsV1, 'f:metadata') as object), 'f:ownerReferences': undefined };
+    const fields = { ...fieldsV1, 'f:metadata': ownMetadata };
+    if (manager === fieldManager && operation === 'Apply' && !subresource) ours = fields;
+    else others.push(fields);
+  }
+  return JSON.stringify({ ours, others });
+}
+
+/** The inverse of {@link ownershipOf}. */
+export function parseOwnership(json: string): Ownership {
+  return JSON.parse(json) as Ownership;
+}
+
+/** The ownership of what stands under one key of a `managedFields` entry. */
+function below({ ours, others }: Ownership, key: string): Ownership {
+  return { ours: field(ours, key), others: others.map((other) => field(other, key)) };
 }
 
 /**
  * The ownership matcher. It finds the fields of `applied` that others have changed or removed since.
  *
  * It does not compare values, which the server defaults and respells. Any foreign edit takes a field out of our
- * `managedFields` entry, so a field that is still in `fields` still has our value.
+ * `managedFields` entry, so a field that is still in it still has our value.
  */
 export function findDrift(
   type: ResourceType,
   applied: KubernetesObject,
-  fields: unknown,
+  ownership: Ownership,
   actual: KubernetesObject,
 ): Drift[] {
   const drifts: Drift[] = [];
@@ -39,30 +57,31 @@ export function findDrift(
   const report = (found: unknown, ...rest: string[]): void =>
     void drifts.push({ path: [...path, ...rest], actual: found });
 
-  const descend = (key: string, value: unknown, owned: unknown, found: unknown): void => {
+  const descend = (key: string, value: unknown, owners: Ownership, found: unknown): void => {
     path.push(key);
-    visit(value, owned, found);
+    visit(value, owners, found);
     path.pop();
   };
 
-  const visit = (value: unknown, owned: unknown, found: unknown): void => {
+  const visit = (value: unknown, owners: Ownership, found: unknown): void => {
     if (value === undefined || value === null) return;
-    if (!isJsonObject(owned)) {
-      if (!isUnrecorded(value, found)) report(found);
-    } else if (isEmpty(owned)) {
+    if (!isJsonObject(owners.ours)) {
+      if (!needsNoOwner(type, value, owners, found)) report(found);
+    } else if (isEmpty(owners.ours)) {
       // Owned as a whole. But a free-form object stays in the entry even after losing all its fields.
       if (type.origin !== 'builtIn' && isJsonObject(value) && !isContainedIn(value, found)) report(found);
     } else if (Array.isArray(value)) {
-      visitList(value, owned, Array.isArray(found) ? found : []);
+      visitList(value, owners, Array.isArray(found) ? found : []);
     } else if (isJsonObject(value)) {
-      for (const key of Object.keys(value)) descend(key, value[key], owned[`f:${key}`], field(found, key));
+      for (const key of Object.keys(value))
+        descend(key, value[key], below(owners, `f:${key}`), field(found, key));
     }
   };
 
-  const visitList = (items: unknown[], owned: JsonObject, found: unknown[]): void => {
-    const entries = Object.keys(owned)
+  const visitList = (items: unknown[], owners: Ownership, found: unknown[]): void => {
+    const entries = Object.keys(owners.ours as JsonObject)
       .filter((name) => name !== '.')
-      .map((name) => ({ id: JSON.parse(name.slice(2)) as unknown, owned: owned[name] }));
+      .map((name) => ({ id: JSON.parse(name.slice(2)) as unknown, name }));
     const keyNames = isJsonObject(entries[0]?.id) ? Object.keys(entries[0].id) : undefined;
     const identify = (item: unknown): string =>
       JSON.stringify(keyNames?.map((name) => field(item, name)) ?? item);
@@ -80,20 +99,21 @@ export function findDrift(
       const completes = ([, { id }]: [string, { id: unknown }]): boolean =>
         keyNames?.every((name) => (field(item, name) ?? field(id, name)) === field(id, name)) ?? false;
       const entry = exact[index] ?? take([...unmatched].find(completes)?.[0]);
-      const position = entry && positions.get(identify(entry.id));
-      if (!entry || position === undefined) return report(undefined, String(index));
-      if (!keyNames) return;
+      if (!entry) return report(undefined, String(index));
+      // An item that is ours and yet missing was dropped from our own apply, as by a webhook.
+      const position = positions.get(identify(entry.id));
+      if (!keyNames || position === undefined) return;
       // Reordering leaves ownership alone, yet it changes the meaning of lists such as `env`.
       if (position < lastPosition) report(position, String(index));
       lastPosition = position;
-      descend(String(index), item, entry.owned, found[position]);
+      descend(String(index), item, below(owners, entry.name), found[position]);
     });
   };
 
   const { labels, annotations, finalizers, ownerReferences = [] } = applied.metadata;
   visit(
     { ...applied, apiVersion: null, kind: null, metadata: { labels, annotations, finalizers } },
-    fields,
+    ownership,
     actual,
   );
   for (const reference of ownerReferences) {
@@ -104,26 +124,39 @@ export function findDrift(
     // The hash does not cover a Secret's values.
     for (const [key, value] of Object.entries(field(applied, 'data') ?? {})) {
       const found = field(field(actual, 'data'), key);
-      if (value !== undefined && value !== found) report(found, 'data', key);
+      if (typeof value === 'string' && !isSameBase64(value, found)) report(found, 'data', key);
     }
   }
   return drifts;
 }
 
-function isEmpty(object: JsonObject): boolean {
-  for (const _ in object) return false;
-  return true;
+function isEmpty(container: unknown): boolean {
+  return typeof container === 'object' && container !== null && Object.keys(container).length === 0;
 }
 
-/** The server records no owner for an empty keyed list, nor for an object that holds nothing else. */
-function isUnrecorded(value: unknown, found: unknown): boolean {
+/**
+ * Whether a value that we do not own is in place all the same. The server records no owner for an empty keyed list,
+ * nor for an object that holds nothing else. What others put into a list or an object then is an addition, unless
+ * one of them owns it as a whole: that shows it to be atomic, and our value to have been replaced.
+ */
+function needsNoOwner(type: ResourceType, value: unknown, owners: Ownership, found: unknown): boolean {
   if (value === undefined || value === null) return true;
-  if (Array.isArray(value)) return value.length === 0 && !(Array.isArray(found) && found.length > 0);
-  return (
-    isJsonObject(value) &&
-    !jsonEqual(value, {}) &&
-    Object.keys(value).every((key) => isUnrecorded(value[key], field(found, key)))
+  if (typeof value !== 'object') return false;
+  // Built-in kinds do not store empty lists, nor always what holds only those.
+  if (found === undefined || found === null) {
+    if (type.origin !== 'builtIn' || (isJsonObject(value) && isEmpty(value))) return false;
+  } else if (!isEmpty(found) && owners.others.some(isEmpty)) {
+    return false;
+  }
+  if (!isJsonObject(value)) return isEmpty(value);
+  return Object.keys(value).every((key) =>
+    needsNoOwner(type, value[key], below(owners, `f:${key}`), field(found, key)),
   );
+}
+
+/** The server drops the line breaks that `base64` prints. */
+function isSameBase64(value: string, found: unknown): boolean {
+  return value === found || value.replace(/[\r\n]/g, '') === found;
 }
 
 /** Whether `found` is `value`, but for fields that were added. */

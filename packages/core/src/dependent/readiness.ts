@@ -112,7 +112,10 @@ export function isReady(
   return { met: true };
 }
 
-/** A `deletePostcondition` that waits until the object, or all of a bulk dependent's, has left the cluster. */
+/**
+ * A `deletePostcondition` that waits until the object, or all of a bulk dependent's, has left the cluster. It does not
+ * wait for objects that the garbage collector removes only after their primary.
+ */
 export function isDeleted(actual: unknown): ConditionDetails {
   const isGone = actual === undefined || (Array.isArray(actual) && actual.length === 0);
   return isGone ? { met: true } : { met: false, message: 'it still exists' };

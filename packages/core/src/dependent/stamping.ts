@@ -10,7 +10,7 @@ import {
   OWNER_ANNOTATION,
   SHARD_LABEL_PREFIX,
 } from '../resource/stamp.ts';
-import { withField } from './field-paths.ts';
+import { readField, withField } from './field-paths.ts';
 
 /** One object that a dependent wants, complete and marked as ours. */
 export interface Wanted {
@@ -21,11 +21,15 @@ export interface Wanted {
   readonly enforced: KubernetesObject;
   /** Stands for `enforced` in the cluster. A Secret's values are left out, or they could be guessed from it. */
   readonly hash: string;
-  /** Stands for `enforced` in memory, values and all. */
+  /** Stands in memory for all that decides whether an object matches, a Secret's values too. */
   readonly fingerprint: string;
+  readonly ceded: readonly Path[];
+  readonly fixed: readonly Path[];
+  /** Why it should not be created yet. */
+  readonly waitingFor?: string;
 }
 
-/** Whose an object is. */
+/** Whose a dependent's objects are, and how much of them is enforced. */
 export interface Stamp {
   readonly type: ResourceType;
   readonly dependentName: string;
@@ -33,6 +37,9 @@ export interface Stamp {
   readonly labels: Record<string, string>;
   readonly primary: KubernetesObject;
   readonly isGarbageCollected: boolean;
+  readonly isCreateOnly: boolean;
+  readonly ceded: readonly Path[];
+  readonly fixed: readonly Path[];
 }
 
 const stringify = stableStringify.configure({ circularValue: TypeError });
@@ -76,9 +83,9 @@ export function referenceTo({ apiVersion, kind, metadata }: KubernetesObject): O
   };
 }
 
-/** Completes what `desired` returned, which it leaves untouched. `unenforced` are the ceded and fixed fields. */
-export function toWanted(desired: unknown, stamp: Stamp, unenforced: readonly Path[]): Wanted {
-  const { type, primary, dependentName } = stamp;
+/** Completes what `desired` returned, which it leaves untouched. */
+export function toWanted(desired: unknown, stamp: Stamp): Wanted {
+  const { type, primary, dependentName, ceded, fixed } = stamp;
   if (!isJsonObject(desired)) {
     throw new TerminalError(
       `desired() must return a ${type.kind}. To go without one, give the dependent a reconcilePrecondition.`,
@@ -120,13 +127,22 @@ export function toWanted(desired: unknown, stamp: Stamp, unenforced: readonly Pa
   const isSecret = isSecretType(type);
   const object = (isSecret ? withEncodedData(content) : content) as KubernetesObject;
 
-  const enforced = unenforced.reduce((rest, path) => withField(rest, path, undefined), object);
-  const fingerprint = digest(enforced);
+  const enforced = [...ceded, ...fixed].reduce((rest, path) => withField(rest, path, undefined), object);
   const { data } = enforced as { data?: object };
-  const publicHash = isSecret
-    ? digest({ ...enforced, data: Object.keys(data ?? {}).toSorted() })
-    : fingerprint;
-  return { key, object, enforced, hash: publicHash, fingerprint };
+  const publicHash = digest(isSecret ? { ...enforced, data: Object.keys(data ?? {}).toSorted() } : enforced);
+  let fingerprint = publicHash;
+  // A create-only object may be desired differently on every run, as a random password is.
+  if (stamp.isCreateOnly) fingerprint = digest([dependentName, ownerValue(primary), ownerReferences]);
+  else if (isSecret || fixed.length > 0)
+    fingerprint = digest([enforced, fixed.map((path) => readField(object, path) !== undefined)]);
+  return { key, object, enforced, hash: publicHash, fingerprint, ceded, fixed };
+}
+
+/** Whether an object has lost an owner reference that it should have. */
+export function lacksOwnerReference(wanted: Wanted, { metadata }: KubernetesObject): boolean {
+  const isPresent = ({ uid }: OwnerReference): boolean =>
+    metadata.ownerReferences?.some((other) => other.uid === uid) ?? false;
+  return !(wanted.object.metadata.ownerReferences ?? []).every(isPresent);
 }
 
 /** The body of an apply: the object with its hash, and with the preconditions in `metadata`. */

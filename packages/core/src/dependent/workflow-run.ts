@@ -10,6 +10,7 @@ import type {
 import { toError } from '../resource/errors.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
+import { isDeleted } from './readiness.ts';
 
 /** Some of a workflow's dependents failed. */
 export class WorkflowError extends AggregateError {
@@ -110,9 +111,12 @@ export class WorkflowRun<P extends KubernetesObject> {
       await this.#traverse(unwanted.toReversed(), 'children', (node, run) =>
         this.#deleteNode(node, run, 'delete'),
       );
-    for (const run of this.#runs) {
-      if (run.afterReady && run.state === 'ready')
-        await run.afterReady().catch((error: unknown) => run.fail(error));
+    for (const { index, children } of this.#graph.nodes) {
+      const run = this.#run(index);
+      if (!run.afterReady || run.state !== 'ready') continue;
+      // One that has not had its turn may still use what is about to be removed.
+      if (children.some((child) => ['failed', 'blocked'].includes(this.#run(child).state))) continue;
+      await run.afterReady().catch((error: unknown) => run.fail(error));
     }
     return this.#result();
   }
@@ -149,7 +153,8 @@ export class WorkflowRun<P extends KubernetesObject> {
     const { dependent, conditions } = node;
     const parents = node.parents.map((index) => this.#run(index));
     run.isUnwanted = parents.some(({ isUnwanted }) => isUnwanted);
-    if (run.isUnwanted) return;
+    // For those that read it meanwhile. Its deletion, further on, gives it its final state.
+    if (run.isUnwanted) return run.end('absent');
     const obstacle = parents.find(({ state }) => state !== 'ready');
     if (obstacle) return run.end('blocked', `"${obstacle.name}" is not ready`);
 
@@ -160,7 +165,7 @@ export class WorkflowRun<P extends KubernetesObject> {
           'reconcilePrecondition',
           conditions.reconcilePrecondition(this.#primary, this.#context),
         )));
-    if (run.isUnwanted) return;
+    if (run.isUnwanted) return run.end('absent');
 
     const outcome = (run.outcome = await this.#context.workflow.observe(run.name, 'reconcile', () =>
       dependent.reconcile(this.#primary, this.#context, run),
@@ -196,6 +201,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (
       conditions.deletePostcondition &&
+      !(conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector) &&
       !(await run.ask(
         'deletePostcondition',
         conditions.deletePostcondition(run.resource, this.#primary, this.#context),

@@ -62,6 +62,8 @@ export class LinkedWorkflow<P extends KubernetesObject> {
 export interface StandaloneWorkflow<P extends KubernetesObject> {
   /** Return the workflow from `prepareEventSources` to have these start with the controller, not on first use. */
   readonly sourceOwners: readonly { readonly owner: SourceOwner<P>; readonly isConditional: boolean }[];
+  /** @internal */
+  readonly graph: Graph<P>;
   /** Rejects with a `WorkflowError` if a dependent fails, unless `handleExceptionsInReconciler` is set. */
   reconcile(primary: P, context: Context<P>): Promise<WorkflowResult>;
   /** Deletes the dependents that the garbage collector will not, children first. */
@@ -79,6 +81,7 @@ export function createWorkflow<P extends KubernetesObject, const Rs extends read
   };
   return {
     sourceOwners: workflow.sourceOwners,
+    graph: workflow.graph,
     reconcile: (primary, context) => workflow.reconcile(primary, context).then(unlessFailed),
     cleanup: (primary, context) => workflow.cleanup(primary, context).then(unlessFailed),
   };

@@ -1,0 +1,128 @@
+import { CacheEntry } from '../cache/entry.ts';
+import type { Propagation } from '../client/client.ts';
+import { isApiError, type ApiError } from '../client/errors.ts';
+import { idOf, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
+import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
+import type { Assignment } from './assignment.ts';
+import { claimOn, conflictOver } from './claims.ts';
+import { ownsField, readField, withField } from './field-paths.ts';
+import { managedView, type Facts, type ManagedEntry } from './managed-source.ts';
+import { noteMatch } from './matching.ts';
+import { parseOwnership } from './ownership.ts';
+import { toApplyBody, type Wanted } from './stamping.ts';
+
+/** No object has this version, so an apply that demands it can only create. */
+const CREATE_ONLY_VERSION = '1';
+/** The server has no one reason for this: each kind words it in its own way. */
+const IMMUTABLE =
+  /immutable|may not (change|be changed|be updated)|cannot (change|be changed)|updates to .* are forbidden/i;
+
+/** Whether a write was refused because the object is not the one, or not the version, that it was decided on. */
+export function isOutdated(error: unknown): boolean {
+  return (
+    isApiError(error, 409) ||
+    (isApiError(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'))
+  );
+}
+
+/** Whether a write was refused because it changes an immutable field. */
+export function isImmutableChange(error: unknown): error is ApiError {
+  return isApiError(error, 422) && IMMUTABLE.test(error.message) && !isOutdated(error);
+}
+
+/** The requests that a dependent sends. Each write is guarded, so that it reaches only the object that was judged. */
+export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject> {
+  readonly #assignment: Assignment<T, P>;
+
+  constructor(assignment: Assignment<T, P>) {
+    this.#assignment = assignment;
+  }
+
+  async read(key: string): Promise<ManagedEntry<T> | undefined> {
+    const { context, source } = this.#assignment;
+    const object = await context.client.get(source.resourceType, idOf(key));
+    return object && this.#toEntry(object);
+  }
+
+  create(wanted: Wanted): Promise<ManagedEntry<T>> {
+    return this.#apply(wanted, wanted.object, { resourceVersion: CREATE_ONLY_VERSION });
+  }
+
+  /** Whose the object is, and the values copied from it, are known only for this version, so it is demanded. */
+  update(wanted: Wanted, actual: ManagedEntry<T>, object: T): Promise<ManagedEntry<T>> {
+    // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
+    let body = wanted.enforced;
+    for (const path of wanted.ceded) {
+      if (ownsField(parseOwnership(actual.summary.ownership).ours, path))
+        body = withField(body, path, readField(object, path));
+    }
+    for (const path of wanted.fixed)
+      body = withField(body, path, readField(object, path) ?? readField(wanted.object, path));
+    return this.#apply(wanted, body, { uid: actual.uid, resourceVersion: actual.resourceVersion });
+  }
+
+  /** Marks a create-only object as ours, and leaves its content alone. */
+  async restamp({ object: { metadata: stamp } }: Wanted, object: T): Promise<ManagedEntry<T>> {
+    const { context, source, primary } = this.#assignment;
+    const restamped = await context.client.edit(source.resourceType, object, (current) => {
+      // After a conflict this is a newer version, which someone else may have taken.
+      const claim = claimOn(current, primary, source.managedBy);
+      if (claim.holder === 'other') throw conflictOver(current, claim);
+      const { metadata } = current;
+      metadata.labels = { ...metadata.labels, ...source.labelsFor(primary) };
+      metadata.annotations ??= {};
+      for (const key of [OWNER_ANNOTATION, DEPENDENT_ANNOTATION])
+        metadata.annotations[key] = stamp.annotations?.[key] ?? '';
+      if (!stamp.ownerReferences) return;
+      const others = metadata.ownerReferences?.filter(
+        ({ uid }) => !stamp.ownerReferences?.some((ours) => ours.uid === uid),
+      );
+      metadata.ownerReferences = [...(others ?? []), ...stamp.ownerReferences];
+    });
+    return this.#toEntry(restamped);
+  }
+
+  /** Throws unless the object could be created once the old one has gone. The server validates before it looks at the name. */
+  async checkReplacement(wanted: Wanted): Promise<void> {
+    const { context, source } = this.#assignment;
+    try {
+      await context.client.create<T, KubernetesObject>(source.resourceType, wanted.object, { dryRun: true });
+    } catch (error) {
+      const isOnlyTaken =
+        isApiError(error) && (error.code === 409 || /already allocated|exceeded quota/.test(error.message));
+      if (!isOnlyTaken) throw error;
+    }
+  }
+
+  /** Deletes the object, once, and tells whether it is gone. */
+  async remove(entry: ManagedEntry<T>, propagation?: Propagation): Promise<boolean> {
+    const { context, source } = this.#assignment;
+    const { summary: facts, key, uid } = entry;
+    if (!facts.deletion && !entry.marked) {
+      const outcome = await context.client.delete(source.resourceType, idOf(key), { uid, propagation });
+      facts.deletion = outcome === 'terminating' ? 'terminating' : 'gone';
+    }
+    return facts.deletion === 'gone';
+  }
+
+  async #apply(
+    wanted: Wanted,
+    object: KubernetesObject,
+    preconditions: Partial<ObjectMeta>,
+  ): Promise<ManagedEntry<T>> {
+    const { context, source } = this.#assignment;
+    const body = toApplyBody(object, wanted.hash, preconditions);
+    const answer = await context.client.apply<T, KubernetesObject>(source.resourceType, body, {
+      always: true,
+    });
+    const cached = source.entry(wanted.key);
+    const entry =
+      cached && cached.resourceVersion === answer.metadata.resourceVersion ? cached : this.#toEntry(answer);
+    noteMatch(entry, wanted);
+    return entry;
+  }
+
+  #toEntry(object: T): ManagedEntry<T> {
+    return new CacheEntry<T, Facts>(object, managedView(this.#assignment.context.configuration.fieldManager));
+  }
+}

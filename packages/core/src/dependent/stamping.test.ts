@@ -1,0 +1,89 @@
+import { expect, test } from '@jest/globals';
+import { ConfigMap, Secret } from '../resource/kinds.ts';
+import { digestOfInputs, withRolloutStamp } from './rollout.ts';
+import { managedByValue, toApplyBody, toWanted } from './stamping.ts';
+
+// What these tests pin is stored in clusters. Changing it rewrites every object, or rolls every pod, on an upgrade.
+
+const primary = {
+  apiVersion: 'example.com/v1',
+  kind: 'Site',
+  metadata: { name: 'blog', namespace: 'web', uid: 'u-1' },
+};
+const wanted = (type, desired, rest = {}) =>
+  toWanted(desired, {
+    type,
+    primary,
+    dependentName: 'html',
+    labels: { 'steersman.dev/managed-by': 'sites.example.com' },
+    isGarbageCollected: true,
+    isCreateOnly: false,
+    ceded: [],
+    fixed: [],
+    ...rest,
+  });
+
+test('the marks on an object, and its hash, stay as they are', () => {
+  const { object, hash } = wanted(ConfigMap, { data: { b: '2', a: 'é' } });
+  expect(toApplyBody(object, hash, {})).toEqual({
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: {
+      name: 'blog',
+      namespace: 'web',
+      labels: { 'steersman.dev/managed-by': 'sites.example.com' },
+      annotations: {
+        'steersman.dev/owner': 'web/blog@u-1',
+        'steersman.dev/dependent': 'html@web/blog',
+        'steersman.dev/desired-hash': 'd0dHR8BAmm2P7yn8RhVrdl',
+      },
+      ownerReferences: [
+        {
+          apiVersion: 'example.com/v1',
+          kind: 'Site',
+          name: 'blog',
+          uid: 'u-1',
+          controller: true,
+          blockOwnerDeletion: true,
+        },
+      ],
+    },
+    data: { a: 'é', b: '2' },
+  });
+  expect(wanted(ConfigMap, { data: { a: 'é', c: undefined, b: '2' } }).hash).toBe(hash);
+});
+
+test('the mark on a pod template stays as it is', () => {
+  const input = { kind: 'ConfigMap', metadata: { name: 'blog', namespace: 'web' }, data: { a: '1' } };
+  const template = { metadata: { annotations: { 'steersman.dev/inputs': 'qJQOpdojRbC1osoiETu_Iy' } } };
+  const stamped = (spec) => withRolloutStamp({ spec }, digestOfInputs([input])).spec;
+  expect(stamped({ template: {} })).toEqual({ template });
+  expect(stamped({ jobTemplate: { spec: { template: {} } } })).toEqual({
+    jobTemplate: { spec: { template } },
+  });
+  expect(() => stamped({})).toThrow('needs a pod template');
+});
+
+test('a field manager that is no label value is shortened in a way that stays as it is', () => {
+  expect(managedByValue('sites.example.com')).toBe('sites.example.com');
+  expect(managedByValue('my operator')).toBe('my-operator-057738928f99');
+  expect(managedByValue('x'.repeat(100))).toHaveLength(63);
+});
+
+test("no stored hash depends on a Secret's values", () => {
+  const [a, b] = ['a', 'b'].map((password) =>
+    wanted(Secret, { stringData: { password }, data: { key: btoa(password) } }),
+  );
+  expect(a.hash).toBe(b.hash);
+  expect(a.hash).toBe('pN-vhrXt1KGnvHm9nsl_xJ');
+  expect(a.fingerprint).not.toBe(b.fingerprint);
+  expect(digestOfInputs([a.object])).toBe(digestOfInputs([b.object]));
+});
+
+test('a copy of a stored object brings neither its identity nor its marks along, and is left untouched', () => {
+  const { object, hash } = wanted(ConfigMap, { data: { a: '1' } });
+  const stored = { ...toApplyBody(object, hash, { uid: 'other', resourceVersion: '5' }), status: { a: 1 } };
+  const before = JSON.stringify(stored);
+  expect(wanted(ConfigMap, stored)).toMatchObject({ object, hash });
+  expect(JSON.stringify(stored)).toBe(before);
+});

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { ReconcileResult, WorkflowStep } from '../api/dependent.ts';
 import { parseOptions, resourceTypeSchema } from '../api/option-schemas.ts';
+import type { MaybePromise } from '../api/reconciler.ts';
 import { TerminalError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -20,14 +21,14 @@ export class KubernetesBulkDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,
   Input extends KubernetesObject = T,
-  D extends Desired<Input> = Desired<Input>,
+  D extends MaybePromise<readonly Desired<Input>[]> = MaybePromise<readonly Desired<Input>[]>,
 > extends ManagedDependent<T, T[], P> {
   readonly #options: KubernetesDependentOptions<T, P, unknown>;
 
   /** `desired` returns the list of objects. Each needs a name or a namespace of its own. */
   constructor(
     type: ResourceType<T, Input>,
-    options: KubernetesDependentOptions<NoInfer<T>, P, readonly (D & NoInfer<Exact<D, Desired<Input>>>)[]>,
+    options: KubernetesDependentOptions<NoInfer<T>, P, D & NoInfer<Exact<D, readonly Desired<Input>[]>>>,
   ) {
     parseOptions(resourceTypeSchema, type, 'The first argument of KubernetesBulkDependentResource');
     parseOptions(optionsSchema, options, `The bulk ${type.kind} dependent`);

@@ -29,7 +29,7 @@ type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 
 /** Compiles only if the value has exactly this type, so not if it is `any`. */
 const is =
   <Expected>() =>
-  <Actual>(_: Actual, ...__: Same<Actual, Expected> extends true ? [] : [never]) =>
+  <Actual>(_value: Actual, ..._mismatch: Same<Actual, Expected> extends true ? [] : [never]) =>
     true;
 
 const WebPage = defineResource({
@@ -51,14 +51,14 @@ const server = new KubernetesDependentResource(Deployment, {
     spec: { selector: {}, template: {} },
   }),
 });
-const ingress = new KubernetesDependentResource(Ingress, { desired: (_: WebPage) => ({ spec: {} }) });
+const ingress = new KubernetesDependentResource(Ingress, { desired: (_page: WebPage) => ({ spec: {} }) });
 const pages = new KubernetesBulkDependentResource(ConfigMap, {
-  desired: (page: WebPage) => [...page.spec.html].map((name) => ({ metadata: { name } })),
+  desired: (page: WebPage) => page.spec.html.split(' ').map((name) => ({ metadata: { name } })),
 });
 const token = new ReadOnlyDependentResource(Secret, {
   primaryToSecondaryMapper: (page: WebPage) => page.spec.html,
 });
-const ofSecret = new KubernetesDependentResource(ConfigMap, { desired: (_: Secret) => ({}) });
+const ofSecret = new KubernetesDependentResource(ConfigMap, { desired: (_other: Secret) => ({}) });
 
 @ControllerConfiguration({ resource: WebPage })
 @Workflow({
@@ -99,51 +99,51 @@ export function misspeltFields() {
   const template = { spec: { containers: [{ name: 'a', imagee: 'a' }] } };
   return [
     // @ts-expect-error at the top
-    new KubernetesDependentResource(ConfigMap, { desired: (_: WebPage) => ({ data: {}, dataa: {} }) }),
-    // @ts-expect-error in the metadata
+    new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => ({ data: {}, dataa: {} }) }),
     new KubernetesDependentResource(ConfigMap, {
-      desired: (_: WebPage) => ({ metadata: { name: 'a', label: {} } }),
+      // @ts-expect-error in the metadata
+      desired: (_page: WebPage) => ({ metadata: { name: 'a', label: {} } }),
     }),
-    // @ts-expect-error in a list item, behind a variable
     new KubernetesDependentResource(Deployment, {
-      desired: (_: WebPage) => ({ spec: { selector: {}, template } }),
+      // @ts-expect-error in a list item, behind a variable
+      desired: (_page: WebPage) => ({ spec: { selector: {}, template } }),
     }),
-    // @ts-expect-error in a promise
     new KubernetesDependentResource(Deployment, {
-      desired: async (_: WebPage) => ({ spec: { selector: {}, template } }),
+      // @ts-expect-error in a promise
+      desired: async (_page: WebPage) => ({ spec: { selector: {}, template } }),
     }),
-    // @ts-expect-error with a context that has no annotation
     new KubernetesDependentResource(Service, {
-      desired: (_: WebPage, _context) => ({ spec: { ports: [{ port: 1, nam: 'a' }] } }),
+      // @ts-expect-error with a context that has no annotation
+      desired: (_page: WebPage, _context) => ({ spec: { ports: [{ port: 1, nam: 'a' }] } }),
     }),
-    // @ts-expect-error in one of several list items
     new KubernetesDependentResource(Service, {
-      desired: (_: WebPage) => ({ spec: { ports: [{ port: 1 }, { port: 2, nam: 'a' }] } }),
+      // @ts-expect-error in one of several list items
+      desired: (_page: WebPage) => ({ spec: { ports: [{ port: 1 }, { port: 2, nam: 'a' }] } }),
     }),
-    // @ts-expect-error in one branch
     new KubernetesDependentResource(ConfigMap, {
+      // @ts-expect-error in one branch
       desired: (page: WebPage) => (page.spec.exposed ? { data: {} } : { data: {}, dataa: {} }),
     }),
-    // @ts-expect-error in a conditional spread
     new KubernetesDependentResource(ConfigMap, {
+      // @ts-expect-error in a conditional spread
       desired: (page: WebPage) => ({ data: {}, ...(page.spec.exposed && { imutable: true }) }),
     }),
-    // @ts-expect-error in a bulk
     new KubernetesBulkDependentResource(Deployment, {
-      desired: (_: WebPage) => [{ spec: { selector: {}, template } }],
+      // @ts-expect-error in a bulk
+      desired: (_page: WebPage) => [{ spec: { selector: {}, template } }],
     }),
-    // @ts-expect-error in a promised bulk
     new KubernetesBulkDependentResource(ConfigMap, {
-      desired: async (_: WebPage) => ['a'].map((name) => ({ metadata: { name }, dataa: {} })),
+      // @ts-expect-error in a promised bulk
+      desired: async (_page: WebPage) => ['a'].map((name) => ({ metadata: { name }, dataa: {} })),
     }),
-    // @ts-expect-error in a custom resource
     new KubernetesDependentResource(WebPage, {
-      desired: (_: Secret) => ({ spec: { html: '', exposd: true } }),
+      // @ts-expect-error in a custom resource
+      desired: (_other: Secret) => ({ spec: { html: '', exposd: true } }),
     }),
     // @ts-expect-error a value of the wrong type
-    new KubernetesDependentResource(ConfigMap, { desired: (_: WebPage) => ({ data: { a: 1 } }) }),
+    new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => ({ data: { a: 1 } }) }),
     // @ts-expect-error nothing at all
-    new KubernetesDependentResource(ConfigMap, { desired: (_: WebPage) => undefined }),
+    new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => undefined }),
   ];
 }
 
@@ -184,22 +184,28 @@ export function ordinaryValues(containers: Container[], labels: Record<string, s
         },
       }),
     }),
-    new KubernetesDependentResource(Deployment, { desired: (_: WebPage) => ({ spec: stored.spec }) }),
-    new KubernetesDependentResource(Service, { desired: (_: WebPage) => typed() }),
+    new KubernetesDependentResource(Deployment, { desired: (_page: WebPage) => ({ spec: stored.spec }) }),
+    new KubernetesDependentResource(Service, { desired: (_page: WebPage) => typed() }),
     new KubernetesDependentResource(ConfigMap, {
       desired: (page: WebPage) => ({ data: { a: 'a', ...(page.spec.exposed && { b: 'b' }) } }),
       cede: (page) => (is<WebPage>()(page) ? ['data.a'] : []),
       match: (actual, desired) => is<ConfigMap>()(actual) && is<ConfigMap>()(desired),
     }),
     new KubernetesDependentResource(ConfigMap, {
-      desired: (page: WebPage): Desired<ConfigMap> =>
-        page.spec.exposed ? { data: { a: 'a' } } : { data: { b: 'b' } },
+      desired: (page: WebPage) => (page.spec.exposed ? { data: { a: 'a' } } : { data: { b: 'b' } }),
     }),
-    new KubernetesDependentResource(WebPage, { desired: (_: Secret) => ({ spec: { html: '' } }) }),
+    new KubernetesDependentResource(WebPage, { desired: (_other: Secret) => ({ spec: { html: '' } }) }),
+    new KubernetesDependentResource(ConfigMap, {
+      desired: async (page: WebPage) => (page.spec.exposed ? { data: { a: 'a' } } : { immutable: true }),
+    }),
+    new KubernetesBulkDependentResource(ConfigMap, {
+      desired: async (page: WebPage) =>
+        page.spec.exposed ? [{ data: { a: 'a' } }, { immutable: true }] : [],
+    }),
     new KubernetesDependentResource(untypedResource({ apiVersion: 'example.com/v1', kind: 'Thing' }), {
-      desired: (_: WebPage) => ({ metadata: { name: 'a' }, spec: { any: [{ thing: 1 }] } }),
+      desired: (_page: WebPage) => ({ metadata: { name: 'a' }, spec: { any: [{ thing: 1 }] } }),
     }),
-    new KubernetesBulkDependentResource(ConfigMap, { desired: (_: WebPage) => [] }),
+    new KubernetesBulkDependentResource(ConfigMap, { desired: (_page: WebPage) => [] }),
   ];
 }
 
@@ -223,7 +229,7 @@ export function inferredConditions() {
     ],
   })
   class Decorated {
-    reconcile(_: WebPage) {}
+    reconcile(_page: WebPage) {}
   }
   new Operator().register(
     { reconcile: (page) => void is<WebPage>()(page) },
@@ -262,22 +268,22 @@ export function mismatches() {
   // @ts-expect-error a dependent for another primary
   @Workflow({ dependents: [ofSecret] })
   class Decorated {
-    reconcile(_: WebPage) {}
+    reconcile(_page: WebPage) {}
   }
   // @ts-expect-error a dependent for another primary
   new Operator().register({ reconcile() {} }, { resource: WebPage, workflow: { dependents: [ofSecret] } });
   // @ts-expect-error dependents for two primaries
   createWorkflow({ dependents: [html, ofSecret] });
   // @ts-expect-error a postcondition for another kind
-  createWorkflow({ dependents: [{ dependent: server, readyPostcondition: (_: Service) => true }] });
+  createWorkflow({ dependents: [{ dependent: server, readyPostcondition: (_other: Service) => true }] });
   // @ts-expect-error a postcondition for another kind
-  Workflow({ dependents: [html, { dependent: server, readyPostcondition: (_: Service) => true }] });
-  // @ts-expect-error a postcondition that forgets that a read-only object may be missing
+  Workflow({ dependents: [html, { dependent: server, readyPostcondition: (_other: Service) => true }] });
   createWorkflow({
+    // @ts-expect-error a postcondition that forgets that a read-only object may be missing
     dependents: [{ dependent: token, readyPostcondition: (secret: Secret) => !!secret.data }],
   });
   // @ts-expect-error a precondition for another primary
-  createWorkflow({ dependents: [{ dependent: server, reconcilePrecondition: (_: Secret) => true }] });
+  createWorkflow({ dependents: [{ dependent: server, reconcilePrecondition: (_other: Secret) => true }] });
   // @ts-expect-error a condition that answers nothing
   createWorkflow({ dependents: [{ dependent: server, reconcilePrecondition: () => {} }] });
   // @ts-expect-error a misspelt condition

@@ -19,7 +19,7 @@ export interface KubernetesDependentOptions<
   D,
 > extends ManagedObjectOptions<T, P> {
   /** The object as it should be. Its name and namespace default to the primary's. Called on each run. */
-  desired(primary: P, context: Context<P>): MaybePromise<D>;
+  desired(primary: P, context: Context<P>): D;
 }
 
 const optionsSchema = z.strictObject(managedObjectShape);
@@ -29,7 +29,7 @@ export class KubernetesDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,
   Input extends KubernetesObject = T,
-  D extends Desired<Input> = Desired<Input>,
+  D extends MaybePromise<Desired<Input>> = MaybePromise<Desired<Input>>,
 > extends ManagedDependent<T, T, P> {
   readonly #options: KubernetesDependentOptions<T, P, unknown>;
 

@@ -73,6 +73,8 @@ export function findDrift(
     } else if (Array.isArray(value)) {
       visitList(value, owners, Array.isArray(found) ? found : []);
     } else if (isJsonObject(value)) {
+      // Empty values are not stored, so removing an object that holds nothing else takes nothing out of the entry.
+      if (found === undefined && isBlank(value)) return report(found);
       for (const key of Object.keys(value))
         descend(key, value[key], below(owners, `f:${key}`), field(found, key));
     }
@@ -100,13 +102,18 @@ export function findDrift(
         keyNames?.every((name) => (field(item, name) ?? field(id, name)) === field(id, name)) ?? false;
       const entry = exact[index] ?? take([...unmatched].find(completes)?.[0]);
       if (!entry) return report(undefined, String(index));
-      // An item that is ours and yet missing was dropped from our own apply, as by a webhook.
+      const itemOwners = below(owners, entry.name);
       const position = positions.get(identify(entry.id));
-      if (!keyNames || position === undefined) return;
+      if (position === undefined) {
+        // A removed item lingers in the entry through its empty fields, which were never stored. One that is still
+        // ours as a whole was dropped from our own apply, as by a webhook.
+        if (keyNames && field(itemOwners.ours, '.') === undefined) report(undefined, String(index));
+        return;
+      }
       // Reordering leaves ownership alone, yet it changes the meaning of lists such as `env`.
       if (position < lastPosition) report(position, String(index));
       lastPosition = position;
-      descend(String(index), item, below(owners, entry.name), found[position]);
+      descend(String(index), item, itemOwners, found[position]);
     });
   };
 
@@ -132,6 +139,11 @@ export function findDrift(
 
 function isEmpty(container: unknown): boolean {
   return typeof container === 'object' && container !== null && Object.keys(container).length === 0;
+}
+
+function isBlank(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length === 0;
+  return isJsonObject(value) ? Object.values(value).every(isBlank) : !value;
 }
 
 /**

@@ -76,6 +76,7 @@ test("no stored hash depends on a Secret's values", () => {
   );
   expect(a.hash).toBe(b.hash);
   expect(a.hash).toBe('pN-vhrXt1KGnvHm9nsl_xJ');
+  expect(wanted(Secret, { data: { key: undefined, password: '' } }).hash).not.toBe(a.hash);
   expect(a.fingerprint).not.toBe(b.fingerprint);
   expect(digestOfInputs([a.object])).toBe(digestOfInputs([b.object]));
 });

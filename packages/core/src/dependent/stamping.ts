@@ -129,7 +129,7 @@ export function toWanted(desired: unknown, stamp: Stamp): Wanted {
 
   const enforced = [...ceded, ...fixed].reduce((rest, path) => withField(rest, path, undefined), object);
   const { data } = enforced as { data?: object };
-  const publicHash = digest(isSecret ? { ...enforced, data: Object.keys(data ?? {}).toSorted() } : enforced);
+  const publicHash = digest(isSecret ? { ...enforced, data: keysWithValue(data ?? {}) } : enforced);
   let fingerprint = publicHash;
   // A create-only object may be desired differently on every run, as a random password is.
   if (stamp.isCreateOnly) fingerprint = digest([dependentName, ownerValue(primary), ownerReferences]);
@@ -153,6 +153,12 @@ export function toApplyBody(
 ): KubernetesObject {
   const annotations = { ...object.metadata.annotations, [HASH_ANNOTATION]: hashValue };
   return { ...object, metadata: { ...object.metadata, annotations, ...preconditions } };
+}
+
+function keysWithValue(data: object): string[] {
+  return Object.entries(data)
+    .flatMap(([key, value]) => (value === undefined ? [] : key))
+    .toSorted();
 }
 
 /** Ownership of `stringData` says nothing about `data`, where the server moves it and where others edit it. */

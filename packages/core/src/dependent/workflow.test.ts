@@ -122,7 +122,7 @@ test.each(['reconcile', 'cleanup'])(
       expect(actual).toEqual(expected);
       const idsIn = (...wanted) =>
         nodes.map(({ id }) => String(id)).filter((id) => wanted.includes(expected[id].state));
-      expect([...(result.error?.byDependent.keys() ?? [])].toSorted()).toEqual(idsIn('failed'));
+      expect(new Set(result.error?.byDependent.keys())).toEqual(new Set(idsIn('failed')));
       expect(result.isComplete).toBe(idsIn('failed', 'waiting', 'blocked').length === 0);
 
       const first = (id, names) => log.findIndex((entry) => entry.id === id && names.includes(entry.name));

@@ -2,10 +2,14 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { z } from 'zod';
+import { benchFeatures } from './features/main.ts';
+import { featureNames } from './features/run.ts';
 import { measure } from './phases.ts';
 import { toMarkdown, type Run } from './report.ts';
 import { scenarios } from './scenarios.ts';
-import { ours, peers, type Program } from './sides.ts';
+import { peers } from './peers.ts';
+import { ours, type Program } from './sides.ts';
+import { variants } from './variants.ts';
 
 const names = (entries: readonly { name: string }[]): string[] => entries.map(({ name }) => name);
 
@@ -20,6 +24,10 @@ Progress goes to standard error. Needs Linux.
   --peers NAME,...   "none", or any of: ${names(peers).join(', ')} (all)
   --peers-only       leave ${ours.name} out
   --scenarios NAME,...  any of: ${names(scenarios).join(', ')} (all)
+                     telemetry: against ours with metrics and logs off; sharding: against three replicas
+  --features NAME,...   in place of the scenarios, each at two sizes: "all", or any of:
+                     ${featureNames.join(', ')}
+  --shrink N         divides the sizes of the features (1)
   --json FILE        also write the figures of every run there, after each run
   --cpu-prof FOLDER  write CPU profiles of ${ours.name} there; it then runs unminified, and slower
 `;
@@ -41,6 +49,8 @@ const optionsSchema = z.object({
   peers: listOf(z.enum(['none', ...names(peers)])).default(names(peers)),
   'peers-only': z.boolean().default(false),
   scenarios: listOf(z.enum(names(scenarios))).default(names(scenarios)),
+  features: listOf(z.enum(['all', ...featureNames])).optional(),
+  shrink: count.default(1),
   json: z.string().optional(),
   'cpu-prof': z.string().optional(),
   help: z.boolean().default(false),
@@ -59,6 +69,8 @@ function readOptions(): z.output<typeof optionsSchema> {
     edits: text,
     peers: text,
     scenarios: text,
+    features: text,
+    shrink: text,
     json: text,
     'cpu-prof': text,
   };
@@ -78,7 +90,7 @@ if (process.platform !== 'linux')
   refuse('CPU time and peak memory are read from /proc, which only Linux has.');
 
 const sides = [
-  ...(options['peers-only'] ? [] : [ours]),
+  ...(options['peers-only'] ? [] : [ours, ...variants]),
   ...peers.filter(({ name }) => options.peers.includes(name)),
 ];
 const results = {
@@ -89,6 +101,13 @@ const results = {
   ) as Record<string, string>,
   runs: [] as Run[],
 };
+if (options.features) {
+  const { features, shrink, json, 'cpu-prof': profileFolder } = options;
+  const chosen = features.includes('all') ? featureNames : features;
+  process.exit(
+    await benchFeatures({ names: chosen, shrink, json, profileFolder, hardware: results.hardware }),
+  );
+}
 const save = (): void => {
   if (options.json) writeFileSync(options.json, `${JSON.stringify(results, null, 2)}\n`);
 };
@@ -97,7 +116,7 @@ for (const scenario of scenarios.filter(({ name }) => options.scenarios.includes
   const programs: Program[] = [];
   for (const side of sides.filter((candidate) => candidate.scenarios?.includes(scenario.name) ?? true)) {
     console.error(`Building ${side.name}`);
-    const built = await side.build(scenario.name, options['cpu-prof']);
+    const built = await side.build(scenario.operator ?? scenario.name, options['cpu-prof']);
     if (typeof built === 'string') console.error(`Skipping ${side.name}: ${built}`);
     else programs.push({ ...built, side: side.name });
   }
@@ -105,6 +124,7 @@ for (const scenario of scenarios.filter(({ name }) => options.scenarios.includes
     for (let repeat = 1; repeat <= options.repeats; repeat++) {
       // Whatever drifts on the machine meanwhile then favours no side.
       for (const program of repeat % 2 === 1 ? programs : programs.toReversed()) {
+        if (sites > (sides.find(({ name }) => name === program.side)?.mostSites ?? Infinity)) continue;
         console.error(
           `${scenario.name}, ${sites} Sites, ${program.side}, run ${repeat} of ${options.repeats}`,
         );

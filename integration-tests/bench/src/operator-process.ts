@@ -16,8 +16,8 @@ export interface Usage {
 const TICKS_PER_SECOND = 100;
 const IDLE_WINDOW = 2000;
 const IDLE_TICKS = 2;
-/** A profiler's sampling goes on while the program rests. */
-const IDLE_TICKS_PROFILED = 20;
+/** A profiler's sampling, like the renewal of Leases, goes on while the program rests. */
+const IDLE_TICKS_RESTLESS = 20;
 const MOST_IDLE_WINDOWS = 150;
 
 /** An operator in a process of its own, measured through `/proc`. */
@@ -25,14 +25,14 @@ export class OperatorProcess {
   /** When it was started, on the scale of `performance.now()`. */
   readonly startedAt: number;
   readonly #process: SupervisedProcess;
-  readonly #port: number;
+  readonly #port: number | undefined;
   readonly #idleTicks: number;
 
-  private constructor(supervised: SupervisedProcess, port: number, isProfiled = false) {
+  private constructor(supervised: SupervisedProcess, port: number | undefined, isRestless: boolean) {
     this.startedAt = performance.now();
     this.#process = supervised;
     this.#port = port;
-    this.#idleTicks = isProfiled ? IDLE_TICKS_PROFILED : IDLE_TICKS;
+    this.#idleTicks = isRestless ? IDLE_TICKS_RESTLESS : IDLE_TICKS;
   }
 
   /** Runs the program for as long as `work` takes. Rejects, with the program's output, if either fails. */
@@ -45,13 +45,22 @@ export class OperatorProcess {
     const port = await freePort();
     const sandbox = await Sandbox.create('bench');
     const [command, ...args] = program.command(label);
-    const env = { KUBECONFIG: kubeConfigPath, [program.portVariable]: String(port) };
-    // A process must exit by itself to write its profile.
-    const stopSignal = program.isProfiled ? 'SIGTERM' : 'SIGKILL';
+    const env = {
+      KUBECONFIG: kubeConfigPath,
+      ...program.env,
+      ...(program.portVariable && { [program.portVariable]: String(port) }),
+    };
+    // A process must exit by itself to write its profile, or to release its Leases.
+    const stopSignal = program.isProfiled || program.replicas ? 'SIGTERM' : 'SIGKILL';
     const supervised = sandbox.spawn(command, args, { env, stopSignal });
     const ended = supervised.ended.then(({ description }) => Promise.reject(new Error(description)));
     try {
-      return await Promise.race([work(new OperatorProcess(supervised, port, program.isProfiled)), ended]);
+      return await Promise.race([
+        work(
+          new OperatorProcess(supervised, program.portVariable ? port : undefined, stopSignal === 'SIGTERM'),
+        ),
+        ended,
+      ]);
     } catch (cause) {
       const output = supervised.output().slice(-4000);
       throw new Error(`${program.side} failed in ${label}. Its last output:\n${output}`, { cause });
@@ -80,6 +89,7 @@ export class OperatorProcess {
 
   /** The one figure that depends on the framework's help. Without it the others still stand. */
   async #reconciles(): Promise<number> {
+    if (this.#port === undefined) return NaN;
     try {
       return reconcileCount(await (await fetch(`http://127.0.0.1:${this.#port}/metrics`)).text());
     } catch (error) {

@@ -41,7 +41,7 @@ it.each<[string, () => Promise<unknown>, string]>([
   [
     'no owner',
     () => fixture.client.patch(Secret, name, { metadata: { ownerReferences: null } }),
-    'owner: undefined',
+    'owners: undefined',
   ],
   ['a missing object', () => fixture.client.delete(Deployment, name), '0 Deployments for 1 Sites'],
 ])('the check passes a settled Site and fails on %s', async (_, damage, complaint) => {

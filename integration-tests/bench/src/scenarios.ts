@@ -9,49 +9,52 @@ import type { Site } from './site.ts';
  */
 export interface Scenario {
   readonly name: string;
+  /** The scenario whose operator it runs, if it has none of its own. */
+  readonly operator?: string;
   /** Creates whatever must exist beside the Sites before the operator starts. */
   readonly prepare?: (client: KubernetesClient, sites: readonly Site[]) => Promise<void>;
   /** Throws unless the cluster holds exactly what the Sites ask for. Every side gets the same check. */
   readonly check: (client: KubernetesClient, sites: readonly Site[]) => Promise<void>;
 }
 
-/** Every scenario. */
-export const scenarios: readonly Scenario[] = [
-  {
-    name: 'site',
-    async check(client, sites) {
-      await checkOwned(client, sites, ConfigMap, (site, { data }) => [
-        data,
-        { 'index.html': site.spec.html },
-      ]);
-      await checkOwned(client, sites, Secret, (site, { data }) => [
-        data,
-        { token: btoa(site.metadata.uid ?? '') },
-      ]);
-      await checkOwned(client, sites, Deployment, ({ metadata: { name }, spec: { replicas } }, { spec }) => [
-        {
-          replicas: spec?.replicas,
-          selector: spec?.selector.matchLabels,
-          containers: spec?.template.spec?.containers.map((container) => ({
-            name: container.name,
-            image: container.image,
-            ports: container.ports?.map((port) => port.containerPort),
-            mounts: container.volumeMounts?.map((mount) => mount.name),
-          })),
-          volumes: spec?.template.spec?.volumes?.map((volume) => [volume.name, volume.configMap?.name]),
-        },
-        {
-          replicas,
-          selector: { app: name },
-          containers: [{ name: 'web', image: 'nginx:1.27', ports: [80], mounts: ['html'] }],
-          volumes: [['html', name]],
-        },
-      ]);
-    },
+const siteScenario: Scenario = {
+  name: 'site',
+  async check(client, sites) {
+    await checkOwned(client, sites, ConfigMap, (site, { data }) => [data, { 'index.html': site.spec.html }]);
+    await checkOwned(client, sites, Secret, (site, { data }) => [
+      data,
+      { token: btoa(site.metadata.uid ?? '') },
+    ]);
+    await checkOwned(client, sites, Deployment, ({ metadata: { name }, spec: { replicas } }, { spec }) => [
+      {
+        replicas: spec?.replicas,
+        selector: spec?.selector.matchLabels,
+        containers: spec?.template.spec?.containers.map((container) => ({
+          name: container.name,
+          image: container.image,
+          ports: container.ports?.map((port) => port.containerPort),
+          mounts: container.volumeMounts?.map((mount) => mount.name),
+        })),
+        volumes: spec?.template.spec?.volumes?.map((volume) => [volume.name, volume.configMap?.name]),
+      },
+      {
+        replicas,
+        selector: { app: name },
+        containers: [{ name: 'web', image: 'nginx:1.27', ports: [80], mounts: ['html'] }],
+        volumes: [['html', name]],
+      },
+    ]);
   },
+};
+
+/** Every scenario. The last two compare our operator with a variant of itself. */
+export const scenarios: readonly Scenario[] = [
+  siteScenario,
+  { ...siteScenario, name: 'telemetry', operator: 'site' },
+  { ...siteScenario, name: 'sharding', operator: 'site' },
 ];
 
-/** Checks that each Site controls one labelled object of its own name, and that there is no other. */
+/** Checks that each Site owns one labelled object of its own name, and that there is no other. */
 async function checkOwned<T extends KubernetesObject>(
   client: KubernetesClient,
   sites: readonly Site[],
@@ -75,10 +78,10 @@ async function checkOwned<T extends KubernetesObject>(
       {
         id,
         app: labels?.['app'],
-        owner: ownerReferences?.find((owner) => owner.controller)?.uid,
+        owners: ownerReferences?.map((owner) => owner.uid),
         content: actual,
       },
-      { id, app: name, owner: uid, content: expected },
+      { id, app: name, owners: [uid], content: expected },
     );
   }
 }

@@ -1,17 +1,19 @@
-import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
-/** A built operator. Each reads `KUBECONFIG` and serves `/metrics`. */
+/** A built operator. Each reads `KUBECONFIG`. */
 export interface Program {
   readonly side: string;
   readonly version: string;
   /** `label` tells apart the files that one process leaves. */
   readonly command: (label: string) => readonly [string, ...string[]];
-  /** The environment variable that takes the metrics port. */
-  readonly portVariable: string;
+  /** The environment variable that takes the metrics port, if it serves any. */
+  readonly portVariable?: string;
+  readonly env?: Readonly<Record<string, string>>;
+  /** How many processes share the work. One by default. */
+  readonly replicas?: number;
   readonly isProfiled?: boolean;
 }
 
@@ -20,6 +22,8 @@ export interface Side {
   readonly name: string;
   /** The scenarios that it has an operator for. All, if left out. */
   readonly scenarios?: readonly string[];
+  /** It is left out of larger runs. */
+  readonly mostSites?: number;
   /** Resolves to the reason, if this machine lacks the tools. */
   readonly build: (
     scenario: string,
@@ -59,33 +63,3 @@ export const ours: Side = {
     };
   },
 };
-
-/** The frameworks that ours is compared with. Their sources are in `peers/`. */
-export const peers: readonly Side[] = [
-  { name: 'controller-runtime', scenarios: ['site'], build: async () => buildControllerRuntime() },
-  // With its experimental read-your-writes cache, which saves it the writes that stale reads cause.
-  {
-    name: 'controller-runtime-ryw',
-    scenarios: ['site'],
-    build: async () => buildControllerRuntime('--read-your-writes'),
-  },
-];
-
-function buildControllerRuntime(...flags: string[]): Omit<Program, 'side'> | string {
-  if (spawnSync('go', ['version']).error) return 'Go is not on PATH; see https://go.dev/doc/install';
-  const binary = join(root, 'dist/bin/controller-runtime');
-  const go = (...args: string[]): string =>
-    execFileSync('go', args, {
-      cwd: join(root, 'peers/controller-runtime'),
-      env: { ...process.env, CGO_ENABLED: '0' },
-      encoding: 'utf8',
-      stdio: ['ignore', 'pipe', 'inherit'],
-    }).trim();
-  go('build', '-trimpath', '-o', binary, '.');
-  const version = go('list', '-m', '-f', '{{.Version}}', 'sigs.k8s.io/controller-runtime');
-  return {
-    version: `${version}, ${go('env', 'GOVERSION')}`,
-    command: () => [binary, ...flags],
-    portVariable: 'METRICS_PORT',
-  };
-}

@@ -24,7 +24,7 @@ export interface Access {
 
 const DAY = 86_400_000;
 
-/** A self-signed serving certificate for 127.0.0.1 and localhost. It is its own certificate authority. */
+/** A self-signed serving certificate for 127.0.0.1 and localhost. Clients trust it directly. */
 export async function createLoopbackCertificate(): Promise<Certificate> {
   const { generate } = await import('selfsigned');
   const altNames = [
@@ -37,7 +37,8 @@ export async function createLoopbackCertificate(): Promise<Certificate> {
     notBeforeDate: new Date(Date.now() - DAY),
     notAfterDate: new Date(Date.now() + 365 * DAY),
     extensions: [
-      { name: 'basicConstraints', cA: true },
+      // Clients on rustls refuse a server whose own certificate is marked as an authority.
+      { name: 'basicConstraints', cA: false },
       { name: 'subjectAltName', altNames },
     ],
   });

@@ -1,0 +1,22 @@
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>bench</groupId>
+  <artifactId>site-operator</artifactId>
+  <version>0</version>
+  <properties>
+    <josdk.version>5.3.2</josdk.version>
+    <maven.compiler.source>17</maven.compiler.source>
+    <maven.compiler.target>17</maven.compiler.target>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+  </properties>
+  <dependencies>
+    <dependency>
+      <groupId>io.javaoperatorsdk</groupId>
+      <artifactId>operator-framework-core</artifactId>
+      <version>${josdk.version}</version>
+    </dependency>
+  </dependencies>
+  <build>
+    <directory>../../dist/bin/josdk</directory>
+  </build>
+</project>

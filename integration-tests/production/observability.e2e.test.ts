@@ -448,7 +448,14 @@ it("shows a Secret's content in no log, Event, status, span, metric, event or ex
           ? { type: 'kubernetes.io/dockerconfigjson', stringData: { '.dockerconfigjson': contents[3]! } }
           : { stringData: { token: contents[0]! } },
   });
+  // As an admission webhook may do.
+  const proxy = await env.startProxy();
+  proxy.respond(
+    { resource: Secret, name: 'quoted' },
+    { status: 400, message: `denied: ${contents[0]}, ${btoa(contents[0]!)}` },
+  );
   const { operator, log, events, metrics } = define('a', {
+    kubeConfig: proxy.kubeConfig,
     retry: { maxAttempts: 0 },
     controller: { workflow: { dependents: [secret] } },
   });
@@ -465,11 +472,16 @@ it("shows a Secret's content in no log, Event, status, span, metric, event or ex
     metadata: { name: 'primary', labels: { primary: '' } },
     stringData: { token: contents[1]! },
   });
-  await Promise.all([create('job'), create('undecodable', 'undecodable'), create('refused', 'refused')]);
+  await Promise.all([
+    create('job'),
+    create('undecodable', 'undecodable'),
+    create('refused', 'refused'),
+    create('quoted'),
+  ]);
   await done('job');
   await env.client.patch(Secret, 'job', { stringData: { token: contents[1]! } });
   const explained = () =>
-    ['job', 'undecodable', 'refused', 'primary']
+    ['job', 'undecodable', 'refused', 'primary', 'quoted']
       .flatMap((name) => operator.explain({ name }))
       .filter(({ lastRun }) => lastRun);
   await eventually(async () => {
@@ -478,12 +490,13 @@ it("shows a Secret's content in no log, Event, status, span, metric, event or ex
       'failed',
       'failed',
       'succeeded',
+      'failed',
     ]);
     expect([0, 3].map((index) => explained()[index]?.lastWrite?.writes[0]?.fields)).toEqual([
       ['data.token'],
       ['data.copy'],
     ]);
-    expect(await storedEvents()).toHaveLength(2);
+    expect(await storedEvents()).toHaveLength(3);
   });
   const outlets = [
     log.lines,

@@ -3,7 +3,7 @@ import type { KubernetesClient } from '@steersman/core';
 import { ConfigMap } from '@steersman/core/kinds';
 import { TestCluster } from '@steersman/testing';
 import { kubernetesVersion, requestsSoFar } from './api-server.ts';
-import { OperatorProcess } from './operator-process.ts';
+import { duringReplicas } from './replicas.ts';
 import type { Scenario } from './scenarios.ts';
 import type { Program } from './sides.ts';
 import { Site } from './site.ts';
@@ -58,7 +58,7 @@ export async function measure(trial: Trial): Promise<{ figures: Figures; kuberne
 async function runPhases(stage: Stage, signal: AbortSignal) {
   const { cluster, program, label, names, tracker, sites } = stage;
   const before = await requestsSoFar(cluster);
-  const running = await OperatorProcess.during(
+  const running = await duringReplicas(
     program,
     `${label}-converge`,
     cluster.kubeConfigPath,
@@ -71,6 +71,7 @@ async function runPhases(stage: Stage, signal: AbortSignal) {
         convergeSeconds: (observedAt - operator.startedAt) / 1000,
         convergeCpuSeconds: usage.cpuSeconds,
         convergePeakMegabytes: usage.peakMegabytes,
+        convergeProcesses: usage.each,
         convergeWritesPerSite: (after.writes - before.writes) / sites,
         convergeReadsPerSite: (after.reads - before.reads) / sites,
         convergeReconcilesPerSite: usage.reconciles / sites,
@@ -124,7 +125,7 @@ async function restart(stage: Stage) {
   // From the middle of the list, so that working through it from either end gains nothing.
   const observed = await edit(stage, names.toSorted()[names.length >> 1] ?? '', 'edited while down');
   const before = await requestsSoFar(cluster);
-  return OperatorProcess.during(program, `${label}-restart`, cluster.kubeConfigPath, async (operator) => {
+  return duringReplicas(program, `${label}-restart`, cluster.kubeConfigPath, async (operator) => {
     const observedAt = await observed();
     const usage = await operator.usageOnceIdle();
     const after = await requestsSoFar(cluster);
@@ -133,6 +134,7 @@ async function restart(stage: Stage) {
       restartSeconds: (observedAt - operator.startedAt) / 1000,
       restartCpuSeconds: usage.cpuSeconds,
       restartPeakMegabytes: usage.peakMegabytes,
+      restartProcesses: usage.each,
       restartWrites: after.writes - before.writes,
     };
   });

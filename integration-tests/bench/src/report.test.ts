@@ -26,3 +26,19 @@ it('shows medians for each size, and the ratio of ours to each peer', () => {
     '- Hardware: 2 cores',
   ]);
 });
+
+it('sets each of several processes beside the single one', () => {
+  const run = (side: string, seconds: number[]) => {
+    const each = seconds.map((cpuSeconds) => ({ cpuSeconds, peakMegabytes: 1, reconciles: 1 }));
+    const figures: Partial<Figures> = { convergeProcesses: each, restartProcesses: each };
+    return { scenario: 'sharding', sites: 100, side, figures: figures as Figures };
+  };
+  const text = toMarkdown(
+    { hardware: '', versions: {}, runs: [run('ours', [6]), run('two', [4, 3])] },
+    'ours',
+  );
+  expect(text.split('\n').filter((line) => /Converge, process.*CPU/.test(line))).toEqual([
+    '| Converge, process 1: CPU s | 6.00 | 4.00 | 1.50 |',
+    '| Converge, process 2: CPU s | 6.00 | 3.00 | 2.00 |',
+  ]);
+});

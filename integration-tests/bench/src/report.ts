@@ -17,7 +17,9 @@ export interface Results {
   readonly runs: readonly Run[];
 }
 
-const rows: Record<keyof Figures, [title: string, decimals: number]> = {
+type Total = Exclude<keyof Figures, `${string}Processes`>;
+
+const rows: Record<Total, [title: string, decimals: number]> = {
   convergeSeconds: ['Converge: wall s', 1],
   convergeCpuSeconds: ['Converge: CPU s', 2],
   convergePeakMegabytes: ['Converge: peak MB', 0],
@@ -57,14 +59,39 @@ function table(heading: string, runs: readonly Run[], baseline: string): string 
     ...sides,
     ...peers.map((peer) => `${baseline} / ${peer}`),
   ];
-  const body = Object.entries(rows).map(([figure, [name, decimals]]) => {
+  const totals = Object.entries(rows).map(([figure, [name, decimals]]): Row => [
+    name,
+    decimals,
+    (figures) => figures[figure as Total],
+  ]);
+  const body = [...totals, ...processRows(runs)].map(([name, decimals, read]) => {
     const of = (side: string): number =>
-      median(runs.filter((run) => run.side === side).map((run) => run.figures[figure as keyof Figures]));
+      median(runs.filter((run) => run.side === side).map((run) => read(run.figures)));
     const ratio = (peer: string): string => show(of(baseline) / of(peer), 2);
     return [name, ...sides.map((side) => show(of(side), decimals)), ...peers.map(ratio)];
   });
   const rule = header.map((_, column) => (column === 0 ? '---' : '--:'));
   return [header, rule, ...body].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
+}
+
+type Row = [title: string, decimals: number, read: (figures: Figures) => number];
+
+/** If a side has several processes: each one's part, beside the only process of the other sides. */
+function processRows(runs: readonly Run[]): Row[] {
+  const count = Math.max(...runs.map(({ figures }) => figures.convergeProcesses?.length ?? 1));
+  const phases = [
+    ['Converge', 'convergeProcesses'],
+    ['Restart', 'restartProcesses'],
+  ] as const;
+  return phases.flatMap(([phase, list]) =>
+    Array.from({ length: count > 1 ? count : 0 }, (_, index): Row[] => {
+      const usageIn = (figures: Figures) => figures[list][index] ?? figures[list][0];
+      return [
+        [`${phase}, process ${index + 1}: CPU s`, 2, (figures) => usageIn(figures)?.cpuSeconds ?? NaN],
+        [`${phase}, process ${index + 1}: peak MB`, 0, (figures) => usageIn(figures)?.peakMegabytes ?? NaN],
+      ];
+    }).flat(),
+  );
 }
 
 const show = (value: number, decimals: number): string =>

@@ -1,0 +1,23 @@
+import { controllers, namespaces } from './breadth.ts';
+import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
+import type { Feature } from './feature.ts';
+import { allEvents, finalizers, retries } from './lifecycle.ts';
+import { mappers, pollingAll, pollingEach, reference, relist } from './sources.ts';
+
+/** In the order in which they run. Those that leave the API server with most to hold come last. */
+export const features: readonly Feature[] = [
+  workflow,
+  bulk,
+  finalizers,
+  allEvents,
+  retries,
+  mappers,
+  controllers,
+  namespaces,
+  reference,
+  pollingEach,
+  pollingAll,
+  relist,
+  largeObjects,
+  foreignSecrets,
+];

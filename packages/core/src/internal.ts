@@ -7,7 +7,15 @@ export { quiesce } from './operator/quiesce.ts';
 export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy } from './resource/json.ts';
 export { parseObject } from './resource/parse.ts';
 export { DEPENDENT_ANNOTATION, HASH_ANNOTATION } from './resource/stamp.ts';
-export { callback, dnsName, namespacesSchema, parseOptions, positiveDuration, resourceTypeSchema, signedDuration } from './api/option-schemas.ts';
+export {
+  callback,
+  dnsName,
+  namespacesSchema,
+  parseOptions,
+  positiveDuration,
+  resourceTypeSchema,
+  signedDuration,
+} from './api/option-schemas.ts';
 export { Informer } from './cache/informer.ts';
 export { Connection } from './client/connection.ts';
 export { isObjectNotFound } from './client/errors.ts';

@@ -4,9 +4,10 @@ import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
 import type { KubernetesClient } from '../client/client.ts';
 import type { Logger } from '../resource/logger.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
+import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Clock } from '../time/clock.ts';
-import type { PrimaryReference, Trigger } from './context.ts';
+import type { PrimaryReference, RecordedEvent, Trigger } from './context.ts';
 import type { ResolvedConfiguration } from './options.ts';
 import type { MaybePromise } from './reconciler.ts';
 
@@ -69,11 +70,13 @@ export interface SourceRuntime<P extends KubernetesObject> {
   /** In a unit test: the pool holds given objects, and no source may open a connection of its own. */
   readonly isOffline?: boolean;
   /** Throws unless this process may write. */
-  readonly guard: () => void;
+  readonly guard: (primaryKey?: string) => void;
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
   /** `isBacklog` puts the run behind those for new changes. */
   triggerKey(primaryKey: string, trigger: Trigger, isBacklog?: boolean): void;
+  /** Records a Kubernetes Event on a primary, if this replica works on it. Absent where there is no cluster. */
+  recordEvent?(primaryKey: string, event: RecordedEvent): void;
 }
 
 /** @internal How dependents follow their primaries into shards. */
@@ -90,6 +93,8 @@ export interface EventSource<P extends KubernetesObject = KubernetesObject> {
   readonly name?: string | undefined;
   /** Starts before the other sources, because they read from it. */
   readonly startsFirst?: boolean | undefined;
+  /** What it asks of the API server. RBAC is generated from this. */
+  readonly permissions?: readonly Permission[] | undefined;
   /** Resolves once the source is up to date. No run starts before that; a rejection fails the operator's start. */
   start(host: EventSourceHost<P>): MaybePromise<void>;
   stop?(): MaybePromise<void>;

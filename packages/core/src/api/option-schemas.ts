@@ -65,6 +65,27 @@ export const namespacesSchema = z.custom<'all' | 'current' | string[]>(
   NAMESPACES_HINT,
 );
 
+/** The `permissions` option. An empty list of names would stand for all names. */
+export const permissionsSchema = z.array(
+  z.strictObject({
+    resource: resourceTypeSchema,
+    subresource: z.string().min(1).optional(),
+    verbs: z
+      .array(
+        z
+          .string()
+          .regex(/^(\*|[a-z]+)$/, "must be one verb, such as 'get'")
+          .refine(
+            (verb) => verb !== 'apply' && verb !== 'edit',
+            "is no verb of RBAC: apply() needs 'create' and 'patch', and edit() 'get' and 'patch'",
+          ),
+      )
+      .min(1),
+    names: z.array(z.string().min(1)).min(1).optional(),
+    namespaces: namespacesSchema.optional(),
+  }),
+);
+
 function selector(parse: (text: string) => unknown): z.ZodString {
   return z.string().check((context) => {
     try {

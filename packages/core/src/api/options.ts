@@ -1,4 +1,5 @@
 import type { KubernetesObject } from '../resource/object.ts';
+import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Backoff } from '../time/backoff.ts';
 import type { Duration } from '../time/duration.ts';
@@ -72,6 +73,8 @@ export interface ControllerOptions<P extends KubernetesObject = KubernetesObject
   triggerReconcilerOnAllEvents?: boolean;
   /** Whether this controller keeps `observedGeneration` and `Ready`. By default, the first one of a kind does. */
   manageStatus?: boolean;
+  /** What the reconciler does through `context.client`. It is added to the generated RBAC, and enforces nothing. */
+  permissions?: readonly Permission[];
 }
 
 /** A controller's options, complete and checked. Times are in milliseconds. */
@@ -88,6 +91,7 @@ export interface ResolvedConfiguration<P extends KubernetesObject = KubernetesOb
   readonly defaultFilters: boolean;
   readonly triggerReconcilerOnAllEvents: boolean;
   readonly manageStatus?: boolean | undefined;
+  readonly permissions?: readonly Permission[] | undefined;
   readonly retry: Backoff & Pick<RetryOptions, 'delay'> & { readonly maxAttempts: number };
   readonly rateLimit?: { readonly maxReconciliations: number; readonly within: number } | undefined;
   /** Infinity when off, as is `timeout`. */

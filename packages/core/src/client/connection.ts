@@ -49,6 +49,8 @@ interface Sockets {
 /** HTTP to one API server: keep-alive sockets, current credentials, and the repeats that are safe. */
 export class Connection {
   readonly clock: Clock;
+  /** For tests of RBAC: the user that the server is to take each request as, and who hears of its refusals. */
+  impersonation: { readonly user: string; onError(error: unknown): void } | undefined;
   readonly #options: ConnectionOptions;
   readonly #dispatchers = new Set<Dispatcher>();
   readonly #warnings = new Set<string>();
@@ -91,6 +93,7 @@ export class Connection {
       try {
         return await exchange.result;
       } catch (error) {
+        this.impersonation?.onError(error);
         if (exchange.status === 401) this.#endpoint.credentials.invalidate(credentials);
         // What closed one idle socket, such as a load balancer's failover, has probably left the others dead too.
         if (!request.stream && sockets === this.#sockets && wasClosedByPeer(error)) this.#retireSockets();
@@ -129,6 +132,7 @@ export class Connection {
       'user-agent': 'steersman',
       'content-type': request.body === undefined ? undefined : (request.contentType ?? 'application/json'),
       ...credentials.headers,
+      ...(this.impersonation && { 'impersonate-user': this.impersonation.user }),
     };
     const sockets = this.#socketsFor(credentials.tls);
     const exchange = new Exchange(request, this.#endpoint.origin);

@@ -80,17 +80,22 @@ export function loadKubeConfig(source?: KubeConfigSource): LoadedKubeConfig {
 }
 
 /** The default search. `root` is where the pod's file system begins. */
-export function findKubeConfig(env: NodeJS.ProcessEnv, home: string, root = ''): LoadedKubeConfig {
+export function findKubeConfig(
+  env: NodeJS.ProcessEnv,
+  home: string,
+  root = '',
+  context?: string,
+): LoadedKubeConfig {
   const listed = (env['KUBECONFIG'] ?? '').split(delimiter).filter(Boolean);
   if (listed.length > 0) {
     // Missing files are skipped, as by kubectl. If all are missing, going on would reach another cluster than was meant.
     const present = listed.filter((path) => existsSync(path));
-    return fromFiles(present.length > 0 ? present : listed, 'KUBECONFIG');
+    return fromFiles(present.length > 0 ? present : listed, 'KUBECONFIG', context);
   }
   const inHome = join(home, '.kube', 'config');
-  if (existsSync(inHome)) return fromFiles([inHome]);
+  if (existsSync(inHome)) return fromFiles([inHome], undefined, context);
   const host = env['KUBERNETES_SERVICE_HOST'];
-  if (!host) throw noClusterError(`KUBECONFIG is not set and ${inHome} does not exist`);
+  if (!host || context) throw noClusterError(`KUBECONFIG is not set and ${inHome} does not exist`);
   const mounted = (file: string): string => `${root}${SERVICE_ACCOUNT}/${file}`;
   if (!existsSync(mounted('token'))) {
     throw new ConfigurationError(
@@ -157,10 +162,10 @@ export function reloadTarget(kubeConfig: LoadedKubeConfig, target: Target): Targ
   }
 }
 
-function fromFiles(paths: readonly string[], variable?: string): LoadedKubeConfig {
+function fromFiles(paths: readonly string[], variable?: string, context?: string): LoadedKubeConfig {
   try {
     const files = paths.map((path) => resolve(path));
-    return checked({ ...readKubeConfigFiles(files), files });
+    return checked({ ...readKubeConfigFiles(files), files, ...(context && { currentContext: context }) });
   } catch (error) {
     if (!variable || !(error instanceof ConfigurationError)) throw error;
     throw new ConfigurationError(`${variable}: ${error.message}`);

@@ -10,6 +10,7 @@ import { Connection } from '../client/connection.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { asPartialCopy, parseObject } from '../resource/parse.ts';
+import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { CacheSource, type Running } from './cache-source.ts';
 import { informerOptionsSchema, type InformerEventSourceOptions } from './informer-options.ts';
@@ -60,6 +61,14 @@ export class InformerEventSource<
     this.#toPrimaries =
       options.secondaryToPrimaryMapper ??
       (options.primaryToSecondaryMapper ? undefined : Mappers.fromOwnerReferences());
+  }
+
+  /** None if it watches another cluster. */
+  get permissions(): Permission[] {
+    const { kubeConfig, namespaces, fieldSelector = '' } = this.#options;
+    // The server takes a list or watch that selects one name for a request about that object.
+    const names = /^metadata\.name==?([^,\\]+)$/.exec(fieldSelector)?.slice(1);
+    return kubeConfig ? [] : [{ resource: this.resourceType, verbs: ['list', 'watch'], names, namespaces }];
   }
 
   /** A client for the cluster that this source watches. What it writes is readable from this source at once. */

@@ -33,6 +33,8 @@ export type HostFactory<P extends KubernetesObject> = (
 
 /** A controller's event sources: who they are, and when each of them runs. */
 export class EventSourceRegistry<P extends KubernetesObject> implements EventSourceRetriever<P> {
+  /** What was added before the start, as it was given. */
+  readonly declared: (EventSource<P> | EventSourceProvider<P>)[] = [];
   readonly #byName = new Map<string, Registration<P>>();
   readonly #byOwner = new Map<object, Registration<P>>();
   readonly #context: EventSourceContext<P>;
@@ -57,6 +59,7 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
         'prepareEventSources() must return a list of event sources, dependents and workflows.',
       );
     }
+    this.declared.push(entry);
     if ('start' in entry) this.#add(entry, entry.name);
     else if (!('sourceOwners' in entry)) this.#addOwned(entry, false);
     else for (const { owner, isConditional } of entry.sourceOwners) this.#addOwned(owner, isConditional);

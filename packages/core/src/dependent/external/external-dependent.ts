@@ -4,6 +4,7 @@ import type { EventSourceContext } from '../../api/event-source.ts';
 import { parseOptions } from '../../api/option-schemas.ts';
 import { TerminalError } from '../../resource/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import type { Permission } from '../../resource/permission.ts';
 import { Convergence, type Converged } from './convergence.ts';
 import { ExternalDependentSource } from './dependent-source.ts';
 import {
@@ -26,6 +27,15 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   protected constructor(spec: ExternalSpec<R, D, P>) {
     this.name = spec.options.name;
     this.#spec = spec;
+  }
+
+  /** For its state objects, if it has any. */
+  get permissions(): Permission[] {
+    const { state } = this.#spec.options;
+    const verbs = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+    return state
+      ? [{ resource: state.in, verbs, namespaces: state.namespace ? [state.namespace] : undefined }]
+      : [];
   }
 
   createEventSource(context: EventSourceContext<P>): ExternalDependentSource<R, P> {

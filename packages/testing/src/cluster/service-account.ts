@@ -23,6 +23,8 @@ export interface ServiceAccountOptions {
   rules?: readonly Rule[];
   /** What it may do everywhere. */
   clusterRules?: readonly Rule[];
+  /** What it may do in other namespaces, by their names. Those that are missing are created. */
+  rulesIn?: Readonly<Record<string, readonly Rule[]>>;
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -31,7 +33,13 @@ const DAY = 86_400;
 /** Makes the account and its roles, waits until they are in force, and returns a token. */
 export async function createServiceAccount(
   admin: KubernetesClient,
-  { namespace, name = `account-${randomName()}`, rules = [], clusterRules = [] }: ServiceAccountOptions,
+  {
+    namespace,
+    name = `account-${randomName()}`,
+    rules = [],
+    clusterRules = [],
+    rulesIn = {},
+  }: ServiceAccountOptions,
 ): Promise<string> {
   const client = admin.inNamespace(namespace);
   await client.apply(ServiceAccount, { metadata: { name } });
@@ -45,11 +53,12 @@ export async function createServiceAccount(
     binding: ResourceType,
     roleName: string,
     granted: readonly Rule[],
+    place = namespace,
   ) => {
     // The authorizer reads from a cache. A right to a made-up kind shows when it has this version of the role.
     const marker = { group: 'testing.steersman.dev', resource: randomName(), verb: 'get' };
     const markerRule = { apiGroups: [marker.group], resources: [marker.resource], verbs: [marker.verb] };
-    const metadata = { name: roleName, ownerReferences };
+    const metadata = { name: roleName, namespace: place, ownerReferences };
     const roleManifest = { metadata, rules: [...granted, markerRule] };
     const bindingManifest = {
       metadata,
@@ -58,13 +67,17 @@ export async function createServiceAccount(
     };
     await Promise.all([client.apply(role, roleManifest), client.apply(binding, bindingManifest)]);
     const user = `system:serviceaccount:${namespace}:${name}`;
-    const review = { metadata: {}, spec: { user, resourceAttributes: { ...marker, namespace } } };
+    const review = { metadata: {}, spec: { user, resourceAttributes: { ...marker, namespace: place } } };
     const isAllowed = async () => (await client.create(SubjectAccessReview, review)).status?.allowed;
     await waitFor(isAllowed, { description: `the ${role.kind} ${roleName} to be in force` });
   };
   await Promise.all([
     grant(Role, RoleBinding, name, rules),
     grant(ClusterRole, ClusterRoleBinding, `${namespace}:${name}`, clusterRules),
+    ...Object.entries(rulesIn).map(async ([place, granted]) => {
+      if (!(await client.get(Namespace, place))) await client.apply(Namespace, { metadata: { name: place } });
+      await grant(Role, RoleBinding, `${namespace}:${name}`, granted, place);
+    }),
   ]);
 
   const request = {

@@ -1,8 +1,9 @@
 import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
 import type { KubeConfig } from '@kubernetes/client-node';
-import type { KubernetesClient, ResourceType } from '@steersman/core';
+import { Operator, type KubernetesClient, type ResourceType } from '@steersman/core';
 import { Namespace } from '@steersman/core/kinds';
 import { crdsOf, typeOfCrd, type CrdSource } from '../cluster/crds.ts';
+import { assertNoRefusals } from '../cluster/rbac.ts';
 import { TestCluster, type TestClusterOptions } from '../cluster/test-cluster.ts';
 import type { FaultProxy } from '../proxy/fault-proxy.ts';
 import { runAll } from '../run-all.ts';
@@ -16,6 +17,11 @@ export interface UseTestClusterOptions {
   simulateWorkloads?: boolean;
   /** Gives this file a local cluster of its own, which may be restarted or have other options. */
   dedicated?: boolean | TestClusterOptions;
+  /**
+   * `start` runs each Operator with just its generated RBAC, and a request that is refused fails the test.
+   * The file gets a cluster of its own, with `OwnerReferencesPermissionEnforcement` on.
+   */
+  rbac?: boolean;
 }
 
 /** What {@link useTestCluster} returns. Read its properties inside a test or a hook. */
@@ -62,6 +68,10 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
     },
     defer: (cleanup) => void (test?.cleanups ?? fileCleanups).unshift(cleanup),
     start: async (operator) => {
+      if (options.rbac && operator instanceof Operator) {
+        const refusals = await fixture.cluster.restrictToRbac(operator, test?.namespace ?? 'default');
+        fixture.defer(() => assertNoRefusals(refusals));
+      }
       // First, so that an operator whose start hangs or fails halfway is stopped too.
       fixture.defer(() => operator.stop());
       await operator.start();
@@ -76,7 +86,7 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
   };
 
   beforeAll(async () => {
-    const { dedicated } = options;
+    const dedicated = options.rbac ? withOwnerEnforcement(options.dedicated) : options.dedicated;
     const crds = (options.crds ?? []).flatMap(crdsOf);
     types = crds.map((crd) => typeOfCrd(crd)).filter(({ scope }) => scope === 'Namespaced');
     const started = dedicated
@@ -113,6 +123,13 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
 
   afterAll(() => runAll(drain(fileCleanups)), HOOK_TIMEOUT);
   return fixture;
+}
+
+/** The plugin learns of new kinds only every 30 s, so on a shared cluster it would refuse a file's own for that long. */
+function withOwnerEnforcement(dedicated: UseTestClusterOptions['dedicated']): TestClusterOptions {
+  const options = typeof dedicated === 'object' ? dedicated : {};
+  const admissionPlugins = new Set(options.admissionPlugins).add('OwnerReferencesPermissionEnforcement');
+  return { ...options, admissionPlugins: [...admissionPlugins] };
 }
 
 /** Yields the items, those that are added meanwhile included. */

@@ -1,0 +1,33 @@
+import type { KubernetesClient, Operator } from '@steersman/core';
+import { accessOf, impersonate, namespaceOf } from '@steersman/core/internal';
+import { randomName } from './credentials.ts';
+import { createServiceAccount } from './service-account.ts';
+
+/**
+ * Makes a service account with the operator's generated RBAC, and has the operator act as it. That is done by
+ * impersonation, so it works with the kubeconfig that the operator already has, a fault proxy's too.
+ */
+export async function restrictToRbac(
+  admin: KubernetesClient,
+  operator: Operator,
+  namespace: string,
+): Promise<readonly string[]> {
+  const name = `operator-${randomName()}`;
+  const home = namespaceOf(operator);
+  const access = accessOf(operator, { name, namespace: home, podLabels: { 'app.kubernetes.io/name': name } });
+  const rulesIn = Object.fromEntries(access.namespaces);
+  if (access.current.length > 0) rulesIn[home] = [...(rulesIn[home] ?? []), ...access.current];
+  await createServiceAccount(admin, { namespace, name, clusterRules: access.cluster, rulesIn });
+  const refusals: string[] = [];
+  impersonate(operator, `system:serviceaccount:${namespace}:${name}`, (message) => refusals.push(message));
+  return refusals;
+}
+
+/** Throws if the server has refused any request. */
+export function assertNoRefusals(refusals: readonly string[]): void {
+  if (refusals.length === 0) return;
+  throw new Error(
+    `The operator's generated RBAC does not allow all that it did:\n${[...new Set(refusals)].join('\n')}\n` +
+      `Declare what the reconciler does through its client in the controller's "permissions" option.`,
+  );
+}

@@ -1,0 +1,93 @@
+import { expect, test } from '@jest/globals';
+import type { OperatorOptions } from '@steersman/core';
+import { ConfigMap, Deployment, Secret } from '@steersman/core/kinds';
+import { waitFor } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { captureLog } from '../support/log.fixture.ts';
+import { fixture, steersman } from './command.fixture.ts';
+import { siteOperator, siteType } from './site.fixture.ts';
+
+const Site = siteType('old');
+const env = useTestCluster({ crds: [Site] });
+
+/** Lets the old release make its objects, and stops it. */
+async function runOldRelease(
+  specs: Record<string, { title: string; owner?: string }>,
+  options: OperatorOptions = {},
+) {
+  const { logger } = captureLog();
+  const operator = await env.start(siteOperator('old', { ...options, logger, namespaces: [env.namespace] }));
+  for (const [name, spec] of Object.entries(specs)) {
+    await env.client.create(Site, { metadata: { name }, spec });
+    await waitFor(() => env.client.get(Deployment, name));
+  }
+  await operator.idle();
+  await operator.stop();
+}
+
+async function plan(release: string, ...more: string[]) {
+  const proxy = await env.startProxy();
+  const variables = ['--env', `RELEASE=${release}`, '--env', `STEERSMAN_NAMESPACES=${env.namespace}`];
+  const result = await steersman(['plan', fixture('site'), ...variables, ...more], {
+    env: { KUBECONFIG: proxy.kubeConfigPath },
+  });
+  const realWrites = proxy.requests({ verb: 'write' }).filter(({ query }) => query.dryRun !== 'All');
+  expect(realWrites).toEqual([]);
+  return { ...result, stdout: result.stdout.replaceAll(`${env.namespace}/`, '') };
+}
+
+test('the running release would change nothing, also with shards', async () => {
+  await runOldRelease(
+    { home: { title: 'Home' } },
+    { sharding: { shards: 2, leaseName: 'site', leaseNamespace: env.namespace } },
+  );
+  expect(await plan('old', '--name', 'site', '--env', 'STEERSMAN_SHARDING_SHARDS=2')).toMatchObject({
+    code: 0,
+    stdout: 'Primaries: 1. Objects: 0 to create, 0 to change, 0 to delete. Problems: 0.\n',
+  });
+});
+
+test('shows what a new release would do, and does none of it', async () => {
+  await runOldRelease({ bad: { title: 'broken' }, home: { title: 'Home' } });
+  const stored = () =>
+    Promise.all([Site, ConfigMap, Secret, Deployment].map((type) => env.client.list<any>(type)));
+  const before = await stored();
+
+  const { code, stdout, stderr } = await plan('new');
+  expect(await stored()).toEqual(before);
+  expect(stdout + stderr).not.toMatch(/FORBIDDEN|sesame|c2VzYW1l/);
+  expect(code).toBe(1);
+  const [controller, bad, home = '', summary] = stdout.split('\n\n');
+  expect(controller).toContain('"dns" is no Kubernetes dependent');
+  expect(bad).toContain('problem: page: No such theme');
+  expect(home.match(/(?<=^ {2})\w.*/gm)).toEqual([
+    'change ConfigMap home',
+    'create ConfigMap home-added',
+    'delete ConfigMap home-dropped',
+    'delete ConfigMap home-frozen',
+    'create ConfigMap home-frozen',
+    'change Deployment home',
+    'change Secret home',
+    'note: "record" is not planned: "dns" is not ready.',
+  ]);
+  expect(home).toMatch(/- +Hello\n +\+ +Welcome/);
+  expect(home).toMatch(/\+ +token: \(hidden, changed\)\n +user: \(hidden\)/);
+  expect(home).toMatch(/\+ +steersman\.dev\/inputs:/);
+  expect(summary).toBe('Primaries: 2. Objects: 4 to create, 4 to change, 4 to delete. Problems: 1.\n');
+});
+
+test('flags a schema that would reject or prune stored objects', async () => {
+  await runOldRelease({ long: { title: 'Far too long' }, owned: { title: 'Mine', owner: 'Ada' } });
+  const { code, stdout } = await plan('strict');
+  expect(code).toBe(1);
+  expect(stdout).toMatch(/problem: v1: spec\.title would be rejected \(.*\), in long\n/);
+  expect(stdout).toContain('problem: v1: spec.owner would be dropped, in owned\n');
+  expect(stdout).toContain('Site long\n  problem: It would be skipped as invalid');
+});
+
+test('names the contexts when the chosen one is missing', async () => {
+  expect(await plan('old', '--context', 'staging')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('has no context named "staging"'),
+  });
+});

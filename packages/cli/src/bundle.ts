@@ -1,0 +1,66 @@
+import { statSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { build, formatMessages, type BuildFailure, type BuildOptions, type Message } from 'esbuild';
+import { CommandError } from './errors.ts';
+
+/** CommonJS code, such as that of most libraries, expects these names. */
+const COMMON_JS_NAMES =
+  "import{createRequire as __createRequire}from'node:module';" +
+  'var require=__createRequire(import.meta.url),__filename=import.meta.filename,__dirname=import.meta.dirname;';
+
+/** How any operator's sources are compiled. A fixed target makes esbuild lower decorators. */
+export const COMPILE_OPTIONS = {
+  bundle: true,
+  platform: 'node',
+  format: 'esm',
+  target: 'node20.19',
+  banner: { js: COMMON_JS_NAMES },
+  logLevel: 'silent',
+} as const satisfies BuildOptions;
+
+/** The esbuild settings of `steersman build`. Add `entryPoints` or `stdin`, and `outfile`. */
+export function bundleOptions(): BuildOptions {
+  return {
+    ...COMPILE_OPTIONS,
+    minify: true,
+    // Stack traces stay readable with no source map loaded, and code that reads a class's name still works.
+    keepNames: true,
+    sourcemap: 'linked',
+  };
+}
+
+/** The entry's absolute path. Throws unless it is a file. */
+export function entryPath(entry: string): string {
+  if (statSync(entry, { throwIfNoEntry: false })?.isFile()) return resolve(entry);
+  throw new CommandError(
+    `${entry} is no file. Name the module whose default export is your Operator, such as src/operator.ts.`,
+  );
+}
+
+/** The input of a bundle that runs the entry's operator. */
+export function launcherOf(entry: string): NonNullable<BuildOptions['stdin']> {
+  const path = entryPath(entry);
+  const contents = [
+    `import operator from ${JSON.stringify(path)};`,
+    'await operator.run();',
+    // The user's own shutdown work gets a moment. Whatever stays open after that must not hold up the pod.
+    'setTimeout(() => process.exit(), 5000).unref();',
+  ];
+  return { contents: contents.join('\n'), resolveDir: dirname(path), sourcefile: 'steersman-launcher.js' };
+}
+
+/** Runs esbuild, and turns its complaints into an error that shows the lines. */
+export async function compile(options: BuildOptions): Promise<readonly Message[]> {
+  try {
+    return (await build(options)).warnings;
+  } catch (error) {
+    const { errors } = error as Partial<BuildFailure>;
+    if (!errors) throw error;
+    throw new CommandError(`The operator does not compile.\n${await showMessages(errors, 'error')}`);
+  }
+}
+
+/** esbuild's messages, each with its file and line. */
+export async function showMessages(messages: readonly Message[], kind: 'error' | 'warning'): Promise<string> {
+  return (await formatMessages([...messages], { kind, color: false })).join('').trimEnd();
+}

@@ -1,0 +1,15 @@
+import { statSync } from 'node:fs';
+import { bundleOptions, compile, launcherOf, showMessages } from '../bundle.ts';
+import { progress } from '../terminal.ts';
+
+/** `steersman build`. It does not run the entry, so it needs none of the operator's settings. */
+export async function build(
+  entry: string,
+  { out, external }: { out: string; external?: string[] },
+): Promise<void> {
+  const stdin = launcherOf(entry);
+  progress(`Bundling ${entry}`);
+  const warnings = await compile({ ...bundleOptions(), stdin, outfile: out, external });
+  if (warnings.length > 0) progress(await showMessages(warnings, 'warning'));
+  progress(`Wrote ${out} (${(statSync(out).size / 1e6).toFixed(1)} MB) and its source map.`);
+}

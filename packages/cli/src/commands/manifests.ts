@@ -1,0 +1,76 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { loadEntry, projectOf } from '../entry.ts';
+import { CommandError, UsageError } from '../errors.ts';
+import { headerFor, readText, writeGenerated } from '../generated-files.ts';
+import { chartOf, RELEASE_NAMESPACE } from '../manifests/helm.ts';
+import { namespaceOf, objectsOf } from '../manifests/objects.ts';
+import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
+import { progress } from '../terminal.ts';
+import { toYaml, toYamlStream } from '../yaml-output.ts';
+
+interface Options extends TargetOptions {
+  image?: string;
+  replicas: number;
+  memory: string;
+  envFrom?: string[];
+  out?: string;
+  helm?: boolean;
+  check?: boolean;
+}
+
+const HEADER = headerFor('manifests', '#');
+/** Those that an earlier run may have written, and this one does not. */
+const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'extensions.yaml'];
+
+/** `steersman manifests`. */
+export async function manifests(entry: string, options: Options): Promise<void> {
+  const { out, helm, check, replicas, memory, envFrom: secrets = [] } = options;
+  if (!out && (helm || check))
+    throw new UsageError(`--${helm ? 'helm' : 'check'} needs a folder. Add --out DIR.`);
+  if (helm && options.namespace)
+    throw new UsageError(
+      'A chart goes into the namespace of its release. Give --namespace to "helm install".',
+    );
+  const target = targetOf(entry, helm ? { ...options, namespace: RELEASE_NAMESPACE } : options);
+  const { version } = projectOf(entry);
+  const environment = environmentOf(options);
+  const loaded = await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment });
+  const image = options.image ?? `${target.name}:${version.replaceAll('+', '_')}`;
+  const objects = objectsOf(loaded, target, { image, replicas, memory, environment, secrets });
+
+  // A namespace that the user names may hold other things, which deleting the manifests must not take along.
+  const namespace = options.namespace ? [] : [namespaceOf(target)];
+  const groups = Object.entries({ namespace, ...objects, deployment: [objects.deployment] }).filter(
+    ([, list]) => list.length > 0,
+  );
+  if (!out) return void process.stdout.write(toYamlStream(groups.flatMap(([, list]) => list)));
+
+  const files = helm ? chartOf(objects, target.name, version) : kustomizationOf(groups);
+  syncFolder(out, files, check ?? false);
+}
+
+function kustomizationOf(groups: [string, readonly unknown[]][]): Record<string, string> {
+  const files = Object.fromEntries(groups.map(([name, list]) => [`${name}.yaml`, toYamlStream(list)]));
+  const resources = Object.keys(files);
+  const kustomization = { apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization', resources };
+  return { ...files, 'kustomization.yaml': toYaml(kustomization) };
+}
+
+function syncFolder(folder: string, contents: Record<string, string>, onlyCheck: boolean): void {
+  const files = new Map(Object.entries(contents).map(([name, text]) => [join(folder, name), HEADER + text]));
+  const obsolete = [folder, join(folder, 'templates')]
+    .flatMap((each) => OPTIONAL_FILES.map((name) => join(each, name)))
+    .filter((path) => !files.has(path) && readText(path)?.startsWith(HEADER));
+  if (onlyCheck) {
+    const stale = [
+      ...[...files].filter(([path, text]) => readText(path) !== text).map(([path]) => path),
+      ...obsolete,
+    ];
+    if (stale.length === 0) return progress(`${folder} is up to date.`);
+    throw new CommandError(`Stale: ${stale.join(', ')}. Run the same command without --check.`);
+  }
+  writeGenerated(files, HEADER);
+  for (const path of obsolete) rmSync(path);
+  progress(`Wrote ${files.size} files to ${folder}.`);
+}

@@ -1,0 +1,100 @@
+import { createClient, type InstallationTarget } from '@steersman/core';
+import { kubeConfigAt, type ControllerPlan } from '@steersman/core/internal';
+import { aside, loadEntry, type Loaded } from '../entry.ts';
+import { podEnvironment } from '../manifests/deployment.ts';
+import { checkCrdChange, type CrdReport } from '../plan/crd-check.ts';
+import { diffOf, type ObjectDiff } from '../plan/object-diff.ts';
+import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
+import { printable, progress } from '../terminal.ts';
+
+interface Options extends TargetOptions {
+  context?: string;
+  initContext?: boolean;
+}
+
+/** One heading of the plan, with what stands under it. */
+interface Section {
+  readonly title: string;
+  readonly diffs: readonly ObjectDiff[];
+  readonly problems: readonly string[];
+  readonly notes: readonly string[];
+}
+
+/** `steersman plan`. */
+export async function plan(entry: string, options: Options): Promise<void> {
+  const target = targetOf(entry, options);
+  const { operator, core } = await loadAsDeployed(entry, target, environmentOf(options));
+  const kubeConfig = kubeConfigAt(options.context);
+  progress(`Planning against the context "${kubeConfig.getCurrentContext()}". Nothing is written.`);
+
+  const client = createClient({ kubeConfig });
+  const crds = await Promise.all(
+    core
+      .describeOperator(operator, target)
+      .customResourceDefinitions.map((crd) => checkCrdChange(client, crd, core.ownTypesOf(operator))),
+  ).finally(() => client.close());
+  const controllers = await aside(() =>
+    core.planOperator(operator, {
+      kubeConfig,
+      namespace: target.namespace,
+      initContext: options.initContext ?? false,
+      newDefinitions: crds.filter(({ change }) => change === 'create').map(({ name }) => name),
+      onProgress: progress,
+    }),
+  );
+
+  const sections = [...crds.flatMap(crdSections), ...controllers.flatMap(controllerSections)];
+  const count = (action: ObjectDiff['action']): number =>
+    sections.flatMap(({ diffs }) => diffs).filter((diff) => diff.action === action).length;
+  const problems = sections.flatMap((section) => section.problems).length;
+  const summary =
+    `Primaries: ${controllers.flatMap(({ primaries }) => primaries).length}. ` +
+    `Objects: ${count('create')} to create, ${count('change')} to change, ${count('delete')} to delete. ` +
+    `Problems: ${problems}.`;
+  console.log(printable([...sections.map(render), summary].join('\n\n')));
+  if (problems > 0) process.exitCode = 1;
+}
+
+/** The Deployment may name the Leases, and the labels that shards put on objects follow that name. */
+async function loadAsDeployed(
+  entry: string,
+  target: InstallationTarget,
+  given: Record<string, string>,
+): Promise<Loaded> {
+  const loaded = await loadEntry(entry, { OPERATOR_NAME: target.name, ...given });
+  const description = loaded.core.describeOperator(loaded.operator, target);
+  return description.leases?.isSharded
+    ? loadEntry(entry, podEnvironment(description, target, given))
+    : loaded;
+}
+
+function crdSections({ name, change, problems, notes }: CrdReport): Section[] {
+  return change === 'none' ? [] : [{ title: `CRD ${name}: ${change}`, diffs: [], problems, notes }];
+}
+
+function controllerSections({ name, kind, primaries, notes, error }: ControllerPlan): Section[] {
+  const sections = primaries.map((primary) => ({
+    title: `${kind} ${primary.key}`,
+    diffs: primary.effects
+      .flatMap((effect) => diffOf(effect) ?? [])
+      .toSorted((a, b) => a.title.localeCompare(b.title, 'en')),
+    problems: primary.errors,
+    notes: primary.notes,
+  }));
+  return [
+    { title: `Controller ${name}`, diffs: [], problems: error ? [error] : [], notes },
+    ...sections,
+  ].filter((section) => section.diffs.length + section.problems.length + section.notes.length > 0);
+}
+
+function render({ title, diffs, problems, notes }: Section): string {
+  return [
+    title,
+    ...diffs.flatMap((diff) => [
+      `  ${diff.action} ${diff.title}`,
+      ...diff.lines.map((line) => `    ${line}`),
+    ]),
+    ...problems.map((problem) => `  problem: ${problem}`),
+    ...notes.map((note) => `  note: ${note}`),
+  ].join('\n');
+}

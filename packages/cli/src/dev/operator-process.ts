@@ -1,0 +1,46 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import type { ClusterHandle } from '@steersman/testing';
+import { progress } from '../terminal.ts';
+
+/** A developer should not wait out the operator's whole `shutdownTimeout` for each edit. */
+const STOP_TIMEOUT = 5000;
+
+/** Keeps at most one process of an operator. A new one starts only after the old one has ended. */
+export class OperatorProcess {
+  readonly #parameters: string[];
+  readonly #environment: NodeJS.ProcessEnv;
+  #child: ChildProcess | undefined;
+  #lastChange: Promise<void> = Promise.resolve();
+
+  constructor(entry: string, compiled: string, cluster: ClusterHandle) {
+    this.#parameters = [entry, compiled, JSON.stringify(cluster)];
+    // With that name, an extension would take this process for a pod of the Deployment.
+    this.#environment = { ...process.env, KUBECONFIG: cluster.kubeConfigPath, OPERATOR_NAME: undefined };
+  }
+
+  restart(): Promise<void> {
+    return (this.#lastChange = this.stop().then(() => {
+      // In a group of its own, Ctrl-C reaches it once, through stop(). A second signal would end it at once.
+      const options = { env: this.#environment, detached: true };
+      const child = (this.#child = fork(new URL('./runner.js', import.meta.url), this.#parameters, options));
+      child.on('exit', () => {
+        if (this.#child !== child) return;
+        this.#child = undefined;
+        progress('The operator has ended. Waiting for a change.');
+      });
+    }));
+  }
+
+  stop(): Promise<void> {
+    return (this.#lastChange = this.#lastChange.then(async () => {
+      const child = this.#child;
+      this.#child = undefined;
+      if (!child) return;
+      const timer = setTimeout(() => child.kill('SIGKILL'), STOP_TIMEOUT);
+      child.kill('SIGTERM');
+      await once(child, 'exit');
+      clearTimeout(timer);
+    }));
+  }
+}

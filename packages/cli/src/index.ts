@@ -1,0 +1,1 @@
+export { bundleOptions } from './bundle.ts';

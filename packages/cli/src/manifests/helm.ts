@@ -1,0 +1,56 @@
+import type { KubernetesObject } from '@steersman/core';
+import type { Container } from '@steersman/core/kinds';
+import { toYaml, toYamlStream } from '../yaml-output.ts';
+import type { Objects } from './objects.ts';
+
+/** Stands for the release's namespace while the objects are made. */
+export const RELEASE_NAMESPACE = 'steersman-release-namespace';
+
+const placeholder = (value: string): string => `steersman-helm-value-${value}`;
+
+/** The files of a chart, by their paths in it. */
+export function chartOf(objects: Objects, name: string, version: string): Record<string, string> {
+  const { spec } = objects.deployment;
+  const [container] = (spec?.template.spec?.containers ?? []) as [Container];
+  const values = { image: container.image, replicas: spec?.replicas, resources: container.resources };
+  const containers = [{ ...container, image: placeholder('image'), resources: placeholder('resources') }];
+  const template = { ...spec?.template, spec: { ...spec?.template.spec, containers } };
+  const deployment = {
+    ...objects.deployment,
+    spec: { ...spec, replicas: placeholder('replicas'), template },
+  };
+  const templates = {
+    // Helm never upgrades what is in crds/, and does not fill in a conversion webhook's namespace there.
+    crds: objects.crds.map(keptOnUninstall),
+    rbac: objects.rbac,
+    deployment: [deployment],
+    extensions: objects.extensions,
+  };
+  return {
+    'Chart.yaml': toYaml({ apiVersion: 'v2', name, type: 'application', version, appVersion: version }),
+    'values.yaml': toYaml(values),
+    ...Object.fromEntries(
+      Object.entries(templates)
+        .filter(([, list]) => list.length > 0)
+        .map(([file, list]) => [`templates/${file}.yaml`, toTemplate(list)]),
+    ),
+  };
+}
+
+/** Deleting a CRD deletes every object of its kind. */
+function keptOnUninstall(crd: KubernetesObject): KubernetesObject {
+  const annotations = { ...crd.metadata.annotations, 'helm.sh/resource-policy': 'keep' };
+  return { ...crd, metadata: { ...crd.metadata, annotations } };
+}
+
+function toTemplate(objects: readonly unknown[]): string {
+  return (
+    toYamlStream(objects)
+      // Braces in the user's text, such as a description, stay text.
+      .replace(/\{\{+/g, (braces) => `{{ "${braces}" }}`)
+      .replace(new RegExp(`${placeholder('(\\w+)')}$`, 'gm'), '{{ toJson .Values.$1 }}')
+      // On its own, a name such as 2024 has to be quoted.
+      .replace(new RegExp(`(?<=[:-] )${RELEASE_NAMESPACE}$`, 'gm'), '{{ quote .Release.Namespace }}')
+      .replaceAll(RELEASE_NAMESPACE, '{{ .Release.Namespace }}')
+  );
+}

@@ -1,0 +1,60 @@
+import type { KubernetesObject } from '@steersman/core';
+import { HASH_ANNOTATION, type Effect } from '@steersman/core/internal';
+import { structuredPatch } from 'diff';
+import { toYaml } from '../yaml-output.ts';
+
+/** One object's change, for people. */
+export interface ObjectDiff {
+  readonly action: 'create' | 'change' | 'delete';
+  readonly title: string;
+  readonly lines: readonly string[];
+}
+
+type Content = KubernetesObject & { data?: Record<string, string>; stringData?: Record<string, string> };
+
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** The diff of a write, with no value of a Secret. Absent if only bookkeeping changes. */
+export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
+  const object = after ?? before;
+  if (!object) return undefined;
+  const { namespace, name } = object.metadata;
+  const title = `${object.kind} ${namespace ? `${namespace}/` : ''}${name}`;
+  if (!after) return { action: 'delete', title, lines: [] };
+  const text = toYaml(shown(after, before), true);
+  if (!before)
+    return {
+      action: 'create',
+      title,
+      lines: text
+        .trimEnd()
+        .split('\n')
+        .map((line) => `+ ${line}`),
+    };
+  const { hunks } = structuredPatch('', '', toYaml(shown(before, undefined), true), text, '', '', {
+    context: 3,
+  });
+  const lines = hunks.flatMap((hunk, index) => [
+    ...(index > 0 ? ['  …'] : []),
+    ...hunk.lines.map((line) => `${line[0]} ${line.slice(1)}`),
+  ]);
+  return lines.length > 0 ? { action: 'change', title, lines } : undefined;
+}
+
+function shown(object: Content, earlier: Content | undefined): object {
+  const { labels, annotations, ownerReferences, finalizers } = object.metadata;
+  // kubectl's annotation repeats the whole object, a Secret's values included.
+  const kept = { ...annotations, [HASH_ANNOTATION]: undefined, [LAST_APPLIED]: undefined };
+  const metadata = { labels, annotations: annotations && kept, ownerReferences, finalizers };
+  const content = { ...object, apiVersion: undefined, kind: undefined, metadata, status: undefined };
+  if (object.apiVersion !== 'v1' || object.kind !== 'Secret') return content;
+  const hide = (values: Content['data']): object | undefined =>
+    values &&
+    Object.fromEntries(
+      Object.entries(values).map(([name, value]) => [
+        name,
+        (earlier?.data?.[name] ?? value) === value ? '(hidden)' : '(hidden, changed)',
+      ]),
+    );
+  return { ...content, data: hide(object.data), stringData: hide(object.stringData) };
+}

@@ -1,0 +1,50 @@
+// Text from a CRD enters the generated code through these functions alone.
+
+/** A JSON value as an expression on one line. */
+export function literal(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(literal).join(', ')}]`;
+  if (typeof value !== 'object' || value === null) return withVisibleControls(JSON.stringify(value));
+  const fields = Object.entries(value).filter(([, field]) => field !== undefined);
+  return fields.length === 0
+    ? '{}'
+    : `{ ${fields.map(([name, field]) => `${key(name)}: ${literal(field)}`).join(', ')} }`;
+}
+
+/** A property's name in an object literal. Unless it is computed, `__proto__` would set the prototype. */
+export function key(name: string): string {
+  if (name === '__proto__') return `[${literal(name)}]`;
+  return /^[A-Za-z_$][\w$]*$/.test(name) ? name : literal(name);
+}
+
+/** A regular expression as a literal. */
+export function regex(pattern: RegExp): string {
+  return withVisibleControls(String(pattern));
+}
+
+/** A doc comment that ends in a line break, or nothing. */
+export function comment(text: string | undefined): string {
+  const lines = (text ?? '')
+    .trim()
+    .replaceAll('*/', '*\\/')
+    // The compiler would obey a line that begins like @ts-expect-error, and an editor one like @deprecated.
+    .replace(/(?<!\w)@/g, '\\@')
+    .split(/\r\n|[\n\r\u2028\u2029]/)
+    .map((line) => withVisibleControls(line.replaceAll('\t', '  ')));
+  if (lines.length === 1) return lines[0] ? `/** ${lines[0]} */\n` : '';
+  return `/**\n${lines.map((line) => ` * ${line}`.trimEnd()).join('\n')}\n */\n`;
+}
+
+/** Entries between braces, one under the other. */
+export function block(entries: readonly string[]): string {
+  return entries.length === 0
+    ? '{}'
+    : `{\n${entries.map((entry) => `${entry},`.replace(/^/gm, '  ')).join('\n')}\n}`;
+}
+
+/** With them, code could look other than it is. */
+function withVisibleControls(text: string): string {
+  return text.replace(
+    /[\p{Cc}\u2028-\u202e\u2066-\u2069\ufeff]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import type { Duration } from '@steersman/core';
 import { waitFor } from '../wait-for.ts';
 
@@ -49,7 +49,13 @@ export class Supervised implements SupervisedProcess {
   }
 
   output(): string {
-    return existsSync(this.#logPath) ? readFileSync(this.#logPath, 'utf8') : '';
+    try {
+      return readFileSync(this.#logPath, 'utf8');
+    } catch (error) {
+      // The supervisor may remove the folder at any moment.
+      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return '';
+      throw error;
+    }
   }
 
   async waitUntilReady(

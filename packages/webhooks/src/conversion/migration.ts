@@ -165,7 +165,9 @@ class Pass {
   }
 
   #edit(change: (crd: CustomResourceDefinition) => unknown, subresource?: 'status') {
-    const guarded = (crd: CustomResourceDefinition): void => void (this.#isStillDue(crd) && change(crd));
+    const guarded = (crd: CustomResourceDefinition): void => {
+      if (this.#isStillDue(crd)) change(crd);
+    };
     return this.#api.client.edit(CustomResourceDefinition, this.#start.name, guarded, { subresource });
   }
 

@@ -1,0 +1,35 @@
+import { expect, test } from '@jest/globals';
+import { defineResource } from '@steersman/core';
+import { Conversion, Webhooks } from '@steersman/webhooks';
+import { z } from 'zod';
+
+const shared = { group: 'example.com', kind: 'Site', status: z.object({ up: z.boolean() }) } as const;
+const V1 = defineResource({ ...shared, version: 'v1', spec: z.object({ url: z.string() }) });
+const V2 = defineResource({
+  ...shared,
+  version: 'v2',
+  spec: z.object({ link: z.string(), title: z.string().optional() }),
+});
+
+test('a conversion that misspells or forgets a field does not compile', () => {
+  const misspelt = new Conversion(V2).spoke(V1, {
+    // @ts-expect-error an optional field is misspelt
+    toHub: ({ spec, status }) => ({ spec: { link: spec.url, titel: '' }, status }),
+    fromHub: ({ spec, status }) => ({ spec: { url: spec.link }, status }),
+  });
+  const forgetful = new Conversion(V2).spoke(V1, {
+    toHub: ({ spec, status }) => ({ spec: { link: spec.url }, status }),
+    // @ts-expect-error the status is left out
+    fromHub: ({ spec }) => ({ spec: { url: spec.link } }),
+  });
+  expect(misspelt.versions).toEqual(forgetful.versions);
+});
+
+test('a handler is typed by its resource, and returns no verdict', () => {
+  const webhooks = new Webhooks()
+    // @ts-expect-error the field is another version's
+    .mutate(V2, { handler: (_site, { oldObject, warn }) => warn(oldObject?.spec.url) })
+    // @ts-expect-error a verdict is given through deny()
+    .validate(V2, { handler: (site) => site.spec.link !== '' });
+  expect(webhooks.name).toBe('webhooks');
+});

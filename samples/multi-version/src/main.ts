@@ -1,0 +1,3 @@
+import { createOperator } from './operator.ts';
+
+export default createOperator();

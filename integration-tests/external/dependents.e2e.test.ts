@@ -9,7 +9,7 @@ import {
   type EventSource,
   type ResourceID,
 } from '@steersman/core';
-import { Secret } from '@steersman/core/kinds';
+import { Event, Secret } from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { Subject } from 'rxjs';
 import { captureLog } from '../support/log.fixture.ts';
@@ -179,7 +179,7 @@ test('without delete there is no finalizer, and the resource stays', async () =>
   expect([await env.client.delete(Fleet, 'shop'), service.writes]).toEqual(['gone', ['POST shop/only']]);
 });
 
-test('each kind of source triggers a run, and a failing poll shows in the health or fails the start', async () => {
+test('each kind of source triggers a run, and failing polls show on the primary, in the health, or fail the start', async () => {
   const { service } = world;
   const seen: string[] = [];
   const polled = new PerResourcePollingEventSource({
@@ -216,6 +216,13 @@ test('each kind of source triggers a run, and a failing poll shows in the health
   await eventually(() => expect(seen).toEqual(['undefined 0', 'polled 1', 'inbound 1', 'stream 1']));
 
   service.isDown = true;
+  await eventually(async () =>
+    expect(await env.client.list(Event, { fieldSelector: 'reason=PollFailed' })).toMatchObject([
+      { message: 'A poll of "polled" failed: The service answered 503', involvedObject: { name: 'shop' } },
+    ]),
+  );
+  expect(operator.getRuntimeInfo().unhealthyEventSources).toEqual([]);
+  await create('blog');
   await eventually(() =>
     expect(operator.getRuntimeInfo().unhealthyEventSources).toMatchObject([{ source: 'polled' }]),
   );

@@ -145,6 +145,10 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       isStarted: () => this.isStarted,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
+      recordEvent: (key, event) => {
+        const primary = processor.stateOf(key) && primaries.cache.get(key);
+        if (primary) this.recorder.record(primary.read(), event);
+      },
     };
     this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),

@@ -71,13 +71,16 @@ export class PerResourcePollingEventSource<
     this.#concurrency = concurrency;
   }
 
-  /** Present while any primary's last poll has failed. */
+  /**
+   * Present while the last poll has failed for every polled primary, and there are several. Anything less may be the
+   * fault of those primaries, and one tenant must not be able to make the replica unready.
+   */
   get failure(): Error | undefined {
-    const [first] = this.#failures;
-    if (!first) return undefined;
+    const [first, second] = this.#failures;
+    if (!first || !second || this.#failures.size < this.#registered.size) return undefined;
     const [{ primary }, cause] = first;
-    const others = this.#failures.size > 1 ? ` and ${this.#failures.size - 1} more` : '';
-    return new Error(`The last poll failed for "${primary.key}"${others}: ${cause.message}`, { cause });
+    const subject = `all ${this.#failures.size} primaries, such as "${primary.key}"`;
+    return new Error(`The last poll failed for ${subject}: ${cause.message}`, { cause });
   }
 
   override start(host: EventSourceHost<P>): Promise<void> {
@@ -173,12 +176,19 @@ export class PerResourcePollingEventSource<
       this.#schedule(slot, this.#chosenDelay(slot) ?? this.#period);
     } catch (thrown) {
       if (!this.isLive(slot)) return;
-      // An outage is logged once for each primary, not once for each poll.
-      const level = this.#failures.has(slot) ? 'debug' : 'error';
-      const err = toError(thrown);
-      this.#failures.set(slot, err);
-      this.host?.log[level]({ err, resource: slot.primary.key }, 'A poll failed');
+      this.#report(slot, toError(thrown));
       this.#schedule(slot, this.#period);
     }
+  }
+
+  /** An outage is reported once for each primary, not once for each poll. */
+  #report(slot: Slot<R, P>, err: Error): void {
+    const isNews = !this.#failures.has(slot);
+    this.#failures.set(slot, err);
+    const { key } = slot.primary;
+    this.host?.log[isNews ? 'error' : 'debug']({ err, resource: key }, 'A poll failed');
+    if (!isNews) return;
+    const message = `A poll of "${this.host?.sourceName}" failed: ${err.message}`;
+    this.host?.runtime.recordEvent?.(key, { type: 'Warning', reason: 'PollFailed', message });
   }
 }

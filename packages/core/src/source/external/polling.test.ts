@@ -147,7 +147,7 @@ describe('PerResourcePollingEventSource', () => {
   test('a poll that throws a non-Error or hangs is reported, and polling goes on', async () => {
     const host = testHost(a);
     const signals: AbortSignal[] = [];
-    const source = await host.start(
+    await host.start(
       new PerResourcePollingEventSource({
         timeout: '2s',
         fetch(_, { signal }) {
@@ -157,18 +157,31 @@ describe('PerResourcePollingEventSource', () => {
       }),
     );
     await host.clock.advance(5000);
-    expect(source.failure?.message).toBe('The last poll failed for "ns/a": 42 was thrown');
+    expect(host.errors).toEqual(['42 was thrown']);
     await host.clock.advance(7000);
-    expect([source.failure?.message, signals[1]?.aborted]).toEqual([
-      expect.stringContaining('2000 ms'),
-      true,
-    ]);
+    expect(signals[1]?.reason.message).toContain('2000 ms');
     await host.clock.advance(5000);
-    expect([source.failure, host.errors, host.triggered]).toEqual([
-      undefined,
-      ['42 was thrown'],
-      ['ns/a added x'],
-    ]);
+    expect([host.errors, host.triggered]).toEqual([['42 was thrown'], ['ns/a added x']]);
+  });
+
+  test('the source is unhealthy only while the polls of all primaries fail, and there are several', async () => {
+    const host = testHost(a);
+    const broken = new Set(['a', 'b']);
+    const source = await host.start(
+      new PerResourcePollingEventSource({
+        fetch: ({ metadata }) => (broken.has(metadata.name) ? Promise.reject(new Error('refused')) : []),
+      }),
+    );
+    const failureAfterPolls = () => host.clock.advance(5000).then(() => source.failure?.message);
+    expect(await failureAfterPolls()).toBeUndefined();
+    for (const name of ['b', 'c']) host.put(primary(name));
+    expect([await failureAfterPolls(), host.errors]).toEqual([undefined, ['refused', 'refused']]);
+    broken.add('c');
+    expect(await failureAfterPolls()).toBe(
+      'The last poll failed for all 3 primaries, such as "ns/a": refused',
+    );
+    broken.delete('b');
+    expect(await failureAfterPolls()).toBeUndefined();
   });
 
   test('a primary is polled from when it passes the predicate until it is deleted, as fetchDelay says', async () => {

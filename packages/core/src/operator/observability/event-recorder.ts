@@ -24,8 +24,14 @@ const BURST = 25;
 const REFILL_INTERVAL = 300_000;
 /** Repeats leave this much of the burst alone, so that a failure that goes on cannot hide the next piece of news. */
 const KEPT_FOR_NEWS = 10;
-/** Objects whose recent Events are remembered, and Events that wait to be sent. */
-const MAX_OBJECTS = 4096;
+/**
+ * Forgetting an object renews its budget, and makes each repeat a new Event. So beyond the usual number, it is
+ * forgotten only once it has been silent for longer than a retry waits, or to keep to the maximum.
+ */
+const USUAL_OBJECTS = 4096;
+const MAX_OBJECTS = 100_000;
+const LONG_SILENCE = 600_000;
+/** Events that wait to be sent. */
 const MAX_PENDING = 1000;
 /** The server's limits. */
 const MAX_NOTE_BYTES = 1024;
@@ -111,11 +117,17 @@ export class EventRecorder {
     };
     history.tokens = Math.min(BURST, history.tokens + (now - history.refilledAt) / REFILL_INTERVAL);
     history.refilledAt = now;
-    this.#histories.delete(key);
+    const isNew = !this.#histories.delete(key);
     this.#histories.set(key, history);
-    if (this.#histories.size > MAX_OBJECTS)
-      this.#histories.delete(this.#histories.keys().next().value as string);
+    if (isNew) this.#forgetOldest(now);
     return history;
+  }
+
+  #forgetOldest(now: number): void {
+    for (const [key, { refilledAt }] of this.#histories) {
+      if (this.#histories.size <= (now - refilledAt > LONG_SILENCE ? USUAL_OBJECTS : MAX_OBJECTS)) return;
+      this.#histories.delete(key);
+    }
   }
 
   /** One at a time, so that a storm of failures cannot crowd out the controller's real writes. */

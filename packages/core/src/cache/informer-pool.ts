@@ -1,15 +1,18 @@
 import type { Connection } from '../client/connection.ts';
-import type { KubernetesObject } from '../resource/object.ts';
+import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
 import type { Receipt } from './receipt.ts';
 
+/** Informers, each with the number of its users. */
+type Users = Map<Informer, number>;
+
 /** The informers of one cluster. Whoever asks for the same objects in the same view gets the same informer. */
 export class InformerPool {
   readonly environment: InformerEnvironment;
-  /** By resource type id, each with the number of its users. */
-  readonly #informers = new Map<string, Map<Informer, number>>();
+  /** By resource type id and then by namespace, so that a write costs the same however many are watched. */
+  readonly #informers = new Map<string, Map<string | undefined, Users>>();
 
   constructor(environment: InformerEnvironment) {
     this.environment = environment;
@@ -21,13 +24,15 @@ export class InformerPool {
 
   /** Every running informer. */
   all(): Informer[] {
-    return [...this.#informers.values()].flatMap((informers) => [...informers.keys()]);
+    const groups = [...this.#informers.values()].flatMap((byNamespace) => [...byNamespace.values()]);
+    return groups.flatMap((informers) => [...informers.keys()]);
   }
 
   /** The informer for `spec`, started if need be. Each call needs a {@link release}. */
   acquire<T extends KubernetesObject, S>(spec: InformerSpec<T, S>): Informer<T, S> {
-    const informers = this.#informers.get(spec.type.id) ?? new Map<Informer, number>();
-    this.#informers.set(spec.type.id, informers);
+    const byNamespace = this.#informers.get(spec.type.id) ?? new Map<string | undefined, Users>();
+    const informers: Users = byNamespace.get(spec.namespace) ?? new Map();
+    this.#informers.set(spec.type.id, byNamespace.set(spec.namespace, informers));
     const informer =
       [...informers.keys()].find((running) => isSameSpec(running.spec, spec)) ??
       new Informer<KubernetesObject, unknown>(spec, this.environment);
@@ -38,28 +43,35 @@ export class InformerPool {
   /** Stops the informer once its last user has let go. */
   release<T extends KubernetesObject, S>(released: Informer<T, S>): void {
     const informer = released as unknown as Informer;
-    const informers = this.#informers.get(informer.spec.type.id);
+    const byNamespace = this.#informers.get(informer.spec.type.id);
+    const informers = byNamespace?.get(informer.spec.namespace);
     const users = (informers?.get(informer) ?? 0) - 1;
     if (users > 0) return void informers?.set(informer, users);
     informers?.delete(informer);
+    if (informers?.size === 0) byNamespace?.delete(informer.spec.namespace);
     informer.stop();
   }
 
   /** An object's entry in each cache that holds it. */
   entriesOf(type: ResourceType, key: string): CacheEntry[] {
-    return [...(this.#informers.get(type.id)?.keys() ?? [])].flatMap(({ store }) => store.get(key) ?? []);
+    return this.#covering(type, idOf(key).namespace).flatMap(({ store }) => store.get(key) ?? []);
   }
 
   /** Makes a write's answer readable from every cache that selects the object. */
   recordWrite(object: KubernetesObject, receipt: Receipt): void {
-    const informers = this.#informers.get(receipt.write.type.id);
-    for (const informer of informers?.keys() ?? []) informer.recordWrite(object, receipt);
+    for (const informer of this.#covering(receipt.write.type, object.metadata.namespace))
+      informer.recordWrite(object, receipt);
+  }
+
+  #covering(type: ResourceType, namespace: string | undefined): Informer[] {
+    const byNamespace = this.#informers.get(type.id);
+    const ofThatOne = namespace === undefined ? undefined : byNamespace?.get(namespace);
+    return [...(byNamespace?.get(undefined)?.keys() ?? []), ...(ofThatOne?.keys() ?? [])];
   }
 }
 
 function isSameSpec(a: InformerSpec, b: InformerSpec): boolean {
   return (
-    a.namespace === b.namespace &&
     (a.labelSelector ?? '') === (b.labelSelector ?? '') &&
     (a.fieldSelector ?? '') === (b.fieldSelector ?? '') &&
     Boolean(a.metadataOnly) === Boolean(b.metadataOnly) &&

@@ -34,6 +34,7 @@ export function decideOnFinalizer<P extends KubernetesObject>(
 /** Throws if a new controller would get in the way of one that is registered. */
 export function checkCoexistence(added: Controller, others: readonly Controller[]): void {
   const { name, finalizerName, fieldManager, manageStatus } = added.configuration;
+  const ours = new Set(dependentNamesOf(added));
   for (const other of others) {
     const clash = (what: string, option: string): ConfigurationError =>
       new ConfigurationError(
@@ -51,10 +52,9 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
       throw clash(`would share the finalizer "${finalizerName}"`, 'finalizerName');
     }
     // Each would take the other's objects for its own surplus.
-    const sharedDependent = dependentNamesOf(added).find((dependent) =>
-      dependentNamesOf(other).includes(dependent),
-    );
-    if (other.configuration.fieldManager === fieldManager && sharedDependent !== undefined) {
+    const theirs = other.configuration.fieldManager === fieldManager ? dependentNamesOf(other) : [];
+    const sharedDependent = theirs.find((dependent) => ours.has(dependent));
+    if (sharedDependent !== undefined) {
       throw clash(
         `both have a dependent "${sharedDependent}" under the field manager "${fieldManager}"`,
         'fieldManager',
@@ -68,13 +68,17 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
 
 /** Leaves each kind's `observedGeneration` and `Ready` to one controller: the one that asks, or else the first. */
 export function assignStatus(controllers: readonly Controller[]): void {
+  const chosen = new Map<string, Controller>();
   for (const controller of controllers) {
-    const rivals = controllers.filter(
-      (other) => isSameKind(controller, other) && other.configuration.manageStatus !== false,
-    );
-    const chosen = rivals.find(({ configuration }) => configuration.manageStatus) ?? rivals[0];
-    controller.dispatcher.managedStatus =
-      chosen === controller ? ManagedStatus.of(controller.configuration.resource) : undefined;
+    const { resource, manageStatus } = controller.configuration;
+    const kind = qualifiedName(resource);
+    if (manageStatus ?? !chosen.has(kind)) chosen.set(kind, controller);
+  }
+  for (const controller of controllers) {
+    const { dispatcher, configuration } = controller;
+    if (chosen.get(qualifiedName(configuration.resource)) !== controller)
+      dispatcher.managedStatus = undefined;
+    else dispatcher.managedStatus ??= ManagedStatus.of(configuration.resource);
   }
 }
 

@@ -57,7 +57,8 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   protected host: EventSourceHost<P> | undefined;
   readonly #options: ExternalSourceOptions<R, P>;
   readonly #timeout: number;
-  readonly #fetches = new Set<AbortController>();
+  /** Each ends a fetch that is under way. */
+  readonly #fetches = new Set<(reason: Error) => void>();
 
   protected constructor(options: ExternalSourceOptions<R, P>) {
     this.name = options.name;
@@ -71,8 +72,7 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     host.signal.addEventListener('abort', () => {
       this.host = undefined;
       for (const slot of this.slots.values()) this.#drop(slot);
-      for (const fetch of this.#fetches)
-        fetch.abort(new Error(`Event source "${host.sourceName}" has stopped.`));
+      for (const abort of this.#fetches) abort(new Error(`Event source "${host.sourceName}" has stopped.`));
     });
     host.onPrimaryChange((change) => this.#onPrimaryChange(change));
   }
@@ -178,28 +178,37 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   /** @internal */
   protected async fetchFor(primary: P): Promise<{ items: Items<R>; since: number }> {
     const since = nextMoment();
-    const fetched = await this.limited((signal) => this.#options.fetch?.(primary, { signal }));
+    const fetched = await this.limited((context) => this.#options.fetch?.(primary, context));
     return { items: this.index(fetched), since };
   }
 
   /** @internal Calls the user's fetch. It rejects on timeout or stop, whether or not the fetch heeds its signal. */
-  protected async limited<T>(call: (signal: AbortSignal) => MaybePromise<T>): Promise<T> {
+  protected async limited<T>(call: (context: FetchContext) => MaybePromise<T>): Promise<T> {
     const { clock, sourceName } = this.#running;
     const fetch = new AbortController();
+    // Node makes the signal on first use. It is the dearest part of a poll, and many a fetch has no use for it.
+    const context = {
+      get signal() {
+        return fetch.signal;
+      },
+    };
+    let fail: (reason: Error) => void;
+    const abort = (reason: Error): void => {
+      fail(reason);
+      fetch.abort(reason);
+    };
     const cancel = clock.setTimer(this.#timeout, () =>
-      fetch.abort(
-        new Error(`A fetch of "${sourceName}" got no answer within its timeout of ${this.#timeout} ms.`),
-      ),
+      abort(new Error(`A fetch of "${sourceName}" got no answer within its timeout of ${this.#timeout} ms.`)),
     );
-    this.#fetches.add(fetch);
+    this.#fetches.add(abort);
     try {
       return await new Promise<T>((resolve, reject) => {
-        fetch.signal.addEventListener('abort', () => reject(fetch.signal.reason as Error));
-        Promise.resolve(call(fetch.signal)).then(resolve, reject);
+        fail = reject;
+        Promise.resolve(call(context)).then(resolve, reject);
       });
     } finally {
       cancel();
-      this.#fetches.delete(fetch);
+      this.#fetches.delete(abort);
     }
   }
 

@@ -133,7 +133,7 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
 
   async #fetchAll(waiting: ReadonlySet<Slot<R, P> | undefined>): Promise<void> {
     const since = nextMoment();
-    const pairs = await this.limited((signal) => this.#options.fetchAll({ signal }));
+    const pairs = await this.limited((context) => this.#options.fetchAll(context));
     const malformed =
       'fetchAll() must return a list or a Map of [primary, resources] pairs, even if it is empty.';
     if (typeof pairs?.[Symbol.iterator] !== 'function') throw new TypeError(malformed);

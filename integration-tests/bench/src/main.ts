@@ -1,13 +1,14 @@
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
+import { benchAdmission } from './admission/main.ts';
 import { benchFeatures } from './features/main.ts';
 import { featureNames } from './features/run.ts';
 import { measure } from './phases.ts';
 import { toMarkdown, type Run } from './report.ts';
 import { scenarios } from './scenarios.ts';
-import { peers } from './peers.ts';
+import { admissionPeers, peers } from './peers.ts';
 import { ours, type Program } from './sides.ts';
 import { variants } from './variants.ts';
 
@@ -28,6 +29,7 @@ Progress goes to standard error. Needs Linux.
   --features NAME,...   in place of the scenarios, each at two sizes: "all", or any of:
                      ${featureNames.join(', ')}
   --shrink N         divides the sizes of the features (1)
+  --admission N      in place of the scenarios: N creates through two webhooks, such as 5000
   --json FILE        also write the figures of every run there, after each run
   --cpu-prof FOLDER  write CPU profiles of ${ours.name} there; it then runs unminified, and slower
 `;
@@ -51,6 +53,7 @@ const optionsSchema = z.object({
   scenarios: listOf(z.enum(names(scenarios))).default(names(scenarios)),
   features: listOf(z.enum(['all', ...featureNames])).optional(),
   shrink: count.default(1),
+  admission: count.optional(),
   json: z.string().optional(),
   'cpu-prof': z.string().optional(),
   help: z.boolean().default(false),
@@ -71,6 +74,7 @@ function readOptions(): z.output<typeof optionsSchema> {
     scenarios: text,
     features: text,
     shrink: text,
+    admission: text,
     json: text,
     'cpu-prof': text,
   };
@@ -107,6 +111,14 @@ if (options.features) {
   process.exit(
     await benchFeatures({ names: chosen, shrink, json, profileFolder, hardware: results.hardware }),
   );
+}
+if (options.admission) {
+  const { admission: creates, repeats, json, 'cpu-prof': profileFolder } = options;
+  const rivals = admissionPeers.filter(({ name }) => options.peers.includes(name));
+  const servers = options['peers-only'] ? rivals : [ours, ...rivals];
+  const { hardware } = results;
+  console.log(await benchAdmission({ sides: servers, creates, repeats, hardware, json, profileFolder }));
+  process.exit(0);
 }
 const save = (): void => {
   if (options.json) writeFileSync(options.json, `${JSON.stringify(results, null, 2)}\n`);

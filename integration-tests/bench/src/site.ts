@@ -1,5 +1,5 @@
 import { defineResource, type ResourceOf } from '@steersman/core';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** The primary resource of every scenario. */
 export const Site = defineResource({

@@ -1,5 +1,5 @@
 import { defineResource, type ResourceOf } from '@steersman/core';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** Each replica that works on a Logbook signs it. It keeps the last `keep` names. */
 export const Logbook = defineResource({

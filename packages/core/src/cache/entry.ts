@@ -1,4 +1,6 @@
+import { extended } from '../resource/json.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { StoredText, type TextArena } from './text-arena.ts';
 
 /** How an informer keeps its objects. Informers are shared only between those who use the same view. */
 export interface View<T extends KubernetesObject = KubernetesObject, S = unknown> {
@@ -12,7 +14,7 @@ export interface View<T extends KubernetesObject = KubernetesObject, S = unknown
  * One version of a cached object. It is kept as JSON text, which is a fraction of the size of the parsed
  * object and which no reader can corrupt. What the per-event path needs stands beside it, ready to use.
  */
-export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unknown> {
+export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unknown> extends StoredText {
   readonly key: string;
   readonly uid: string;
   readonly resourceVersion: string;
@@ -24,10 +26,13 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   readonly summary: S;
   /** Identifies the apply that this very version answered, so that repeating it can be skipped. */
   appliedDigest: string | undefined;
-  readonly #json: string;
 
-  constructor(object: T, view?: View<T, S>) {
+  constructor(object: T, view?: View<T, S>, arena?: TextArena) {
     const { metadata } = object;
+    const whole = extended(object, {
+      metadata: extended(metadata, { managedFields: undefined }),
+    }) as unknown as T;
+    super(JSON.stringify(view?.transform?.(whole) ?? whole), arena);
     this.key = keyOf(metadata);
     this.uid = metadata.uid ?? '';
     this.resourceVersion = metadata.resourceVersion ?? '';
@@ -36,12 +41,10 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
     const { status } = object as { status?: { observedGeneration?: unknown } };
     this.unobserved = status?.observedGeneration !== metadata.generation;
     this.summary = view?.summarize?.(object) as S;
-    const whole = { ...object, metadata: { ...metadata, managedFields: undefined } };
-    this.#json = JSON.stringify(view?.transform?.(whole) ?? whole);
   }
 
   /** A new copy of the object. */
   read(): T {
-    return JSON.parse(this.#json) as T;
+    return JSON.parse(this.text) as T;
   }
 }

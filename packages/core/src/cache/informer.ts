@@ -70,7 +70,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       parseFieldSelector(spec.fieldSelector ?? ''),
     ];
     this.store = new Store(
-      (object) => new CacheEntry(spec.metadataOnly ? metadataOf(object) : object, spec.view),
+      (object, arena) => new CacheEntry(spec.metadataOnly ? metadataOf(object) : object, spec.view, arena),
       (thrown, key) =>
         environment.log.error(
           { err: toError(thrown), resource: key },

@@ -1,6 +1,7 @@
 import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import type { Receipt } from './receipt.ts';
+import { TextArena } from './text-arena.ts';
 
 /** A change that the server has reported. */
 export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = unknown> {
@@ -40,12 +41,16 @@ export class Store<T extends KubernetesObject, S> {
   version = '';
   readonly #entries = new Map<string, CacheEntry<T, S>>();
   readonly #ahead = new Map<string, Ahead<T, S>>();
+  readonly #arena = new TextArena();
   readonly #toEntry: (object: T) => CacheEntry<T, S>;
   readonly #onError: (thrown: unknown, key: string) => void;
 
   /** `onError` takes what an observer throws, which must cost neither the store nor the other observers a change. */
-  constructor(toEntry: (object: T) => CacheEntry<T, S>, onError: (thrown: unknown, key: string) => void) {
-    this.#toEntry = toEntry;
+  constructor(
+    toEntry: (object: T, arena: TextArena) => CacheEntry<T, S>,
+    onError: (thrown: unknown, key: string) => void,
+  ) {
+    this.#toEntry = (object) => toEntry(object, this.#arena);
     this.#onError = onError;
   }
 
@@ -151,8 +156,10 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   #show(key: string, entry: CacheEntry<T, S> | undefined): void {
+    const old = this.#entries.get(key);
     if (entry) this.#entries.set(key, entry);
     else this.#entries.delete(key);
+    this.#arena.replace(old, entry, this.#entries);
     this.#tell(key, (observer) => observer.onChange(key, entry));
   }
 

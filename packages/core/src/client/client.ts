@@ -1,6 +1,6 @@
 import { EventEmitter, on } from 'node:events';
 import { TerminalError } from '../resource/errors.ts';
-import { isJsonObject, jsonCopy } from '../resource/json.ts';
+import { extended, isJsonObject, jsonCopy } from '../resource/json.ts';
 import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
 import { isPartialCopy } from '../resource/parse.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -157,7 +157,7 @@ export class KubernetesClient {
     manifest: MergePatch<Manifest<NoInfer<Input>>> & { metadata: ResourceID },
     options: WriteOptions & { force?: boolean } = {},
   ): Promise<T> {
-    return this.#writeManifest('apply', type, manifest, { ...options, force: options.force ?? true });
+    return this.#writeManifest('apply', type, manifest, extended(options, { force: options.force ?? true }));
   }
 
   /** Replaces an object that was read before. Rejects with a 409 if it has changed since. */
@@ -224,7 +224,7 @@ export class KubernetesClient {
       const { resourceVersion, uid } = current.metadata;
       patch.push({ op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion });
       try {
-        return await this.#write<T>('jsonPatch', type, current, patch, { ...options, always: true });
+        return await this.#write<T>('jsonPatch', type, current, patch, extended(options, { always: true }));
       } catch (error) {
         // A patch that no longer fits the object fails before its version is checked, as a 422 with no cause.
         const mayBeStale = isApiError(error, 409) || (isApiError(error, 422) && error.causes.length === 0);
@@ -298,12 +298,11 @@ export class KubernetesClient {
   ): Promise<R> {
     const { metadata } = manifest as Partial<KubernetesObject>;
     const namespace = this.#namespace(type, metadata?.namespace);
-    const body = {
-      ...manifest,
+    const body = extended(manifest, {
       apiVersion: type.apiVersion,
       kind: type.kind,
-      metadata: { ...metadata, namespace, managedFields: undefined },
-    };
+      metadata: extended(metadata, { namespace, managedFields: undefined }),
+    });
     return this.#write(verb, type, { name: metadata?.name as string, namespace }, body, options);
   }
 

@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { createSecureContext } from 'node:tls';
 import { Pool, ProxyAgent, type Dispatcher } from 'undici';
 import type { Logger } from '../resource/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
@@ -172,7 +173,8 @@ export class Connection {
   }
 
   #open(tls: Credentials['tls'], limits: Pool.Options): Dispatcher {
-    const connect = { ...tls, timeout: CONNECT_TIMEOUT };
+    // One context for all sockets, or each would parse the certificates again.
+    const connect = { ...tls, secureContext: createSecureContext(tls), timeout: CONNECT_TIMEOUT };
     const { credentials, origin } = this.#endpoint;
     const proxy = credentials.proxyUrl ?? proxyFromEnvironment(origin, process.env);
     const options = { ...limits, connect, headersTimeout: REQUEST_TIMEOUT, keepAliveTimeout: KEEP_ALIVE };

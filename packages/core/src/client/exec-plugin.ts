@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ConfigurationError } from '../resource/errors.ts';
 import { finishesWithin, type Clock } from '../time/clock.ts';
 import type { ClusterEntry } from './kube-config-file.ts';

@@ -60,25 +60,27 @@ export async function listAll<T extends KubernetesObject, Item>(
   let items: Item[] = [];
   let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
+  // A function of its own, because an async one would hold on to each page while it waits for the next.
+  const take = (body: string): Page<T>['metadata'] => {
+    const { items: objects, metadata } = parseBody(body) as Page<T>;
+    for (const object of objects ?? []) {
+      nameKind(object, collection.type);
+      items.push(keep(object));
+    }
+    if (objects?.length)
+      limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * objects.length) / body.length));
+    return metadata;
+  };
   for (;;) {
-    let body: string;
     try {
-      body = await readPage(connection, collection, { limit, continue: token }, signal);
+      const page = await readPage(connection, collection, { limit, continue: token }, signal).then(take);
+      token = page.continue;
+      if (!token) return { items, resourceVersion: page.resourceVersion };
     } catch (error) {
       if (!token || !isApiError(error, 410)) throw error;
       // The server has forgotten the moment of the first page. Paging again might be too slow again.
       [items, limit, token] = [[], undefined, undefined];
-      continue;
     }
-    const page = parseBody(body) as Page<T>;
-    for (const object of page.items ?? []) {
-      nameKind(object, collection.type);
-      items.push(keep(object));
-    }
-    token = page.metadata.continue;
-    if (!token) return { items, resourceVersion: page.metadata.resourceVersion };
-    if (page.items?.length)
-      limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * page.items.length) / body.length));
   }
 }
 

@@ -1,4 +1,4 @@
-import { field, isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
+import { extended, field, isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 
@@ -22,22 +22,34 @@ export function ownershipOf({ metadata }: KubernetesObject, fieldManager: string
   const others: unknown[] = [];
   for (const { manager, operation, subresource, fieldsV1 } of metadata.managedFields ?? []) {
     if (subresource === 'status') continue;
-    const ownMetadata = { ...(field(fieldsV1, 'f:metadata') as object), 'f:ownerReferences': undefined };
-    const fields = { ...fieldsV1, 'f:metadata': ownMetadata };
+    const ownMetadata = extended(field(fieldsV1, 'f:metadata') as object, { 'f:ownerReferences': undefined });
+    const fields = extended(fieldsV1, { 'f:metadata': ownMetadata });
     if (manager === fieldManager && operation === 'Apply' && !subresource) ours = fields;
     else others.push(fields);
   }
   return JSON.stringify({ ours, others });
 }
 
-/** The inverse of {@link ownershipOf}. */
+/** Most objects of a dependent have equal ownership, and after a restart each of them is compared. */
+const parsed = new Map<string, Ownership>();
+const MOST_PARSED = 64;
+
+/** The inverse of {@link ownershipOf}. The result is shared, so it must not be changed. */
 export function parseOwnership(json: string): Ownership {
-  return JSON.parse(json) as Ownership;
+  const known = parsed.get(json);
+  if (known) return known;
+  if (parsed.size >= MOST_PARSED) parsed.clear();
+  const ownership = JSON.parse(json) as Ownership;
+  parsed.set(json, ownership);
+  return ownership;
 }
 
 /** The ownership of what stands under one key of a `managedFields` entry. */
 function below({ ours, others }: Ownership, key: string): Ownership {
-  return { ours: field(ours, key), others: others.map((other) => field(other, key)) };
+  return {
+    ours: field(ours, key),
+    others: others.length === 0 ? others : others.map((other) => field(other, key)),
+  };
 }
 
 /**
@@ -75,8 +87,11 @@ export function findDrift(
     } else if (isJsonObject(value)) {
       // Empty values are not stored, so removing an object that holds nothing else takes nothing out of the entry.
       if (found === undefined && isBlank(value)) return report(found);
-      for (const key of Object.keys(value))
-        descend(key, value[key], below(owners, `f:${key}`), field(found, key));
+      for (const key of Object.keys(value)) {
+        const name = `f:${key}`;
+        const isOwnedScalar = typeof value[key] !== 'object' && name in owners.ours;
+        if (!isOwnedScalar) descend(key, value[key], below(owners, name), field(found, key));
+      }
     }
   };
 

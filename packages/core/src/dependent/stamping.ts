@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import stableStringify from 'safe-stable-stringify';
 import { TerminalError } from '../resource/errors.ts';
-import { isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
+import { extended, isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta, type OwnerReference } from '../resource/object.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import {
@@ -113,17 +113,21 @@ export function toWanted(desired: unknown, stamp: Stamp): Wanted {
         ]
       : given.ownerReferences;
   // Built field by field, so that a copy of a stored object does not bring its UID, version or stamp along.
-  const annotations: JsonObject = {
-    ...given.annotations,
+  const annotations: JsonObject = extended(given.annotations, {
     [OWNER_ANNOTATION]: ownerValue(primary),
     [DEPENDENT_ANNOTATION]: `${dependentName}@${key}`,
-  };
+  });
   if (HASH_ANNOTATION in annotations) delete annotations[HASH_ANNOTATION];
-  const labels = { ...given.labels, ...stamp.labels };
+  const labels = extended(given.labels, stamp.labels);
   // Labels copied from the primary must not bring its shard along.
   for (const label in given.labels) if (label.startsWith(SHARD_LABEL_PREFIX)) delete labels[label];
   const metadata = { name, namespace, labels, annotations, ownerReferences, finalizers: given.finalizers };
-  const content = { ...desired, apiVersion: type.apiVersion, kind: type.kind, metadata, status: undefined };
+  const content = extended(desired, {
+    apiVersion: type.apiVersion,
+    kind: type.kind,
+    metadata,
+    status: undefined,
+  });
   const isSecret = isSecretType(type);
   const object = (isSecret ? withEncodedData(content) : content) as KubernetesObject;
 
@@ -134,7 +138,11 @@ export function toWanted(desired: unknown, stamp: Stamp): Wanted {
   // A create-only object may be desired differently on every run, as a random password is.
   if (stamp.isCreateOnly) fingerprint = digest([dependentName, ownerValue(primary), ownerReferences]);
   else if (isSecret || fixed.length > 0)
-    fingerprint = digest([enforced, fixed.map((path) => readField(object, path) !== undefined)]);
+    fingerprint = digest([
+      publicHash,
+      isSecret && data,
+      fixed.map((path) => readField(object, path) !== undefined),
+    ]);
   return { key, object, enforced, hash: publicHash, fingerprint, ceded, fixed };
 }
 
@@ -151,8 +159,8 @@ export function toApplyBody(
   hashValue: string,
   preconditions: Partial<ObjectMeta>,
 ): KubernetesObject {
-  const annotations = { ...object.metadata.annotations, [HASH_ANNOTATION]: hashValue };
-  return { ...object, metadata: { ...object.metadata, annotations, ...preconditions } };
+  const annotations = extended(object.metadata.annotations, { [HASH_ANNOTATION]: hashValue });
+  return { ...object, metadata: extended(object.metadata, { annotations, ...preconditions }) as ObjectMeta };
 }
 
 function keysWithValue(data: object): string[] {
@@ -170,5 +178,5 @@ function withEncodedData(secret: JsonObject): object {
     if (typeof value === 'string') return [key, Buffer.from(value).toString('base64')] as const;
     throw new TerminalError(`stringData.${key} must be text, not a ${typeof value}.`);
   });
-  return { ...secret, stringData: undefined, data: { ...data, ...Object.fromEntries(encoded) } };
+  return extended(secret, { stringData: undefined, data: extended(data, Object.fromEntries(encoded)) });
 }

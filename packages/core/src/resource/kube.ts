@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { UntypedObject } from './object.ts';
 import { checkOptions, rulesSchema, type ValidationRule } from './resource-options.ts';
 import { markersOf, withMarkers } from './schema-metadata.ts';

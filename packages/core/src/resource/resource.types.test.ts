@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { z } from 'zod';
+import * as z from 'zod';
 import { conditionsSchema, getCondition, setCondition, type Condition } from './conditions.ts';
 import { defineResource, untypedResource } from './define-resource.ts';
 import { ConfigMap, Secret } from './kinds.ts';

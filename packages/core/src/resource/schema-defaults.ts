@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { stringify } from 'safe-stable-stringify';
-import { z } from 'zod';
+import * as z from 'zod';
 import { refuse } from './schema-node.ts';
 
 /** What becomes of a field that is left out. */

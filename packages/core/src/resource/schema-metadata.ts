@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { fieldOf, isScalar, refuse, type SchemaNode } from './schema-node.ts';
 
 /** The keys of zod's `.meta()` that go into the CRD as they are. */

@@ -1,5 +1,5 @@
 import { defineResource } from '@steersman/core';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** A kind in a group of its own. */
 export function widgetType(group: string) {

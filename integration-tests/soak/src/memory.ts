@@ -1,3 +1,4 @@
+import { waitFor } from '@steersman/testing';
 import type { Finding } from './audit.ts';
 import { forceRelist } from './proxy-faults.ts';
 import type { Rig } from './rig.ts';
@@ -7,7 +8,7 @@ import { range } from './user.ts';
 /** How many Tenants with new names each round creates and deletes. */
 export const ROUND_SIZE = 100;
 /** The growth in bytes that passes for flat, for each Tenant that has come and gone. */
-const ALLOWANCE = 1000;
+const ALLOWANCE = 500;
 
 /** The heaps of the processes after each round, in bytes, and what is wrong. */
 export interface Memory {
@@ -28,12 +29,14 @@ export async function followMemory(rig: Rig, firstNumber: number): Promise<Memor
   await measure();
   for (let round = 0; round < rig.options.rounds; round++) {
     const numbers = range(firstNumber + round * ROUND_SIZE, ROUND_SIZE);
-    for (const step of ['create', 'delete'] as const) {
-      if (step === 'create') for (const { proxy } of rig.replicas) forceRelist(proxy);
-      await rig.user[step](numbers);
-      const findings = await settle(rig);
-      if (findings.length > 0) return { heaps, findings };
-    }
+    const { size } = rig.service.volumes;
+    for (const { proxy } of rig.replicas) forceRelist(proxy);
+    await rig.user.create(numbers);
+    await awaitVolumes(rig, size + ROUND_SIZE);
+    await rig.user.delete(numbers);
+    await awaitVolumes(rig, size);
+    const findings = await settle(rig);
+    if (findings.length > 0) return { heaps, findings };
     await measure();
   }
 
@@ -44,4 +47,9 @@ export async function followMemory(rig: Rig, firstNumber: number): Promise<Memor
   const perTenant = Math.round(leastGrowth / ROUND_SIZE);
   const text = `in every round the heaps grew by at least ${perTenant} bytes for each Tenant that came and went`;
   return { heaps, findings: perTenant > ALLOWANCE ? [{ check: 'memory', text }] : [] };
+}
+
+/** Far cheaper than an audit, which has the last word if the number is not reached. */
+async function awaitVolumes({ service }: Rig, count: number): Promise<void> {
+  await waitFor(() => service.volumes.size === count, { timeout: '1m' }).catch(() => {});
 }

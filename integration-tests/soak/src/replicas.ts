@@ -6,6 +6,9 @@ import { now, readJournal, type Entry } from './journal.ts';
 import type { Life } from './overlaps.ts';
 import type { Mode } from './tenant.ts';
 
+/** Optimised code grows for minutes, and idle bytecode is dropped a megabyte at a time. Either would blur a leak. */
+const V8_FLAGS = ['--expose-gc', '--max-opt=1', '--no-flush-bytecode', '--no-lazy-feedback-allocation'];
+
 /** What every operator process is started with. */
 export interface Launch {
   readonly sandbox: Sandbox;
@@ -28,7 +31,7 @@ export class OperatorProcess implements Life {
     this.#journal = join(sandbox.folder, `${name}.journal`);
     writeFileSync(this.#journal, '');
     const parameters = [mode, name, proxy.kubeConfigPath, serviceUrl, this.#journal];
-    this.program = sandbox.spawn(process.execPath, ['--expose-gc', bundle, ...parameters]);
+    this.program = sandbox.spawn(process.execPath, [...V8_FLAGS, bundle, ...parameters]);
     void this.program.ended.then(() => (this.endedAt ??= now()));
   }
 

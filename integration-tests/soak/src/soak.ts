@@ -2,7 +2,7 @@ import type { Finding } from './audit.ts';
 import { runChaos } from './chaos.ts';
 import { now } from './journal.ts';
 import { followMemory } from './memory.ts';
-import { overlapsIn, runsOf } from './overlaps.ts';
+import { overlapsIn, runsOf, type Run } from './overlaps.ts';
 import { Rig, type SoakOptions } from './rig.ts';
 import { settle } from './settle.ts';
 import { DOOMED, range } from './user.ts';
@@ -19,7 +19,7 @@ export async function soak(options: SoakOptions): Promise<Finding[]> {
   } catch (error) {
     findings.push({ check: 'running', text: `The soak was cut short: ${String(error)}` });
   }
-  const runs = rig.replicas.flatMap(({ processes }) => processes.flatMap(runsOf));
+  const runs = runsIn(rig);
   for (const text of overlapsIn(runs)) findings.push({ check: 'overlap', text });
   for (const text of rig.replicas.flatMap(({ crashes }) => crashes))
     findings.push({ check: 'running', text });
@@ -49,11 +49,15 @@ async function exercise(rig: Rig, findings: Finding[]): Promise<void> {
   for (const name of missed) findings.push({ check: 'running', text: `No replica was at work for: ${name}` });
 
   findings.push(...(await settle(rig)));
-  if (findings.length > 0) return;
+  if (findings.length > 0 || overlapsIn(runsIn(rig)).length > 0) return;
   log('Converged');
 
   const memory = await followMemory(rig, resources + DOOMED_TENANTS + 1);
   for (const [name, heaps] of Object.entries(memory.heaps))
     log(`Heap of ${name} in KiB: ${heaps.map((bytes) => Math.round(bytes / 1024)).join(', ')}`);
   findings.push(...memory.findings);
+}
+
+function runsIn({ replicas }: Rig): Run[] {
+  return replicas.flatMap(({ processes }) => processes.flatMap(runsOf));
 }

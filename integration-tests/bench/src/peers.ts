@@ -35,11 +35,15 @@ function peer(name: string, tool: string, build: () => Built, more?: Partial<Sid
 }
 
 function controllerRuntime(...flags: string[]): Built {
+  return goProgram('.', built('controller-runtime'), flags);
+}
+
+function goProgram(folder: string, binary: string, flags: string[] = []): Built {
   const go = (...args: string[]): string => run('controller-runtime', 'go', ...args);
-  go('build', '-trimpath', '-o', built('controller-runtime'), '.');
+  go('build', '-trimpath', '-o', binary, folder);
   return {
     version: `${go('list', '-m', '-f', '{{.Version}}', 'sigs.k8s.io/controller-runtime')}, ${go('env', 'GOVERSION')}`,
-    command: () => [built('controller-runtime'), ...flags],
+    command: () => [binary, ...flags],
     portVariable: 'METRICS_PORT',
   };
 }
@@ -113,4 +117,9 @@ export const peers: readonly Side[] = [
   // Beyond this size, a run of either takes many minutes.
   peer('kopf', 'python3', kopf, { mostSites: 2000 }),
   peer('client-node', process.execPath, clientNode, { mostSites: 2000 }),
+];
+
+/** The webhook servers that ours is compared with. */
+export const admissionPeers: readonly Side[] = [
+  peer('controller-runtime', 'go', () => goProgram('./admission', built('controller-runtime-admission'))),
 ];

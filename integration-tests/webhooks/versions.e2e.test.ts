@@ -62,11 +62,11 @@ test('every version reads and writes the same object, and admission sees its own
     'spec.port: not ssh',
   );
 
-  // With managers in two versions, an apply makes the server convert the object without its spec.
+  // When an applier moves to another version, the server converts the object without its spec.
   await env.client.apply(V1, { metadata: { name: 'b' }, spec: { address: 'x:1', note: 'dropped later' } });
   await waitFor(async () => (await env.client.get(V2, 'b'))?.status?.seen);
-  const applied = await env.client.apply(V1, { metadata: { name: 'b' }, spec: { address: 'y:2' } });
-  expect(applied.spec).toEqual({ address: 'y:2' });
+  const applied = await env.client.apply(V2, { metadata: { name: 'b' }, spec: { host: 'y', port: 2 } });
+  expect(applied.spec).toEqual({ host: 'y', port: 2 });
   expect(operator.log.problems()).toEqual([]);
 });
 

@@ -125,7 +125,7 @@ export class Conversion<
   }
 
   /**
-   * During a server-side apply the API server also converts the object with the applier's fields taken out, the whole
+   * During a server-side apply the API server may also convert the object with the applier's fields taken out, the whole
    * `spec` perhaps. A function that trips over that gets empty values in their place, as one in Go would.
    */
   #call(step: Step, object: KubernetesObject, from: ResourceType): unknown {

@@ -74,6 +74,8 @@ export class Slot<R, P extends KubernetesObject> implements Scheduled {
       else if (old.has(id)) next.set(id, old.get(id) as R);
       else next.delete(id);
     }
+    // Most polls bring no news. Keeping the old copies lets the new ones die young, which keeps the heap small.
+    if (isDeepStrictEqual([...old], [...next])) return [];
     this.#items = next;
     return [...new Set([...old.keys(), ...next.keys()])]
       .map((id) => ({ id, before: old.get(id), after: next.get(id) }))

@@ -11,8 +11,8 @@ import { createItems, forEach, Item, nameOf, range } from './items.ts';
 
 const EDITS = 5;
 const RELISTS = 3;
-const POLLS = 10;
-const POLL_PERIOD = 200;
+const POLLS = 7;
+const POLL_PERIOD = 500;
 const SECONDARIES_EACH = 10;
 
 /** All primaries refer to one ConfigMap. */
@@ -140,8 +140,10 @@ function poll(
 }
 
 async function drivePolls({ size, start, measure, until }: Stage): Promise<void> {
-  await start();
-  await measure({ name: 'one change each', unit: 'poll', isSilent: true }, () => until('done', size));
+  // Polls begin with the start, so a phase that began later would miss some.
+  await measure({ name: 'start, one change each', unit: 'poll' }, () =>
+    start().then(() => until('done', size)),
+  );
 }
 
 /** A `PerResourcePollingEventSource`. */

@@ -1,7 +1,19 @@
 import type { KubernetesClient, Operator } from '@steersman/core';
 import { accessOf, impersonate, namespaceOf } from '@steersman/core/internal';
 import { randomName } from './credentials.ts';
-import { createServiceAccount } from './service-account.ts';
+import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
+
+/** The generated RBAC of an operator that runs in `home`. */
+export function rulesOf(
+  operator: Operator,
+  home: string,
+): Pick<ServiceAccountOptions, 'clusterRules' | 'rulesIn'> {
+  const name = 'operator';
+  const access = accessOf(operator, { name, namespace: home, podLabels: { 'app.kubernetes.io/name': name } });
+  const rulesIn = new Map(access.namespaces);
+  if (access.current.length > 0) rulesIn.set(home, [...(rulesIn.get(home) ?? []), ...access.current]);
+  return { clusterRules: access.cluster, rulesIn: Object.fromEntries(rulesIn) };
+}
 
 /**
  * Makes a service account with the operator's generated RBAC, and has the operator act as it. That is done by
@@ -13,11 +25,7 @@ export async function restrictToRbac(
   namespace: string,
 ): Promise<readonly string[]> {
   const name = `operator-${randomName()}`;
-  const home = namespaceOf(operator);
-  const access = accessOf(operator, { name, namespace: home, podLabels: { 'app.kubernetes.io/name': name } });
-  const rulesIn = Object.fromEntries(access.namespaces);
-  if (access.current.length > 0) rulesIn[home] = [...(rulesIn[home] ?? []), ...access.current];
-  await createServiceAccount(admin, { namespace, name, clusterRules: access.cluster, rulesIn });
+  await createServiceAccount(admin, { namespace, name, ...rulesOf(operator, namespaceOf(operator)) });
   const refusals: string[] = [];
   impersonate(operator, `system:serviceaccount:${namespace}:${name}`, (message) => refusals.push(message));
   return refusals;

@@ -20,7 +20,7 @@ import { crdsOf, installCrd, type CrdSource } from './crds.ts';
 import { readKubeConfig, writeKubeConfig } from './credentials.ts';
 import { readContext } from './existing-context.ts';
 import { collectGarbagePromptly } from './prompt-collection.ts';
-import { restrictToRbac } from './rbac.ts';
+import { restrictToRbac, rulesOf } from './rbac.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 import { keepWorkloadsReady, markReady } from './workloads.ts';
 
@@ -152,6 +152,11 @@ export class TestCluster implements ClusterHandle {
     const access = { cluster, user: { token }, namespace: options.namespace };
     const { kubeConfig, path } = writeKubeConfig(dirname(this.kubeConfigPath), access);
     return Object.assign(kubeConfig, { path });
+  }
+
+  /** The kubeconfig of a service account with just the operator's generated RBAC, for a process of its own. */
+  serviceAccountFor(operator: Operator, namespace: string): Promise<KubeConfig & { readonly path: string }> {
+    return this.serviceAccount({ namespace, ...rulesOf(operator, namespace) });
   }
 
   /**

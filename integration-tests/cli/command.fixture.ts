@@ -9,6 +9,11 @@ export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const BIN = join(ROOT, 'packages/cli/bin/steersman.js');
 export const fixture = (name: string) => join(ROOT, 'integration-tests/cli', `${name}.fixture.ts`);
 
+export const RESTRICTED = {
+  'pod-security.kubernetes.io/enforce': 'restricted',
+  'pod-security.kubernetes.io/warn': 'restricted',
+};
+
 interface RunOptions {
   cwd?: string;
   env?: Record<string, string | undefined>;

@@ -6,7 +6,7 @@ import { CustomResourceDefinition, Deployment, Pod } from '@steersman/core/kinds
 import { findPrograms } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { parseAllDocuments } from 'yaml';
-import { fixture, generate, output, run, steersman, useFolder } from './command.fixture.ts';
+import { fixture, generate, output, RESTRICTED, run, steersman, useFolder } from './command.fixture.ts';
 import { Shop } from './shop.fixture.ts';
 
 const env = useTestCluster();
@@ -74,10 +74,7 @@ test('shards hold Leases in place of an election', async () => {
 });
 
 test('the server takes the Kustomize folder at the restricted level, with no warning and no changed text', async () => {
-  const level = Object.fromEntries(
-    ['enforce', 'warn'].map((mode) => [`pod-security.kubernetes.io/${mode}`, 'restricted']),
-  );
-  const namespace = await env.cluster.createNamespace({ labels: level });
+  const namespace = await env.cluster.createNamespace({ labels: RESTRICTED });
   const out = join(folder.path, 'applied');
   await generate([
     'manifests',
@@ -103,11 +100,10 @@ test('the server takes the Kustomize folder at the restricted level, with no war
     8080, 9443,
   ]);
   await client.create(Pod, { metadata: { name: 'shop' }, spec: template.spec }, { dryRun: true });
-  const schemas = async () =>
-    (await client.get(CustomResourceDefinition, 'shops.manifests.cli.test'))?.spec.versions;
-  expect(await schemas()).toEqual(toCustomResourceDefinition(Shop).spec.versions);
-  expect(await kubectl('apply', '--server-side', '-f', join(out, 'crds.yaml'))).toMatchObject({ code: 0 });
-  expect(await schemas()).toEqual(toCustomResourceDefinition(Shop).spec.versions);
+  // kubectl's server-side apply itself turns U+0085 into a space, whatever the file says.
+  expect(await kubectl('replace', '-f', join(out, 'crds.yaml'))).toMatchObject({ code: 0 });
+  const stored = await client.get(CustomResourceDefinition, 'shops.manifests.cli.test');
+  expect(stored?.spec.versions).toEqual(toCustomResourceDefinition(Shop).spec.versions);
 });
 
 test("--check finds stale files, and the user's own are never replaced", async () => {

@@ -85,6 +85,19 @@ test('flags a schema that would reject or prune stored objects', async () => {
   expect(stdout).toContain('Site long\n  problem: It would be skipped as invalid');
 });
 
+test('a CRD that cannot be read hides no primary', async () => {
+  await runOldRelease({ home: { title: 'Home' } });
+  const proxy = await env.startProxy();
+  proxy.respond({ resource: 'customresourcedefinitions' }, { status: 403 });
+  const variables = ['--env', 'RELEASE=new', '--env', `STEERSMAN_NAMESPACES=${env.namespace}`];
+  expect(
+    await steersman(['plan', fixture('site'), ...variables], { env: { KUBECONFIG: proxy.kubeConfigPath } }),
+  ).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/It could not be checked[^]*change Deployment/),
+  });
+});
+
 test('names the contexts when the chosen one is missing', async () => {
   expect(await plan('old', '--context', 'staging')).toMatchObject({
     code: 1,

@@ -9,7 +9,6 @@ import {
   untypedResource,
   Workflow,
   type OperatorExtension,
-  type ResourceOf,
 } from '@steersman/core';
 import { ConfigMap, Node, Pod, Secret, Service } from '@steersman/core/kinds';
 import * as z from 'zod';
@@ -43,14 +42,13 @@ export const Shop = defineResource({
   spec: z.object({ y: z.enum(TRICKY).optional(), on: z.string().default('no') }),
   status: z.object({ conditions: conditionsSchema }),
 });
-type Shop = ResourceOf<typeof Shop>;
 
 const Route = untypedResource({ apiVersion: 'routes.cli.test/v1', kind: 'Route' });
 const settings = new KubernetesDependentResource(ConfigMap, {
   name: 'say "hi" <b>',
-  desired: (_: Shop) => ({}),
+  desired: () => ({}),
 });
-const route = new KubernetesDependentResource(Route, { desired: (_: Shop) => ({}) });
+const route = new KubernetesDependentResource(Route, { desired: () => ({}) });
 
 @ControllerConfiguration({
   resource: Shop,

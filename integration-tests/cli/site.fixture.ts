@@ -40,7 +40,7 @@ export function siteOperator(release: string, options: OperatorOptions = {}) {
     },
   });
   const keys = new KubernetesDependentResource(Secret, {
-    desired: (_: Site) => ({
+    desired: () => ({
       stringData: { user: 'sesame-user', token: isNew ? 'sesame-new' : 'sesame-old' },
     }),
   });
@@ -63,19 +63,19 @@ export function siteOperator(release: string, options: OperatorOptions = {}) {
   });
   const dns = new ExternalDependentResource({
     name: 'dns',
-    desired: (_: Site) => forbidden('desired'),
+    desired: () => forbidden('desired'),
     fetch: () => forbidden('fetch'),
     create: () => forbidden('create'),
   });
   const record = new KubernetesDependentResource(ConfigMap, {
     name: 'record',
-    desired: (_: Site) => forbidden('record'),
+    desired: () => forbidden('record'),
   });
   return new Operator(options).register(
     {
       prepareEventSources: () =>
         isNew ? [new PollingEventSource({ fetchAll: () => forbidden('poll') })] : [],
-      reconcile: () => void (isNew && forbidden('reconcile')),
+      reconcile: () => (isNew ? forbidden('reconcile') : undefined),
     },
     {
       resource: siteType(release),

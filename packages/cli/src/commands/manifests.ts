@@ -15,6 +15,7 @@ interface Options extends TargetOptions {
   memory: string;
   envFrom?: string[];
   out?: string;
+  crds?: boolean;
   helm?: boolean;
   check?: boolean;
 }
@@ -38,6 +39,8 @@ export async function manifests(entry: string, options: Options): Promise<void> 
   const loaded = await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment });
   const image = options.image ?? `${target.name}:${version.replaceAll('+', '_')}`;
   const objects = objectsOf(loaded, target, { image, replicas, memory, environment, secrets });
+
+  if (options.crds) return void process.stdout.write(toYamlStream(objects.crds));
 
   // A namespace that the user names may hold other things, which deleting the manifests must not take along.
   const namespace = options.namespace ? [] : [namespaceOf(target)];

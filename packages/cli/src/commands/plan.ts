@@ -1,4 +1,4 @@
-import { createClient, type InstallationTarget } from '@steersman/core';
+import { createClient, isApiError, type InstallationTarget } from '@steersman/core';
 import { kubeConfigAt, type ControllerPlan } from '@steersman/core/internal';
 import { aside, loadEntry, type Loaded } from '../entry.ts';
 import { podEnvironment } from '../manifests/deployment.ts';
@@ -31,7 +31,11 @@ export async function plan(entry: string, options: Options): Promise<void> {
   const crds = await Promise.all(
     core
       .describeOperator(operator, target)
-      .customResourceDefinitions.map((crd) => checkCrdChange(client, crd, core.ownTypesOf(operator))),
+      .customResourceDefinitions.map((crd) =>
+        checkCrdChange(client, crd, core.ownTypesOf(operator)).catch((error: unknown) =>
+          unchecked(crd.metadata.name, error),
+        ),
+      ),
   ).finally(() => client.close());
   const controllers = await aside(() =>
     core.planOperator(operator, {
@@ -66,6 +70,12 @@ async function loadAsDeployed(
   return description.leases?.isSharded
     ? loadEntry(entry, podEnvironment(description, target, given))
     : loaded;
+}
+
+/** A CRD or its objects that cannot be read must not hide the rest of the plan. */
+function unchecked(name: string, error: unknown): CrdReport {
+  if (!isApiError(error) || error.code === 401) throw error;
+  return { name, change: 'unknown', problems: [`It could not be checked: ${error.message}`], notes: [] };
 }
 
 function crdSections({ name, change, problems, notes }: CrdReport): Section[] {

@@ -54,6 +54,7 @@ export function deploymentOf(
       readOnlyRootFilesystem: true,
       capabilities: { drop: ['ALL'] },
     },
+    volumeMounts: [{ name: 'tmp', mountPath: '/tmp' }],
   };
   return {
     apiVersion: 'apps/v1',
@@ -78,6 +79,7 @@ export function deploymentOf(
             seccompProfile: { type: 'RuntimeDefault' },
           },
           containers: [container],
+          volumes: [{ name: 'tmp', emptyDir: {} }],
         },
       },
     },

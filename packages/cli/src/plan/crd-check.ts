@@ -13,7 +13,7 @@ import type { SchemaNode } from '../types/crd-schema.ts';
 /** What replacing a CRD would mean for what is stored. It names fields, and never holds their values. */
 export interface CrdReport {
   readonly name: string;
-  readonly change: 'create' | 'update' | 'none';
+  readonly change: 'create' | 'update' | 'none' | 'unknown';
   readonly problems: readonly string[];
   readonly notes: readonly string[];
 }

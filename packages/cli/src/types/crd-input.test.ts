@@ -58,8 +58,8 @@ const bomb = Array.from(
 );
 
 test.each([
-  ['bad syntax', CLEAN.replace('  scope', '\tscope'), /^crd\.yaml:5: Tabs/],
-  ['a repeated key', CLEAN.replace('y: {', 'x: {'), /^crd\.yaml:22: Map keys must be unique/],
+  ['bad syntax', CLEAN.replace('  scope', '\tscope'), /^crd\.yaml:5: .*Tabs/],
+  ['a repeated key', CLEAN.replace('y: {', 'x: {'), /^crd\.yaml:22: .*Map keys must be unique/],
   ['a wrong value', `---\n---\n${CLEAN.replace('Namespaced', 'Global')}`, /^crd\.yaml:7: spec\.scope: /],
   [
     'a wrong type',

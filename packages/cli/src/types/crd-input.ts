@@ -48,7 +48,7 @@ export function readCrds(bytes: Uint8Array, file: string): Crd[] {
   const otherKinds = new Set<string>();
   const crds = documents.flatMap((document) => {
     const [syntaxError] = document.errors;
-    if (syntaxError) fail(syntaxError.pos[0], `${syntaxError.message}.`);
+    if (syntaxError) fail(syntaxError.pos[0], `this is no valid YAML or JSON. ${syntaxError.message}.`);
     const failAt = (path: Path, problem: string): never => fail(offsetOf(document, path), problem);
     const collect = (value: unknown, path: Path): Crd[] => {
       if (value === null) return [];

@@ -1,9 +1,3 @@
-import { appendFile } from 'node:fs/promises';
-import { Operator } from '@steersman/core';
-import { FeatureFlagReconciler } from './reconciler.ts';
+import operator from './operator.ts';
 
-const reconciler = new FeatureFlagReconciler(({ metadata: { namespace, name, uid, deletionTimestamp } }) =>
-  appendFile('audit.log', `${JSON.stringify({ namespace, name, uid, deletionTimestamp })}\n`),
-);
-
-await new Operator().register(reconciler).run();
+await operator.run();

@@ -5,7 +5,7 @@ import { useTestCluster } from '@steersman/testing/jest';
 import { FeatureFlag } from './feature-flag.ts';
 import { FeatureFlagReconciler, type Audit } from './reconciler.ts';
 
-const env = useTestCluster({ crds: [FeatureFlag] });
+const env = useTestCluster({ crds: [FeatureFlag], rbac: true });
 
 const logger = { debug() {}, info() {}, warn() {}, error() {}, child: () => logger };
 const get = (name: string) => env.client.get(FeatureFlag, name);

@@ -8,21 +8,22 @@ import { eventually, Sandbox, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { load } from 'js-yaml';
 import { Logbook } from './logbook.ts';
+import operator from './operator.ts';
 
-const env = useTestCluster({ crds: [Logbook] });
+const env = useTestCluster({ crds: [Logbook], rbac: true });
 const pathOf = (file: string) => fileURLToPath(new URL(`../${file}`, import.meta.url));
 
 it('hands over when the leader is killed, and without waiting when it is told to stop', async () => {
   const sandbox = await Sandbox.create('leader-election');
   env.defer(() => sandbox.close());
+  const account = await env.cluster.serviceAccountFor(operator, env.namespace);
   const launch = async (identity: string, says: string, [duration, deadline, retry]: string[]) => {
     const replica = sandbox.spawn(process.execPath, [pathOf('dist/main.js'), identity], {
       env: {
-        KUBECONFIG: env.cluster.kubeConfigPath,
+        KUBECONFIG: account.path,
         STEERSMAN_NAMESPACES: env.namespace,
         STEERSMAN_PORT: '0',
         STEERSMAN_EXPLAIN_PORT: '0',
-        STEERSMAN_LEADER_ELECTION_LEASE_NAMESPACE: env.namespace,
         STEERSMAN_LEADER_ELECTION_LEASE_DURATION: duration!,
         STEERSMAN_LEADER_ELECTION_RENEW_DEADLINE: deadline!,
         STEERSMAN_LEADER_ELECTION_RETRY_PERIOD: retry!,

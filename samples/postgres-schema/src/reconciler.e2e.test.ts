@@ -9,7 +9,7 @@ import { PostgresSchema } from './postgres-schema.ts';
 import { startPostgres } from './postgres.fixture.ts';
 import { registerPostgresSchemas } from './reconciler.ts';
 
-const env = useTestCluster({ crds: [PostgresSchema] });
+const env = useTestCluster({ crds: [PostgresSchema], rbac: true });
 let postgres: Awaited<ReturnType<typeof startPostgres>>;
 let pool: Pool;
 const logged: unknown[] = [];

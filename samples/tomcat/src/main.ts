@@ -1,5 +1,3 @@
-import { Operator } from '@steersman/core';
-import { TomcatReconciler } from './tomcat-reconciler.ts';
-import { WebappReconciler } from './webapp-reconciler.ts';
+import operator from './operator.ts';
 
-await new Operator().register(new TomcatReconciler()).register(new WebappReconciler()).run();
+await operator.run();

@@ -7,7 +7,7 @@ import { Tomcat, Webapp } from './resources.ts';
 import { TomcatReconciler } from './tomcat-reconciler.ts';
 import { WebappReconciler } from './webapp-reconciler.ts';
 
-const env = useTestCluster({ crds: [Tomcat, Webapp] });
+const env = useTestCluster({ crds: [Tomcat, Webapp], rbac: true });
 const silent = { debug() {}, info() {}, warn() {}, error() {}, child: () => silent };
 
 const shop = () => env.client.get(Webapp, 'shop');

@@ -1,4 +1,3 @@
-import { Operator } from '@steersman/core';
-import { WebPageReconciler } from './reconciler.ts';
+import operator from './operator.ts';
 
-await new Operator().register(new WebPageReconciler()).run();
+await operator.run();

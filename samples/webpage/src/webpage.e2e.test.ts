@@ -10,7 +10,7 @@ import { captureLog } from '../../../integration-tests/support/log.fixture.ts';
 import { WebPageReconciler } from './reconciler.ts';
 import { WebPage } from './web-page.ts';
 
-const env = useTestCluster({ crds: [WebPage] });
+const env = useTestCluster({ crds: [WebPage], rbac: true });
 
 test('serves a page, follows its changes, and settles', async () => {
   const { client, namespace } = env;

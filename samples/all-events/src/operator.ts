@@ -1,0 +1,9 @@
+import { appendFile } from 'node:fs/promises';
+import { Operator } from '@steersman/core';
+import { FeatureFlagReconciler } from './reconciler.ts';
+
+const reconciler = new FeatureFlagReconciler(({ metadata: { namespace, name, uid, deletionTimestamp } }) =>
+  appendFile('audit.log', `${JSON.stringify({ namespace, name, uid, deletionTimestamp })}\n`),
+);
+
+export default new Operator().register(reconciler);

@@ -104,6 +104,35 @@ describe('UpdateControl', () => {
     });
   });
 
+  test.each(['cut', '504'])(
+    'a status write that lands unanswered (%s) does not outlast the retry',
+    async (fault) => {
+      const phases = ['up', 'down'];
+      const rig = await start({
+        reconcile: (task: Task) => withStatus(task, { phase: phases.shift() ?? 'up' }),
+      });
+      await create();
+      await ready();
+      await rig.flush();
+      const lag = rig.proxy.hold({ verb: 'watch', resource: Task }, { phase: 'events' });
+      const [write, once] = [
+        { subresource: 'status', name: 'a' },
+        { phase: 'response', times: 1 },
+      ] as const;
+      if (fault === 'cut') rig.proxy.cut(write, once);
+      else rig.proxy.respond(write, { status: 504 }, once);
+      // The report of the failure would bring the cache up to date.
+      rig.proxy.respond((request) => request.body.includes('ReconcileFailed'), { status: 503 });
+
+      await rig.operator.getRegisteredControllers()[0]?.reconcileAll();
+      await rig.ran(3);
+      await rig.operator.idle();
+      expect((await get())?.status?.phase).toBe('down');
+      lag.release();
+      await waitFor(get, (task) => task?.status?.phase === 'up');
+    },
+  );
+
   test('a foreign edit just after our write, before its answer, gets its run', async () => {
     const rig = await start();
     const hold = rig.proxy.hold({ verb: 'write', resource: Task, name: 'a' }, { phase: 'response' });

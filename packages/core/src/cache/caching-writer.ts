@@ -1,3 +1,4 @@
+import { ConnectionError, isApiError } from '../client/errors.ts';
 import { readObject } from '../client/reads.ts';
 import { objectPath } from '../client/paths.ts';
 import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
@@ -22,6 +23,8 @@ export interface WriteOrigin {
   brakeFor?(write: Write): RewriteBrake | undefined;
   onBrake?(explanation: string): void;
   onWritten?(write: Write, object: KubernetesObject): void;
+  /** The write has failed, and may have landed all the same. Called before the events that it held back go on. */
+  onUnanswered?(write: Write): void;
 }
 
 /** Cached versions that a delete, or a write that failed and may yet have landed, has perhaps outdated. */
@@ -96,6 +99,8 @@ export class CachingWriter {
       return result;
     } catch (error) {
       this.#doubt(type, key);
+      if (error instanceof ConnectionError || (isApiError(error) && error.code >= 500))
+        origin.onUnanswered?.(write);
       throw error;
     } finally {
       if (primaryKey !== undefined) this.echoes.end(type.id, primaryKey, receipt);

@@ -205,7 +205,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   #createClient(endsWithRun: boolean): KubernetesClient {
-    const { connection, writer, configuration } = this.#environment;
+    const { connection, writer, configuration, primaries } = this.#environment;
     const { run } = this;
     const origin: WriteOrigin = {
       primaryKey: run.key,
@@ -220,8 +220,12 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
         this.recordEvent({ type: 'Warning', reason: 'EndlessRewrites', message });
       },
       onWritten: (write, answer) => {
-        if (answer.metadata.uid === run.uid && this.#isPrimary(write))
-          this.copy.noteOwnWrite(write, answer as P);
+        if (answer.metadata.uid !== run.uid || !this.#isPrimary(write)) return;
+        this.copy.noteOwnWrite(write, answer as P);
+        primaries.inDoubt.delete(run.key);
+      },
+      onUnanswered: (write) => {
+        if (this.#isPrimary(write) && primaries.cache.get(run.key)) primaries.inDoubt.add(run.key);
       },
     };
     const scope: ClientScope = {

@@ -40,6 +40,11 @@ const UPDATED: Trigger = Object.freeze({ reason: 'updated' });
 /** Watches a controller's primaries, and decides which of their events deserve a run. */
 export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P> {
   readonly cache: ResourceCache<P>;
+  /**
+   * The keys of primaries whose last write got no answer. The next run may have found nothing to write in a cache
+   * that lacked it, so a change of their status is worth a run too.
+   */
+  readonly inDoubt = new Set<string>();
   readonly #options: PrimarySourceOptions<P>;
   readonly #listeners = new Set<(change: PrimaryChange<P>) => void>();
 
@@ -58,6 +63,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
         },
         onRelease: (entry) => {
           this.#announce(entry, true, this.#listeners);
+          this.inDoubt.delete(entry.key);
           options.sink.forget(entry);
         },
       },
@@ -123,6 +129,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
 
   #onDeleted(event: CacheEvent<P>): void {
     const { configuration, log, sink } = this.#options;
+    this.inDoubt.delete(event.entry.key);
     if (configuration.triggerReconcilerOnAllEvents && passesFilters(configuration, event, log)) {
       sink.deleted(event.entry, event.inferred);
     } else {
@@ -139,7 +146,8 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     const isSpecChange = hasNewGeneration || entry.generation === undefined;
     const passesEverything = !configuration.generationAwareEventProcessing || !configuration.defaultFilters;
     const deliver = (): void => {
-      if (!isSpecChange && !passesEverything && !this.#hasNewMetadata(entry, previous)) return;
+      const isNews = isSpecChange || passesEverything || this.inDoubt.has(entry.key);
+      if (!isNews && !this.#hasNewMetadata(entry, previous)) return;
       if (passesFilters(configuration, event, log))
         sink.changed(entry, isSpecChange ? SPEC_CHANGED : UPDATED);
     };

@@ -70,7 +70,9 @@ export async function runChaos(rig: Rig): Promise<Chaos> {
   let blows = 0;
   const deal = async (): Promise<void> => {
     for (const [index, [name, blow]] of plan.entries()) {
-      await sleep(random.between(500, 2000));
+      // Whoever has taken over gets some work done first.
+      const pause = random.between(500, 2000);
+      await onNext(rig, 'work', () => sleep(pause));
       rig.spendRequests();
       if (index === doomedAt) await rig.user.deleteDoomedNamespace();
       if (await blow(rig, random)) blows++;

@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import type { Finding } from './audit.ts';
 import { runChaos } from './chaos.ts';
 import { now } from './journal.ts';
@@ -29,7 +31,11 @@ export async function soak(options: SoakOptions): Promise<Finding[]> {
   options.log(
     `${runs.length} runs (${killed} killed, ${aborted} aborted), ${rig.requests} requests, ${rig.service.made.size} volumes made`,
   );
-  if (findings.length > 0) options.log(`The operators' logs and journals stay in ${rig.sandbox.folder}`);
+  if (findings.length > 0) {
+    for (const { name, program } of rig.replicas.flatMap(({ processes }) => processes))
+      writeFileSync(join(rig.sandbox.folder, `${name}.log`), program.output());
+    options.log(`The operators' logs and journals stay in ${rig.sandbox.folder}`);
+  }
   await rig.stop(findings.length > 0);
   return findings;
 }

@@ -16,7 +16,9 @@ const Route = defineResource({
   }),
 });
 
-const env = useTestCluster({ crds: [Task, Route] });
+const Tally = defineResource({ ...names, kind: 'Tally', status: z.object({ counts: z.unknown() }) });
+
+const env = useTestCluster({ crds: [Task, Route, Tally] });
 const { create, get, patch, patchStatus, ready, remove, start, operate } = rigFor(env);
 
 const withStatus = (task: Task, status: object) =>
@@ -49,6 +51,20 @@ describe('UpdateControl', () => {
     await rig.flush();
     expect(rig.runs.map(({ reasons }) => reasons)).toEqual([['created'], ['updated']]);
     expect(rig.writes().map(({ subresource }) => subresource)).toEqual(requests);
+  });
+
+  test('a change made in place inside a free-form status field is written', async () => {
+    await env.client.create(Tally, { metadata: { name: 'a' } });
+    await env.client.patch(Tally, 'a', { status: { counts: { runs: 0 } } }, { subresource: 'status' });
+    const reconcile = (tally) => {
+      tally.status.counts.runs = 1;
+      return UpdateControl.patchStatus(tally);
+    };
+    await start({ reconcile }, { resource: Tally });
+    await waitFor(
+      () => env.client.get(Tally, 'a'),
+      (tally) => (tally.status?.counts as { runs: number }).runs === 1,
+    );
   });
 
   test('a change of the spec is reconciled and observed in turn', async () => {

@@ -52,6 +52,37 @@ function below({ ours, others }: Ownership, key: string): Ownership {
   };
 }
 
+/** One item of a list in a `managedFields` entry, where `name` spells its `id`: its key fields, or its value. */
+interface ListEntry {
+  readonly name: string;
+  readonly id: unknown;
+  readonly identity: string;
+}
+
+interface ListEntries {
+  /** By identity. */
+  readonly entries: ReadonlyMap<string, ListEntry>;
+  /** Absent in a set of plain values. */
+  readonly keyNames: string[] | undefined;
+  readonly identify: (item: unknown) => string;
+}
+
+const knownListEntries = new WeakMap<JsonObject, ListEntries>();
+
+function listEntriesOf(owned: JsonObject): ListEntries {
+  const known = knownListEntries.get(owned);
+  if (known) return known;
+  const names = Object.keys(owned).filter((name) => name !== '.');
+  const ids = names.map((name): unknown => JSON.parse(name.slice(2)));
+  const keyNames = isJsonObject(ids[0]) ? Object.keys(ids[0]) : undefined;
+  const identify = (item: unknown): string =>
+    JSON.stringify(keyNames?.map((name) => field(item, name)) ?? item);
+  const list = names.map((name, index) => ({ name, id: ids[index], identity: identify(ids[index]) }));
+  const listEntries = { entries: new Map(list.map((entry) => [entry.identity, entry])), keyNames, identify };
+  knownListEntries.set(owned, listEntries);
+  return listEntries;
+}
+
 /**
  * The ownership matcher. It finds the fields of `applied` that others have changed or removed since.
  *
@@ -96,14 +127,9 @@ export function findDrift(
   };
 
   const visitList = (items: unknown[], owners: Ownership, found: unknown[]): void => {
-    const entries = Object.keys(owners.ours as JsonObject)
-      .filter((name) => name !== '.')
-      .map((name) => ({ id: JSON.parse(name.slice(2)) as unknown, name }));
-    const keyNames = isJsonObject(entries[0]?.id) ? Object.keys(entries[0].id) : undefined;
-    const identify = (item: unknown): string =>
-      JSON.stringify(keyNames?.map((name) => field(item, name)) ?? item);
-    const unmatched = new Map(entries.map((entry) => [identify(entry.id), entry]));
-    const take = (identity: string | undefined): (typeof entries)[number] | undefined => {
+    const { entries, keyNames, identify } = listEntriesOf(owners.ours as JsonObject);
+    const unmatched = new Map(entries);
+    const take = (identity: string | undefined): ListEntry | undefined => {
       const entry = unmatched.get(identity ?? '');
       unmatched.delete(identity ?? '');
       return entry;
@@ -118,7 +144,7 @@ export function findDrift(
       const entry = exact[index] ?? take([...unmatched].find(completes)?.[0]);
       if (!entry) return report(undefined, String(index));
       const itemOwners = below(owners, entry.name);
-      const position = positions.get(identify(entry.id));
+      const position = positions.get(entry.identity);
       if (position === undefined) {
         // A removed item lingers in the entry through its empty fields, which were never stored. One that is still
         // ours as a whole was dropped from our own apply, as by a webhook.

@@ -44,10 +44,14 @@ export class PrimaryCopy<P extends KubernetesObject> {
   readonly #type: ResourceType<P>;
   readonly #newest: () => CacheEntry<P> | undefined;
   readonly #handedReady: Condition | undefined;
+  /** The status as it is stored, if the run got a parsed one in its place. The two share their free-form parts. */
+  readonly #storedStatus: unknown;
 
   /** `newest` gives the version that the cache has by now. */
   constructor(type: ResourceType<P>, entry: CacheEntry<P>, newest: () => CacheEntry<P> | undefined) {
-    const { object, problem } = parseObject(type, entry.read());
+    const raw = entry.read();
+    this.#storedStatus = type.status && field(raw, 'status');
+    const { object, problem } = parseObject(type, raw);
     this.resource = object;
     this.problem = problem;
     this.entry = entry;
@@ -58,7 +62,10 @@ export class PrimaryCopy<P extends KubernetesObject> {
 
   /** The run has written to the primary through its client. */
   noteOwnWrite(write: Write, answer: P): void {
-    this.ownWrites.push({ write, answer: jsonCopy(answer) });
+    this.ownWrites.push({
+      write,
+      answer: jsonCopy({ ...answer, metadata: { ...answer.metadata, managedFields: undefined } }),
+    });
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
@@ -117,17 +124,24 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const confirmsReady =
       !report?.isFailure &&
       (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#handedReady);
-    const change = (primary: P): void => {
-      const latest = field(primary, 'status');
+    const statusAfter = (latest: unknown): unknown => {
       const merged = mergeChanges({ given, returned, original, latest }, this.#hooks(), ['status']);
+      if (!report) return merged;
+      const { managed, verdict, now } = report;
       const ownReady = returnsReady || (confirmsReady && isUsersOwn(readyIn(latest)));
-      const run = report && { ...report, generation: this.entry.generation, setsOwnReady: ownReady };
-      setField(
-        primary as unknown as JsonObject,
-        'status',
-        run ? run.managed.complete(merged, latest, run) : merged,
-      );
+      return managed.complete(merged, latest, {
+        verdict,
+        now,
+        generation: this.entry.generation,
+        setsOwnReady: ownReady,
+      });
     };
+    // Most runs change nothing, and that can be seen without another copy of the whole primary.
+    const stored =
+      this.#newestEntry() === this.entry && jsonEqual(given, returned) ? this.#storedStatus : undefined;
+    if (stored !== undefined && jsonEqual(stored, statusAfter(stored))) return;
+    const change = (primary: P): void =>
+      setField(primary as unknown as JsonObject, 'status', statusAfter(field(primary, 'status')));
     try {
       await this.edit(client, change, 'status');
     } catch (error) {
@@ -162,11 +176,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
       version === this.entry.resourceVersion
         ? undefined
         : this.ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
-    if (answer)
-      return {
-        given: { ...answer, metadata: { ...answer.metadata, managedFields: undefined } },
-        original: answer,
-      };
+    if (answer) return { given: answer, original: answer };
     return { given: parseObject(this.#type, this.entry.read()).object, original: this.entry.read() };
   }
 

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Program, Side } from './sides.ts';
+import { oursWithoutFlags, type Program, type Side } from './sides.ts';
 
 type Built = Omit<Program, 'side'>;
 
@@ -109,6 +109,7 @@ function clientNode(): Built {
 
 /** The frameworks that ours is compared with. Their sources are in `peers/`. */
 export const peers: readonly Side[] = [
+  oursWithoutFlags,
   peer('controller-runtime', 'go', controllerRuntime),
   // With its experimental read-your-writes cache, which saves it the writes that stale reads cause.
   peer('controller-runtime-ryw', 'go', () => controllerRuntime('--read-your-writes')),

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { bundleOptions, NODE_FLAGS } from '@steersman/cli';
 import { build } from 'esbuild';
 
 /** A built operator. Each reads `KUBECONFIG`. */
@@ -33,33 +34,42 @@ export interface Side {
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 
-/** The side that the others are compared with. */
-export const ours: Side = {
-  name: 'steersman',
-  async build(scenario, profileFolder) {
-    const outfile = join(root, 'dist/bin', `steersman-${scenario}.mjs`);
-    await build({
-      entryPoints: [join(root, 'dist/operators', `${scenario}.js`)],
-      outfile,
-      bundle: true,
-      // A profile needs the functions' names.
-      minify: profileFolder === undefined,
-      platform: 'node',
-      format: 'esm',
-      banner: {
-        js: "import{createRequire as __require_from}from'node:module';const require=__require_from(import.meta.url);",
-      },
-    });
-    const manifest = readFileSync(join(root, '../../packages/core/package.json'), 'utf8');
-    const profiling = (label: string): string[] =>
-      profileFolder === undefined
-        ? []
-        : ['--cpu-prof', `--cpu-prof-dir=${resolve(profileFolder)}`, `--cpu-prof-name=${label}.cpuprofile`];
-    return {
-      version: `${(JSON.parse(manifest) as { version: string }).version}, Node ${process.versions.node}`,
-      command: (label) => [process.execPath, ...profiling(label), outfile],
-      portVariable: 'STEERSMAN_PORT',
-      isProfiled: profileFolder !== undefined,
-    };
-  },
-};
+function steersman(name: string, flags: readonly string[], scenarios?: readonly string[]): Side {
+  return {
+    name,
+    scenarios,
+    async build(scenario, profileFolder) {
+      const outfile = join(root, 'dist/bin', `steersman-${scenario}.mjs`);
+      const entryPoints = [join(root, 'dist/operators', `${scenario}.js`)];
+      // A profile needs line numbers.
+      await build({
+        ...bundleOptions(),
+        minifyWhitespace: profileFolder === undefined,
+        entryPoints,
+        outfile,
+      });
+      const manifest = readFileSync(join(root, '../../packages/core/package.json'), 'utf8');
+      const { version } = JSON.parse(manifest) as { version: string };
+      const profiling = (label: string): string[] =>
+        profileFolder === undefined
+          ? []
+          : [
+              '--cpu-prof',
+              `--cpu-prof-dir=${resolve(profileFolder)}`,
+              `--cpu-prof-name=${name}-${label}.cpuprofile`,
+            ];
+      return {
+        version: [`${version}, Node ${process.versions.node}`, ...flags].join(' '),
+        command: (label) => [process.execPath, ...flags, ...profiling(label), outfile],
+        portVariable: 'STEERSMAN_PORT',
+        isProfiled: profileFolder !== undefined,
+      };
+    },
+  };
+}
+
+/** The side that the others are compared with: built by `steersman build`, and started as the generated Dockerfile does. */
+export const ours = steersman('steersman', NODE_FLAGS);
+
+/** The same file, started with no option for `node`. */
+export const oursWithoutFlags = steersman('steersman-no-flags', [], ['site']);

@@ -29,6 +29,16 @@ export function bundleOptions(): BuildOptions {
   };
 }
 
+/**
+ * The options for `node` in the generated Dockerfile. Left alone, V8 sizes its heap for a machine of its own, and
+ * spends 35 MB on optimising the HTTP parser, which is WebAssembly.
+ */
+export const NODE_FLAGS: readonly string[] = [
+  '--liftoff-only',
+  '--max-semi-space-size=8',
+  '--heap-growing-percent=50',
+];
+
 /** The entry's absolute path. Throws unless it is a file. */
 export function entryPath(entry: string): string {
   if (statSync(entry, { throwIfNoEntry: false })?.isFile()) return resolve(entry);

@@ -1,1 +1,1 @@
-export { bundleOptions } from './bundle.ts';
+export { bundleOptions, NODE_FLAGS } from './bundle.ts';

@@ -15,6 +15,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { defineResource } from '@steersman/core';
 import { toOperatorName } from '../entry.ts';
+import { NODE_FLAGS } from '../bundle.ts';
 import { CommandError, UsageError } from '../errors.ts';
 import { progress, shellWord } from '../terminal.ts';
 
@@ -52,6 +53,7 @@ export async function init(folder: string, { group, kind, vendor }: Options, ver
     group,
     kind,
     plural,
+    nodeFlags: NODE_FLAGS.map((flag) => JSON.stringify(flag)).join(', '),
     copyVendor: vendor ? 'COPY vendor vendor\n' : '',
     ...Object.fromEntries(PACKAGES.map((name) => [name, vendor ? `file:${tarballOf(name)}` : `^${version}`])),
   };

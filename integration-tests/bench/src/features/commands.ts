@@ -1,5 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { Operator } from '@steersman/core';
 import { features } from './catalogue.ts';
 import type { Setting } from './feature.ts';
@@ -51,6 +53,13 @@ export function commandsFor(setting: Setting) {
         };
         onCount();
       }),
+    /** Megabytes of heap and buffers after a full garbage collection. */
+    async retained(): Promise<number> {
+      setFlagsFromString('--expose-gc');
+      (runInNewContext('gc') as () => void)();
+      const { heapUsed, arrayBuffers } = process.memoryUsage();
+      return (heapUsed + arrayBuffers) / 1e6;
+    },
     async read(): Promise<Reading> {
       let [before, requests] = [NaN, await requestsOnceIdle()];
       while (requests !== before) {

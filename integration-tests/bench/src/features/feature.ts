@@ -50,7 +50,7 @@ export interface Feature {
   /** Its namespace comes with `size` Items, which it shares with other features, and must not delete. */
   readonly usesCrowd?: boolean;
   readonly usesProxy?: boolean;
-  /** Peak memory must not grow with the size. */
+  /** The memory that it retains must not grow with the size. Its peak varies too much from run to run to tell. */
   readonly hasFlatMemory?: boolean;
   /** Registers the controllers, in the operator's process. */
   operate(workshop: Workshop): void;

@@ -77,7 +77,7 @@ async function measureOne(run: FeatureRun, cluster: TestCluster, feature: Featur
       cpuMilliseconds: after.cpuMilliseconds - before.cpuMilliseconds,
       peakMegabytes: after.peakMegabytes,
       requests,
-      hasFlatMemory: feature.hasFlatMemory,
+      retainedMegabytes: feature.hasFlatMemory ? await operator.call('retained') : undefined,
     });
   };
   try {

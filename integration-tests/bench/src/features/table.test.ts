@@ -23,10 +23,10 @@ it('sets both sizes of a phase side by side, and leaves out a phase that has onl
 });
 
 it('names a cost that grows faster than the job, and memory that should have stayed flat', () => {
-  const small = measured(100, 50);
-  expect(excessesOf([small, measured(1000, 550, { peakMegabytes: 150 })])).toEqual([]);
-  expect(excessesOf([small, measured(1000, 1000, { peakMegabytes: 150, hasFlatMemory: true })])).toEqual([
+  const small = measured(100, 50, { retainedMegabytes: 20 });
+  expect(excessesOf([small, measured(1000, 550, { retainedMegabytes: 21 })])).toEqual([]);
+  expect(excessesOf([small, measured(1000, 1000, { retainedMegabytes: 30 })])).toEqual([
     'bulk: create: CPU per object is 2.00 times that at the small size.',
-    'bulk: create: peak memory is 1.50 times that at the small size.',
+    'bulk: create: retained memory is 1.50 times that at the small size.',
   ]);
 });

@@ -12,7 +12,8 @@ export interface Measurement {
   /** Since the process began. Absent, like `requests`, where no operator runs. */
   readonly peakMegabytes?: number;
   readonly requests?: number;
-  readonly hasFlatMemory?: boolean | undefined;
+  /** What a full garbage collection leaves. Present where it must not grow with the size. */
+  readonly retainedMegabytes?: number | undefined;
 }
 
 type Pair = [small: Measurement, large: Measurement];
@@ -55,7 +56,10 @@ export function toFeatureTable(measurements: readonly Measurement[]): string {
       both(costOf),
       pair[0].unit,
       growthOf(pair).toFixed(2),
-      both(({ peakMegabytes }) => peakMegabytes),
+      both(({ peakMegabytes }) => peakMegabytes) +
+        (pair[0].retainedMegabytes
+          ? ` (retained: ${both(({ retainedMegabytes }) => retainedMegabytes)})`
+          : ''),
       both(({ requests }) => requests),
     ];
   });
@@ -67,10 +71,10 @@ export function toFeatureTable(measurements: readonly Measurement[]): string {
 export function excessesOf(measurements: readonly Measurement[]): string[] {
   return pairsOf(measurements).flatMap((pair) => {
     const [small, large] = pair;
-    const memory = large.hasFlatMemory ? (large.peakMegabytes ?? 0) / (small.peakMegabytes ?? 0) : 1;
+    const memory = (large.retainedMegabytes ?? 1) / (small.retainedMegabytes ?? 1);
     const limits = [
       [`CPU per ${large.unit}`, growthOf(pair), MOST_COST_GROWTH],
-      ['peak memory', memory, MOST_MEMORY_GROWTH],
+      ['retained memory', memory, MOST_MEMORY_GROWTH],
     ] as const;
     return limits
       .filter(([, growth, most]) => !(growth <= most))

@@ -1,11 +1,11 @@
-import { EventEmitter, on } from 'node:events';
 import { TerminalError } from '../resource/errors.ts';
 import { extended, isJsonObject, jsonCopy } from '../resource/json.ts';
 import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
 import { isPartialCopy } from '../resource/parse.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../time/clock.ts';
-import { listAll, readObject, watchOnce, type Collection, type WatchEvent } from './reads.ts';
+import { eventsOf } from './event-stream.ts';
+import { listAll, readObject, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './connection.ts';
 import { ApiError, isApiError, isObjectNotFound } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
@@ -108,28 +108,7 @@ export class KubernetesClient {
     type: ResourceType<T>,
     options: ListOptions & { signal?: AbortSignal } = {},
   ): AsyncGenerator<WatchEvent<T>> {
-    const { connection } = this.#scope;
-    const collection = this.#collection(type, options);
-    const left = new AbortController();
-    const signal = options.signal ? AbortSignal.any([left.signal, options.signal]) : left.signal;
-    const emitter = new EventEmitter();
-    const events = on(emitter, 'event', { close: ['end'] });
-    const onEvent = (event: WatchEvent<T>): unknown =>
-      event.type !== 'BOOKMARK' && emitter.emit('event', event);
-    const follow = async (): Promise<void> => {
-      const { items, resourceVersion } = await listAll(connection, collection, (object) => object, signal);
-      for (const object of items) onEvent({ type: 'ADDED', object });
-      await watchOnce(connection, collection, { resourceVersion, signal, onEvent });
-    };
-    follow().then(
-      () => emitter.emit('end'),
-      (error: unknown) => emitter.emit(signal.aborted ? 'end' : 'error', error),
-    );
-    try {
-      for await (const [event] of events) yield event as WatchEvent<T>;
-    } finally {
-      left.abort();
-    }
+    yield* eventsOf(this.#scope.connection, this.#collection(type, options), options.signal);
   }
 
   /** Creates the object. Rejects with a 409 if its name is taken. */

@@ -1,0 +1,38 @@
+import { EventEmitter, on } from 'node:events';
+import type { KubernetesObject } from '../resource/object.ts';
+import type { Connection } from './connection.ts';
+import { listAll, watchOnce, type Collection, type WatchEvent } from './reads.ts';
+
+/** A list and then one watch, for `for await`. It ends with the watch, when `until` aborts, or when its reader leaves. */
+export async function* eventsOf<T extends KubernetesObject>(
+  connection: Connection,
+  collection: Collection<T>,
+  until: AbortSignal | undefined,
+): AsyncGenerator<WatchEvent<T>> {
+  const left = new AbortController();
+  const signal = until ? AbortSignal.any([left.signal, until]) : left.signal;
+  const emitter = new EventEmitter();
+  const events = on(emitter, 'event', { close: ['end'] });
+  const onEvent = (event: WatchEvent<T>): void => {
+    if (event.type !== 'BOOKMARK') emitter.emit('event', event);
+  };
+  // Not an 'error' event: the reader may have just left, and one that nobody hears would end the process.
+  let failure: { error: unknown } | undefined;
+  const follow = async (): Promise<void> => {
+    try {
+      const { items, resourceVersion } = await listAll(connection, collection, (object) => object, signal);
+      for (const object of items) onEvent({ type: 'ADDED', object });
+      await watchOnce(connection, collection, { resourceVersion, signal, onEvent });
+    } catch (error) {
+      if (!signal.aborted) failure = { error };
+    }
+    emitter.emit('end');
+  };
+  void follow();
+  try {
+    for await (const [event] of events) yield event as WatchEvent<T>;
+    if (failure) throw failure.error;
+  } finally {
+    left.abort();
+  }
+}

@@ -9,11 +9,17 @@ import { readyIn } from './managed-status.ts';
  * since setting the condition to what it is sends none.
  */
 export class RunClient extends KubernetesClient {
+  readonly #scope: ClientScope;
   readonly #onReadySet: (object: KubernetesObject) => void;
 
   constructor(scope: ClientScope, onReadySet: (object: KubernetesObject) => void) {
     super(scope);
+    this.#scope = scope;
     this.#onReadySet = onReadySet;
+  }
+
+  override inNamespace(namespace: string): KubernetesClient {
+    return new RunClient({ ...this.#scope, namespace }, this.#onReadySet);
   }
 
   override edit<T extends KubernetesObject>(

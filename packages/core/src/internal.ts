@@ -5,16 +5,16 @@ export { GivenObjects } from './operator/offline/given-objects.ts';
 export { runOffline, type RunCircumstances } from './operator/offline/offline-run.ts';
 export { quiesce } from './operator/quiesce.ts';
 export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy } from './resource/json.ts';
+export { parseOptions } from './resource/parse-options.ts';
 export { parseObject } from './resource/parse.ts';
 export { DEPENDENT_ANNOTATION, HASH_ANNOTATION } from './resource/stamp.ts';
 export {
   callback,
   dnsName,
   namespacesSchema,
-  parseOptions,
+  nonNegativeDuration,
   positiveDuration,
   resourceTypeSchema,
-  signedDuration,
 } from './api/option-schemas.ts';
 export { Informer } from './cache/informer.ts';
 export { Connection } from './client/connection.ts';

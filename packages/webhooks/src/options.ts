@@ -1,5 +1,5 @@
 import type { Duration, Permission } from '@steersman/core';
-import { parseOptions, positiveDuration, signedDuration } from '@steersman/core/internal';
+import { nonNegativeDuration, parseOptions, positiveDuration } from '@steersman/core/internal';
 import * as z from 'zod';
 
 /** Where the serving certificate comes from. By default the operator makes and renews its own, in a Secret. */
@@ -35,8 +35,6 @@ export interface ConvertOptions {
   migrateStorage?: boolean | { settleTime?: Duration };
 }
 
-const notNegative = signedDuration.refine((value) => value >= 0, 'must not be negative');
-
 const certificateSchema = z
   .strictObject({
     lifetime: positiveDuration.refine(Number.isFinite, 'must be finite').prefault('365d'),
@@ -63,12 +61,14 @@ const schema = z.strictObject({
   port: z.int().min(1).max(65_535).default(9443),
   host: z.string().min(1).optional(),
   certificate: certificateSchema.prefault({}),
-  shutdownDelay: notNegative.prefault('5s'),
+  shutdownDelay: nonNegativeDuration.prefault('5s'),
   permissions: z.custom<readonly Permission[]>(Array.isArray, 'must be a list').default([]),
 });
 
 const convertSchema = z.strictObject({
-  migrateStorage: z.union([z.boolean(), z.strictObject({ settleTime: notNegative.optional() })]).optional(),
+  migrateStorage: z
+    .union([z.boolean(), z.strictObject({ settleTime: nonNegativeDuration.optional() })])
+    .optional(),
 });
 
 /** The options, checked. Times are in milliseconds. */

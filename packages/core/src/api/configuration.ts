@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { ConfigurationError } from '../resource/errors.ts';
 import { isJsonObject } from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import {
   callback,
@@ -10,7 +11,6 @@ import {
   finalizerName,
   namespacesSchema,
   optionalLimit,
-  parseOptions,
   permissionsSchema,
   positiveDuration,
   resourceTypeSchema,

@@ -1,11 +1,12 @@
 import * as z from 'zod';
 import { parseFieldSelector, parseLabelSelector } from '../cache/selectors.ts';
-import { ConfigurationError, toError } from '../resource/errors.ts';
+import { toError } from '../resource/errors.ts';
+import { DNS_NAME, NAMESPACE_NAME } from '../resource/name-patterns.ts';
 import { isResourceType, type ResourceType } from '../resource/resource-type.ts';
 import { DURATION_HINT, parseDuration } from '../time/duration.ts';
 
 /** A duration of any sign, as milliseconds. */
-export const signedDuration = z.unknown().transform((value, context) => {
+const signedDuration = z.unknown().transform((value, context) => {
   const milliseconds = parseDuration(value);
   if (milliseconds !== undefined) return milliseconds;
   context.addIssue({ code: 'custom', message: `"${String(value)}" is not a duration; ${DURATION_HINT}` });
@@ -14,6 +15,9 @@ export const signedDuration = z.unknown().transform((value, context) => {
 
 /** A duration above zero, as milliseconds. */
 export const positiveDuration = signedDuration.refine((value) => value > 0, 'must be longer than 0');
+
+/** A duration of zero or more, as milliseconds. */
+export const nonNegativeDuration = signedDuration.refine((value) => value >= 0, 'must not be negative');
 
 /** A duration that 0 or less turns off, as milliseconds or Infinity. */
 export const optionalLimit = signedDuration.transform((value) => (value > 0 ? value : Infinity));
@@ -29,9 +33,6 @@ export const resourceTypeSchema = z.custom<ResourceType>(
   isResourceType,
   'must be a resource type: one from defineResource(), untypedResource() or "@steersman/core/kinds"',
 );
-
-const DNS_LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
-const DNS_NAME = String.raw`${DNS_LABEL}(\.${DNS_LABEL})*`;
 
 /** A name such as Kubernetes gives to objects. */
 export const dnsName = z
@@ -52,7 +53,6 @@ export const finalizerName = z
   );
 
 const NAMESPACES_HINT = `must be 'all', 'current' or a list of namespace names, such as ['team-a']`;
-const NAMESPACE = new RegExp(`^(?=.{1,63}$)${DNS_LABEL}$`);
 
 /** The `namespaces` option. */
 export const namespacesSchema = z.custom<'all' | 'current' | string[]>(
@@ -61,7 +61,7 @@ export const namespacesSchema = z.custom<'all' | 'current' | string[]>(
     value === 'current' ||
     (Array.isArray(value) &&
       value.length > 0 &&
-      value.every((name) => typeof name === 'string' && NAMESPACE.test(name))),
+      value.every((name) => typeof name === 'string' && NAMESPACE_NAME.test(name))),
   NAMESPACES_HINT,
 );
 
@@ -109,18 +109,3 @@ export const filterShape = {
   onDeleteFilter: callback.optional(),
   genericFilter: callback.optional(),
 };
-
-/** Checks options, and throws a ConfigurationError that names each wrong one. */
-export function parseOptions<S extends z.ZodType>(schema: S, options: unknown, subject: string): z.output<S> {
-  const parsed = schema.safeParse(options, {
-    error: (issue) => {
-      if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
-      return `unknown option "${issue.keys.join('", "')}"; the options are ${Object.keys(issue.inst.shape).join(', ')}`;
-    },
-  });
-  if (parsed.success) return parsed.data;
-  const problems = parsed.error.issues.map(({ path, message }) =>
-    path.length === 0 ? message : `option "${path.join('.')}": ${message}`,
-  );
-  throw new ConfigurationError(`${subject}: ${problems.join('; ')}.`);
-}

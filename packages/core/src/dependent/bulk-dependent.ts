@@ -1,11 +1,13 @@
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { ReconcileResult, WorkflowStep } from '../api/dependent.ts';
-import { parseOptions, resourceTypeSchema } from '../api/option-schemas.ts';
+import { resourceTypeSchema } from '../api/option-schemas.ts';
 import type { MaybePromise } from '../api/reconciler.ts';
 import { TerminalError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
+import { attemptAll } from './attempt-all.ts';
 import type { Desired, Exact } from './desired.ts';
 import type { KubernetesDependentOptions } from './kubernetes-dependent.ts';
 import { ManagedDependent } from './managed-dependent.ts';
@@ -36,7 +38,7 @@ export class KubernetesBulkDependentResource<
     this.#options = options;
   }
 
-  /** Deletes the surplus, and then creates or updates the objects in the order given. An error stops the rest. */
+  /** Deletes the surplus, and then creates or updates the objects in the order given, as far as each can be. */
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<T[]>> {
     const keeper = await this.keeper(primary, context);
     const wanted = await this.wanted(keeper, primary, context);
@@ -44,9 +46,11 @@ export class KubernetesBulkDependentResource<
     const surplus = this.surplus(keeper, primary, (key) => keys.has(key)).filter(
       ({ marked, summary }) => !marked && !summary.deletion,
     );
-    for (const entry of surplus) await keeper.remove(entry);
     const results: ObjectResult<T>[] = [];
-    for (const one of wanted) results.push(await keeper.keep(one, step));
+    await attemptAll(context.signal, [
+      ...surplus.map((entry) => () => keeper.remove(entry)),
+      ...wanted.map((one) => async () => results.push(await keeper.keep(one, step))),
+    ]);
 
     const did = (operation: string): boolean => results.some((result) => result.operation === operation);
     const waiting = results.findIndex(({ waitingFor }) => waitingFor !== undefined);

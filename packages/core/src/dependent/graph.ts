@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import type { DependentResource } from '../api/dependent.ts';
-import { callback, parseOptions } from '../api/option-schemas.ts';
+import { callback } from '../api/option-schemas.ts';
 import type { WorkflowNode } from '../api/workflow.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 
 /** A node with its edges, which are positions in the graph's list. */
 export interface GraphNode<P extends KubernetesObject> {

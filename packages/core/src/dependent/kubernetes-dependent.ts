@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { ReconcileResult, WorkflowStep } from '../api/dependent.ts';
-import { parseOptions, resourceTypeSchema } from '../api/option-schemas.ts';
+import { resourceTypeSchema } from '../api/option-schemas.ts';
 import type { MaybePromise } from '../api/reconciler.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Desired, Exact } from './desired.ts';
 import { ManagedDependent } from './managed-dependent.ts';

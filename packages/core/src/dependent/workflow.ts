@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { SourceOwner } from '../api/event-source.ts';
-import { parseOptions } from '../api/option-schemas.ts';
 import type { WorkflowOptions, WorkflowResult } from '../api/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sourceOwnerOf } from './crd-present.ts';
 import { buildGraph, type Graph } from './graph.ts';

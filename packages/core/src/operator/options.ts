@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import { controllerDefaultsShape, controllerSchema, mergeOptions } from '../api/configuration.ts';
-import { parseOptions, positiveDuration, signedDuration } from '../api/option-schemas.ts';
+import { nonNegativeDuration, positiveDuration } from '../api/option-schemas.ts';
 import type { ControllerDefaults } from '../api/options.ts';
 import type { KubeConfigSource } from '../client/kube-config.ts';
 import type { Logger } from '../resource/logger.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import type { Clock } from '../time/clock.ts';
 import type { Duration } from '../time/duration.ts';
 import {
@@ -80,7 +81,7 @@ const operatorShape = {
   explainPort: port,
   cacheSyncTimeout: positiveDuration.prefault('2m'),
   stopOnInformerErrorDuringStartup: z.boolean().default(true),
-  shutdownTimeout: signedDuration.refine((value) => value >= 0, 'must not be negative').prefault('20s'),
+  shutdownTimeout: nonNegativeDuration.prefault('20s'),
   watchIdleTimeout: positiveDuration.prefault('2m'),
   clock: z.custom<Clock>(hasMethods('now', 'date', 'setTimer'), 'must be a Clock').optional(),
 };

@@ -1,8 +1,9 @@
-import { namespacesSchema, parseOptions } from '../api/option-schemas.ts';
+import { namespacesSchema } from '../api/option-schemas.ts';
 import type { Namespaces } from '../api/options.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import { resolveNamespaces } from '../source/cache-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
 import type { ShardMap } from './coordination/shard-map.ts';

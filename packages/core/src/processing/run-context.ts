@@ -1,6 +1,6 @@
 import type { Context, RecordedEvent, RetryInfo, Trigger } from '../api/context.ts';
 import type { PrimaryCache, SecondarySource } from '../api/event-source.ts';
-import { finalizerName, parseOptions } from '../api/option-schemas.ts';
+import { finalizerName } from '../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { ManagedWorkflow } from '../api/workflow.ts';
 import type { CachingWriter, WriteOrigin } from '../cache/caching-writer.ts';
@@ -12,6 +12,7 @@ import { isObjectNotFound } from '../client/errors.ts';
 import type { Write } from '../client/write.ts';
 import type { Logger } from '../resource/logger.ts';
 import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { PrimarySource } from '../source/primary-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';

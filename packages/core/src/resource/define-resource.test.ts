@@ -29,21 +29,21 @@ test.each([
 });
 
 test.each<[object, string]>([
-  [{ group: 'example.com/v1' }, 'group: must be a lower-case domain name without the version'],
-  [{ group: 'shop' }, "group: must hold a dot, such as 'shop.example.com'"],
+  [{ group: 'example.com/v1' }, 'option "group": must be a lower-case domain name without the version'],
+  [{ group: 'shop' }, `option "group": must hold a dot, such as 'shop.example.com'`],
   [{ group: 'gateway.networking.k8s.io' }, 'foreign: true'],
-  [{ version: undefined }, 'version: must be a lower-case version'],
-  [{ kind: 'Web Page' }, 'kind: must be'],
-  [{ plural: '../secrets' }, 'plural: must be'],
-  [{ scope: 'cluster' }, 'scope: '],
+  [{ version: undefined }, 'option "version": must be a lower-case version'],
+  [{ kind: 'Web Page' }, 'option "kind": must be'],
+  [{ plural: '../secrets' }, 'option "plural": must be'],
+  [{ scope: 'cluster' }, 'option "scope": '],
   [{ shortName: ['s'] }, '"shortName"'],
-  [{ spec: { html: z.string() } }, 'spec: must be a z.object()'],
-  [{ status: z.object({}).optional() }, 'status: must be a z.object()'],
+  [{ spec: { html: z.string() } }, 'option "spec": must be a z.object()'],
+  [{ status: z.object({}).optional() }, 'option "status": must be a z.object()'],
   [
     { printerColumns: [{ name: 'A', type: 'string', jsonPath: 'spec.a' }] },
-    'printerColumns[0].jsonPath: must be',
+    'option "printerColumns[0].jsonPath": must be',
   ],
-  [{ rules: [{ rule: 'true', message: 'a\nb' }] }, 'rules[0].message: must be one line'],
+  [{ rules: [{ rule: 'true', message: 'a\nb' }] }, 'option "rules[0].message": must be one line'],
 ])('the wrong option %# is named', (wrong, message) => {
   const define = () => defineResource({ ...names, ...wrong });
   expect(define).toThrow(ConfigurationError);
@@ -68,6 +68,8 @@ test('an untyped kind takes its group from apiVersion', () => {
     group: '',
     id: 'secrets.v1',
   });
-  expect(() => untypedResource({ apiVersion: 'a/b/c', kind: 'A' })).toThrow('apiVersion: must be');
-  expect(() => untypedResource({ apiVersion: 'cert-manager.io', kind: 'A' })).toThrow('apiVersion: must be');
+  expect(() => untypedResource({ apiVersion: 'a/b/c', kind: 'A' })).toThrow('option "apiVersion": must be');
+  expect(() => untypedResource({ apiVersion: 'cert-manager.io', kind: 'A' })).toThrow(
+    'option "apiVersion": must be',
+  );
 });

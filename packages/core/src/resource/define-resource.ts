@@ -1,11 +1,7 @@
 import type { z } from 'zod';
 import type { ObjectMeta, UntypedObject } from './object.ts';
-import {
-  checkOptions,
-  resourceOptionsSchema,
-  untypedOptionsSchema,
-  type ResourceOptions,
-} from './resource-options.ts';
+import { parseOptions } from './parse-options.ts';
+import { resourceOptionsSchema, untypedOptionsSchema, type ResourceOptions } from './resource-options.ts';
 import { pluralOf, resourceType, splitApiVersion, type ResourceType, type Scope } from './resource-type.ts';
 
 /** Makes hovers show the fields, not the types they were made from. */
@@ -45,7 +41,7 @@ export function defineResource<
   Flat<Names<Group, Version, Kind> & WrittenFields<Spec, Status>>
 >;
 export function defineResource(options: ResourceOptions): ResourceType {
-  checkOptions(`defineResource(${options?.kind ?? ''})`, resourceOptionsSchema, options);
+  parseOptions(resourceOptionsSchema, options, `defineResource(${options?.kind ?? ''})`);
   const { group, version, kind, plural = pluralOf(kind), scope = 'Namespaced', ...rest } = options;
   const { spec, status, foreign, ...definition } = rest;
   const origin = foreign ? 'foreign' : 'own';
@@ -65,7 +61,7 @@ export function untypedResource(options: {
   /** Defaults to `Namespaced`. */
   scope?: Scope;
 }): ResourceType<UntypedObject, UntypedObject> {
-  checkOptions(`untypedResource(${options?.kind ?? ''})`, untypedOptionsSchema, options);
+  parseOptions(untypedOptionsSchema, options, `untypedResource(${options?.kind ?? ''})`);
   const { apiVersion, kind, plural = pluralOf(kind), scope = 'Namespaced' } = options;
   return resourceType({ ...splitApiVersion(apiVersion), kind, plural, scope, origin: 'foreign' });
 }

@@ -1,6 +1,8 @@
 import * as z from 'zod';
+import type { LabelSelector } from './kind-parts.ts';
 import type { UntypedObject } from './object.ts';
-import { checkOptions, rulesSchema, type ValidationRule } from './resource-options.ts';
+import { parseOptions } from './parse-options.ts';
+import { rulesSchema, type ValidationRule } from './resource-options.ts';
 import { markersOf, withMarkers } from './schema-metadata.ts';
 
 /** The fields of a list's items that can identify an item. */
@@ -12,7 +14,7 @@ type ScalarKey<Item> = {
 export function rules<S extends z.ZodType>(schema: S, ...added: (ValidationRule | string)[]): S {
   const earlier = markersOf(schema)['x-kubernetes-validations'] ?? [];
   const all = [...earlier, ...added.map((rule) => (typeof rule === 'string' ? { rule } : rule))];
-  checkOptions('kube.rules', rulesSchema, all);
+  parseOptions(rulesSchema, all, 'kube.rules');
   return withMarkers(schema, { 'x-kubernetes-validations': all });
 }
 
@@ -53,6 +55,26 @@ export function intOrString(): z.ZodUnion<readonly [z.ZodInt, z.ZodString]> {
 export function quantity(): z.ZodUnion<readonly [z.ZodInt, z.ZodString]> {
   const text = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$/;
   return z.union([z.int(), z.string().regex(text, 'must be a quantity, such as 500m or 1.5Gi')]);
+}
+
+/** The `matchLabels` and `matchExpressions` by which Kubernetes selects objects. See `matchesLabelSelector`. */
+export function labelSelector(): z.ZodType<LabelSelector, LabelSelector> {
+  const requirement = z
+    .object({
+      key: z.string().min(1),
+      operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+      values: z.array(z.string()).optional(),
+    })
+    .refine(({ operator, values = [] }) => operator.endsWith('In') === values.length > 0, {
+      path: ['values'],
+      error: 'must have a value for In and NotIn, and none for Exists and DoesNotExist',
+    });
+  return atomic(
+    z.object({
+      matchLabels: z.record(z.string(), z.string()).optional(),
+      matchExpressions: z.array(requirement).optional(),
+    }),
+  );
 }
 
 /** An object that is typed as `T`, such as a `PodTemplateSpec`, and stored as it is. Nothing checks its fields. */

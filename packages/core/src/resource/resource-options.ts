@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ConfigurationError } from './errors.ts';
+import { DNS_NAME } from './name-patterns.ts';
 import { pluralOf, type Scope } from './resource-type.ts';
 
 /** A CEL rule that the API server checks on each write. */
@@ -74,8 +74,6 @@ export interface ResourceOptions<
   foreign?: boolean;
 }
 
-const label = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
-const domain = `${label}(?:\\.${label})*`;
 const lowerName = '[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?';
 
 function matching(pattern: string, expected: string): z.ZodString {
@@ -116,14 +114,17 @@ export const rulesSchema = z.array(
 /** Checks the options of `untypedResource`. */
 export const untypedOptionsSchema = z.strictObject({
   ...names,
-  apiVersion: matching(`(?:${domain}/)?${lowerName}`, "a group and a version, such as 'cert-manager.io/v1'"),
+  apiVersion: matching(
+    `(?:${DNS_NAME}/)?${lowerName}`,
+    "a group and a version, such as 'cert-manager.io/v1'",
+  ),
 });
 
 /** Checks the options of `defineResource`. */
 export const resourceOptionsSchema = z
   .strictObject({
     ...names,
-    group: matching(domain, "a lower-case domain name without the version, such as 'shop.example.com'"),
+    group: matching(DNS_NAME, "a lower-case domain name without the version, such as 'shop.example.com'"),
     version: matching(lowerName, "a lower-case version, such as 'v1' or 'v1alpha1'"),
     spec: objectSchema.optional(),
     status: objectSchema.optional(),
@@ -170,13 +171,3 @@ export const resourceOptionsSchema = z
       refuse('is too long: with the plural it must fit in 253 characters');
     }
   });
-
-/** Throws a ConfigurationError that names each wrong option. */
-export function checkOptions(caller: string, schema: z.ZodType, options: unknown): void {
-  const { error } = schema.safeParse(options);
-  if (!error) return;
-  const problems = error.issues.map(({ path, message }) =>
-    path.length > 0 ? `${z.core.toDotPath(path)}: ${message}` : message,
-  );
-  throw new ConfigurationError(`${caller} has wrong options. ${problems.join('; ')}.`);
-}

@@ -1,5 +1,5 @@
 import type { EventSourceHost } from '../api/event-source.ts';
-import { parseOptions, resourceTypeSchema } from '../api/option-schemas.ts';
+import { resourceTypeSchema } from '../api/option-schemas.ts';
 import { CachingWriter } from '../cache/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
@@ -9,6 +9,7 @@ import { KubernetesClient } from '../client/client.ts';
 import { Connection } from '../client/connection.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
+import { parseOptions } from '../resource/parse-options.ts';
 import { asPartialCopy, parseObject } from '../resource/parse.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';

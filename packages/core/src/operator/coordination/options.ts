@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { callback, positiveDuration } from '../../api/option-schemas.ts';
+import { DNS_NAME, NAMESPACE_NAME } from '../../resource/name-patterns.ts';
 import type { Duration } from '../../time/duration.ts';
 
 /** Where the Leases are, and how they are kept. The timings are client-go's. */
@@ -37,14 +38,11 @@ const leaseShape = {
   leaseName: z
     .string()
     .regex(
-      /^(?=.{1,63}$)[a-z\d]([-a-z\d]*[a-z\d])?(\.[a-z\d]([-a-z\d]*[a-z\d])?)*$/,
+      new RegExp(`^(?=.{1,63}$)${DNS_NAME}$`),
       'must be at most 63 lower-case letters, digits, "-" and "."',
     )
     .optional(),
-  leaseNamespace: z
-    .string()
-    .regex(/^[a-z\d]([-a-z\d]{0,61}[a-z\d])?$/, "must be a namespace's name")
-    .optional(),
+  leaseNamespace: z.string().regex(NAMESPACE_NAME, "must be a namespace's name").optional(),
   identity: z.string().min(1).max(253).optional(),
   leaseDuration: positiveDuration.prefault('15s'),
   renewDeadline: positiveDuration.prefault('10s'),

@@ -1,8 +1,9 @@
 import type { DependentResource } from '../../api/dependent.ts';
-import { parseOptions, permissionsSchema } from '../../api/option-schemas.ts';
+import { permissionsSchema } from '../../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../../client/errors.ts';
 import { ManagedDependent } from '../../dependent/managed-dependent.ts';
 import { EventsV1Event, Lease } from '../../resource/kinds.ts';
+import { parseOptions } from '../../resource/parse-options.ts';
 import type { Permission } from '../../resource/permission.ts';
 import type { Controller } from '../controller.ts';
 import { ELECTION_VERBS } from '../coordination/leader-election.ts';

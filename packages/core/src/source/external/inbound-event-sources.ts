@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import type { PrimaryReference } from '../../api/context.ts';
 import type { EventSource, EventSourceHost } from '../../api/event-source.ts';
-import { parseOptions } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { parseOptions } from '../../resource/parse-options.ts';
 import { copyData } from './data.ts';
 import {
   ExternalSource,

@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import type { EventSourceHost } from '../../api/event-source.ts';
-import { callback, parseOptions, positiveDuration } from '../../api/option-schemas.ts';
+import { callback, positiveDuration } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import { toError } from '../../resource/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { parseOptions } from '../../resource/parse-options.ts';
 import { DeadlineHeap } from '../../time/deadline-heap.ts';
 import type { Duration } from '../../time/duration.ts';
 import { shielded } from '../user-code.ts';

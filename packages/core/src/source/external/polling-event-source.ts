@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import type { PrimaryReference } from '../../api/context.ts';
 import type { EventSourceHost } from '../../api/event-source.ts';
-import { callback, parseOptions, positiveDuration } from '../../api/option-schemas.ts';
+import { callback, positiveDuration } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import { toError } from '../../resource/errors.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
+import { parseOptions } from '../../resource/parse-options.ts';
 import { sleep } from '../../time/clock.ts';
 import type { Duration } from '../../time/duration.ts';
 import {

@@ -1,0 +1,17 @@
+import * as z from 'zod';
+import { ConfigurationError } from './errors.ts';
+
+/** Checks options, and throws a ConfigurationError that names each wrong one. */
+export function parseOptions<S extends z.ZodType>(schema: S, options: unknown, subject: string): z.output<S> {
+  const parsed = schema.safeParse(options, {
+    error: (issue) => {
+      if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
+      return `unknown option "${issue.keys.join('", "')}"; the options are ${Object.keys(issue.inst.shape).join(', ')}`;
+    },
+  });
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.map(({ path, message }) =>
+    path.length === 0 ? message : `option "${z.core.toDotPath(path)}": ${message}`,
+  );
+  throw new ConfigurationError(`${subject}: ${problems.join('; ')}.`);
+}

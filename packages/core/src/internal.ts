@@ -18,10 +18,10 @@ export {
 } from './api/option-schemas.ts';
 export { Informer } from './cache/informer.ts';
 export { Connection } from './client/connection.ts';
+export { directClient } from './client/create-client.ts';
 export { isObjectNotFound } from './client/errors.ts';
 export { listAll } from './client/reads.ts';
 export { isTestCluster, markAsTestCluster } from './client/test-cluster-mark.ts';
-export { sendWrite } from './client/write.ts';
 export { mergeChanges } from './processing/merge.ts';
 export { toError } from './resource/errors.ts';
 export { changesBetween, describePaths, field, jsonEqual, setField, valueAt } from './resource/json.ts';

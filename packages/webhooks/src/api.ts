@@ -1,5 +1,5 @@
-import type { Clock, KubeConfigSource, Logger } from '@steersman/core';
-import { Connection, KubernetesClient, sendWrite } from '@steersman/core/internal';
+import type { Clock, KubeConfigSource, KubernetesClient, Logger } from '@steersman/core';
+import { Connection, directClient } from '@steersman/core/internal';
 
 /** Access to the API server. */
 export interface Api {
@@ -16,9 +16,7 @@ export function connect(options: {
 }): Api {
   const { kubeConfig, clock, log } = options;
   const connection = new Connection({ kubeConfig, clock, log });
-  const client = new KubernetesClient({
-    connection,
-    writer: (write) => sendWrite(connection, write),
+  const client = directClient(connection, {
     namespace: connection.namespace,
     fieldManager: 'steersman-webhooks',
   });

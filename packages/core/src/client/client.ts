@@ -10,50 +10,8 @@ import type { Connection } from './connection.ts';
 import { ApiError, isApiError, isObjectNotFound } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
+import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
 import type { JsonPatchOperation, Write, Writer } from './write.ts';
-
-/** An object's name, its name and namespace, or the object itself. */
-export type Target = string | ResourceID | KubernetesObject;
-
-/** A JSON merge patch: any part of an object, with `null` to remove a field. Lists are replaced whole. */
-export type MergePatch<T> = T extends readonly unknown[]
-  ? T
-  : T extends object
-    ? { [K in keyof T]?: MergePatch<T[K]> | null }
-    : T;
-
-/** Which objects to list or watch. */
-export interface ListOptions {
-  /** The client's namespace by default. */
-  namespace?: string;
-  allNamespaces?: boolean;
-  labelSelector?: string;
-  fieldSelector?: string;
-}
-
-/** Options of every write. */
-export interface WriteOptions {
-  /** Such as `'status'` or `'scale'`. */
-  subresource?: string;
-  fieldManager?: string;
-  /** Has the server check the write and answer as if it had stored it. */
-  dryRun?: boolean;
-  /** Sends the write even if the controller's cache shows that it would change nothing. */
-  always?: boolean;
-}
-
-/** What happens to the objects that a deleted object owns. */
-export type Propagation = 'Background' | 'Foreground' | 'Orphan';
-
-/** Options of {@link KubernetesClient.delete}. */
-export interface DeleteOptions {
-  /** `'Background'` by default. */
-  propagation?: Propagation;
-  /** Deletes only the object with this UID. Taken from the target, if that is an object. */
-  uid?: string;
-  gracePeriodSeconds?: number;
-  dryRun?: boolean;
-}
 
 /** What a client is bound to. */
 export interface ClientScope {
@@ -145,24 +103,7 @@ export class KubernetesClient {
     object: NoInfer<T>,
     options: WriteOptions = {},
   ): Promise<T> {
-    if (!object.metadata.resourceVersion) {
-      throw new TerminalError(
-        `update() needs metadata.resourceVersion, or it could undo another writer's change to ${type.kind} ` +
-          `"${object.metadata.name}". Pass an object that you have read, or use edit(), patch() or apply().`,
-      );
-    }
-    if (isPartialCopy(object)) {
-      throw new TerminalError(
-        `This copy of ${type.kind} "${object.metadata.name}" holds only some of its fields, so update() would ` +
-          `erase the others. Return UpdateControl.patchResource(), or use edit() or patch().`,
-      );
-    }
-    if (roundedIntegersIn(object).length > 0) {
-      throw new TerminalError(
-        `${type.kind} "${object.metadata.name}" holds an integer beyond 2^53, which update() would store rounded. ` +
-          `Use edit() or patch().`,
-      );
-    }
+    checkMayReplace(type, object);
     return this.#writeManifest('update', type, object, options);
   }
 
@@ -188,7 +129,7 @@ export class KubernetesClient {
     change: (object: T) => unknown,
     options: WriteOptions = {},
   ): Promise<T> {
-    const given = typeof target !== 'string' && 'metadata' in target ? (target as T) : undefined;
+    const given = objectIn(target) as T | undefined;
     let current =
       given?.metadata.resourceVersion && !isPartialCopy(given)
         ? given
@@ -224,8 +165,7 @@ export class KubernetesClient {
     target: Target,
     options: DeleteOptions = {},
   ): Promise<'gone' | 'terminating' | 'absent'> {
-    const uid =
-      options.uid ?? (typeof target !== 'string' && 'metadata' in target ? target.metadata.uid : undefined);
+    const uid = options.uid ?? objectIn(target)?.metadata.uid;
     const { dryRun, gracePeriodSeconds, propagation = 'Background' } = options;
     // With a body, the server reads the options from there alone.
     const body = {
@@ -322,4 +262,31 @@ export class KubernetesClient {
       `A ${type.kind} lives in a namespace, and a cluster-scoped primary has none to lend it. Name the namespace.`,
     );
   }
+}
+
+/** An update stores the whole object, so it has to be a whole and exact copy of one version. */
+function checkMayReplace(type: ResourceType, object: KubernetesObject): void {
+  if (!object.metadata.resourceVersion) {
+    throw new TerminalError(
+      `update() needs metadata.resourceVersion, or it could undo another writer's change to ${type.kind} ` +
+        `"${object.metadata.name}". Pass an object that you have read, or use edit(), patch() or apply().`,
+    );
+  }
+  if (isPartialCopy(object)) {
+    throw new TerminalError(
+      `This copy of ${type.kind} "${object.metadata.name}" holds only some of its fields, so update() would ` +
+        `erase the others. Return UpdateControl.patchResource(), or use edit() or patch().`,
+    );
+  }
+  if (roundedIntegersIn(object).length > 0) {
+    throw new TerminalError(
+      `${type.kind} "${object.metadata.name}" holds an integer beyond 2^53, which update() would store rounded. ` +
+        `Use edit() or patch().`,
+    );
+  }
+}
+
+/** The target, if it is an object and no mere name. */
+function objectIn(target: Target): KubernetesObject | undefined {
+  return typeof target !== 'string' && 'metadata' in target ? target : undefined;
 }

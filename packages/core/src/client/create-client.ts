@@ -1,8 +1,8 @@
 import { systemClock, type Clock } from '../time/clock.ts';
-import { KubernetesClient } from './client.ts';
+import { KubernetesClient, type ClientScope } from './client.ts';
 import { Connection } from './connection.ts';
 import type { KubeConfigSource } from './kube-config.ts';
-import { sendWrite } from './write.ts';
+import { sendWrite, type Writer } from './write.ts';
 
 /** Options of {@link createClient}. */
 export interface ClientOptions {
@@ -24,11 +24,22 @@ export interface StandaloneClient extends KubernetesClient {
 /** A client for use outside a reconciler, as in scripts and tests. */
 export function createClient(options: ClientOptions = {}): StandaloneClient {
   const connection = new Connection({ kubeConfig: options.kubeConfig, clock: options.clock ?? systemClock });
-  const client = new KubernetesClient({
-    connection,
-    writer: (write) => sendWrite(connection, write),
+  const client = directClient(connection, {
     namespace: options.namespace ?? connection.namespace,
     fieldManager: options.fieldManager ?? 'steersman-client',
   });
   return Object.assign(client, { close: () => connection.close() });
+}
+
+/** A client whose writes go straight to the server, past every cache. `guard` and `signal` are those of `sendWrite`. */
+export function directClient(
+  connection: Connection,
+  options: Pick<ClientScope, 'namespace' | 'fieldManager'> & {
+    guard?: () => void;
+    signal?: AbortSignal | undefined;
+  },
+): KubernetesClient {
+  const { namespace, fieldManager, guard, signal } = options;
+  const writer: Writer = (write) => sendWrite(connection, write, guard, signal);
+  return new KubernetesClient({ connection, writer, namespace, fieldManager });
 }

@@ -1,12 +1,12 @@
+export type { KubernetesClient } from './client.ts';
 export type {
   DeleteOptions,
-  KubernetesClient,
   ListOptions,
   MergePatch,
   Propagation,
   Target,
   WriteOptions,
-} from './client.ts';
+} from './request-options.ts';
 export type { WatchEvent } from './reads.ts';
 export { createClient, type ClientOptions, type StandaloneClient } from './create-client.ts';
 export { ApiError, ConnectionError, isApiError, type StatusCause } from './errors.ts';

@@ -4,7 +4,7 @@ import type { SecondarySource } from '../api/event-source.ts';
 import { callback, namespacesSchema } from '../api/option-schemas.ts';
 import type { Namespaces } from '../api/options.ts';
 import type { MaybePromise } from '../api/reconciler.ts';
-import type { Propagation } from '../client/client.ts';
+import type { Propagation } from '../client/request-options.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { FieldPath } from './field-paths.ts';
 

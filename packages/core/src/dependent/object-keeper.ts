@@ -1,7 +1,7 @@
 import type { Context } from '../api/context.ts';
 import type { WorkflowStep } from '../api/dependent.ts';
-import type { Propagation } from '../client/client.ts';
 import type { ApiError } from '../client/errors.ts';
+import type { Propagation } from '../client/request-options.ts';
 import { TerminalError } from '../resource/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { Assignment } from './assignment.ts';

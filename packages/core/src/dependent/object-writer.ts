@@ -1,6 +1,6 @@
 import { CacheEntry } from '../cache/entry.ts';
-import type { Propagation } from '../client/client.ts';
 import { isApiError, type ApiError } from '../client/errors.ts';
+import type { Propagation } from '../client/request-options.ts';
 import { idOf, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
 import type { Assignment } from './assignment.ts';

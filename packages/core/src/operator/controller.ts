@@ -1,4 +1,4 @@
-import { idOfReference, type RecordedEvent } from '../api/context.ts';
+import { idOfReference } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
 import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
@@ -7,20 +7,24 @@ import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
-import { sendWrite, type Writer } from '../client/write.ts';
+import { directClient } from '../client/create-client.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
+import type { RunEnvironment } from '../processing/run-context.ts';
+import type { Run } from '../processing/run.ts';
 import type { Logger } from '../resource/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { Dispatcher } from '../processing/dispatcher.ts';
 import { EventProcessor } from '../processing/event-processor.ts';
 import { Priority } from '../processing/fair-queue.ts';
-import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
+import { PrimarySource } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import { shielded } from '../source/user-code.ts';
+import type { Clock } from '../time/clock.ts';
 import { ShardLabeller } from './coordination/shard-labeller.ts';
 import type { ShardMap } from './coordination/shard-map.ts';
 import type { ControllerObserver } from './observability/controller-observer.ts';
 import { EventRecorder } from './observability/event-recorder.ts';
+import { sinkInto } from './primary-sink.ts';
 import { decideOnFinalizer } from './registration.ts';
 import { WatchScope } from './watch-scope.ts';
 
@@ -82,106 +86,40 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     this.workflow = workflow;
     this.usesFinalizer = decideOnFinalizer(configuration, reconciler, workflow);
     const { connection } = pool;
-    const { clock } = connection;
+    const { name, fieldManager } = configuration;
+
+    const eventClient = directClient(connection, { namespace: undefined, fieldManager, guard });
+    this.recorder = new EventRecorder(eventClient, name, connection.clock, log);
+    this.processor = this.#newProcessor(connection.clock);
 
     const writer = new CachingWriter(pool, () => observer.countSkippedWrite());
-    const clientOn = (write: Writer): KubernetesClient =>
-      new KubernetesClient({
-        connection,
-        writer: write,
-        namespace: undefined,
-        fieldManager: configuration.fieldManager,
-      });
-    this.recorder = new EventRecorder(
-      clientOn((write) => sendWrite(connection, write, guard)),
-      configuration.name,
-      clock,
-      log,
-    );
-
-    const { retry } = configuration;
-    const processor = (this.processor = new EventProcessor<CacheEntry<P>>({
-      configuration: {
-        ...configuration,
-        retry: {
-          ...retry,
-          delay: (attempt, error) =>
-            shielded(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error)),
-        },
-      },
-      clock,
-      dispatch: (run) => this.dispatcher.dispatch(run),
-      onTimeout: ({ key, id, abortReason }) => {
-        const message = `${abortReason?.message} No other run of this primary starts until it ends.`;
-        log.error({ resource: key, run: id }, message);
-        observer.countTimeout();
-        const primary = this.primaries.cache.get(key)?.read();
-        if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
-      },
-      onForgotten: (key) => {
-        this.sources.releasePrimary(key);
-        observer.history.delete(key);
-      },
-    }));
-
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
       pool,
       echoes: writer.echoes,
       log,
       usesFinalizer: this.usesFinalizer,
-      sink: sinkInto(processor, shards),
+      sink: sinkInto(this.processor, shards),
     }));
     writer.caches.add(primaries.cache);
 
-    const client = clientOn((write) => writer.write(write, { guard }));
-    const context: EventSourceContext<P> = { configuration, primaryCache: primaries, client, log, clock };
-    const runtime: SourceRuntime<P> = {
-      pool,
-      writer,
-      primaries: primaries.cache,
-      guard,
-      shards: shards?.forDependents,
-      isStarted: () => this.isStarted,
-      triggerKey: (key, trigger, isBacklog) =>
-        processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
-      recordEvent: (key, event) => {
-        const primary = processor.stateOf(key) && primaries.cache.get(key);
-        if (primary) this.recorder.record(primary.read(), event);
-      },
-    };
-    this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
+    const context = this.#sourceContext(parts, writer);
+    const runtime = this.#sourceRuntime(parts, writer);
+    const sources = (this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),
-    );
+    ));
     this.scope = new WatchScope(configuration.namespaces, {
       pool,
       primaries: primaries.cache,
-      sources: this.sources,
+      sources,
       shards,
     });
-    if (shards) this.sources.add(new ShardLabeller(shards));
-    if (workflow) this.sources.add(workflow);
-    for (const source of reconciler.prepareEventSources?.(context) ?? []) this.sources.add(source);
+    if (shards) sources.add(new ShardLabeller(shards));
+    if (workflow) sources.add(workflow);
+    for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
-    const recordEvent = (regarding: KubernetesObject, event: RecordedEvent): void =>
-      this.recorder.record(regarding, event);
-    this.dispatcher = new Dispatcher({
-      environment: {
-        configuration,
-        connection,
-        writer,
-        primaries,
-        registry: this.sources,
-        workflow,
-        log,
-        guard,
-        recordEvent,
-        isSharded: shards !== undefined,
-        observer,
-      },
-      reconciler,
-      usesFinalizer: this.usesFinalizer,
-    });
+    const environment = this.#runEnvironment(parts, writer);
+    this.dispatcher = new Dispatcher({ environment, reconciler, usesFinalizer: this.usesFinalizer });
   }
 
   get namespaces(): Namespaces {
@@ -220,6 +158,78 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return this.#idle();
   }
 
+  #newProcessor(clock: Clock): EventProcessor<CacheEntry<P>> {
+    const { configuration, log } = this;
+    const { retry } = configuration;
+    const delay: typeof retry.delay = (attempt, error) =>
+      shielded(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error));
+    return new EventProcessor<CacheEntry<P>>({
+      configuration: { ...configuration, retry: { ...retry, delay } },
+      clock,
+      dispatch: (run) => this.dispatcher.dispatch(run),
+      onTimeout: (run) => this.#reportTimeout(run),
+      onForgotten: (key) => {
+        this.sources.releasePrimary(key);
+        this.observer.history.delete(key);
+      },
+    });
+  }
+
+  #reportTimeout({ key, id, abortReason }: Run<CacheEntry<P>>): void {
+    const message = `${abortReason?.message} No other run of this primary starts until it ends.`;
+    this.log.error({ resource: key, run: id }, message);
+    this.observer.countTimeout();
+    const primary = this.primaries.cache.get(key)?.read();
+    if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
+  }
+
+  #runEnvironment(parts: ControllerParts<P>, writer: CachingWriter): RunEnvironment<P> {
+    const { configuration, pool, workflow, log, observer, shards, guard } = parts;
+    return {
+      configuration,
+      connection: pool.connection,
+      writer,
+      primaries: this.primaries,
+      registry: this.sources,
+      workflow,
+      log,
+      guard,
+      recordEvent: (regarding, event) => this.recorder.record(regarding, event),
+      isSharded: shards !== undefined,
+      observer,
+    };
+  }
+
+  #sourceContext(parts: ControllerParts<P>, writer: CachingWriter): EventSourceContext<P> {
+    const { configuration, pool, log, guard } = parts;
+    const { connection } = pool;
+    const client = new KubernetesClient({
+      connection,
+      writer: (write) => writer.write(write, { guard }),
+      namespace: undefined,
+      fieldManager: configuration.fieldManager,
+    });
+    return { configuration, primaryCache: this.primaries, client, log, clock: connection.clock };
+  }
+
+  #sourceRuntime({ pool, shards, guard }: ControllerParts<P>, writer: CachingWriter): SourceRuntime<P> {
+    const { processor, primaries } = this;
+    return {
+      pool,
+      writer,
+      primaries: primaries.cache,
+      guard,
+      shards: shards?.forDependents,
+      isStarted: () => this.isStarted,
+      triggerKey: (key, trigger, isBacklog) =>
+        processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
+      recordEvent: (key, event) => {
+        const primary = processor.stateOf(key) && primaries.cache.get(key);
+        if (primary) this.recorder.record(primary.read(), event);
+      },
+    };
+  }
+
   #host(
     context: EventSourceContext<P>,
     runtime: SourceRuntime<P>,
@@ -254,23 +264,4 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       onPrimaryChange: (listener) => this.primaries.subscribe(listener, signal),
     };
   }
-}
-
-/** Passes on the events of those primaries that this replica works on. */
-function sinkInto<P extends KubernetesObject>(
-  processor: EventProcessor<CacheEntry<P>>,
-  shards: ShardMap | undefined,
-): PrimarySink<P> {
-  const isOurs = (key: string): boolean => shards?.active.has(shards.shardOf(key)) ?? true;
-  return {
-    changed: ({ key, uid, unobserved, marked }, trigger) => {
-      if (!isOurs(key)) return;
-      const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
-      processor.primaryChanged(key, uid, trigger, trigger.reason === 'startup' ? atStartup : Priority.change);
-    },
-    deleted: (entry, isUnknown) => {
-      if (isOurs(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
-    },
-    forget: ({ key, uid }) => processor.forget(key, uid),
-  };
 }

@@ -2,10 +2,9 @@ import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerEnvironment } from '../cache/informer.ts';
-import { KubernetesClient } from '../client/client.ts';
 import { Connection } from '../client/connection.ts';
+import { directClient } from '../client/create-client.ts';
 import { targetOf } from '../client/kube-config.ts';
-import { sendWrite } from '../client/write.ts';
 import { managedByValue } from '../dependent/stamping.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
 import { ConfigurationError, toError } from '../resource/errors.ts';
@@ -193,12 +192,7 @@ export class Replica implements Inspected {
   async #startExtensions(): Promise<void> {
     const { connection } = this.pool;
     const { namespace } = connection;
-    const client = new KubernetesClient({
-      connection,
-      writer: (write) => sendWrite(connection, write),
-      namespace,
-      fieldManager: 'steersman',
-    });
+    const client = directClient(connection, { namespace, fieldManager: 'steersman' });
     await Promise.all(
       this.extensions.map((extension) =>
         extension.start({

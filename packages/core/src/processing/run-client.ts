@@ -1,4 +1,5 @@
-import { KubernetesClient, type ClientScope, type Target, type WriteOptions } from '../client/client.ts';
+import { KubernetesClient, type ClientScope } from '../client/client.ts';
+import type { Target, WriteOptions } from '../client/request-options.ts';
 import { field } from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { Informer, type InformerEnvironment } from '../../cache/informer.ts';
-import { KubernetesClient } from '../../client/client.ts';
+import type { KubernetesClient } from '../../client/client.ts';
 import type { Connection } from '../../client/connection.ts';
-import { sendWrite } from '../../client/write.ts';
+import { directClient } from '../../client/create-client.ts';
 import { jsonEqual } from '../../resource/json.ts';
 import { Lease, SelfSubjectAccessReview } from '../../resource/kinds.ts';
 import { isNewerVersion } from '../../resource/object.ts';
@@ -53,13 +53,7 @@ export class LeaseBoard {
 
   /** A client whose writes end when `signal` aborts. */
   clientUntil(signal: AbortSignal | undefined): KubernetesClient {
-    const connection = this.connection;
-    return new KubernetesClient({
-      connection,
-      writer: (write) => sendWrite(connection, write, undefined, signal),
-      namespace: this.namespace,
-      fieldManager: 'steersman',
-    });
+    return directClient(this.connection, { namespace: this.namespace, fieldManager: 'steersman', signal });
   }
 
   get failure(): Error | undefined {

@@ -9,8 +9,9 @@ import { sleep } from '../time/clock.ts';
 import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
 import { CacheEntry, type View } from './entry.ts';
 import type { Receipt } from './receipt.ts';
-import { parseFieldSelector, parseLabelSelector, type Selects } from './selectors.ts';
+import { parseSelectors, type Selects } from './selectors.ts';
 import { Store } from './store.ts';
+import type { TextArena } from './text-arena.ts';
 
 /** What an informer watches, and how it keeps it. */
 export interface InformerSpec<
@@ -54,7 +55,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   /** Why the store is falling behind, for as long as it is. */
   failure: Error | undefined;
   readonly #environment: InformerEnvironment;
-  readonly #selects: Selects[];
+  readonly #selects: Selects;
   readonly #stopping = new AbortController();
   #cutWatch: ((reason: Cut) => void) | undefined;
   /** When the current watch opened; -Infinity while none is open. */
@@ -65,12 +66,9 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   constructor(spec: InformerSpec<T, S>, environment: InformerEnvironment) {
     this.spec = spec;
     this.#environment = environment;
-    this.#selects = [
-      parseLabelSelector(spec.labelSelector ?? ''),
-      parseFieldSelector(spec.fieldSelector ?? ''),
-    ];
+    this.#selects = parseSelectors(spec);
     this.store = new Store(
-      (object, arena) => new CacheEntry(spec.metadataOnly ? metadataOf(object) : object, spec.view, arena),
+      (object, arena) => entryOf(spec, object, arena),
       (thrown, key) =>
         environment.log.error(
           { err: toError(thrown), resource: key },
@@ -102,7 +100,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
 
   /** Whether the object matches the label and field selectors. */
   selects(object: KubernetesObject): boolean {
-    return this.#selects.every((selects) => selects(object));
+    return this.#selects(object);
   }
 
   /**
@@ -268,6 +266,12 @@ function hasLostItsPlace(error: unknown): boolean {
   return error.code === 410 || error.causes.some(({ reason }) => reason === 'ResourceVersionTooLarge');
 }
 
-function metadataOf<T extends KubernetesObject>({ apiVersion, kind, metadata }: T): T {
-  return { apiVersion, kind, metadata } as T;
+/** An object as an informer of this spec keeps it. */
+export function entryOf<T extends KubernetesObject, S>(
+  spec: InformerSpec<T, S>,
+  object: T,
+  arena?: TextArena,
+): CacheEntry<T, S> {
+  const { apiVersion, kind, metadata } = object;
+  return new CacheEntry(spec.metadataOnly ? ({ apiVersion, kind, metadata } as T) : object, spec.view, arena);
 }

@@ -1,11 +1,5 @@
-import {
-  contentChangesBetween,
-  describePaths,
-  field,
-  isJsonObject,
-  jsonCopy,
-  type Path,
-} from '../resource/json.ts';
+import { contentChangesBetween, describePaths, jsonCopy, type Path } from '../resource/json.ts';
+import { coversPath } from '../resource/managed-fields.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { HASH_ANNOTATION } from '../resource/stamp.ts';
 import { backoffDelay, type Backoff } from '../time/backoff.ts';
@@ -147,11 +141,7 @@ export function explainRewrites(
   return `${subject} is being rewritten ${slowed} Fields: ${describePaths(paths)}. ${cause}`;
 }
 
-function owns(fields: unknown, [key, ...rest]: Path): boolean {
-  if (!isJsonObject(fields)) return false;
-  const children = Object.keys(fields);
-  if (key === undefined || children.length === 0) return true;
-  // Items are listed by key and paths go by position, so any item of the list will do.
-  const candidates = children.filter((child) => child === `f:${key}` || /^[kv]:/.test(child));
-  return candidates.some((child) => owns(field(fields, child), rest));
+function owns(fields: unknown, path: Path): boolean {
+  // These paths go by position, which the entry does not know, so any item of a list will do.
+  return coversPath(fields, path, (child) => /^[kv]:/.test(child));
 }

@@ -1,3 +1,4 @@
+import type { Collection } from '../client/reads.ts';
 import { field, valueAt } from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 
@@ -17,6 +18,12 @@ const IRREGULAR_FIELDS = new Map<string, { paths?: string[]; absent?: string }>(
   ['v1 Event source', { paths: ['source.component', 'reportingComponent'] }],
   ['batch/v1 Job status.successful', { paths: ['status.succeeded'], absent: '0' }],
 ]);
+
+/** Compiles both selectors of a collection into one test. */
+export function parseSelectors({ labelSelector = '', fieldSelector = '' }: Collection): Selects {
+  const [byLabels, byFields] = [parseLabelSelector(labelSelector), parseFieldSelector(fieldSelector)];
+  return (object) => byLabels(object) && byFields(object);
+}
 
 /** Compiles a label selector. Throws a SyntaxError that names the malformed term. */
 export function parseLabelSelector(selector: string): Selects {

@@ -1,4 +1,5 @@
 import { field, isJsonObject, setField, type Path } from '../resource/json.ts';
+import { coversPath } from '../resource/managed-fields.ts';
 
 /**
  * Names a field: `'spec.replicas'`, or its keys one by one if any holds a dot. In a list, a key picks the item of
@@ -39,11 +40,10 @@ export function withField<T>(object: T, [key, ...rest]: Path, value: unknown): T
 }
 
 /** Whether a `managedFields` entry covers the field. */
-export function ownsField(fields: unknown, [key, ...rest]: Path): boolean {
-  if (!isJsonObject(fields)) return false;
-  const children = Object.keys(fields);
-  if (key === undefined || children.length === 0) return true;
-  const isNamed = (child: string): boolean =>
-    child.startsWith('k:') && field(JSON.parse(child.slice(2)), 'name') === key;
-  return ownsField(field(fields, children.find(isNamed) ?? `f:${key}`), rest);
+export function ownsField(fields: unknown, path: Path): boolean {
+  return coversPath(fields, path, isItemNamed);
+}
+
+function isItemNamed(child: string, name: string): boolean {
+  return child.startsWith('k:') && field(JSON.parse(child.slice(2)), 'name') === name;
 }

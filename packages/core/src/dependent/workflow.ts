@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
+import type { DependentResource } from '../api/dependent.ts';
 import type { SourceOwner } from '../api/event-source.ts';
 import type { WorkflowOptions, WorkflowResult } from '../api/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -14,6 +15,14 @@ const optionsSchema = z.strictObject({
   explicitInvocation: z.boolean().default(false),
   handleExceptionsInReconciler: z.boolean().default(false),
 });
+
+/** Whether primaries need a finalizer for a dependent's sake. Unless it says otherwise, they do if it can be deleted. */
+export function needsFinalizer<P extends KubernetesObject>(
+  dependent: DependentResource<unknown, P>,
+  primaryType: ResourceType,
+): boolean {
+  return dependent.needsFinalizer?.(primaryType) ?? ('delete' in dependent || 'cleanup' in dependent);
+}
 
 /** A workflow, checked and linked. It holds no state of any run. */
 export class LinkedWorkflow<P extends KubernetesObject> {
@@ -43,10 +52,7 @@ export class LinkedWorkflow<P extends KubernetesObject> {
 
   /** The name of a dependent for whose sake every primary needs a finalizer, if there is one. */
   dependentNeedingFinalizer(primaryType: ResourceType): string | undefined {
-    return this.graph.nodes.find(
-      ({ dependent }) =>
-        dependent.needsFinalizer?.(primaryType) ?? ('delete' in dependent || 'cleanup' in dependent),
-    )?.dependent.name;
+    return this.graph.nodes.find(({ dependent }) => needsFinalizer(dependent, primaryType))?.dependent.name;
   }
 
   reconcile(primary: P, context: Context<P>): Promise<WorkflowResult> {

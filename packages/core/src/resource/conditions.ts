@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { cutToBytes } from './cut-text.ts';
 import { listMap } from './kube.ts';
 import type { KubernetesObject } from './object.ts';
 
@@ -114,7 +115,5 @@ export function removeCondition(object: WithConditions, type: string): void {
 function withinLimit(message: string): string {
   const bytes = Buffer.from(message);
   if (bytes.length <= maxMessageBytes) return bytes.toString();
-  const kept = bytes.subarray(0, maxMessageBytes - Buffer.byteLength('…'));
-  // In streaming mode the decoder holds back a character that was cut in two.
-  return `${new TextDecoder().decode(kept, { stream: true })}…`;
+  return `${cutToBytes(message, maxMessageBytes - Buffer.byteLength('…'))}…`;
 }

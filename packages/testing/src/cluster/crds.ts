@@ -2,12 +2,13 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import {
+  isConditionTrue,
   toCustomResourceDefinition,
   untypedResource,
-  type Scope,
   type KubernetesClient,
   type Manifest,
   type ResourceType,
+  type Scope,
   type UntypedObject,
 } from '@steersman/core';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
@@ -68,9 +69,7 @@ export function typeOfCrd(crd: CustomResourceDefinition, version?: string): Reso
 
 /** Whether the server has accepted the CRD's names and begun to serve it. */
 export function isEstablished(crd: CustomResourceDefinition): boolean {
-  return (
-    crd.status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True') ?? false
-  );
+  return isConditionTrue(crd, 'Established');
 }
 
 /** Applies the CRD and waits until it is served. Several processes may do so at once. */

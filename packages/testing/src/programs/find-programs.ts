@@ -28,7 +28,7 @@ type Installer = (sandbox: Sandbox, prefix: string) => Promise<unknown>;
 const CONDA_CLIENTS = ['micromamba', 'mamba', 'conda'];
 
 /** Where installed programs are kept. */
-export function cacheFolder(): string {
+function cacheFolder(): string {
   const { STEERSMAN_TEST_CACHE_DIR, XDG_CACHE_HOME } = process.env;
   if (STEERSMAN_TEST_CACHE_DIR) return resolve(STEERSMAN_TEST_CACHE_DIR);
   // A program that root runs as `nobody` could not be read in root's home.

@@ -5,7 +5,7 @@ import type { Download } from './download.ts';
 import { executablesIn, findPrograms, pathFolders } from './find-programs.ts';
 
 /** The version of Kubernetes that is installed unless another is asked for. */
-export const DEFAULT_KUBERNETES_VERSION = '1.34.3';
+const DEFAULT_KUBERNETES_VERSION = '1.34.3';
 const ETCD_RELEASE = 'v3.6.5';
 
 /** The paths of a control plane's programs. */

@@ -26,7 +26,7 @@ export interface EndpointOptions {
 /** The port of the probes and metrics. */
 export const DEFAULT_PORT = 8080;
 /** The port of `explain`. */
-export const DEFAULT_EXPLAIN_PORT = 8081;
+const DEFAULT_EXPLAIN_PORT = 8081;
 
 const LOOPBACK = '127.0.0.1';
 

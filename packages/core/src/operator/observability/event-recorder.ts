@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import type { RecordedEvent } from '../../api/context.ts';
 import type { KubernetesClient } from '../../client/client.ts';
 import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
+import { cutToBytes } from '../../resource/cut-text.ts';
 import { toError } from '../../resource/errors.ts';
 import type { Logger } from '../../resource/logger.ts';
 import type { KubernetesObject, UntypedObject } from '../../resource/object.ts';
@@ -72,7 +73,7 @@ export class EventRecorder {
 
   record(regarding: KubernetesObject, event: RecordedEvent): void {
     const { type = 'Normal', reason } = event;
-    const note = cut(event.message, MAX_NOTE_BYTES);
+    const note = cutToBytes(event.message, MAX_NOTE_BYTES);
     const history = this.#historyOf(`${regarding.metadata.uid} ${type}`);
     const identity = `${reason} ${note}`;
     const time = microTime(this.#clock.date());
@@ -98,7 +99,7 @@ export class EventRecorder {
       namespace: metadata.namespace,
       uid: metadata.uid,
     };
-    const content = { type, reason: cut(reason, MAX_WORD_BYTES), note, regarding: reference };
+    const content = { type, reason: cutToBytes(reason, MAX_WORD_BYTES), note, regarding: reference };
     this.#pending.set(series, () => this.#send(series, metadata.namespace ?? 'default', time, content));
     this.#sending ??= this.#sendAll();
   }
@@ -160,7 +161,7 @@ export class EventRecorder {
       eventTime: time,
       action: 'Reconcile',
       reportingController: `steersman.dev/${this.#controller.slice(0, 63).replace(/[.-]+$/, '')}`,
-      reportingInstance: cut(hostname(), MAX_WORD_BYTES),
+      reportingInstance: cutToBytes(hostname(), MAX_WORD_BYTES),
     });
   }
 
@@ -181,10 +182,4 @@ function newEventName(objectName: string): string {
     .slice(0, 200)
     .replace(/^-|-$/g, '');
   return `${stem || 'event'}.${randomBytes(8).toString('hex')}`;
-}
-
-function cut(text: string, maxBytes: number): string {
-  const bytes = Buffer.from(text);
-  // In streaming mode the decoder holds back a character that was cut in two.
-  return new TextDecoder().decode(bytes.subarray(0, maxBytes), { stream: true });
 }

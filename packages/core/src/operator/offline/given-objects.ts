@@ -1,7 +1,6 @@
-import { CacheEntry } from '../../cache/entry.ts';
 import type { InformerPool } from '../../cache/informer-pool.ts';
-import type { Informer, InformerSpec } from '../../cache/informer.ts';
-import { parseFieldSelector, parseLabelSelector } from '../../cache/selectors.ts';
+import { entryOf, type Informer, type InformerSpec } from '../../cache/informer.ts';
+import { parseSelectors } from '../../cache/selectors.ts';
 import { Store } from '../../cache/store.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
@@ -34,22 +33,15 @@ export class GivenObjects {
   }
 
   #acquire(spec: InformerSpec): FilledInformer {
-    const selectors = [
-      parseLabelSelector(spec.labelSelector ?? ''),
-      parseFieldSelector(spec.fieldSelector ?? ''),
-    ];
     const informer: FilledInformer = {
       spec,
       store: new Store(
-        (object) => {
-          const { apiVersion, kind, metadata } = object;
-          return new CacheEntry(spec.metadataOnly ? { apiVersion, kind, metadata } : object, spec.view);
-        },
+        (object) => entryOf(spec, object),
         (thrown) => {
           throw thrown;
         },
       ),
-      selects: (object) => selectors.every((selects) => selects(object)),
+      selects: parseSelectors(spec),
       whenSynced: async () => {},
     };
     for (const object of this.#objects) offer(informer, object);

@@ -5,7 +5,7 @@ import {
   ReadOnlyBulkDependentResource,
   ReadOnlyDependentResource,
 } from '../../dependent/read-only-dependent.ts';
-import { LinkedWorkflow } from '../../dependent/workflow.ts';
+import { LinkedWorkflow, needsFinalizer } from '../../dependent/workflow.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { InformerEventSource } from '../../source/informer-event-source.ts';
 import type { Controller } from '../controller.ts';
@@ -79,7 +79,6 @@ function standInFor(dependent: DependentResource): DependentResource {
   return {
     name: dependent.name,
     reconcile: () => ({ operation: 'unchanged', waitingFor: NOT_PLANNED }),
-    needsFinalizer: (type) =>
-      dependent.needsFinalizer?.(type) ?? ('delete' in dependent || 'cleanup' in dependent),
+    needsFinalizer: (type) => needsFinalizer(dependent, type),
   };
 }

@@ -70,6 +70,14 @@ describe('verbs', () => {
     expect(await client.delete(ConfigMap, successor)).toBe('gone');
   });
 
+  test('update refuses an object without a resourceVersion', async () => {
+    const created = await env.client.create(ConfigMap, named('a'));
+    await expect(env.client.update(ConfigMap, { ...created, ...named('a', { b: '2' }) })).rejects.toThrow(
+      'resourceVersion',
+    );
+    expect(await env.client.get(ConfigMap, 'a')).toEqual(created);
+  });
+
   test('a dry run stores and deletes nothing', async () => {
     await env.client.create(ConfigMap, named('kept'));
     await env.client.create(ConfigMap, named('new'), { dryRun: true });
@@ -144,6 +152,21 @@ describe('edit', () => {
       env.client.edit(ConfigMap, 'a', ({ data }) => (data!.count = `${Number(data!.count) + 1}`));
     await Promise.all(Array.from({ length: 12 }, increment));
     expect((await env.client.get(ConfigMap, 'a'))?.data).toEqual({ count: '12' });
+  });
+
+  test.each([9, 10])('makes ten attempts, against %d conflicts', async (conflicts) => {
+    const { client } = await throughProxy();
+    await env.client.create(ConfigMap, named('a'));
+    let attempts = 0;
+    const edited = client.edit(ConfigMap, 'a', async (map) => {
+      map.data!.a = 'ours';
+      if (++attempts <= conflicts) await env.client.patch(ConfigMap, 'a', { data: { rival: `${attempts}` } });
+    });
+    const outcome = await edited.then(
+      ({ data }) => data?.a,
+      ({ code }) => code,
+    );
+    expect([attempts, outcome]).toEqual([10, conflicts === 10 ? 409 : 'ours']);
   });
 
   test('starts over if its patch no longer fits, and never lands on a successor', async () => {
@@ -261,7 +284,7 @@ describe('text', () => {
     for (const name of ['a?x=1', 'a#b']) expect(await client.get(ConfigMap, name)).toBeUndefined();
     const labelSelector = 'a=b&watch=true/../%';
     await expect(client.list(ConfigMap, { labelSelector })).rejects.toMatchObject({ code: 400 });
-    expect(proxy.requests().at(-1)?.query).toEqual({ labelSelector, limit: '100' });
+    expect(proxy.requests().at(-1)?.query).toEqual({ labelSelector, limit: '20' });
   });
 
   test('a __proto__ key stays data', async () => {
@@ -355,6 +378,15 @@ describe('repeats', () => {
     proxy.cut({ verb: 'list' }, { times: 3 });
     proxy.respond({ verb: 'list' }, unavailable, { phase: 'response', times: 1 });
     expect(await client.list(ConfigMap)).toHaveLength(2);
+  });
+
+  test('a delete leaves its socket open for the next request', async () => {
+    const proxy = await env.startProxy();
+    const client = createClient({ kubeConfig: proxy.kubeConfig, namespace: env.namespace });
+    env.defer(() => client.close());
+    await client.delete(ConfigMap, 'absent');
+    await env.client.get(ConfigMap, 'absent');
+    expect(proxy.openSockets).toBe(1);
   });
 
   test('one closed socket retires the other idle ones', async () => {

@@ -146,6 +146,8 @@ export class Connection {
         body: request.body,
         // undici would repeat a PUT or DELETE by itself; only `waitBeforeRepeating` decides that.
         idempotent: false,
+        // By default it closes the socket after a DELETE with a body, and each delete would cost a handshake.
+        reset: request.stream ? undefined : false,
       },
       exchange,
     );

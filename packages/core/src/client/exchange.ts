@@ -72,10 +72,13 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
     const { stream } = this.#request;
     if (!stream || !this.#succeeded) return void this.#chunks.push(chunk);
+    if (this.#ownReason) return;
     try {
       stream.received(chunk);
     } catch (reason) {
-      this.#abort(reason);
+      this.#reject((this.#ownReason = toError(reason)));
+      // Aborting from inside undici's parser trips an assertion there, which Node words by parsing the whole program.
+      queueMicrotask(() => this.#abort(reason));
     }
   }
 

@@ -32,8 +32,8 @@ interface Page<T> {
   readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
 }
 
-/** Even of the largest objects, this many fit in one string. */
-const FIRST_PAGE = 100;
+/** Small, since nothing is known of the objects' size yet, and each may be over a megabyte. */
+const FIRST_PAGE = 20;
 const LARGEST_PAGE = 1000;
 /** Later pages are sized to this many characters, which bounds the memory that a list needs on top of its result. */
 const PAGE_TARGET = 1_000_000;

@@ -86,14 +86,8 @@ export class CachingWriter {
       origin.onWritten?.(write, object);
       if (brake && version !== cached?.resourceVersion) {
         const isPrimary = object.metadata.uid === origin.primaryUid;
-        if (
-          brake.note(`${type.id} ${key}`, {
-            found: cached,
-            written: object,
-            created: result.created,
-            isPrimary,
-          })
-        )
+        const rewrite = { found: cached, written: object, created: result.created, isPrimary };
+        if (brake.note(`${type.id} ${key}`, rewrite))
           origin.onBrake?.(explainRewrites(before, object, write.fieldManager));
       }
       return result;

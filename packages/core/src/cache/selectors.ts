@@ -62,9 +62,8 @@ export function parseFieldSelector(selector: string): Selects {
       const values = paths.map(
         (each) => valueAt(object, each.split('.')) as string | number | boolean | undefined,
       );
-      return (
-        (String(values.find((value) => value !== undefined) ?? absent) === wanted) !== (operator === '!=')
-      );
+      const actual = String(values.find((value) => value !== undefined) ?? absent);
+      return operator === '!=' ? actual !== wanted : actual === wanted;
     };
   });
   return (object) => tests.every((test) => test(object));

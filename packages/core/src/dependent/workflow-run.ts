@@ -158,13 +158,11 @@ export class WorkflowRun<P extends KubernetesObject> {
     const obstacle = parents.find(({ state }) => state !== 'ready');
     if (obstacle) return run.end('blocked', `"${obstacle.name}" is not ready`);
 
-    run.isUnwanted =
-      (conditions.activationCondition !== undefined && !(await this.#isActive(node, run))) ||
-      (conditions.reconcilePrecondition !== undefined &&
-        !(await run.ask(
-          'reconcilePrecondition',
-          conditions.reconcilePrecondition(this.#primary, this.#context),
-        )));
+    if (conditions.activationCondition) run.isUnwanted = !(await this.#isActive(node, run));
+    if (conditions.reconcilePrecondition && !run.isUnwanted) {
+      const answer = conditions.reconcilePrecondition(this.#primary, this.#context);
+      run.isUnwanted = !(await run.ask('reconcilePrecondition', answer));
+    }
     if (run.isUnwanted) return run.end('absent');
 
     const outcome = (run.outcome = await this.#context.workflow.observe(run.name, 'reconcile', () =>
@@ -173,14 +171,10 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (!outcome?.operation)
       throw new TypeError(`reconcile() must return a result, such as { operation: 'unchanged', resource }.`);
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
-    if (
-      conditions.readyPostcondition &&
-      !(await run.ask(
-        'readyPostcondition',
-        conditions.readyPostcondition(outcome.resource, this.#primary, this.#context),
-      ))
-    ) {
-      return run.end('waiting', run.conditions.readyPostcondition?.message ?? 'it is not ready yet');
+    if (conditions.readyPostcondition) {
+      const answer = conditions.readyPostcondition(outcome.resource, this.#primary, this.#context);
+      if (!(await run.ask('readyPostcondition', answer)))
+        return run.end('waiting', run.conditions.readyPostcondition?.message ?? 'it is not ready yet');
     }
     run.end('ready');
   }
@@ -194,23 +188,19 @@ export class WorkflowRun<P extends KubernetesObject> {
       run.isCleared = !obstacle;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
+    const chosen = dependent[method] ? method : 'delete';
     const outcome = await this.#context.workflow.observe(run.name, 'delete', () =>
-      dependent[dependent[method] ? method : 'delete']?.(this.#primary, this.#context),
+      dependent[chosen]?.(this.#primary, this.#context),
     );
-    run.outcome = outcome ?? { operation: (dependent[method] ?? dependent.delete) ? 'deleted' : 'unchanged' };
+    run.outcome = outcome ?? { operation: dependent[chosen] ? 'deleted' : 'unchanged' };
     if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
-    if (
-      conditions.deletePostcondition &&
-      !(conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector) &&
-      !(await run.ask(
-        'deletePostcondition',
-        conditions.deletePostcondition(run.resource, this.#primary, this.#context),
-      ))
-    ) {
-      return run.end(
-        'waiting',
-        run.conditions.deletePostcondition?.message ?? 'its deletion is not complete yet',
-      );
+    const wouldWaitForEver = conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector;
+    if (conditions.deletePostcondition && !wouldWaitForEver) {
+      const answer = conditions.deletePostcondition(run.resource, this.#primary, this.#context);
+      if (!(await run.ask('deletePostcondition', answer))) {
+        const { message } = run.conditions.deletePostcondition ?? {};
+        return run.end('waiting', message ?? 'its deletion is not complete yet');
+      }
     }
     run.isCleared = true;
     run.end('absent');

@@ -144,19 +144,15 @@ export class LeaseBoard {
   }
 
   /** Whether somebody holds it and may still be relying on that. */
-  isLive({ lease: { spec }, seenAt }: Sighting): boolean {
-    return (
-      Boolean(spec?.holderIdentity) && this.clock.now() < seenAt + 1000 * (spec?.leaseDurationSeconds ?? 0)
-    );
+  isLive(sighting: Sighting): boolean {
+    return Boolean(sighting.lease.spec?.holderIdentity) && this.clock.now() < expiryOf(sighting);
   }
 
   /** Resolves at the next change, when a Lease runs out, after `retryPeriod`, or when `signal` aborts. */
   nextChange(signal: AbortSignal): Promise<void> {
     if (signal.aborted) return Promise.resolve();
     const now = this.clock.now();
-    const expiries = this.all().map(
-      ({ lease, seenAt }) => seenAt + 1000 * (lease.spec?.leaseDurationSeconds ?? 0) - now,
-    );
+    const expiries = this.all().map((sighting) => expiryOf(sighting) - now);
     return new Promise((resolve) => {
       const wake = (): void => {
         cancel();
@@ -189,4 +185,9 @@ export class LeaseBoard {
         `agree on who works. Grant these verbs with a Role there, or choose another "leaseNamespace".`,
     );
   }
+}
+
+/** When a Lease runs out unless it is renewed, on our own clock. */
+function expiryOf({ lease, seenAt }: Sighting): number {
+  return seenAt + 1000 * (lease.spec?.leaseDurationSeconds ?? 0);
 }

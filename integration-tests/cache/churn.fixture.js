@@ -3,9 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient, InformerEventSource, Operator } from '@steersman/core';
 import { ConfigMap } from '@steersman/core/kinds';
 
-const ROUND = 60;
-const PAYLOAD = 'x'.repeat(30_000);
-const [kubeConfig, namespace] = process.argv.slice(2);
+const [kubeConfig, namespace, count] = process.argv.slice(2);
+const ROUND = Number(count);
+/** However many objects a round has, keeping those of two rounds would show in the heap. */
+const PAYLOAD = 'x'.repeat(Math.ceil(1_800_000 / ROUND));
 
 /** Every Map and Set that has been filled since here, so that a leak of small entries shows too. */
 const collections = [];
@@ -56,9 +57,12 @@ async function round(prefix) {
   await inLanes((name) => client.delete(ConfigMap, name));
   await client.close();
   while (source.list().length > 0) await sleep(5);
+  // The first routine end of a watch adds a series, whenever that comes.
+  const series = (await operator.metricsRegistry.metrics()).match(/^(?!#|steersman_watch_restarts)\S+/gm);
   await sleep(0);
   globalThis.gc();
   return {
+    series,
     heap: process.memoryUsage().heapUsed,
     entries: collections.reduce((sum, each) => sum + (each.deref()?.size ?? 0), 0),
     timers: process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length,

@@ -32,11 +32,14 @@ const grant = (verbs: string[]) =>
   });
 
 describe('a watch', () => {
-  test('that goes silent is opened again, and what it missed is reconciled', async () => {
-    const { proxy, edit, ran, log } = await running({ watchIdleTimeout: 400 });
+  test('that goes silent is opened again and counted, and what it missed is reconciled', async () => {
+    const { proxy, edit, ran, log, operator } = await running({ watchIdleTimeout: 400 });
     proxy.stall({ verb: 'watch' }).remove();
     await edit('a', 'missed');
     await ran('a:missed');
+    expect(await operator.metricsRegistry?.metrics()).toMatch(
+      new RegExp(`^steersman_watch_restarts_total{resource="${Item.id}",reason="idle"} [1-9]`, 'm'),
+    );
     expect(proxy.requests({ verb: 'list' }).filter(({ query }) => query.limit !== '1')).toEqual([]);
     await eventually(() => expect(proxy.openWatches()).toBe(1));
     expect(log.problems()).toEqual([]);
@@ -196,6 +199,25 @@ describe('a watch', () => {
   });
 });
 
+test('a missing permission to write is named, and the work resumes when it is granted', async () => {
+  const { add, create, start, log } = await rig(env, {
+    as: await grant(['list', 'watch']),
+    retry: { initialInterval: 20, maxInterval: 100 },
+  });
+  const { ran } = add((item, { client }) =>
+    client.patch(Item, item, { metadata: { labels: { seen: 'yes' } } }),
+  );
+  await start();
+  await create('a');
+  await eventually(() =>
+    expect(log.problems()).toContainEqual(
+      expect.stringMatching(`cannot patch resource "items".*namespace "${env.namespace}"`),
+    ),
+  );
+  await grant(['list', 'watch', 'patch']);
+  await ran('a:');
+});
+
 describe('start()', () => {
   test('names an unreachable cluster', async () => {
     const { kubeConfig } = await env.startProxy();
@@ -265,6 +287,18 @@ describe('start()', () => {
     await eventually(() => expect(proxy.openSockets).toBe(0));
   });
 
+  test('lists once more if its place among the pages expires, and runs each object once', async () => {
+    const { proxy, add, create, start, operator } = await rig(env);
+    const names = Array.from({ length: 105 }, (_, index) => `n${index + 100}`);
+    await Promise.all(names.map((name) => create(name)));
+    const { runs } = add();
+    proxy.expire({ verb: 'list' }, { times: 1 });
+    await start();
+    await operator.idle();
+    expect(proxy.requests({ verb: 'list' }).map(({ status }) => status)).toEqual([200, 410, 200]);
+    expect(runs.toSorted()).toEqual(names.map((name) => `${name}:`));
+  });
+
   test('outlasts a few closed sockets and 503s', async () => {
     const { proxy, add, start, unhealthy } = await rig(env, { clock: fastClock(20) });
     add();
@@ -321,15 +355,25 @@ test("a Secret's content reaches no log line, even when its write fails", async 
   expect(inspect(log.lines, { depth: null })).not.toMatch(new RegExp(`${password}|${btoa(password)}`));
 });
 
-test('after rounds of creates and deletes the heap is back at its baseline, and the process ends by itself', async () => {
-  const script = fileURLToPath(new URL('churn.fixture.js', import.meta.url));
-  const { stdout } = await promisify(execFile)(
-    process.execPath,
-    ['--expose-gc', script, env.cluster.kubeConfigPath, env.namespace],
-    { timeout: 55_000 },
-  );
-  const [baseline, last] = JSON.parse(stdout);
-  expect(last.entries).toBeLessThanOrEqual(baseline.entries + 20);
-  expect(last.timers).toBeLessThanOrEqual(baseline.timers);
-  expect(last.heap - baseline.heap).toBeLessThan(2_000_000);
-});
+/** The objects in each round. `STEERSMAN_TEST_CHURN=10000` makes it a test of some minutes. */
+const CHURN = Number(process.env.STEERSMAN_TEST_CHURN ?? 60);
+const CHURN_TIMEOUT = 55_000 + 100 * CHURN;
+
+test(
+  'after rounds of creates and deletes the heap is back at its baseline, and the process ends by itself',
+  async () => {
+    const script = fileURLToPath(new URL('churn.fixture.js', import.meta.url));
+    const { stdout } = await promisify(execFile)(
+      process.execPath,
+      ['--expose-gc', script, env.cluster.kubeConfigPath, env.namespace, String(CHURN)],
+      { timeout: CHURN_TIMEOUT },
+    );
+    const [baseline, last] = JSON.parse(stdout);
+    expect(last.entries).toBeLessThanOrEqual(baseline.entries + 20);
+    expect(last.timers).toBeLessThanOrEqual(baseline.timers);
+    expect(last.heap - baseline.heap).toBeLessThan(2_000_000);
+    expect(baseline.series).toContain('steersman_primaries{controller="churn"}');
+    expect(last.series).toEqual(baseline.series);
+  },
+  CHURN_TIMEOUT + 5000,
+);

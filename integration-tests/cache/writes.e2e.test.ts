@@ -235,6 +235,12 @@ describe('an own write', () => {
     await waitFor(() => count('a') > 1);
   });
 
+  test('that deletes triggers its primary', async () => {
+    const { create, count } = await writing((client) => client.delete(ConfigMap, 'shared'));
+    await create('a');
+    await eventually(() => expect(count('a')).toBe(2));
+  });
+
   test('whose answer is lost triggers its primary', async () => {
     const { proxy, create, count } = await writing((client) => verbs.apply!(client).catch(() => {}));
     proxy.cut({ verb: 'apply' }, { phase: 'response' });

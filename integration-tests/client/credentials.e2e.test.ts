@@ -7,11 +7,14 @@ import { join } from 'node:path';
 import { pipeline, type Duplex } from 'node:stream';
 import { inspect } from 'node:util';
 import { afterAll, beforeEach, describe, expect, it } from '@jest/globals';
-import { createClient, untypedResource, type KubernetesClient } from '@steersman/core';
-import { ConfigMap } from '@steersman/core/kinds';
+import { createClient, Operator, untypedResource, type KubernetesClient } from '@steersman/core';
+import { ConfigMap, Lease } from '@steersman/core/kinds';
+import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { generate } from 'selfsigned';
+import { systemClock } from '../../packages/core/src/time/clock.ts';
 import { ManualClock } from '../../packages/core/src/time/manual-clock.fixture.ts';
+import { captureLog } from '../support/log.fixture.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'credentials-'));
 afterAll(() => rmSync(folder, { recursive: true }));
@@ -28,12 +31,21 @@ const authority = await generate([{ name: 'commonName', value: 'clients' }], {
   extensions: [{ name: 'basicConstraints', cA: true }],
 });
 
-async function certificateOf(name: string, { expired = false } = {}) {
+/** With `rules`, a credential stands for a service account that has those rights alone. */
+interface CredentialOptions {
+  expired?: boolean;
+  rules?: { apiGroups: string[]; resources: string[]; verbs: string[] }[];
+}
+
+async function certificateOf(name: string, { expired, rules }: CredentialOptions = {}) {
+  if (rules) await accountOf(name, rules);
   const { cert, private: key } = await generate(
-    [
-      { name: 'commonName', value: name },
-      { name: 'organizationName', value: 'system:masters' },
-    ],
+    rules
+      ? [{ name: 'commonName', value: `system:serviceaccount:${fixture.namespace}:${name}` }]
+      : [
+          { name: 'commonName', value: name },
+          { name: 'organizationName', value: 'system:masters' },
+        ],
     {
       ...keyOptions,
       ca: { cert: authority.cert, key: authority.private },
@@ -89,10 +101,10 @@ async function whoAmI(client: KubernetesClient) {
 
 const nameOf = async (client: KubernetesClient) => (await whoAmI(client)).username.split(':').at(-1);
 
-async function tokenOf(name: string) {
-  const account = await fixture.cluster.serviceAccount({ namespace: fixture.namespace, name });
-  return account.getCurrentUser()!.token!;
-}
+const accountOf = (name: string, rules?: CredentialOptions['rules']) =>
+  fixture.cluster.serviceAccount({ namespace: fixture.namespace, name, rules });
+const tokenOf = async (name: string, rules?: CredentialOptions['rules']) =>
+  (await accountOf(name, rules)).getCurrentUser()!.token!;
 
 /** Prints the file that the test has last written, so that a test decides what each run returns. */
 const plugin = {
@@ -109,7 +121,7 @@ function issue(status: object) {
 const inOneMinute = () => new Date(clock.date().getTime() + 60_000).toISOString();
 
 /** Each kind stores a credential for `name` where it belongs, and returns the kubeconfig's user. */
-const kinds: Record<string, (name: string, options?: { expired?: boolean }) => Promise<object>> = {
+const kinds: Record<string, (name: string, options?: CredentialOptions) => Promise<object>> = {
   'token file': async (name, { expired } = {}) => {
     write('token', `${expired ? 'revoked' : await tokenOf(name)}\n`);
     return { tokenFile: 'token' };
@@ -120,8 +132,8 @@ const kinds: Record<string, (name: string, options?: { expired?: boolean }) => P
     write('client.key', key);
     return { 'client-certificate': 'client.crt', 'client-key': 'client.key' };
   },
-  'exec token': async (name, { expired } = {}) =>
-    issue({ token: expired ? 'revoked' : await tokenOf(name), expirationTimestamp: inOneMinute() }),
+  'exec token': async (name, { expired, rules } = {}) =>
+    issue({ token: expired ? 'revoked' : await tokenOf(name, rules), expirationTimestamp: inOneMinute() }),
   'exec client certificate': async (name, options) => {
     const { cert, key } = await certificateOf(name, options);
     return issue({ clientCertificateData: cert, clientKeyData: key, expirationTimestamp: inOneMinute() });
@@ -153,6 +165,49 @@ describe('rotation', () => {
       await expect(whoAmI(client)).rejects.toMatchObject({ code: 401 });
       writeKubeConfig(await store('bob'));
       expect(await nameOf(client)).toBe('bob');
+    },
+  );
+
+  it.each(['client certificate file', 'exec token', 'exec client certificate'])(
+    'an operator keeps its Lease, its watch and its writes with a new %s',
+    async (kind) => {
+      const { namespace, client } = fixture;
+      const rules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
+      const losses: string[] = [];
+      const operator = new Operator({
+        kubeConfig: writeKubeConfig(await kinds[kind]!('ann', { rules })),
+        logger: captureLog().logger,
+        clock: { ...systemClock, now: () => performance.now() + clock.now(), date: () => clock.date() },
+        leaderElection: {
+          leaseName: 'rotating',
+          leaseDuration: '1h',
+          renewDeadline: '50m',
+          retryPeriod: '50ms',
+          onStoppedLeading: () => void losses.push(kind),
+        },
+      }).register(
+        {
+          reconcile: async (map, context) => {
+            await context.client.patch(ConfigMap, map, { data: { seen: 'yes' } });
+          },
+        },
+        { resource: ConfigMap, name: 'rotating', namespaces: [namespace] },
+      );
+      await fixture.start(operator);
+      await waitFor(() => operator.getRuntimeInfo().isLeader);
+
+      await kinds[kind]!('bob', { rules });
+      await clock.advance(60_000);
+      const former = createClient({ kubeConfig: await accountOf('ann', []), namespace });
+      fixture.defer(() => former.close());
+      await eventually(() => expect(former.get(Lease, 'rotating')).rejects.toMatchObject({ code: 403 }));
+
+      await client.create(ConfigMap, { metadata: { name: 'after' } });
+      await waitFor(async () => (await client.get(ConfigMap, 'after'))?.data);
+      const renewTime = async () => (await client.get(Lease, 'rotating'))?.spec?.renewTime;
+      await clock.advance(1000);
+      await waitFor(renewTime, (time) => Date.parse(time!) === clock.date().getTime());
+      expect(losses).toEqual([]);
     },
   );
 

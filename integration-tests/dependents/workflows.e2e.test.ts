@@ -245,6 +245,27 @@ describe('activation', () => {
     expect(await get(Secret)).toBeDefined();
   });
 
+  test('gives no object, and no error, for the kind of an inactive dependent', async () => {
+    const seen = [];
+    const reconcile = (_, context) =>
+      void seen.push(context.getSecondaryResource(ConfigMap), context.getSecondaryResources(ConfigMap));
+    await start([{ dependent: configMap('a'), activationCondition: isOn }], { reconciler: { reconcile } });
+    await create({ on: false });
+    await ready();
+    expect(seen).toEqual([undefined, []]);
+  });
+
+  test('starts the watch for a cleanup too, when that is the first run after a restart', async () => {
+    const rig = await start([{ dependent: explicit('a'), activationCondition: isOn }]);
+    await create();
+    await ready();
+    await rig.stop();
+    await env.client.delete(App, 'app');
+    await rig.restart();
+    await gone(App);
+    expect([await names(ConfigMap), rig.log.problems()]).toEqual([[], []]);
+  });
+
   test('notices a CRD whenever it arrives or goes', async () => {
     const { type: Addon, crd } = foreignKind('Addon');
     const addon = new KubernetesDependentResource(Addon, { desired: () => ({ spec: { size: 2 } }) });

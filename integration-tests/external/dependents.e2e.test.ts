@@ -12,6 +12,9 @@ import {
 import { Event, Secret } from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { Subject } from 'rxjs';
+import { ShardMap } from '../../packages/core/src/operator/coordination/shard-map.ts';
+import { systemClock } from '../../packages/core/src/time/clock.ts';
+import { ManualClock } from '../../packages/core/src/time/manual-clock.fixture.ts';
 import { captureLog } from '../support/log.fixture.ts';
 import { useFleets } from './fleets.fixture.ts';
 import { Fleet, MODES, serversOf } from './service.fixture.ts';
@@ -93,6 +96,73 @@ test('a new server that reads do not show yet is neither repeated nor left behin
   await gone('shop');
   expect(service.writes).toEqual(['POST shop/a', 'DELETE shop/a']);
 });
+
+test('a new server that never shows is taken for gone after five minutes, by a run and by a cleanup', async () => {
+  const LIMIT = 300_000;
+  const { service } = world;
+  const manual = new ManualClock();
+  service.hides = () => true;
+  const operator = await world.start(stateful(), {
+    clock: {
+      ...systemClock,
+      date: () => manual.date(),
+      setTimer: (delay, call) => (delay === LIMIT ? manual : systemClock).setTimer(delay, call),
+    },
+  });
+  await create('shop', ['a']);
+  await notReady('shop', 'no fetch shows it yet');
+  await operator.idle();
+  await manual.advance(LIMIT - 1);
+  await env.client.patch(Fleet, 'shop', { spec: { size: 2 } });
+  await notReady('shop', 'no fetch shows it yet');
+  await operator.idle();
+  expect(service.of('shop')).toEqual(['a:1']);
+  await manual.advance(1);
+  await eventually(() => expect(service.of('shop')).toEqual(['a:1', 'a:2']));
+
+  await env.client.delete(Fleet, 'shop');
+  await notReady('shop', 'no fetch shows it yet');
+  await operator.idle();
+  expect(await states()).toHaveLength(1);
+  await manual.advance(LIMIT);
+  await gone('shop');
+  expect([await states(), service.writes]).toEqual([[], ['POST shop/a', 'POST shop/a']]);
+});
+
+test.each(MODES.filter((mode) => mode.includes('state')))(
+  'servers found %s are neither repeated nor lost when sharding begins, or a shard moves',
+  async (mode) => {
+    const { service } = world;
+    const dependent = serversOf(service, mode, env.namespace, 50);
+    const sharding = { shards: 2, leaseNamespace: env.namespace, retryPeriod: '100ms' } as const;
+    const nameIn = (shard: number, prefix: string) =>
+      Array.from({ length: 50 }, (_, index) => `${prefix}-${index}`).find(
+        (name) => new ShardMap('any', 2).shardOf(`${env.namespace}/${name}`) === shard,
+      )!;
+    const [older, newer] = ['older', 'newer'].map((prefix) => [nameIn(0, prefix), nameIn(1, prefix)]);
+    const names = [...older!, ...newer!];
+    const expectMended = async () => {
+      for (const server of service.servers.values()) server.size = 9;
+      await eventually(() => expect(names.map(service.of)).toEqual(names.map(() => ['a:1'])));
+    };
+
+    const unsharded = await world.start(dependent);
+    await Promise.all(older!.map((name) => create(name, ['a']).then(() => ready(name))));
+    await unsharded.stop();
+    const replicas = await Promise.all([1, 2].map(() => world.start(dependent, { sharding })));
+    await eventually(() =>
+      expect(replicas.map((each) => each.getRuntimeInfo().shards.length)).toEqual([1, 1]),
+    );
+    await Promise.all(newer!.map((name) => create(name, ['a']).then(() => ready(name))));
+    await expectMended();
+    await replicas[0]!.stop();
+    await expectMended();
+
+    await Promise.all(names.map((name) => env.client.delete(Fleet, name).then(() => gone(name))));
+    expect([service.servers.size, await states()]).toEqual([0, []]);
+    expect(service.writes.filter((write) => write.startsWith('POST'))).toHaveLength(names.length);
+  },
+);
 
 test('a create that the service refuses is not repeated, and blocks no deletion', async () => {
   const calls: string[] = [];

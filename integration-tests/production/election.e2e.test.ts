@@ -33,6 +33,12 @@ it("keeps client-go's record: a renewal moves only renewTime, and a release empt
     acquireTime: MICRO_TIME,
     renewTime: MICRO_TIME,
   });
+  // Clusters store these.
+  const { labels, annotations } = (await lease()).metadata;
+  expect({ ...labels, ...annotations }).toEqual({
+    'steersman.dev/shard-group': LEASE,
+    'steersman.dev/holder-process': expect.any(String),
+  });
   const renewed = await waitFor(lease, ({ spec }) => spec?.renewTime !== first.renewTime);
   expect(renewed.spec).toEqual({ ...first, renewTime: MICRO_TIME });
   expect(proxy.count({ resource: Lease, verb: 'get' })).toBe(0);
@@ -222,6 +228,24 @@ it('writes nothing as a standby, also when it changes namespaces and stops', asy
   expect(b.runs).toEqual([]);
   expect(proxy.count({ verb: 'write', namespace: env.namespace })).toBe(0);
   expect((await lease()).spec?.holderIdentity).toBe('a');
+});
+
+it('reconciles the namespaces that it was given as a standby, but only once it leads', async () => {
+  const other = await env.cluster.createNamespace();
+  await Promise.all([
+    create('dropped'),
+    env.client.create(Job, { metadata: { name: 'added', namespace: other }, spec: { text: 'one' } }),
+  ]);
+  const a = await start('a', { leaderElection: NEVER });
+  await done('dropped');
+  const b = await start('b', { leaderElection: NEVER });
+  await b.operator.getRegisteredController(CONTROLLER).changeNamespaces([other]);
+  await b.operator.idle();
+  expect(b.runs).toEqual([]);
+  await a.operator.stop();
+  await waitFor(() => b.runs.length > 0);
+  await b.operator.idle();
+  expect(b.runs).toEqual(['added']);
 });
 
 it('lets one of two processes with one identity lead, even if both claim in the same instant', async () => {

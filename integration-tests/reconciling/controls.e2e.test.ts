@@ -63,7 +63,7 @@ describe('UpdateControl', () => {
     await start({ reconcile }, { resource: Tally });
     await waitFor(
       () => env.client.get(Tally, 'a'),
-      (tally) => (tally.status?.counts as { runs: number }).runs === 1,
+      (tally) => (tally.status?.counts as { runs: number } | undefined)?.runs === 1,
     );
   });
 
@@ -358,6 +358,15 @@ describe('failures', () => {
     await create();
     await rig.ran(2);
     expect(rig.runs[1]!.reasons).toEqual([reason]);
+  });
+
+  test('without retries, the first failure is the last attempt', async () => {
+    let retryInfo: unknown;
+    const updateErrorStatus = (_, context) => void (retryInfo = context.getRetryInfo());
+    await start({ reconcile: boom, updateErrorStatus }, { retry: { maxAttempts: 0 } });
+    await create();
+    await ready('ReconcileFailed');
+    expect(retryInfo).toEqual({ attemptCount: 0, isLastAttempt: true });
   });
 
   test("a control's write that fails reaches updateErrorStatus, and is retried", async () => {

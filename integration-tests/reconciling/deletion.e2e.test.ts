@@ -6,7 +6,7 @@ import { useTestCluster } from '@steersman/testing/jest';
 import { FINALIZER, gate, rigFor, Task } from './rig.fixture.ts';
 
 const env = useTestCluster({ crds: [Task] });
-const { create, get, gone, operate, patch, ready, remove, start } = rigFor(env);
+const { create, get, gone, operate, patch, patchStatus, ready, remove, start } = rigFor(env);
 
 const FOREIGN = 'example.com/theirs';
 const cleanup = () => {};
@@ -91,6 +91,51 @@ describe('a Cleaner', () => {
     hold.release();
     await finalizersAre('example.com/last');
     expect(phases(rig)).toEqual(['reconcile', 'cleanup']);
+  });
+
+  test('is done if somebody else removes its finalizer under its patch', async () => {
+    const rig = await start({ cleanup });
+    await create('a', { finalizers: [FOREIGN] });
+    await ready();
+    const hold = rig.proxy.hold({ verb: 'patch', name: 'a', subresource: '' });
+    await remove();
+    await hold.reached();
+    await patch({ metadata: { finalizers: [FOREIGN] } });
+    hold.release();
+    await rig.operator.idle();
+    expect([phases(rig), rig.log.problems()]).toEqual([['reconcile', 'cleanup'], []]);
+    expect((await get())?.metadata.finalizers).toEqual([FOREIGN]);
+  });
+
+  test('keeps its finalizer and is retried after ten conflicts over the removal', async () => {
+    const rig = await start({ cleanup });
+    await create();
+    await ready();
+    const seen = new Set<object>();
+    const holds = Array.from({ length: 11 }, (_, index) =>
+      rig.proxy.hold(
+        (request) =>
+          request.verb === 'patch' &&
+          request.resource === 'tasks' &&
+          !request.subresource &&
+          [...seen.add(request)][index] === request,
+      ),
+    );
+    const hold = holds.pop()!;
+    await remove();
+    for (const [index, attempt] of holds.entries()) {
+      await attempt.reached();
+      expect(phases(rig)).toEqual(['reconcile', 'cleanup']);
+      await patchStatus({ id: `${index}` });
+      attempt.release();
+    }
+    await hold.reached();
+    expect(rig.runs.at(-1)).toMatchObject({
+      reasons: ['retry'],
+      primary: { metadata: { finalizers: [FINALIZER] } },
+    });
+    hold.release();
+    await gone();
   });
 
   test("leaves a successor's finalizer alone, when its predecessor is released by force", async () => {
@@ -211,6 +256,29 @@ test('without a Cleaner there is no finalizer, and neither a mark nor a deletion
   expect(rig.runs).toHaveLength(1);
 });
 
+test('a queued run calls nothing if the cache no longer has its primary, and frees the name', async () => {
+  const busy = gate();
+  const reconcile = async (task, { client }) => {
+    if (task.metadata.name !== 'busy') return;
+    await busy.pass();
+    // The answer puts the successor into the cache, ahead of the events that say so.
+    await client.delete(Task, 'a');
+    await client.create(Task, { metadata: { name: 'a' }, spec: { note: 'new' } });
+  };
+  const rig = await start({ reconcile }, { concurrency: 1 });
+  await create('busy');
+  await busy.reached();
+  await create('a', {}, { note: 'old' });
+  await waitFor(() => rig.runs[0]!.context.primaryCache.get({ namespace: env.namespace, name: 'a' }));
+  const lag = rig.proxy.hold({ verb: 'watch' }, { phase: 'events' });
+  busy.open();
+  await rig.operator.idle();
+  expect(rig.runs).toHaveLength(1);
+  lag.release();
+  await ready();
+  expect(rig.runs.slice(1).map(({ primary }) => primary.spec.note)).toEqual(['new']);
+});
+
 describe('all-events mode', () => {
   const allEvents = { triggerReconcilerOnAllEvents: true };
   const describeRun = ({ primary, context }) =>
@@ -256,6 +324,18 @@ describe('all-events mode', () => {
     await remove();
     await waitFor(() => added.length);
     expect(added).toEqual([false]);
+  });
+
+  test('a generic filter screens the deletion too, and what it screens is still cached', async () => {
+    const rig = await start({}, { ...allEvents, genericFilter: (task) => !task.spec.note });
+    await create();
+    await ready();
+    await patch({ spec: { note: 'muted' } });
+    await rig.flush();
+    const cached = rig.runs[0]!.context.primaryCache.get({ namespace: env.namespace, name: 'a' });
+    await remove();
+    await rig.flush();
+    expect([story(rig), cached.spec.note]).toEqual([['live'], 'muted']);
   });
 
   test('the workflow is skipped for a marked and for a deleted primary', async () => {

@@ -140,6 +140,11 @@ test('a migration resumes where it stopped, loses no edit, and leaves nothing in
     `1 of the ${crdName(V2)} cannot be rewritten. Mend or delete them. "${env.namespace}/p210"`,
   );
   expect((await crd()).status?.storedVersions).toEqual(['v1', 'v2']);
+  // Clusters store this.
+  const { generation, annotations } = (await crd()).metadata;
+  expect(annotations).toEqual({
+    'webhooks.steersman.dev/migrated-up-to': `${generation}/${env.namespace}/p199`,
+  });
 
   proxy.clearRules();
   expect(await migrateStorage(V2, options)).toBe(29);

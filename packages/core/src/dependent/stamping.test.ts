@@ -53,6 +53,11 @@ test('the marks on an object, and its hash, stay as they are', () => {
   expect(wanted(ConfigMap, { data: { a: 'é', c: undefined, b: '2' } }).hash).toBe(hash);
 });
 
+test.each(['ceded', 'fixed'])('the hash leaves out a %s field', (option) => {
+  const { hash } = wanted(ConfigMap, { data: { b: '2', a: 'é', c: '3' } }, { [option]: [['data', 'c']] });
+  expect(hash).toBe('d0dHR8BAmm2P7yn8RhVrdl');
+});
+
 test('the mark on a pod template stays as it is', () => {
   const input = { kind: 'ConfigMap', metadata: { name: 'blog', namespace: 'web' }, data: { a: '1' } };
   const template = { metadata: { annotations: { 'steersman.dev/inputs': 'qJQOpdojRbC1osoiETu_Iy' } } };

@@ -79,7 +79,7 @@ export interface SourceRuntime<P extends KubernetesObject> {
   recordEvent?(primaryKey: string, event: RecordedEvent): void;
 }
 
-/** @internal How dependents follow their primaries into shards. */
+/** How dependents follow their primaries into shards. */
 export interface OwnerShards {
   /** Selects the dependents of the primaries that this replica watches now. */
   selector(): string;

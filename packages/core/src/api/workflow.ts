@@ -105,7 +105,7 @@ export interface WorkflowContext {
   observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T>;
 }
 
-/** @internal A managed workflow, as the dispatcher sees it. */
+/** A managed workflow, as the dispatcher sees it. */
 export interface ManagedWorkflow<P extends KubernetesObject> {
   readonly explicitInvocation: boolean;
   readonly handleExceptionsInReconciler: boolean;

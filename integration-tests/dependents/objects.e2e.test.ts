@@ -486,12 +486,12 @@ describe('bulk dependents and renames', () => {
     expect(await names(ConfigMap)).toEqual(['copy', 'single']);
   });
 
-  test('stops at an error, and deletes nothing over a malformed list', async () => {
+  test('goes on past an object that is refused, and deletes nothing over a malformed list', async () => {
     const rig = await converge([bulk()], { spec: { names: ['a', 'NO', 'c'] }, reason: 'ReconcileFailed' });
     expect((await change({ names: ['b', 'b'] }, 'ReconcileFailed')).message).toContain('twice');
     await rig.restart([bulk({ desired: () => undefined })]);
     expect((await rig.run()).error.message).toContain('must return a list');
-    expect(await names(ConfigMap)).toEqual(['a']);
+    expect(await names(ConfigMap)).toEqual(['a', 'c']);
   });
 
   test('deletes all its objects when it is not wanted', async () => {

@@ -6,6 +6,7 @@ import { TerminalError, toError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
+import { attemptAll } from './attempt-all.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
 import { ManagedSource, type ManagedEntry } from './managed-source.ts';
 import { ObjectKeeper } from './object-keeper.ts';
@@ -58,7 +59,7 @@ export abstract class ManagedDependent<
   async delete(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
     const keeper = await this.keeper(primary, context);
     const owned = keeper.source.ownedBy(primary);
-    return this.#remove(keeper, owned, []);
+    return this.#remove(keeper, context, owned, []);
   }
 
   /** Deletes those of the objects that the garbage collector will not. */
@@ -72,6 +73,7 @@ export abstract class ManagedDependent<
     const unseen = await this.#findUnseen(keeper, context, desiredKeys ?? [], doomed);
     const result = await this.#remove(
       keeper,
+      context,
       [...doomed, ...unseen],
       keeper.source.current(primary).filter(({ key }) => !keeper.needsDeleting(key)),
     );
@@ -106,6 +108,7 @@ export abstract class ManagedDependent<
 
   async #remove(
     keeper: ObjectKeeper<T, P>,
+    context: Context<P>,
     doomed: ManagedEntry<T>[],
     spared: ManagedEntry<T>[],
   ): Promise<DeleteResult<R>> {
@@ -113,7 +116,10 @@ export abstract class ManagedDependent<
       ? 'deleted'
       : 'unchanged';
     const lingering: ManagedEntry<T>[] = [];
-    for (const entry of doomed) if (!(await keeper.remove(entry))) lingering.push(entry);
+    await attemptAll(
+      context.signal,
+      doomed.map((entry) => async () => (await keeper.remove(entry)) || lingering.push(entry)),
+    );
     return {
       operation,
       resource: this.resourceOf([...lingering, ...spared].map((entry) => entry.read())),

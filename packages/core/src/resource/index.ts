@@ -23,5 +23,6 @@ export {
 export { toCustomResourceDefinition } from './crd.ts';
 export { defineResource, untypedResource } from './define-resource.ts';
 export * as kube from './kube.ts';
+export { matchesLabelSelector } from './label-selector.ts';
 export type { PrinterColumn, ResourceOptions, ValidationRule } from './resource-options.ts';
 export type { Permission } from './permission.ts';

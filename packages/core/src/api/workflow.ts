@@ -37,9 +37,17 @@ export type WorkflowEntries<Rs extends readonly unknown[], P extends KubernetesO
  * Lets the compiler infer the primary's type, which it does not do through the mapped type above. No value has this
  * type. In an intersection with that one, it would keep conditions from learning their dependent's type.
  */
-type PrimaryHint<P extends KubernetesObject> = readonly (
-  DependentResource<unknown, P> | { dependent: DependentResource<unknown, P> }
-)[] & { readonly onlyForInference: never };
+type PrimaryHint<P extends KubernetesObject> = readonly (Serving<P> | { dependent: Serving<P> })[] & {
+  readonly onlyForInference: never;
+};
+
+/**
+ * A property, not a method, so that the narrowest of the dependents' primary types is inferred: one dependent that
+ * serves any primary must not widen it for all.
+ */
+interface Serving<P> {
+  reconcile: (primary: P, context: never) => unknown;
+}
 
 /** A controller's managed workflow. */
 export interface WorkflowOptions<

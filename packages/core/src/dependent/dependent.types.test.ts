@@ -8,6 +8,7 @@ import {
   DeleteControl,
   isDeleted,
   isReady,
+  kube,
   KubernetesBulkDependentResource,
   KubernetesDependentResource,
   Operator,
@@ -21,7 +22,15 @@ import {
   type Reconciler,
   type ResourceOf,
 } from '../index.ts';
-import { ConfigMap, Deployment, Ingress, Secret, Service, type Container } from '../resource/kinds.ts';
+import {
+  ConfigMap,
+  Deployment,
+  Ingress,
+  PersistentVolumeClaim,
+  Secret,
+  Service,
+  type Container,
+} from '../resource/kinds.ts';
 
 // The compiler checks this file: a wrong type, or an expected error that is missing, fails the type check.
 
@@ -142,6 +151,12 @@ export function misspeltFields() {
     }),
     // @ts-expect-error a value of the wrong type
     new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => ({ data: { a: 1 } }) }),
+    // @ts-expect-error a value of the wrong type, in a promise
+    new KubernetesDependentResource(ConfigMap, { desired: async (_page: WebPage) => ({ data: { a: 1 } }) }),
+    // @ts-expect-error a missing field, in a promise
+    new KubernetesDependentResource(Deployment, { desired: async (_page: WebPage) => ({ spec: {} }) }),
+    // @ts-expect-error a value of the wrong type, in a promised bulk
+    new KubernetesBulkDependentResource(ConfigMap, { desired: async () => [{ data: { a: 1 } }] }),
     // @ts-expect-error nothing at all
     new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => undefined }),
   ];
@@ -207,6 +222,12 @@ export function ordinaryValues(containers: Container[], labels: Record<string, s
     }),
     new KubernetesBulkDependentResource(ConfigMap, { desired: (_page: WebPage) => [] }),
   ];
+}
+
+export function quantities(storage: z.output<ReturnType<typeof kube.quantity>>) {
+  return new KubernetesDependentResource(PersistentVolumeClaim, {
+    desired: (_page: WebPage) => ({ spec: { resources: { requests: { storage } } } }),
+  });
 }
 
 export function inferredConditions() {

@@ -11,8 +11,20 @@ type Written<T> = unknown extends T
   : T extends readonly (infer Item)[]
     ? readonly Written<Item>[]
     : T extends object
-      ? { [K in keyof T]: Written<T[K]> | (string extends K ? undefined : never) }
+      ? { [K in keyof T]: Written<WithNumbers<K, T[K]>> | (string extends K ? undefined : never) }
       : T;
+
+/** The server sends each quantity as text, but takes a number too, and `kube.quantity()` may give one. */
+type WithNumbers<Key, Value> = Key extends 'requests' | 'limits' | 'hard' | 'capacity'
+  ? Value extends Record<string, string>
+    ? string extends keyof Value
+      ? Record<string, string | number>
+      : Value
+    : Value
+  : Value;
+
+/** What `desired` returns. Without `then`, a promise of anything would pass for an object with no required field. */
+export type DesiredResult<T extends KubernetesObject> = (Desired<T> & { then?: never }) | Promise<Desired<T>>;
 
 type KeysOf<T> = T extends unknown ? keyof T : never;
 type ValueOf<T, K> = T extends unknown ? (K extends keyof T ? T[K] : never) : never;

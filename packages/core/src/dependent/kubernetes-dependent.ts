@@ -2,11 +2,10 @@ import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { ReconcileResult, WorkflowStep } from '../api/dependent.ts';
 import { resourceTypeSchema } from '../api/option-schemas.ts';
-import type { MaybePromise } from '../api/reconciler.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Desired, Exact } from './desired.ts';
+import type { Desired, DesiredResult, Exact } from './desired.ts';
 import { ManagedDependent } from './managed-dependent.ts';
 import { managedObjectShape, type ManagedObjectOptions } from './managed-options.ts';
 import type { ObjectKeeper } from './object-keeper.ts';
@@ -19,8 +18,9 @@ export interface KubernetesDependentOptions<
   P extends KubernetesObject,
   D,
 > extends ManagedObjectOptions<T, P> {
+  // A property, not a method, so that its parameter decides P over a wider input in `rollOnChange`.
   /** The object as it should be. Its name and namespace default to the primary's. Called on each run. */
-  desired(primary: P, context: Context<P>): D;
+  desired: (primary: P, context: Context<P>) => D;
 }
 
 const optionsSchema = z.strictObject(managedObjectShape);
@@ -30,7 +30,7 @@ export class KubernetesDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,
   Input extends KubernetesObject = T,
-  D extends MaybePromise<Desired<Input>> = MaybePromise<Desired<Input>>,
+  D extends DesiredResult<Input> = DesiredResult<Input>,
 > extends ManagedDependent<T, T, P> {
   readonly #options: KubernetesDependentOptions<T, P, unknown>;
 

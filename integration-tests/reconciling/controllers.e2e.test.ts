@@ -263,3 +263,12 @@ describe('other primaries', () => {
     expect(rig.log.problems()[0]).toContain(`plains.${GROUP} has no status subresource`);
   });
 });
+
+test('a name with a slash finds no primary in another namespace', async () => {
+  await env.client.create(ConfigMap, { metadata: { name: 'a' } });
+  const rig = (await operate()).register({ reconcile() {} }, { resource: ConfigMap, name: 'slash' });
+  await rig.start();
+  const { primaryCache } = (await waitFor(() => rig.runs[0])).context;
+  expect(primaryCache.get({ namespace: env.namespace, name: 'a' })).toBeDefined();
+  expect(primaryCache.get({ name: `${env.namespace}/a` })).toBeUndefined();
+});

@@ -72,7 +72,8 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
 
   get(id: ResourceID): P | undefined {
     noteCacheRead();
-    return this.cache.get(keyOf(id))?.read();
+    // As a key, the name "other/x" would reach into the namespace "other".
+    return id.name.includes('/') ? undefined : this.cache.get(keyOf(id))?.read();
   }
 
   list(namespace?: string): P[] {

@@ -1,0 +1,4 @@
+import { Operator } from '@steersman/core';
+import { SecretReplicationReconciler } from './reconciler.ts';
+
+export default new Operator().register(new SecretReplicationReconciler());

@@ -39,7 +39,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
     find: 'term.validUntil = sentAt + options.renewDeadline;',
     replacement: 'term.validUntil = sentAt + 100 * options.renewDeadline;',
   },
-  'remember-deleted': { check: 'memory', find: 'this.#options.onForgotten?.(lane.key);', replacement: '' },
+  'keep-finished-runs': { check: 'memory', find: 'this.#runs.delete(run);', replacement: '' },
 };
 
 /** The operator and the framework as one program, so that a build in the meantime cannot change what is soaked. */

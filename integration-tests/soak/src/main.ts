@@ -6,7 +6,7 @@ import { z } from 'zod';
 import type { Finding } from './audit.ts';
 import { bundleOperator, sabotaged, SABOTAGES } from './bundle.ts';
 import { now } from './journal.ts';
-import { ROUND_SIZE } from './memory.ts';
+import { EXTRA_ROUNDS, ROUND_SIZE } from './memory.ts';
 import { soak } from './soak.ts';
 
 const USAGE = `Usage: npm run soak -- [options]
@@ -18,7 +18,8 @@ A seed fixes what is done and in which order, but not how it interleaves. Progre
   --modes NAME,...  leader: two replicas with leader election; shards: three with six shards (both)
   --resources N     primaries (500)
   --cycles N        how often each blow is dealt: two SIGKILLs, a SIGTERM, a cut-off, an API server restart (1)
-  --rounds N        rounds of ${ROUND_SIZE} creates and deletes through which the heap is followed (4)
+  --rounds N        rounds of ${ROUND_SIZE} creates and deletes through which the heap is followed (4);
+                    up to ${EXTRA_ROUNDS} more while it grows; 0 leaves memory unchecked
   --sabotage NAME   break the framework on purpose; the soak then has to fail, by the check named here:
 ${Object.entries(SABOTAGES)
   .map(([name, { check }]) => `                      ${name} (${check})`)
@@ -40,7 +41,7 @@ const shape = {
   modes: listOf(z.enum(['leader', 'shards'])).default(['leader', 'shards']),
   resources: count.default(500),
   cycles: count.default(1),
-  rounds: count.pipe(z.number().min(3, 'must be at least 3, to tell a leak from warming up')).default(4),
+  rounds: count.or(z.literal('0').transform(Number)).default(4),
   sabotage: z.enum(Object.keys(SABOTAGES)).optional(),
 };
 

@@ -12,7 +12,7 @@ export interface SoakOptions {
   readonly resources: number;
   /** How often each blow is dealt. */
   readonly cycles: number;
-  /** How many rounds of creates and deletes the heap is followed through. */
+  /** How many rounds of creates and deletes the heap is followed through, at least. */
   readonly rounds: number;
   /** The operator's program. */
   readonly bundle: string;
@@ -56,7 +56,7 @@ export class Rig {
       proxy.clearLog();
     }
     const { resources, cycles, rounds } = this.options;
-    const budget = 100 * resources + 50_000 * cycles + 10_000 * rounds;
+    const budget = 100 * resources + 50_000 * cycles + 10_000 * (rounds + 1);
     if (this.requests > budget) throw new Error(`The operators have sent more than ${budget} requests.`);
   }
 

@@ -57,6 +57,7 @@ async function exercise(rig: Rig, findings: Finding[]): Promise<void> {
   findings.push(...(await settle(rig)));
   if (findings.length > 0 || overlapsIn(runsIn(rig)).length > 0) return;
   log('Converged');
+  if (rig.options.rounds === 0) return log('Memory is not checked');
 
   const memory = await followMemory(rig, resources + DOOMED_TENANTS + 1);
   for (const [name, heaps] of Object.entries(memory.heaps))

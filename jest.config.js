@@ -1,3 +1,5 @@
+import { availableParallelism } from 'node:os';
+
 const swc = {
   jsc: {
     target: 'es2023',
@@ -14,6 +16,8 @@ const shared = {
 
 export default {
   testTimeout: 60_000,
+  // The tests mostly wait for the API server, so two cores have room for two workers.
+  maxWorkers: Math.max(2, Math.min(4, availableParallelism() - 1)),
   projects: [
     {
       ...shared,

@@ -30,13 +30,13 @@ export function bundleOptions(): BuildOptions {
 }
 
 /**
- * The options for `node` in the generated Dockerfile. Left alone, V8 sizes its heap for a machine of its own, and
- * spends 35 MB on optimising the HTTP parser, which is WebAssembly.
+ * The options for `node` in the generated Dockerfile. Left alone, V8 spends 35 MB on optimising the HTTP parser,
+ * which is WebAssembly, runs helper threads that a small pod has no cores for, and lets its heap grow fourfold.
  */
 export const NODE_FLAGS: readonly string[] = [
   '--liftoff-only',
-  '--max-semi-space-size=8',
-  '--heap-growing-percent=50',
+  '--single-threaded',
+  '--heap-growing-percent=100',
 ];
 
 /** The entry's absolute path. Throws unless it is a file. */

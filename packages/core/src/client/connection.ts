@@ -4,6 +4,7 @@ import { Pool, ProxyAgent, type Dispatcher } from 'undici';
 import type { Logger } from '../resource/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep, type Clock } from '../time/clock.ts';
+import { Batcher } from './batcher.ts';
 import { CredentialSource, type Credentials } from './credentials.ts';
 import { ApiError, ConnectionError, wasClosedByPeer } from './errors.ts';
 import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
@@ -54,6 +55,7 @@ export class Connection {
   impersonation: { readonly user: string; onError(error: unknown): void } | undefined;
   readonly #options: ConnectionOptions;
   readonly #dispatchers = new Set<Dispatcher>();
+  readonly #batcher = new Batcher();
   readonly #warnings = new Set<string>();
   #closing = closingController();
   #loaded: Endpoint | undefined;
@@ -136,7 +138,7 @@ export class Connection {
       ...(this.impersonation && { 'impersonate-user': this.impersonation.user }),
     };
     const sockets = this.#socketsFor(credentials.tls);
-    const exchange = new Exchange(request, this.#endpoint.origin);
+    const exchange = new Exchange(request, this.#endpoint.origin, this.#batcher);
     (request.stream ? sockets.streams : sockets.requests).dispatch(
       {
         origin: this.#endpoint.origin,

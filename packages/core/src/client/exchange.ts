@@ -1,5 +1,6 @@
 import type { Dispatcher } from 'undici';
 import { toError } from '../resource/errors.ts';
+import type { Batcher } from './batcher.ts';
 import { ConnectionError, toApiError } from './errors.ts';
 
 type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
@@ -35,6 +36,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   headers: Headers | undefined;
   readonly #request: ApiRequest;
   readonly #server: string;
+  readonly #batcher: Batcher;
+  readonly #sentAt = performance.now();
   readonly #chunks: Buffer[] = [];
   #resolve!: (response: ApiResponse) => void;
   #reject!: (error: Error) => void;
@@ -42,7 +45,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
   #ownReason: Error | undefined;
   readonly #onAbort: (() => void) | undefined;
 
-  constructor(request: ApiRequest, server: string) {
+  constructor(request: ApiRequest, server: string, batcher: Batcher) {
+    this.#batcher = batcher;
+    if (!request.stream) batcher.noteSent();
     this.#request = request;
     this.#server = server;
     this.result = new Promise((resolve, reject) => {
@@ -72,28 +77,32 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
     const { stream } = this.#request;
     if (!stream || !this.#succeeded) return void this.#chunks.push(chunk);
-    if (this.#ownReason) return;
-    try {
-      stream.received(chunk);
-    } catch (reason) {
-      this.#reject((this.#ownReason = toError(reason)));
-      // Aborting from inside undici's parser trips an assertion there, which Node words by parsing the whole program.
-      queueMicrotask(() => this.#abort(reason));
-    }
+    this.#batcher.add(() => {
+      if (this.#ownReason) return;
+      try {
+        stream.received(chunk);
+      } catch (reason) {
+        this.#reject((this.#ownReason = toError(reason)));
+        // Aborting from inside undici's parser trips an assertion there, which Node words by parsing the whole program.
+        queueMicrotask(() => this.#abort(reason));
+      }
+    });
   }
 
   onResponseEnd(): void {
-    this.#release();
-    const chunks = this.#chunks;
-    const body = (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)).toString();
-    if (this.#succeeded) this.#resolve({ status: this.status, body });
-    else this.#reject(toApiError(this.status, body, this.headers?.['retry-after']));
+    this.#end(() => {
+      const chunks = this.#chunks;
+      const body = (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)).toString();
+      if (this.#succeeded) this.#resolve({ status: this.status, body });
+      else this.#reject(toApiError(this.status, body, this.headers?.['retry-after']));
+    });
   }
 
   onResponseError(_: Dispatcher.DispatchController, cause: NodeJS.ErrnoException): void {
-    this.#release();
-    const message = `No answer from the API server at ${this.#server}: ${cause.message || cause.code}`;
-    this.#reject(this.#ownReason ?? new ConnectionError(message, { cause: cause.code }));
+    this.#end(() => {
+      const message = `No answer from the API server at ${this.#server}: ${cause.message || cause.code}`;
+      this.#reject(this.#ownReason ?? new ConnectionError(message, { cause: cause.code }));
+    });
   }
 
   get #succeeded(): boolean {
@@ -106,7 +115,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.#controller?.abort(this.#ownReason);
   }
 
-  #release(): void {
+  #end(settle: () => void): void {
+    if (!this.#request.stream) this.#batcher.noteEnded(performance.now() - this.#sentAt);
+    this.#batcher.add(settle);
     if (this.#onAbort) this.#request.signal?.removeEventListener('abort', this.#onAbort);
   }
 }

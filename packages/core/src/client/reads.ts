@@ -36,7 +36,7 @@ interface Page<T> {
 const FIRST_PAGE = 20;
 const LARGEST_PAGE = 1000;
 /** Later pages are sized to this many characters, which bounds the memory that a list needs on top of its result. */
-const PAGE_TARGET = 1_000_000;
+const PAGE_TARGET = 250_000;
 
 const metadataOnly = (as: string): string => `application/json;as=${as};g=meta.k8s.io;v=v1`;
 

@@ -80,7 +80,7 @@ function* editsOf(value, path = '') {
   } else {
     yield { op: 'add', path, value: { string: 'eno=', number: 9, boolean: !value }[typeof value] };
   }
-  if (typeof value !== 'object') return;
+  if (typeof value !== 'object' || value === null) return;
   for (const [key, child] of Object.entries(value))
     if (child !== undefined) yield* editsOf(child, `${path}/${key.replaceAll('/', '~1')}`);
 }

@@ -253,7 +253,7 @@ describe('other primaries', () => {
     await env.client.create(Strict, { metadata: { name: 'a' } });
     await rig.ran(2);
     expect(rig.runs[1]!.reasons).toEqual(['maxInterval']);
-    expect(rig.log.problems()[0]).toContain('status.by: Required');
+    expect(rig.log.problems()[0]).toMatch(/is invalid: (status\.)?by: Required/);
   });
 
   test('a definition without the status subresource is named as the cause', async () => {

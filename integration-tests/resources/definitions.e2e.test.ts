@@ -11,6 +11,7 @@ import {
 } from '@steersman/core';
 import { useTestCluster } from '@steersman/testing/jest';
 import { z } from 'zod';
+import { minorVersion } from '../support/server.fixture.ts';
 
 const names = { group: 'definitions.steersman.dev', version: 'v1' };
 const poolSpec = z.object({
@@ -119,7 +120,9 @@ test('the scale subresource and field selectors work', async () => {
   await env.client.create(Pool, { metadata, spec: { size: 3, color: 'blue' } });
   await env.client.create(Pool, { metadata: { name: 'b' } });
   expect(await env.client.getSubresource(Pool, 'a', 'scale')).toMatchObject({ spec: { replicas: 3 } });
-  expect(await env.client.list(Pool, { fieldSelector: 'spec.color=blue' })).toMatchObject([{ metadata }]);
+  const select = () => env.client.list(Pool, { fieldSelector: 'spec.color=blue' });
+  if ((await minorVersion(env.kubeConfig)) >= 31) expect(await select()).toMatchObject([{ metadata }]);
+  else await expect(select()).rejects.toThrow('field label not supported');
 });
 
 test('another version, a foreign type and an untyped one all reach the same object', async () => {

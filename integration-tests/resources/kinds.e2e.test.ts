@@ -5,6 +5,7 @@ import { json } from 'node:stream/consumers';
 import { expect, test } from '@jest/globals';
 import * as kinds from '@steersman/core/kinds';
 import { useTestCluster } from '@steersman/testing/jest';
+import { minorVersion } from '../support/server.fixture.ts';
 
 interface Discovery {
   items: {
@@ -47,5 +48,7 @@ test('the built-in kinds are exactly the stable ones that the server has', async
   const declared = Object.values(kinds).map(({ group, version, kind, plural, scope }) =>
     [group, version, kind, plural, scope].join(),
   );
-  expect(declared.toSorted()).toEqual(served.toSorted());
+  expect(declared).toEqual(expect.arrayContaining(served));
+  // An older server lacks the kinds that became stable since.
+  if ((await minorVersion(env.kubeConfig)) >= 34) expect(declared.toSorted()).toEqual(served.toSorted());
 });

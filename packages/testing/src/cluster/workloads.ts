@@ -1,4 +1,11 @@
-import type { KubernetesClient, KubernetesObject, ResourceType, Target } from '@steersman/core';
+import {
+  isApiError,
+  removeCondition,
+  type KubernetesClient,
+  type KubernetesObject,
+  type ResourceType,
+  type Target,
+} from '@steersman/core';
 import {
   DaemonSet,
   Deployment,
@@ -127,7 +134,7 @@ const WORKLOADS = [
   })),
 ];
 
-function writeReady<T extends KubernetesObject>(
+async function writeReady<T extends KubernetesObject>(
   client: KubernetesClient,
   { type, ready }: Workload,
   target: Target,
@@ -136,7 +143,18 @@ function writeReady<T extends KubernetesObject>(
     const status = ready(object, new Date().toISOString().replace(/\.\d+/, ''));
     if (status) object.status = JSON.parse(JSON.stringify({ ...object.status, ...status })) as object;
   };
-  return client.edit(type as ResourceType<T>, target, change, { subresource: 'status' });
+  const write = (edit: typeof change) =>
+    client.edit(type as ResourceType<T>, target, edit, { subresource: 'status' });
+  try {
+    return await write(change);
+  } catch (error) {
+    // Kubernetes demands this condition of a complete Job from 1.31 on, and refuses it before.
+    if (!isApiError(error, 422) || !error.message.includes('cannot set SuccessCriteriaMet')) throw error;
+    return write((job) => {
+      change(job);
+      removeCondition(job as Parameters<typeof removeCondition>[0], 'SuccessCriteriaMet');
+    });
+  }
 }
 
 /** Writes the status of a ready workload, once. */

@@ -81,7 +81,8 @@ export class ShardLabeller<P extends KubernetesObject> implements EventSource<P>
     } catch (thrown) {
       const error = toError(thrown);
       if (isObjectNotFound(error)) return { kind: 'succeeded' };
-      log.error(
+      // A replica that has lost its shards may not write, and that has been reported already.
+      log[this.#shards.active.size > 0 ? 'error' : 'debug'](
         { err: error, resource: key },
         'A primary cannot be labelled with its shard, so no replica sees it yet',
       );

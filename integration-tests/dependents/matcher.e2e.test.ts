@@ -3,7 +3,9 @@ import { isApiError } from '@steersman/core';
 import { ConfigMap, Deployment, NetworkPolicy, Secret, Service } from '@steersman/core/kinds';
 import { useTestCluster } from '@steersman/testing/jest';
 import fc from 'fast-check';
-import { findDrift, ownershipOf, parseOwnership } from '../../packages/core/src/dependent/ownership.ts';
+import { WireObject } from '../../packages/core/src/client/wire-object.ts';
+import { findDrift } from '../../packages/core/src/dependent/drift.ts';
+import { ownershipOf, parseOwnership } from '../../packages/core/src/dependent/ownership.ts';
 import { toWanted } from '../../packages/core/src/dependent/stamping.ts';
 import { foreignKind, workload } from './harness.fixture.ts';
 
@@ -97,7 +99,7 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
       const { object: wanted } = toWanted(desired, stamp);
       const apply = () => env.client.apply(type, wanted, { fieldManager: MANAGER });
       const driftOf = (object) =>
-        findDrift(type, wanted, parseOwnership(ownershipOf(object, MANAGER)), object);
+        findDrift(type, wanted, parseOwnership(ownershipOf(WireObject.of(object)), MANAGER), () => object);
 
       let object = await apply();
       expect(driftOf(object)).toEqual([]);

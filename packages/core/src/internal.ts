@@ -7,7 +7,7 @@ export { quiesce } from './operator/quiesce.ts';
 export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy } from './resource/json.ts';
 export { parseOptions } from './resource/parse-options.ts';
 export { parseObject } from './resource/parse.ts';
-export { DEPENDENT_ANNOTATION, HASH_ANNOTATION } from './resource/stamp.ts';
+export { HASH_ANNOTATION } from './resource/stamp.ts';
 export {
   callback,
   dnsName,
@@ -21,6 +21,7 @@ export { Connection } from './client/connection.ts';
 export { directClient } from './client/create-client.ts';
 export { isObjectNotFound } from './client/errors.ts';
 export { listAll } from './client/reads.ts';
+export { WireObject } from './client/wire-object.ts';
 export { isTestCluster, markAsTestCluster } from './client/test-cluster-mark.ts';
 export { mergeChanges } from './processing/merge.ts';
 export { toError } from './resource/errors.ts';

@@ -1,6 +1,7 @@
 import { ConnectionError, isApiError } from '../client/errors.ts';
 import { readObject } from '../client/reads.ts';
 import { objectPath } from '../client/paths.ts';
+import { WireObject } from '../client/wire-object.ts';
 import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -22,7 +23,7 @@ export interface WriteOrigin {
   /** The brake that counts this write, if any does. */
   brakeFor?(write: Write): RewriteBrake | undefined;
   onBrake?(explanation: string): void;
-  onWritten?(write: Write, object: KubernetesObject): void;
+  onWritten?(write: Write, object: WireObject): void;
   /** The write has failed, and may have landed all the same. Called before the events that it held back go on. */
   onUnanswered?(write: Write): void;
 }
@@ -57,7 +58,7 @@ export class CachingWriter {
     const cached = write.always && !brake ? undefined : this.#cached(type, key);
     if (cached && !write.always && !doubted.has(cached) && changesNothing(write, cached)) {
       this.#onSkip?.(write);
-      return { object: cached.read(), created: false };
+      return { object: WireObject.of(cached.read()), created: false };
     }
     const before = brake?.isAboutToEngage(`${type.id} ${key}`) ? await this.#readLive(write) : undefined;
 
@@ -66,8 +67,8 @@ export class CachingWriter {
     try {
       const result = await sendWrite(connection, write, guard);
       // A subresource such as `scale` answers with an object of its own, and the parent has to be fetched.
-      const object =
-        result.object.kind === type.kind ? result.object : await this.#changedParent(write, key, result);
+      const isWhole = (write.subresource ?? 'status') === 'status' || result.object.read().kind === type.kind;
+      const object = isWhole ? result.object : await this.#changedParent(write, key, result);
       const version = object?.metadata.resourceVersion;
       if (!object || !version) return result;
       if (cached?.resourceVersion === version) doubted.delete(cached);
@@ -88,7 +89,7 @@ export class CachingWriter {
         const isPrimary = object.metadata.uid === origin.primaryUid;
         const rewrite = { found: cached, written: object, created: result.created, isPrimary };
         if (brake.note(`${type.id} ${key}`, rewrite))
-          origin.onBrake?.(explainRewrites(before, object, write.fieldManager));
+          origin.onBrake?.(explainRewrites(before, object.parse(), write.fieldManager));
       }
       return result;
     } catch (error) {
@@ -119,14 +120,11 @@ export class CachingWriter {
     if (entry?.resourceVersion === version) entry.appliedDigest = digestOfApply(write);
   }
 
-  async #changedParent(
-    write: Write,
-    key: string,
-    result: WriteResult,
-  ): Promise<KubernetesObject | undefined> {
+  async #changedParent(write: Write, key: string, result: WriteResult): Promise<WireObject | undefined> {
     if (!result.object.metadata.resourceVersion || this.#pool.entriesOf(write.type, key).length === 0)
       return undefined;
-    return this.#readLive(write);
+    const parent = await this.#readLive(write);
+    return parent && WireObject.of(parent);
   }
 
   /** These reads serve a write that must not fail over them, for want of the `get` permission or otherwise. */

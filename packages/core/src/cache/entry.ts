@@ -1,4 +1,4 @@
-import { extended } from '../resource/json.ts';
+import { parseAs, type KindOf, type WireObject } from '../client/wire-object.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { StoredText, type TextArena } from './text-arena.ts';
 
@@ -7,7 +7,7 @@ export interface View<T extends KubernetesObject = KubernetesObject, S = unknown
   /** Reduces an object before it is stored. It must leave its argument alone. */
   transform?(object: T): object;
   /** Facts to keep beside the object, taken while it still has its `managedFields`. */
-  summarize?(object: T): S;
+  summarize?(object: WireObject<T>): S;
 }
 
 /**
@@ -26,25 +26,23 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   readonly summary: S;
   /** Identifies the apply that this very version answered, so that repeating it can be skipped. */
   appliedDigest: string | undefined;
+  readonly #type: KindOf | undefined;
 
-  constructor(object: T, view?: View<T, S>, arena?: TextArena) {
+  constructor(object: WireObject<T>, view?: View<T, S>, arena?: TextArena) {
+    super(view?.transform ? Buffer.from(JSON.stringify(view.transform(object.read()))) : object, arena);
     const { metadata } = object;
-    const whole = extended(object, {
-      metadata: extended(metadata, { managedFields: undefined }),
-    }) as unknown as T;
-    super(JSON.stringify(view?.transform?.(whole) ?? whole), arena);
+    this.#type = object.type;
     this.key = keyOf(metadata);
     this.uid = metadata.uid ?? '';
     this.resourceVersion = metadata.resourceVersion ?? '';
     this.generation = metadata.generation;
     this.marked = metadata.deletionTimestamp !== undefined;
-    const { status } = object as { status?: { observedGeneration?: unknown } };
-    this.unobserved = status?.observedGeneration !== metadata.generation;
+    this.unobserved = object.observedGeneration !== metadata.generation;
     this.summary = view?.summarize?.(object) as S;
   }
 
   /** A new copy of the object. */
   read(): T {
-    return JSON.parse(this.text) as T;
+    return parseAs(this.#type, this.text);
   }
 }

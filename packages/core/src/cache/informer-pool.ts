@@ -1,4 +1,5 @@
 import type { Connection } from '../client/connection.ts';
+import type { WireObject } from '../client/wire-object.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { CacheEntry } from './entry.ts';
@@ -58,7 +59,7 @@ export class InformerPool {
   }
 
   /** Makes a write's answer readable from every cache that selects the object. */
-  recordWrite(object: KubernetesObject, receipt: Receipt): void {
+  recordWrite(object: WireObject, receipt: Receipt): void {
     for (const informer of this.#covering(receipt.write.type, object.metadata.namespace))
       informer.recordWrite(object, receipt);
   }

@@ -1,6 +1,7 @@
 import { currentVersion, listAll, watchOnce, type Collection } from '../client/reads.ts';
 import type { Connection } from '../client/connection.ts';
 import { isApiError, wasClosedByPeer } from '../client/errors.ts';
+import { WireObject } from '../client/wire-object.ts';
 import { toError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
@@ -91,10 +92,12 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   }
 
   /** Makes a write's answer readable here, if the watch is going to report that write. */
-  recordWrite(object: T, receipt: Receipt): void {
+  recordWrite(object: WireObject<T>, receipt: Receipt): void {
     const { namespace } = this.spec;
     if (namespace !== undefined && namespace !== object.metadata.namespace) return;
-    if (this.selects(object) || this.store.get(keyOf(object.metadata)))
+    // Labels alone need no more than the metadata.
+    const selectable = this.spec.fieldSelector ? object.read() : ({ metadata: object.metadata } as T);
+    if (this.selects(selectable) || this.store.get(keyOf(object.metadata)))
       this.store.recordWrite(object, receipt);
   }
 
@@ -269,9 +272,12 @@ function hasLostItsPlace(error: unknown): boolean {
 /** An object as an informer of this spec keeps it. */
 export function entryOf<T extends KubernetesObject, S>(
   spec: InformerSpec<T, S>,
-  object: T,
+  object: WireObject<T>,
   arena?: TextArena,
 ): CacheEntry<T, S> {
-  const { apiVersion, kind, metadata } = object;
-  return new CacheEntry(spec.metadataOnly ? ({ apiVersion, kind, metadata } as T) : object, spec.view, arena);
+  const { apiVersion, kind } = spec.type;
+  const kept = spec.metadataOnly
+    ? WireObject.of({ apiVersion, kind, metadata: object.metadata } as T)
+    : object;
+  return new CacheEntry(kept, spec.view, arena);
 }

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { WireObject } from '../client/wire-object.ts';
 import type { Write } from '../client/write.ts';
 import { ConfigMap } from '../resource/kinds.ts';
 import { HASH_ANNOTATION } from '../resource/stamp.ts';
@@ -6,7 +7,9 @@ import { CacheEntry } from './entry.ts';
 import { Receipt } from './receipt.ts';
 
 const entry = (resourceVersion: string, data: object) =>
-  new CacheEntry({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a', resourceVersion }, data });
+  new CacheEntry(
+    WireObject.of({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a', resourceVersion }, data }),
+  );
 
 /** Each write was answered with version 2, in which `data.x` became 'new'. */
 test.each<[string, boolean, Write['verb'], unknown]>([

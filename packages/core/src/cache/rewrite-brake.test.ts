@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { WireObject } from '../client/wire-object.ts';
 import { RewriteBrake } from './rewrite-brake.ts';
 
 /** The pause after each of `runs` runs, `gap` apart, that all write a new value. `meanwhile` is another writer. */
@@ -15,7 +16,12 @@ function pauses(runs: number, gap: number, meanwhile: (object: any) => void = ()
       spec: { ...found.spec, ours: run },
     };
     brake.beginRun(now);
-    brake.note('a', { found: { read: () => found }, written: live, created: false, isPrimary: false });
+    brake.note('a', {
+      found: { read: () => found },
+      written: WireObject.of(live),
+      created: false,
+      isPrimary: false,
+    });
     const pause = brake.endRun(now);
     now += pause + gap;
     return pause;

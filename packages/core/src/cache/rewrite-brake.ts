@@ -1,4 +1,5 @@
-import { contentChangesBetween, describePaths, jsonCopy, type Path } from '../resource/json.ts';
+import type { WireObject } from '../client/wire-object.ts';
+import { contentChangesBetween, describePaths, type Path } from '../resource/json.ts';
 import { coversPath } from '../resource/managed-fields.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { HASH_ANNOTATION } from '../resource/stamp.ts';
@@ -20,7 +21,7 @@ const SLOWDOWN: Backoff = { initialInterval: 250, intervalMultiplier: 2, maxInte
 export interface Rewrite {
   /** What the cache showed before. */
   readonly found: { read(): KubernetesObject } | undefined;
-  readonly written: KubernetesObject;
+  readonly written: Pick<WireObject, 'metadata' | 'read'>;
   readonly created: boolean;
   readonly isPrimary: boolean;
 }
@@ -75,7 +76,7 @@ export class RewriteBrake {
       streak.quiet = quiet;
     }
     streak.version = resourceVersion;
-    if (streak.runs > UNEXAMINED_RUNS) streak.left = jsonCopy(rewrite.written);
+    if (streak.runs > UNEXAMINED_RUNS) streak.left = rewrite.written.read();
     streak.expiresAt = Infinity;
     this.#streaks.set(object, streak);
     return engages;
@@ -102,7 +103,7 @@ function looksLikeLoop(left: KubernetesObject, { found, written, created, isPrim
   if (created || !found) return created;
   const before = found.read();
   const theirs = changedPaths(left, before);
-  const ours = changedPaths(before, written);
+  const ours = changedPaths(before, written.read());
   if (theirs.length === 0) return isPrimary && written.metadata.generation !== before.metadata.generation;
   const isStatus = ([first]: Path): boolean => first === 'status';
   return (

@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { WireObject } from '../client/wire-object.ts';
 import { ConfigMap } from '../resource/kinds.ts';
 import { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
@@ -25,11 +26,11 @@ function setUp() {
   const answer = (object: ConfigMap) => {
     const { name, resourceVersion = '' } = object.metadata;
     const write = { verb: 'update', type: ConfigMap, namespace: undefined, name, body: object } as const;
-    store.recordWrite(object, new Receipt(write, {}, undefined, resourceVersion, false));
+    store.recordWrite(WireObject.of(object), new Receipt(write, {}, undefined, resourceVersion, false));
   };
   const list = (objects: ConfigMap[], version: bigint | number) =>
     store.replace(
-      new Map(objects.map((object) => [object.metadata.name, store.entryFor(object)])),
+      new Map(objects.map((object) => [object.metadata.name, store.entryFor(WireObject.of(object))])),
       String(version),
     );
   const told = () => events.map(({ action, entry, inferred }) => [action, entry.uid, inferred]);
@@ -87,7 +88,7 @@ test('under any order of answers, events, bookmarks and relists, reads give the 
         arrived.forEach(answer);
       } else if (next.does === 'event') {
         const event = history[watched];
-        if (event) store.observe(event.object, event.isDeletion);
+        if (event) store.observe(WireObject.of(event.object), event.isDeletion);
         if (event) watched++;
       } else if (next.does === 'bookmark') {
         store.bookmark(String(FIRST + BigInt(watched)));
@@ -164,7 +165,7 @@ test('an observer that throws costs neither the store nor other observers a chan
   store.observers.add({ onChange: fail, onEvent: fail });
   listen();
   list([objectOf('a', 'first', 1)], 1);
-  store.observe(objectOf('b', 'second', 2), false);
+  store.observe(WireObject.of(objectOf('b', 'second', 2)), false);
   expect(told()).toEqual([
     ['added', 'first', true],
     ['added', 'second', false],

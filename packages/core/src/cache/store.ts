@@ -1,3 +1,4 @@
+import type { WireObject } from '../client/wire-object.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import type { Receipt } from './receipt.ts';
@@ -42,12 +43,12 @@ export class Store<T extends KubernetesObject, S> {
   readonly #entries = new Map<string, CacheEntry<T, S>>();
   readonly #ahead = new Map<string, Ahead<T, S>>();
   readonly #arena = new TextArena();
-  readonly #toEntry: (object: T) => CacheEntry<T, S>;
+  readonly #toEntry: (object: WireObject<T>) => CacheEntry<T, S>;
   readonly #onError: (thrown: unknown, key: string) => void;
 
   /** `onError` takes what an observer throws, which must cost neither the store nor the other observers a change. */
   constructor(
-    toEntry: (object: T, arena: TextArena) => CacheEntry<T, S>,
+    toEntry: (object: WireObject<T>, arena: TextArena) => CacheEntry<T, S>,
     onError: (thrown: unknown, key: string) => void,
   ) {
     this.#toEntry = (object) => toEntry(object, this.#arena);
@@ -67,7 +68,7 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   /** An entry for the object: the stored one if it is this very version, as it is for the echo of a write. */
-  entryFor(object: T): CacheEntry<T, S> {
+  entryFor(object: WireObject<T>): CacheEntry<T, S> {
     const stored = this.#entries.get(keyOf(object.metadata));
     const { resourceVersion, uid = '' } = object.metadata;
     return stored && stored.resourceVersion === resourceVersion && stored.uid === uid
@@ -76,7 +77,7 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
-  recordWrite(object: T, receipt: Receipt): void {
+  recordWrite(object: WireObject<T>, receipt: Receipt): void {
     const version = receipt.resourceVersion;
     if (!DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
     const key = keyOf(object.metadata);
@@ -88,7 +89,7 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   /** Takes in a watch event. */
-  observe(object: T, isDeletion: boolean): void {
+  observe(object: WireObject<T>, isDeletion: boolean): void {
     const entry = isDeletion ? this.#toEntry(object) : this.entryFor(object);
     this.version = entry.resourceVersion;
     if (isDeletion) {

@@ -11,7 +11,7 @@ test('every text stays as it was, also one that was replaced, however often the 
       const arena = new TextArena();
       const inUse = new Map<number, StoredText>();
       const all = writes.map(([key, content]) => {
-        const [old, next] = [inUse.get(key), new StoredText(content, arena)];
+        const [old, next] = [inUse.get(key), new StoredText(Buffer.from(content), arena)];
         arena.replace(old, next, inUse.set(key, next));
         return next;
       });
@@ -26,7 +26,7 @@ test('old texts among much churn are moved together, at a cost below that of the
   const arena = new TextArena();
   const inUse = new Map<string, StoredText>();
   const put = (key: string) => {
-    const [old, next] = [inUse.get(key), new StoredText('x'.repeat(1000), arena)];
+    const [old, next] = [inUse.get(key), new StoredText(Buffer.alloc(1000), arena)];
     arena.replace(old, next, inUse.set(key, next));
   };
   for (let write = 0; write < 20_000; write++) put(write % 30 === 0 ? `lasting ${write}` : 'changing');

@@ -5,6 +5,12 @@ const LONGEST_SHARED = BLOCK_SIZE / 8;
 /** Below this much waste, moving texts would gain nothing. */
 const TOLERATED_WASTE = 8 * BLOCK_SIZE;
 
+/** UTF-8, as in a Buffer. */
+interface Bytes {
+  readonly length: number;
+  copy(target: Buffer, at: number): unknown;
+}
+
 /**
  * A text outside the JavaScript heap. V8 lets its heap grow to a multiple of what is alive in it before it collects,
  * so a byte that is kept there costs several.
@@ -16,12 +22,12 @@ export class StoredText {
   #start: number;
 
   /** Without an arena, the text has a block of its own. */
-  constructor(text: string, arena?: TextArena) {
-    this.size = Buffer.byteLength(text);
+  constructor(text: Bytes, arena?: TextArena) {
+    this.size = text.length;
     const isShared = arena !== undefined && this.size <= LONGEST_SHARED;
     this.#start = isShared ? arena.reserve(this.size) : 0;
     this.#block = isShared ? arena.block : Buffer.allocUnsafeSlow(this.size);
-    this.#block.write(text, this.#start, this.size);
+    text.copy(this.#block, this.#start);
   }
 
   /** The bytes that it takes up in shared blocks. */

@@ -9,7 +9,11 @@ import type { ApiRequest } from './exchange.ts';
 function clientWhoseWatchFails(turns: number) {
   const items = [{ metadata: { name: 'a' } }, { metadata: { name: 'b' } }];
   const send = async ({ stream }: ApiRequest) => {
-    if (!stream) return { status: 200, body: JSON.stringify({ items, metadata: { resourceVersion: '1' } }) };
+    if (!stream)
+      return {
+        status: 200,
+        body: Buffer.from(JSON.stringify({ items, metadata: { resourceVersion: '1' } })),
+      };
     for (let turn = 0; turn < turns; turn++) await Promise.resolve();
     throw new Error('The watch broke');
   };

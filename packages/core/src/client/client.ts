@@ -11,7 +11,8 @@ import { ApiError, isApiError, isObjectNotFound } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
-import type { JsonPatchOperation, Write, Writer } from './write.ts';
+import type { WireObject } from './wire-object.ts';
+import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
 
 /** What a client is bound to. */
 export interface ClientScope {
@@ -55,7 +56,8 @@ export class KubernetesClient {
 
   /** All matching objects, fetched in pages. */
   async list<T extends KubernetesObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<T[]> {
-    return (await listAll(this.#scope.connection, this.#collection(type, options), (object) => object)).items;
+    const collection = this.#collection(type, options);
+    return (await listAll(this.#scope.connection, collection, (object) => object.parse())).items;
   }
 
   /**
@@ -95,6 +97,15 @@ export class KubernetesClient {
     options: WriteOptions & { force?: boolean } = {},
   ): Promise<T> {
     return this.#writeManifest('apply', type, manifest, extended(options, { force: options.force ?? true }));
+  }
+
+  /** @internal A forced apply that is always sent, for a caller who has no use for the parsed answer. */
+  async applyUnparsed<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    manifest: KubernetesObject,
+  ): Promise<WireObject<T>> {
+    const options = { force: true, always: true };
+    return (await this.#send('apply', type, manifest, manifest, options)).object as WireObject<T>;
   }
 
   /** Replaces an object that was read before. Rejects with a 409 if it has changed since. */
@@ -230,6 +241,16 @@ export class KubernetesClient {
     type: ResourceType,
     target: Target,
     body: unknown,
+    options: WriteOptions & { force?: boolean },
+  ): Promise<R> {
+    return (await this.#send(verb, type, target, body, options)).object.parse() as R;
+  }
+
+  #send(
+    verb: Write['verb'],
+    type: ResourceType,
+    target: Target,
+    body: unknown,
     {
       subresource,
       fieldManager = this.#scope.fieldManager,
@@ -237,10 +258,10 @@ export class KubernetesClient {
       dryRun,
       always,
     }: WriteOptions & { force?: boolean },
-  ): Promise<R> {
+  ): Promise<WriteResult> {
     const { namespace, name } = this.#id(type, target);
     const write = { verb, type, namespace, name, subresource, body, fieldManager, force, dryRun, always };
-    return (await this.#scope.writer(write)).object as R;
+    return this.#scope.writer(write);
   }
 
   #collection<T extends KubernetesObject>(type: ResourceType<T>, options: ListOptions): Collection<T> {

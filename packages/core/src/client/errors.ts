@@ -68,14 +68,19 @@ export function isNamespaceTerminating(error: unknown): boolean {
 }
 
 /** Parses what the server sent. `JSON.parse` would quote the text in its error, and that may be a Secret. */
-export function parseBody(text: string): unknown {
+export function parseBody(body: string | Buffer): unknown {
   try {
-    return JSON.parse(text);
+    return JSON.parse(body.toString());
   } catch {
-    throw new ConnectionError(
-      'The answer is not JSON. Check that the kubeconfig points at a Kubernetes API server.',
-    );
+    throw notJson();
   }
+}
+
+/** The complaint about an answer that cannot be parsed. */
+export function notJson(): ConnectionError {
+  return new ConnectionError(
+    'The answer is not JSON. Check that the kubeconfig points at a Kubernetes API server.',
+  );
 }
 
 /** Reads a refusal. Proxies, and the server itself for unknown paths, answer in plain text. */

@@ -2,6 +2,7 @@ import { EventEmitter, on } from 'node:events';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Connection } from './connection.ts';
 import { listAll, watchOnce, type Collection, type WatchEvent } from './reads.ts';
+import type { WireObject } from './wire-object.ts';
 
 /** A list and then one watch, for `for await`. It ends with the watch, when `until` aborts, or when its reader leaves. */
 export async function* eventsOf<T extends KubernetesObject>(
@@ -13,8 +14,8 @@ export async function* eventsOf<T extends KubernetesObject>(
   const signal = until ? AbortSignal.any([left.signal, until]) : left.signal;
   const emitter = new EventEmitter();
   const events = on(emitter, 'event', { close: ['end'] });
-  const onEvent = (event: WatchEvent<T>): void => {
-    if (event.type !== 'BOOKMARK') emitter.emit('event', event);
+  const onEvent = ({ type, object }: WatchEvent<WireObject<T>>): void => {
+    if (type !== 'BOOKMARK') emitter.emit('event', { type, object: object.parse() });
   };
   // Not an 'error' event: the reader may have just left, and one that nobody hears would end the process.
   let failure: { error: unknown } | undefined;

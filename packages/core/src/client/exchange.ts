@@ -22,7 +22,7 @@ export interface ApiRequest {
 /** A successful answer. */
 export interface ApiResponse {
   readonly status: number;
-  readonly body: string;
+  readonly body: Buffer;
 }
 
 /**
@@ -92,9 +92,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseEnd(): void {
     this.#end(() => {
       const chunks = this.#chunks;
-      const body = (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks)).toString();
+      const body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
       if (this.#succeeded) this.#resolve({ status: this.status, body });
-      else this.#reject(toApiError(this.status, body, this.headers?.['retry-after']));
+      else this.#reject(toApiError(this.status, body.toString(), this.headers?.['retry-after']));
     });
   }
 

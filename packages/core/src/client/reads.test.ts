@@ -16,7 +16,11 @@ function decode(text: string, sizes: number[]) {
   const ended = watchOnce(
     { send } as unknown as Connection,
     { type: ConfigMap },
-    { resourceVersion: '1', signal: new AbortController().signal, onEvent: (event) => events.push(event) },
+    {
+      resourceVersion: '1',
+      signal: new AbortController().signal,
+      onEvent: ({ type, object }) => events.push({ type, object: object.parse() }),
+    },
   );
   return { events, ended };
 }

@@ -1,9 +1,11 @@
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './connection.ts';
-import { ApiError, isApiError, isObjectNotFound, parseBody, type Status } from './errors.ts';
+import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status } from './errors.ts';
+import { JsonCursor } from './json-cursor.ts';
 import { lineSplitter } from './line-splitter.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
+import { WireObject } from './wire-object.ts';
 
 /** A set of objects that can be listed and watched. */
 export interface Collection<T extends KubernetesObject = KubernetesObject> {
@@ -27,15 +29,15 @@ export interface Listing<Item> {
   readonly resourceVersion: string;
 }
 
-interface Page<T> {
-  readonly items: T[] | null;
-  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
+interface PageMetadata {
+  readonly resourceVersion: string;
+  readonly continue?: string;
 }
 
 /** Small, since nothing is known of the objects' size yet, and each may be over a megabyte. */
 const FIRST_PAGE = 20;
 const LARGEST_PAGE = 1000;
-/** Later pages are sized to this many characters, which bounds the memory that a list needs on top of its result. */
+/** Later pages are sized to this many bytes, which bounds the memory that a list needs on top of its result. */
 const PAGE_TARGET = 250_000;
 
 const metadataOnly = (as: string): string => `application/json;as=${as};g=meta.k8s.io;v=v1`;
@@ -54,21 +56,18 @@ export async function readObject<T>(connection: Connection, path: string): Promi
 export async function listAll<T extends KubernetesObject, Item>(
   connection: Connection,
   collection: Collection<T>,
-  keep: (object: T) => Item,
+  keep: (object: WireObject<T>) => Item,
   signal?: AbortSignal,
 ): Promise<Listing<Item>> {
   let items: Item[] = [];
   let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
   // A function of its own, because an async one would hold on to each page while it waits for the next.
-  const take = (body: string): Page<T>['metadata'] => {
-    const { items: objects, metadata } = parseBody(body) as Page<T>;
-    for (const object of objects ?? []) {
-      nameKind(object, collection.type);
-      items.push(keep(object));
-    }
-    if (objects?.length)
-      limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * objects.length) / body.length));
+  const take = (body: Buffer): PageMetadata => {
+    const before = items.length;
+    const metadata = decodePage(body, collection.type, (object) => items.push(keep(object)));
+    const count = items.length - before;
+    if (count > 0) limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * count) / body.length));
     return metadata;
   };
   for (;;) {
@@ -93,7 +92,23 @@ export async function currentVersion(
   // A label selector would make the server search for a match. A field selector may be what RBAC allows.
   const collection = { type, namespace, fieldSelector, metadataOnly: true };
   const body = await readPage(connection, collection, { limit: 1 }, signal);
-  return (parseBody(body) as Page<unknown>).metadata.resourceVersion;
+  return decodePage(body, type, () => {}).resourceVersion;
+}
+
+function decodePage<T extends KubernetesObject>(
+  body: Buffer,
+  type: ResourceType<T>,
+  onItem: (object: WireObject<T>) => void,
+): PageMetadata {
+  const cursor = new JsonCursor(body);
+  let metadata: unknown;
+  while (cursor.nextMember()) {
+    if (cursor.isAt('metadata')) metadata = parseBody(cursor.take());
+    else if (!cursor.isAt('items')) cursor.skip();
+    else while (cursor.nextItem()) onItem(new WireObject(cursor, type));
+  }
+  if (!metadata) throw notJson();
+  return metadata as PageMetadata;
 }
 
 async function readPage(
@@ -101,7 +116,7 @@ async function readPage(
   collection: Collection,
   paging: Query,
   signal: AbortSignal | undefined,
-): Promise<string> {
+): Promise<Buffer> {
   const { type, namespace, labelSelector, fieldSelector } = collection;
   const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
   const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
@@ -109,14 +124,14 @@ async function readPage(
 }
 
 /** Where a watch starts, and who hears of it. */
-export interface WatchRequest<T> {
+export interface WatchRequest<T extends KubernetesObject> {
   /** Of a list or an earlier event. A watch without one fails on servers whose etcd cannot report progress. */
   readonly resourceVersion: string;
   readonly timeoutSeconds?: number | undefined;
   readonly signal: AbortSignal;
   /** Called when the server accepts the watch, and whenever bytes arrive. */
   readonly onActivity?: (() => void) | undefined;
-  readonly onEvent: (event: WatchEvent<T>) => void;
+  readonly onEvent: (event: WatchEvent<WireObject<T>>) => void;
 }
 
 /** Watches until the server ends the stream. An error in the stream rejects like one in the HTTP status. */
@@ -126,12 +141,7 @@ export async function watchOnce<T extends KubernetesObject>(
   { resourceVersion, timeoutSeconds, signal, onActivity, onEvent }: WatchRequest<T>,
 ): Promise<void> {
   const { type, namespace, labelSelector, fieldSelector } = collection;
-  const split = lineSplitter((line) => {
-    const event = parseBody(line) as WatchEvent<T> | { type: 'ERROR'; object: Status };
-    if (event.type === 'ERROR') throw new ApiError({ ...event.object, code: event.object.code ?? 500 });
-    nameKind(event.object, type);
-    onEvent(event);
-  });
+  const split = lineSplitter((line) => onEvent(decodeEvent(line, type)));
   await connection.send({
     method: 'GET',
     path: withQuery(collectionPath(type, namespace), {
@@ -154,8 +164,20 @@ export async function watchOnce<T extends KubernetesObject>(
   });
 }
 
-/** Items of built-in lists do not say their kind, and metadata-only ones say another. */
-function nameKind(object: KubernetesObject, type: ResourceType): void {
-  object.apiVersion = type.apiVersion;
-  object.kind = type.kind;
+function decodeEvent<T extends KubernetesObject>(
+  line: Buffer,
+  kind: ResourceType<T>,
+): WatchEvent<WireObject<T>> {
+  const cursor = new JsonCursor(line);
+  let type: WatchEvent<T>['type'] | 'ERROR' | undefined;
+  let object: WireObject<T> | undefined;
+  while (cursor.nextMember()) {
+    if (cursor.isAt('type')) type = parseBody(cursor.take()) as typeof type;
+    else if (cursor.isAt('object')) object = new WireObject(cursor, kind);
+    else cursor.skip();
+  }
+  if (!type || !object) throw notJson();
+  if (type !== 'ERROR') return { type, object };
+  const status = object.parse() as Status;
+  throw new ApiError({ ...status, code: status.code ?? 500 });
 }

@@ -1,9 +1,10 @@
-import type { KubernetesObject } from '../resource/object.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './connection.ts';
-import { ApiError, parseBody } from './errors.ts';
+import { ApiError } from './errors.ts';
+import { JsonCursor } from './json-cursor.ts';
 import { collectionPath, objectPath, withQuery } from './paths.ts';
 import { withoutSecretContent } from './redaction.ts';
+import { WireObject } from './wire-object.ts';
 
 /** One step of a JSON Patch (RFC 6902). */
 export type JsonPatchOperation =
@@ -39,7 +40,7 @@ export interface Write {
 
 /** The server's answer to a write. */
 export interface WriteResult {
-  readonly object: KubernetesObject;
+  readonly object: WireObject;
   readonly created: boolean;
 }
 
@@ -64,13 +65,16 @@ export async function sendWrite(
     verb === 'create' && subresource === undefined
       ? collectionPath(type, namespace)
       : objectPath(type, namespace, name ?? '', subresource);
-  const path = withQuery(target, { fieldManager, force, dryRun: write.dryRun ? 'All' : undefined });
+  // An apply refuses unknown fields in any case. Validation would only parse it a second time, for duplicate keys.
+  const fieldValidation = verb === 'apply' ? 'Ignore' : undefined;
+  const dryRun = write.dryRun ? 'All' : undefined;
+  const path = withQuery(target, { fieldManager, force, fieldValidation, dryRun });
   const json = JSON.stringify(write.body);
   const body = verb === 'apply' ? json.replace(UNSAFE_IN_YAML, escapeCharacter) : json;
   const { method, contentType } = FORMATS[verb];
   try {
     const response = await connection.send({ method, contentType, path, body, guard, signal });
-    return { object: parseBody(response.body) as KubernetesObject, created: response.status === 201 };
+    return { object: new WireObject(new JsonCursor(response.body)), created: response.status === 201 };
   } catch (error) {
     throw error instanceof ApiError && isSecretType(type) ? withoutSecretContent(error, write.body) : error;
   }

@@ -2,6 +2,7 @@ import type { EventSourceContext, EventSourceHost } from '../api/event-source.ts
 import type { Namespaces } from '../api/options.ts';
 import type { CacheEntry, View } from '../cache/entry.ts';
 import type { CacheEvent } from '../cache/store.ts';
+import type { WireObject } from '../client/wire-object.ts';
 import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { shared } from '../resource/shared-text.ts';
@@ -10,10 +11,11 @@ import {
   HASH_ANNOTATION,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
+  OWNER_SHARD_LABEL_PREFIX,
 } from '../resource/stamp.ts';
 import { CacheSource } from '../source/cache-source.ts';
 import { ownershipOf } from './ownership.ts';
-import { managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
+import { formOfReference, managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
 
 /** What is kept beside a managed object, so that a settled run need not parse it. */
 export interface Facts {
@@ -21,6 +23,10 @@ export interface Facts {
   readonly owner: string | undefined;
   readonly dependent: string | undefined;
   readonly hash: string | undefined;
+  /** The labels by which we select it. */
+  readonly labels: string;
+  /** The form of its one owner reference, if that is to the `owner`. */
+  readonly reference: string | undefined;
   /** Who owns which fields, as JSON. */
   readonly ownership: string;
   /** The fingerprint of the desired state that this version is known to match. */
@@ -32,24 +38,38 @@ export interface Facts {
 /** A managed object as the cache holds it. */
 export type ManagedEntry<T extends KubernetesObject> = CacheEntry<T, Facts>;
 
-function factsOf(object: KubernetesObject, fieldManager: string): Facts {
-  const { annotations = {}, ownerReferences } = object.metadata;
+function factsOf(object: WireObject, managedBy: string): Facts {
+  const { metadata } = object;
+  const { labels = {}, annotations = {}, ownerReferences } = metadata;
   const owner = annotations[OWNER_ANNOTATION];
   const dependent = annotations[DEPENDENT_ANNOTATION] ?? '';
   const separator = dependent.indexOf('@');
   const controller = ownerReferences?.find((reference) => reference.controller);
   const isWhole =
     owner !== undefined &&
-    dependent.slice(separator + 1) === keyOf(object.metadata) &&
-    (!controller || owner.endsWith(controller.uid));
+    dependent.slice(separator + 1) === keyOf(metadata) &&
+    (labels[MANAGED_BY_LABEL] ?? managedBy) === managedBy &&
+    (!controller || owner.endsWith(`@${controller.uid}`));
+  let ourLabels = '';
+  for (const label in labels) {
+    if (label === MANAGED_BY_LABEL || label.startsWith(OWNER_SHARD_LABEL_PREFIX))
+      ourLabels += spellLabel(label, labels[label]);
+  }
+  const reference = isWhole ? formOfReference(ownerReferences, owner) : undefined;
   return {
     owner: isWhole ? owner : undefined,
     dependent: isWhole ? shared(dependent.slice(0, separator)) : undefined,
     hash: annotations[HASH_ANNOTATION],
-    ownership: shared(ownershipOf(object, fieldManager)),
+    labels: shared(ourLabels),
+    reference: reference && shared(reference),
+    ownership: shared(ownershipOf(object)),
     matches: undefined,
     deletion: undefined,
   };
+}
+
+function spellLabel(label: string, value: string | undefined): string {
+  return `(${label}=${value})`;
 }
 
 /** One view for each field manager, so that all its dependents of a kind share an informer. */
@@ -57,9 +77,10 @@ const views = new Map<string, View<KubernetesObject, Facts>>();
 
 /** The view in which a field manager's objects are cached. */
 export function managedView(fieldManager: string): View<KubernetesObject, Facts> {
-  const view = views.get(fieldManager) ?? {
-    summarize: (object: KubernetesObject) => factsOf(object, fieldManager),
-  };
+  const known = views.get(fieldManager);
+  if (known) return known;
+  const managedBy = managedByValue(fieldManager);
+  const view = { summarize: (object: WireObject) => factsOf(object, managedBy) };
   views.set(fieldManager, view);
   return view;
 }
@@ -103,12 +124,14 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   reportsOn(entry: ManagedEntry<T>, primary: P): boolean {
     const [owner] = this.#byOwner(entry);
     if (owner === undefined || ownerKeyOf(owner) !== keyOf(primary.metadata)) return false;
-    return this.selects(entry.read(), primary);
+    return this.selects(entry, primary);
   }
 
   /** @internal Whether the object has the labels by which this source finds the primary's objects. */
-  selects({ metadata: { labels } }: T, primary: P): boolean {
-    return Object.entries(this.labelsFor(primary)).every(([label, value]) => labels?.[label] === value);
+  selects({ summary }: ManagedEntry<T>, primary: P): boolean {
+    return Object.entries(this.labelsFor(primary)).every(([label, value]) =>
+      summary.labels.includes(spellLabel(label, value)),
+    );
   }
 
   /** @internal How messages name one of its objects. */

@@ -9,12 +9,12 @@ import { claimOn, conflictOver } from './claims.ts';
 import { keysOf } from './field-paths.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
 import type { ManagedEntry, ManagedSource } from './managed-source.ts';
-import { matches, noteMatch, tolerate } from './matching.ts';
+import { matches, noteMatch, readOnce, tolerate } from './matching.ts';
 import { ObjectResult } from './object-result.ts';
 import { isImmutableChange, isOutdated, ObjectWriter } from './object-writer.ts';
 import { readInputs, rolloutStampOf, withRolloutStamp, type Inputs } from './rollout.ts';
 import { holdPrimary, isBeingOrphaned, reserve } from './safeguards.ts';
-import { canRefer, toWanted, type Stamp, type Wanted } from './stamping.ts';
+import { canRefer, ownerValue, toWanted, type Stamp, type Wanted } from './stamping.ts';
 
 /** Each attempt follows a live read, so only an object in constant flux needs more than two. */
 const MAX_ATTEMPTS = 5;
@@ -119,20 +119,22 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     if (actual.summary.matches === wanted.fingerprint && !isLeaving && !options.match)
       return new ObjectResult('unchanged', actual);
 
-    const object = actual.read();
-    const claim = claimOn(object, primary, source.managedBy);
-    if (claim.holder === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
-    if (claim.holder === 'other' || (claim.holder === 'nobody' && !options.adopt))
-      throw conflictOver(object, claim);
+    const object = readOnce(actual);
+    if (actual.summary.owner !== ownerValue(primary)) {
+      const claim = claimOn(object(), primary, source.managedBy);
+      if (claim.holder === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
+      if (claim.holder === 'other' || (claim.holder === 'nobody' && !options.adopt))
+        throw conflictOver(object(), claim);
+    }
     if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
 
     if (await matches(this.#assignment, wanted, actual, object)) {
       noteMatch(actual, wanted);
       return new ObjectResult('unchanged', actual);
     }
-    if (await isBeingOrphaned(this.#assignment, wanted, object))
+    if (await isBeingOrphaned(this.#assignment, wanted, object()))
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_LEAVING });
-    return this.#update(wanted, actual, object);
+    return this.#update(wanted, actual, object());
   }
 
   async #update(wanted: Wanted, actual: ManagedEntry<T>, object: T): Promise<ObjectResult<T>> {

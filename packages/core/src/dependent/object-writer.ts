@@ -1,6 +1,7 @@
 import { CacheEntry } from '../cache/entry.ts';
 import { isApiError, type ApiError } from '../client/errors.ts';
 import type { Propagation } from '../client/request-options.ts';
+import { WireObject } from '../client/wire-object.ts';
 import { idOf, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
 import type { Assignment } from './assignment.ts';
@@ -41,7 +42,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   async read(key: string): Promise<ManagedEntry<T> | undefined> {
     const { context, source } = this.#assignment;
     const object = await context.client.get(source.resourceType, idOf(key));
-    return object && this.#toEntry(object);
+    return object && this.#toEntry(WireObject.of(object));
   }
 
   create(wanted: Wanted): Promise<ManagedEntry<T>> {
@@ -51,9 +52,10 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   /** Whose the object is, and the values copied from it, are known only for this version, so it is demanded. */
   update(wanted: Wanted, actual: ManagedEntry<T>, object: T): Promise<ManagedEntry<T>> {
     // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
+    const { fieldManager } = this.#assignment.context.configuration;
     let body = wanted.enforced;
     for (const path of wanted.ceded) {
-      if (ownsField(parseOwnership(actual.summary.ownership).ours, path))
+      if (ownsField(parseOwnership(actual.summary.ownership, fieldManager).ours, path))
         body = withField(body, path, readField(object, path));
     }
     for (const path of wanted.fixed)
@@ -79,7 +81,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
       );
       metadata.ownerReferences = [...(others ?? []), ...stamp.ownerReferences];
     });
-    return this.#toEntry(restamped);
+    return this.#toEntry(WireObject.of(restamped));
   }
 
   /** Throws unless the object could be created once the old one has gone. The server validates before it looks at the name. */
@@ -112,9 +114,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   ): Promise<ManagedEntry<T>> {
     const { context, source } = this.#assignment;
     const body = toApplyBody(object, wanted.hash, preconditions);
-    const answer = await context.client.apply<T, KubernetesObject>(source.resourceType, body, {
-      always: true,
-    });
+    const answer = await context.client.applyUnparsed(source.resourceType, body);
     const cached = source.entry(wanted.key);
     const entry =
       cached && cached.resourceVersion === answer.metadata.resourceVersion ? cached : this.#toEntry(answer);
@@ -122,7 +122,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     return entry;
   }
 
-  #toEntry(object: T): ManagedEntry<T> {
+  #toEntry(object: WireObject<T>): ManagedEntry<T> {
     return new CacheEntry<T, Facts>(object, managedView(this.#assignment.context.configuration.fieldManager));
   }
 }

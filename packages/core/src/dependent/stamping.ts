@@ -83,6 +83,17 @@ export function referenceTo({ apiVersion, kind, metadata }: KubernetesObject): O
   };
 }
 
+/** If there is one owner reference, and it is to the primary in `owner`: the rest of it, which many objects share. */
+export function formOfReference(
+  references: readonly OwnerReference[] | undefined,
+  owner: string,
+): string | undefined {
+  if (references?.length !== 1) return undefined;
+  const { apiVersion, kind, name, uid, controller, blockOwnerDeletion } = references[0] as OwnerReference;
+  if (owner.slice(owner.indexOf('/') + 1) !== `${name}@${uid}`) return undefined;
+  return `${apiVersion} ${kind} ${controller} ${blockOwnerDeletion}`;
+}
+
 /** Completes what `desired` returned, which it leaves untouched. */
 export function toWanted(desired: unknown, stamp: Stamp): Wanted {
   const { type, primary, dependentName, ceded, fixed } = stamp;

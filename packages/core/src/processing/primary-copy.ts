@@ -2,6 +2,7 @@ import type { CacheEntry } from '../cache/entry.ts';
 import { wrote } from '../cache/receipt.ts';
 import type { KubernetesClient } from '../client/client.ts';
 import { isObjectNotFound } from '../client/errors.ts';
+import type { WireObject } from '../client/wire-object.ts';
 import type { Write } from '../client/write.ts';
 import type { Condition } from '../resource/conditions.ts';
 import { TerminalError } from '../resource/errors.ts';
@@ -29,6 +30,22 @@ export interface StatusReport {
   readonly now: Date;
 }
 
+/** A write of the run to its primary. Few runs look at the answer again. */
+class OwnWrite<P extends KubernetesObject> {
+  readonly write: Write;
+  readonly #sent: WireObject<P>;
+  #answer: P | undefined;
+
+  constructor(write: Write, answer: WireObject<P>) {
+    this.write = write;
+    this.#sent = answer;
+  }
+
+  get answer(): P {
+    return (this.#answer ??= this.#sent.read());
+  }
+}
+
 /** A run's own copy of its primary, and the way back for what the run changes in it. */
 export class PrimaryCopy<P extends KubernetesObject> {
   readonly resource: P;
@@ -38,7 +55,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
   /** Where another writer changed what the run changed too, and theirs was kept. */
   readonly conflicts: Path[] = [];
   /** What the run has written to the primary so far. */
-  readonly ownWrites: { write: Write; answer: P }[] = [];
+  readonly ownWrites: OwnWrite<P>[] = [];
   /** Whether the run has set `Ready` through its client, even if only to what it was. */
   claimsReady = false;
   readonly #type: ResourceType<P>;
@@ -61,11 +78,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   /** The run has written to the primary through its client. */
-  noteOwnWrite(write: Write, answer: P): void {
-    this.ownWrites.push({
-      write,
-      answer: jsonCopy({ ...answer, metadata: { ...answer.metadata, managedFields: undefined } }),
-    });
+  noteOwnWrite(write: Write, answer: WireObject<P>): void {
+    this.ownWrites.push(new OwnWrite(write, answer));
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */

@@ -9,6 +9,7 @@ import { RewriteBrake } from '../cache/rewrite-brake.ts';
 import type { ClientScope, KubernetesClient } from '../client/client.ts';
 import type { Connection } from '../client/connection.ts';
 import { isObjectNotFound } from '../client/errors.ts';
+import type { WireObject } from '../client/wire-object.ts';
 import type { Write } from '../client/write.ts';
 import type { Logger } from '../resource/logger.ts';
 import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../resource/object.ts';
@@ -222,7 +223,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
       },
       onWritten: (write, answer) => {
         if (answer.metadata.uid !== run.uid || !this.#isPrimary(write)) return;
-        this.copy.noteOwnWrite(write, answer as P);
+        this.copy.noteOwnWrite(write, answer as WireObject<P>);
         primaries.inDoubt.delete(run.key);
       },
       onUnanswered: (write) => {

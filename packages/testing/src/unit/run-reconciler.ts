@@ -10,13 +10,7 @@ import {
   type ResourceType,
   type WorkflowContext,
 } from '@steersman/core';
-import {
-  DEPENDENT_ANNOTATION,
-  GivenObjects,
-  jsonCopy,
-  runOffline,
-  type RunCircumstances,
-} from '@steersman/core/internal';
+import { GivenObjects, jsonCopy, runOffline, type RunCircumstances } from '@steersman/core/internal';
 import { checkStubs, stubClient, type ClientStubs } from './stub-client.ts';
 
 /** Options of {@link runReconcile} and {@link runCleanup}. */
@@ -90,20 +84,20 @@ async function run<P extends KubernetesObject, Control>(
   const intended: KubernetesObject[] = [];
   /** Mistakes that an operator would survive, or a reconciler might catch, and that a test has to show. */
   const mistakes: unknown[] = [];
+  const store = (type: ResourceType, body: KubernetesObject): KubernetesObject => {
+    const object = jsonCopy({ ...body, metadata: { ...body.metadata, resourceVersion: undefined } });
+    intended.push(object);
+    return given.add(actualOf(object, given.find(type, object.metadata)));
+  };
   const client = stubClient((method, call) => {
-    const [type, body] = call as [ResourceType, KubernetesObject];
-    if (method === 'apply' && body.metadata.annotations?.[DEPENDENT_ANNOTATION] !== undefined) {
-      const object = jsonCopy({ ...body, metadata: { ...body.metadata, resourceVersion: undefined } });
-      intended.push(object);
-      return jsonCopy(given.add(actualOf(object, given.find(type, object.metadata))));
-    }
+    const [type] = call;
     if (stubs[method]) return Reflect.apply(stubs[method], stubs, call);
     const error = new Error(
       `client.${method}(${type.kind}) was called, and this run has no cluster. Give the test a stub: { client: { ${method}: … } }.`,
     );
     mistakes.push(error);
     throw error;
-  });
+  }, store);
   const log = loggerFor(logger, mistakes);
   const recordEvent = (event: RecordedEvent): void => void events.push({ type: 'Normal', ...event });
 

@@ -2,6 +2,7 @@ import type { InformerPool } from '../../cache/informer-pool.ts';
 import { entryOf, type Informer, type InformerSpec } from '../../cache/informer.ts';
 import { parseSelectors } from '../../cache/selectors.ts';
 import { Store } from '../../cache/store.ts';
+import { WireObject } from '../../client/wire-object.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 
@@ -57,5 +58,5 @@ function isOfType({ apiVersion, kind }: KubernetesObject, type: ResourceType): b
 function offer(informer: FilledInformer, object: KubernetesObject): void {
   const { type, namespace = object.metadata.namespace } = informer.spec;
   if (isOfType(object, type) && namespace === object.metadata.namespace && informer.selects(object))
-    informer.store.observe(object, false);
+    informer.store.observe(WireObject.of(object), false);
 }

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { Connection, type ConnectionOptions } from '../../client/connection.ts';
+import { parseBody } from '../../client/errors.ts';
 import type { ApiRequest, ApiResponse } from '../../client/exchange.ts';
 import { readObject } from '../../client/reads.ts';
 import { contentChangesBetween } from '../../resource/json.ts';
@@ -66,9 +67,9 @@ export class DryRunConnection extends Connection {
       this.#deleted.add(path);
       effects.push({ before });
       // As if no finalizer held it, so that what has to wait for its end is planned too.
-      return { ...response, body: JSON.stringify({ kind: 'Status', metadata: {} }) };
+      return { ...response, body: Buffer.from(JSON.stringify({ kind: 'Status', metadata: {} })) };
     }
-    const after = JSON.parse(response.body) as KubernetesObject;
+    const after = parseBody(response.body) as KubernetesObject;
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
     effects.push({ before, after });
@@ -85,5 +86,5 @@ export class DryRunConnection extends Connection {
 
 function asStored(object: KubernetesObject, status: number): ApiResponse {
   const metadata = { uid: crypto.randomUUID(), ...object.metadata, resourceVersion: PLANNED_VERSION };
-  return { status, body: JSON.stringify({ ...object, metadata }) };
+  return { status, body: Buffer.from(JSON.stringify({ ...object, metadata })) };
 }

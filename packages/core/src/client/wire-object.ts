@@ -1,0 +1,116 @@
+import type { KubernetesObject, ObjectMeta } from '../resource/object.ts';
+import { notJson, parseBody } from './errors.ts';
+import { COMMA, JsonCursor, OPEN_OBJECT } from './json-cursor.ts';
+
+/** The two fields that say what an object is. */
+export type KindOf = Pick<KubernetesObject, 'apiVersion' | 'kind'>;
+
+/**
+ * An object as the bytes in which it came. Most objects go from the socket into a cache and are never looked at, or
+ * are echoes of what is there already, so only their metadata is parsed. It holds on to the whole answer: do not keep it.
+ */
+export class WireObject<T extends KubernetesObject = KubernetesObject> {
+  /** What it is, if its bytes may not say so: items of built-in lists have no kind, and metadata-only ones another. */
+  readonly type: KindOf | undefined;
+  /** That of its status. */
+  readonly observedGeneration: number | undefined;
+  readonly #bytes: Buffer;
+  readonly #start: number;
+  readonly #end: number;
+  #metadataStart = 0;
+  #metadataEnd = 0;
+  /** The member `managedFields` with one of its commas, or else an empty stretch inside the metadata. */
+  #gapStart: number;
+  #gapEnd: number;
+  #managedFieldsStart: number | undefined;
+  #metadata: ObjectMeta | undefined;
+
+  /** Takes the object at which the cursor stands, and moves the cursor past it. */
+  constructor(cursor: JsonCursor, type?: KindOf) {
+    if (cursor.peek() !== OPEN_OBJECT) throw notJson();
+    this.type = type;
+    this.#bytes = cursor.bytes;
+    this.#gapStart = this.#gapEnd = this.#start = cursor.at;
+    while (cursor.nextMember()) {
+      if (cursor.isAt('metadata')) this.#passMetadata(cursor);
+      else if (cursor.isAt('status')) this.observedGeneration = observedGenerationAt(cursor);
+      else cursor.skip();
+    }
+    this.#end = cursor.at;
+  }
+
+  /** For an object that did not come from a server. */
+  static of<T extends KubernetesObject>(object: T): WireObject<T> {
+    return new WireObject(new JsonCursor(Buffer.from(JSON.stringify(object))));
+  }
+
+  /** Without `managedFields`. It is shared, so it must not be changed. */
+  get metadata(): Readonly<ObjectMeta> {
+    return (this.#metadata ??= parseBody(
+      this.#metadataEnd === 0 ? '{}' : this.#textAroundGap(this.#metadataStart, this.#metadataEnd),
+    ) as ObjectMeta);
+  }
+
+  /** A cursor at its `managedFields`, if it has any. */
+  get managedFields(): JsonCursor | undefined {
+    const start = this.#managedFieldsStart;
+    return start === undefined ? undefined : new JsonCursor(this.#bytes, start);
+  }
+
+  /** How many bytes it has without `managedFields`. */
+  get length(): number {
+    return this.#end - this.#start - (this.#gapEnd - this.#gapStart);
+  }
+
+  /** Writes those bytes into `target`. */
+  copy(target: Buffer, at: number): void {
+    const copied = this.#bytes.copy(target, at, this.#start, this.#gapStart);
+    this.#bytes.copy(target, at + copied, this.#gapEnd, this.#end);
+  }
+
+  /** A new copy of the whole object. */
+  parse(): T {
+    return parseAs(this.type, this.#bytes.toString('utf8', this.#start, this.#end));
+  }
+
+  /** A new copy without `managedFields`, as a cache would give. */
+  read(): T {
+    return parseAs(this.type, this.#textAroundGap(this.#start, this.#end));
+  }
+
+  #textAroundGap(start: number, end: number): string {
+    return (
+      this.#bytes.toString('utf8', start, this.#gapStart) + this.#bytes.toString('utf8', this.#gapEnd, end)
+    );
+  }
+
+  #passMetadata(cursor: JsonCursor): void {
+    this.#gapStart = this.#gapEnd = this.#metadataStart = cursor.at;
+    for (let before = cursor.at; cursor.nextMember(); before = cursor.at) {
+      const valueStart = cursor.at;
+      cursor.skip();
+      if (!cursor.isAt('managedFields')) continue;
+      this.#managedFieldsStart = valueStart;
+      const isFirst = before === this.#metadataStart;
+      this.#gapStart = isFirst ? before + 1 : before;
+      this.#gapEnd = isFirst && cursor.peek() === COMMA ? cursor.at + 1 : cursor.at;
+    }
+    this.#metadataEnd = cursor.at;
+  }
+}
+
+/** Parses an object's JSON, and gives it the kind that it is known to have. */
+export function parseAs<T extends KubernetesObject>(type: KindOf | undefined, text: string): T {
+  const object = parseBody(text) as T;
+  if (type) {
+    object.apiVersion = type.apiVersion;
+    object.kind = type.kind;
+  }
+  return object;
+}
+
+function observedGenerationAt(cursor: JsonCursor): number | undefined {
+  let generation: number | undefined;
+  while (cursor.find('observedGeneration')) generation = Number(cursor.take());
+  return generation;
+}

@@ -99,7 +99,6 @@ export class Replica implements Inspected {
     controllers.push(controller);
     assignStatus(controllers);
     this.coordinator = coordinator;
-    this.metrics?.addController(configuration.name);
   }
 
   /** Extensions, then the caches, then the claim on work. After a failure, {@link stop} has to follow. */

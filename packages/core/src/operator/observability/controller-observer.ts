@@ -6,12 +6,11 @@ import { idOf } from '../../resource/object.ts';
 import type { Clock } from '../../time/clock.ts';
 import type { RunResult } from './events.ts';
 import { recordOf, type RunRecord } from './run-history.ts';
+import { RunMetrics } from './run-metrics.ts';
 import type { Telemetry } from './telemetry.ts';
 import { markFailed } from './tracing.ts';
 
 type Phase = 'reconcile' | 'cleanup';
-
-const CLEANUP_BEGAN = Symbol('cleanup began');
 
 /** Turns one controller's runs into metrics, spans, events, log lines and the history that `explain` shows. */
 export class ControllerObserver implements RunObserver {
@@ -21,12 +20,14 @@ export class ControllerObserver implements RunObserver {
   readonly running = new Map<Run<unknown>, number>();
   readonly #controller: string;
   readonly #telemetry: Telemetry;
+  readonly #metrics: RunMetrics | undefined;
   readonly #clock: Clock;
   readonly #log: Logger;
 
   constructor(controller: string, telemetry: Telemetry, clock: Clock, log: Logger) {
     this.#controller = controller;
     this.#telemetry = telemetry;
+    this.#metrics = telemetry.metrics && new RunMetrics(telemetry.metrics, controller);
     this.#clock = clock;
     this.#log = log;
   }
@@ -49,17 +50,14 @@ export class ControllerObserver implements RunObserver {
   }
 
   dependent<T>(name: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T> {
-    const { tracing, metrics } = this.#telemetry;
-    if (!tracing && !metrics) return work();
+    const { tracing } = this.#telemetry;
+    if (!tracing && !this.#metrics) return work();
     const timed = async (): Promise<T> => {
       const began = this.#clock.now();
       try {
         return await work();
       } finally {
-        metrics?.dependentTime.observe(
-          { controller: this.#controller, dependent: name, phase },
-          (this.#clock.now() - began) / 1000,
-        );
+        this.#metrics?.dependentTime(name, phase).add(this.#clock.now() - began);
       }
     };
     return tracing
@@ -68,11 +66,11 @@ export class ControllerObserver implements RunObserver {
   }
 
   countTimeout(): void {
-    this.#telemetry.metrics?.timeouts.inc({ controller: this.#controller });
+    this.#metrics?.timeouts.add();
   }
 
   countSkippedWrite(): void {
-    this.#telemetry.metrics?.skippedWrites.inc({ controller: this.#controller });
+    this.#metrics?.skippedWrites.add();
   }
 
   async #observe(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {
@@ -114,63 +112,13 @@ export class ControllerObserver implements RunObserver {
       milliseconds,
     };
     this.history.set(run.key, recordOf(observed, ending, this.history.get(run.key)));
-    this.#count(observed, phase, outcome, began, milliseconds);
+    this.#metrics?.countRun(observed, outcome, milliseconds);
+    if (phase === 'cleanup') this.#metrics?.timeCleanup(observed, outcome, began, began + milliseconds);
     this.#log.debug(
       { resource: run.key, run: run.id, phase, result, triggers: run.triggers, milliseconds },
       'Run ended',
     );
     if (about) events.next({ type: 'runEnded', ...about, result, error, milliseconds });
     return outcome;
-  }
-
-  #count(
-    { run, workflow }: ObservedRun,
-    phase: Phase,
-    outcome: Outcome,
-    began: number,
-    milliseconds: number,
-  ): void {
-    const { metrics } = this.#telemetry;
-    if (!metrics) return;
-    const controller = this.#controller;
-    const queue = { name: controller, controller };
-    const hasFailed = 'error' in outcome && outcome.error !== undefined;
-    const delay = outcome.kind === 'succeeded' ? outcome.rescheduleAfter : undefined;
-    const result = hasFailed
-      ? 'error'
-      : delay === undefined
-        ? 'success'
-        : delay === 0
-          ? 'requeue'
-          : 'requeue_after';
-    metrics.reconciles.inc({ controller, result });
-    metrics.reconcileTime.observe({ controller }, milliseconds / 1000);
-    metrics.adds.inc(queue);
-    metrics.queueTime.observe(queue, run.waited / 1000);
-    metrics.workTime.observe(queue, milliseconds / 1000);
-    if (hasFailed) {
-      metrics.errors.inc({ controller });
-      if (outcome.kind === 'failed' && !outcome.isTerminal) metrics.retries.inc(queue);
-      else metrics.terminalErrors.inc({ controller });
-    }
-    let skipped = 0;
-    for (const { name, state, operation } of workflow.results.values()) {
-      if (state === 'failed' || operation !== 'unchanged') {
-        metrics.dependentResults.inc({
-          controller,
-          dependent: name,
-          operation: state === 'failed' ? 'failed' : operation,
-        });
-      } else if (state === 'ready' || state === 'waiting') skipped++;
-    }
-    if (skipped > 0) metrics.skippedWrites.inc({ controller }, skipped);
-    if (phase !== 'cleanup') return;
-    const memory = (run.state.memory ??= new Map());
-    if (!memory.has(CLEANUP_BEGAN)) memory.set(CLEANUP_BEGAN, began);
-    if (outcome.kind === 'finalized')
-      metrics.cleanupTime.observe(
-        { controller },
-        (began + milliseconds - (memory.get(CLEANUP_BEGAN) as number)) / 1000,
-      );
   }
 }

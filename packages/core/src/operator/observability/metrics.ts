@@ -1,6 +1,7 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
-import { collectDefaultMetrics, Counter, exponentialBuckets, Gauge, Histogram, Registry } from 'prom-client';
+import { collectDefaultMetrics, exponentialBuckets, Gauge, Registry } from 'prom-client';
 import type { Informer } from '../../cache/informer.ts';
+import { Count, Durations, Family } from './series.ts';
 
 /** How busy a controller is. `runningFor` has the age of each run under way, in milliseconds. */
 export interface ControllerLoad {
@@ -29,75 +30,67 @@ const AN_HOUR = 3_600_000;
 /** An operator's metrics. Names are controller-runtime's where one fits, so that its dashboards and alerts work. */
 export class Metrics {
   readonly registry = new Registry();
-  readonly reconciles = this.#counter('controller_runtime_reconcile_total', 'Runs, by result.', [
-    'controller',
-    'result',
-  ]);
-  readonly errors = this.#counter('controller_runtime_reconcile_errors_total', 'Runs that failed.', [
-    'controller',
-  ]);
-  readonly terminalErrors = this.#counter(
+  readonly reconciles = this.#counter<'controller' | 'result'>(
+    'controller_runtime_reconcile_total',
+    'Runs, by result.',
+  );
+  readonly errors = this.#counter<'controller'>(
+    'controller_runtime_reconcile_errors_total',
+    'Runs that failed.',
+  );
+  readonly terminalErrors = this.#counter<'controller'>(
     'controller_runtime_terminal_reconcile_errors_total',
     'Runs that failed and are not retried.',
-    ['controller'],
   );
-  readonly timeouts = this.#counter('controller_runtime_reconcile_timeouts_total', 'Runs that timed out.', [
-    'controller',
-  ]);
-  readonly reconcileTime = this.#histogram(
+  readonly timeouts = this.#counter<'controller'>(
+    'controller_runtime_reconcile_timeouts_total',
+    'Runs that timed out.',
+  );
+  readonly reconcileTime = this.#histogram<'controller'>(
     'controller_runtime_reconcile_time_seconds',
     'Time per run.',
-    ['controller'],
     RUN_BUCKETS,
   );
-  readonly adds = this.#counter('workqueue_adds_total', 'Runs taken from the queue.', ['name', 'controller']);
-  readonly retries = this.#counter('workqueue_retries_total', 'Failed runs that are retried.', [
-    'name',
-    'controller',
-  ]);
-  readonly queueTime = this.#histogram(
+  readonly adds = this.#counter<'name' | 'controller'>('workqueue_adds_total', 'Runs taken from the queue.');
+  readonly retries = this.#counter<'name' | 'controller'>(
+    'workqueue_retries_total',
+    'Failed runs that are retried.',
+  );
+  readonly queueTime = this.#histogram<'name' | 'controller'>(
     'workqueue_queue_duration_seconds',
     'Time from a trigger until its run began.',
-    ['name', 'controller'],
     STEP_BUCKETS,
   );
-  readonly workTime = this.#histogram(
+  readonly workTime = this.#histogram<'name' | 'controller'>(
     'workqueue_work_duration_seconds',
     'Time per run.',
-    ['name', 'controller'],
     STEP_BUCKETS,
   );
-  readonly requests = this.#counter('rest_client_requests_total', 'Requests to the API server.', [
-    'code',
-    'method',
-    'host',
-  ]);
-  readonly dependentTime = this.#histogram(
+  readonly requests = this.#counter<'code' | 'method' | 'host'>(
+    'rest_client_requests_total',
+    'Requests to the API server.',
+  );
+  readonly dependentTime = this.#histogram<'controller' | 'dependent' | 'phase'>(
     'steersman_dependent_duration_seconds',
     'Time per dependent and run.',
-    ['controller', 'dependent', 'phase'],
     STEP_BUCKETS,
   );
-  readonly dependentResults = this.#counter(
+  readonly dependentResults = this.#counter<'controller' | 'dependent' | 'operation'>(
     'steersman_dependent_operations_total',
     'Dependents that were created, updated or deleted, or that failed.',
-    ['controller', 'dependent', 'operation'],
   );
-  readonly cleanupTime = this.#histogram(
+  readonly cleanupTime = this.#histogram<'controller'>(
     'steersman_cleanup_duration_seconds',
     "Time from a primary's first cleanup run until its finalizer was removed.",
-    ['controller'],
     RUN_BUCKETS,
   );
-  readonly skippedWrites = this.#counter(
+  readonly skippedWrites = this.#counter<'controller'>(
     'steersman_skipped_writes_total',
     'Writes that were not sent, as they would have changed nothing.',
-    ['controller'],
   );
-  readonly watchRestarts = this.#counter(
+  readonly watchRestarts = this.#counter<'resource' | 'reason'>(
     'steersman_watch_restarts_total',
     'Watches that were opened again.',
-    ['resource', 'reason'],
   );
   #hasProcessMetrics = false;
 
@@ -150,15 +143,6 @@ export class Metrics {
     );
   }
 
-  /** Starts a controller's counters at 0. A rate over a series that appears with its first failure would miss that one. */
-  addController(controller: string): void {
-    for (const result of ['success', 'error', 'requeue', 'requeue_after'])
-      this.reconciles.inc({ controller, result }, 0);
-    for (const counter of [this.errors, this.terminalErrors, this.timeouts, this.skippedWrites])
-      counter.inc({ controller }, 0);
-    for (const counter of [this.adds, this.retries]) counter.inc({ controller, name: controller }, 0);
-  }
-
   /** Adds CPU, memory, garbage collection and event-loop delay. Their samplers cannot be stopped again. */
   includeProcess(): void {
     if (this.#hasProcessMetrics) return;
@@ -180,12 +164,12 @@ export class Metrics {
     });
   }
 
-  #counter<L extends string>(name: string, help: string, labelNames: L[]): Counter<L> {
-    return new Counter({ name, help, labelNames, registers: [this.registry] });
+  #counter<Label extends string>(name: string, help: string): Family<Label, Count> {
+    return new Family(this.registry, name, help, 'counter', () => new Count());
   }
 
-  #histogram<L extends string>(name: string, help: string, labelNames: L[], buckets: number[]): Histogram<L> {
-    return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
+  #histogram<Label extends string>(name: string, help: string, bounds: number[]): Family<Label, Durations> {
+    return new Family(this.registry, name, help, 'histogram', () => new Durations(bounds));
   }
 
   #gauge(

@@ -75,7 +75,7 @@ test('a new project installs, passes its test, and gives a bundle that runs with
   // As in the image: the bundle alone, with the Deployment's variables and account.
   const image = join(outside.path, 'image');
   renameSync(join(cwd, 'dist'), image);
-  expect(readdirSync(image)).toEqual(['operator.mjs', 'operator.mjs.map']);
+  expect(readdirSync(image)).toEqual(['operator.mjs', 'operator.mjs.LEGAL.txt', 'operator.mjs.map']);
   const [deployment] = parseAllDocuments(readFileSync(join(cwd, 'deploy/deployment.yaml'), 'utf8'));
   const variables = deployment!
     .toJS()

@@ -1,6 +1,14 @@
 import { statSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
 import { dirname, resolve } from 'node:path';
-import { build, formatMessages, type BuildFailure, type BuildOptions, type Message } from 'esbuild';
+import {
+  build,
+  formatMessages,
+  type BuildFailure,
+  type BuildOptions,
+  type Message,
+  type Plugin,
+} from 'esbuild';
 import { CommandError } from './errors.ts';
 
 /** CommonJS code, such as that of most libraries, expects these names. */
@@ -18,6 +26,24 @@ export const COMPILE_OPTIONS = {
   logLevel: 'silent',
 } as const satisfies BuildOptions;
 
+/**
+ * Turns imports of Node's own modules into `require`. An import would be hoisted out of code that is loaded lazily,
+ * and would evaluate every export: for `node:http`, that loads a whole second HTTP client.
+ */
+const requireBuiltIns: Plugin = {
+  name: 'require-built-ins',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[\w:/]+$/ }, ({ path, kind }) =>
+      kind === 'import-statement' && isBuiltin(path)
+        ? { path, namespace: 'built-in', sideEffects: false }
+        : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: 'built-in' }, ({ path }) => ({
+      contents: `module.exports = require(${JSON.stringify(path)});`,
+    }));
+  },
+};
+
 /** The esbuild settings of `steersman build`. Add `entryPoints` or `stdin`, and `outfile`. */
 export function bundleOptions(): BuildOptions {
   return {
@@ -26,17 +52,22 @@ export function bundleOptions(): BuildOptions {
     minifyWhitespace: true,
     minifySyntax: true,
     sourcemap: 'linked',
+    // One character beyond Latin-1 in a licence would make V8 hold the whole file at two bytes for each.
+    legalComments: 'linked',
+    plugins: [requireBuiltIns],
   };
 }
 
 /**
  * The options for `node` in the generated Dockerfile. Left alone, V8 spends 35 MB on optimising the HTTP parser,
- * which is WebAssembly, runs helper threads that a small pod has no cores for, and lets its heap grow fourfold.
+ * which is WebAssembly, runs helper threads that a small pod has no cores for, lets its heap grow fourfold,
+ * and, in Node 24, gives new objects over 100 MB.
  */
 export const NODE_FLAGS: readonly string[] = [
   '--liftoff-only',
   '--single-threaded',
   '--heap-growing-percent=100',
+  '--max-semi-space-size=16',
 ];
 
 /** The entry's absolute path. Throws unless it is a file. */

@@ -11,5 +11,7 @@ export async function build(
   progress(`Bundling ${entry}`);
   const warnings = await compile({ ...bundleOptions(), stdin, outfile: out, external });
   if (warnings.length > 0) progress(await showMessages(warnings, 'warning'));
-  progress(`Wrote ${out} (${(statSync(out).size / 1e6).toFixed(1)} MB) and its source map.`);
+  progress(
+    `Wrote ${out} (${(statSync(out).size / 1e6).toFixed(1)} MB), its source map and its licence notices.`,
+  );
 }

@@ -1,6 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { createSecureContext } from 'node:tls';
-import { Pool, ProxyAgent, type Dispatcher } from 'undici';
+import type { Dispatcher } from 'undici';
+import Pool from 'undici/lib/dispatcher/pool.js';
+import ProxyAgent from 'undici/lib/dispatcher/proxy-agent.js';
 import type { Logger } from '../resource/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep, type Clock } from '../time/clock.ts';

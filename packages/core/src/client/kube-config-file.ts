@@ -174,7 +174,7 @@ function parse(path: string): z.output<typeof fileSchema> {
       `The kubeconfig ${path} cannot be parsed${place}. It must be one YAML or JSON document in UTF-8, with no repeated key.`,
     );
   }
-  const result = fileSchema.safeParse(document ?? {});
+  const result = fileSchema.safeParse(document ?? {}, { jitless: true });
   if (result.success) return result.data;
   throw new ConfigurationError(
     `The file ${path} is not a valid kubeconfig:\n${z.prettifyError(result.error)}`,

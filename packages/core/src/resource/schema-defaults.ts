@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { stringify } from 'safe-stable-stringify';
 import * as z from 'zod';
+import { $ZodAsyncError } from 'zod/v4/core';
 import { refuse } from './schema-node.ts';
 
 /** What becomes of a field that is left out. */
@@ -49,7 +50,7 @@ export function parseNow<T>(schema: z.ZodType<T>, input: unknown, path: string):
   try {
     return schema.safeParse(input);
   } catch (error) {
-    if (!(error instanceof z.core.$ZodAsyncError)) throw error;
+    if (!(error instanceof $ZodAsyncError)) throw error;
     return refuse(path, 'has an async refinement', 'Do that check in the reconciler');
   }
 }

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { util } from 'zod/v4/core';
 import { fieldOf, isScalar, refuse, type SchemaNode } from './schema-node.ts';
 
 /** The keys of zod's `.meta()` that go into the CRD as they are. */
@@ -29,7 +30,7 @@ export function markersOf(schema: z.core.$ZodType): SchemaNode {
  */
 export function withMarkers<S extends z.ZodType>(schema: S, markers: SchemaNode): S {
   const kubernetes = { ...markersOf(schema), ...markers };
-  return schema.clone(z.core.util.mergeDefs(schema._zod.def, { kubernetes }) as S['def'], { parent: true });
+  return schema.clone(util.mergeDefs(schema._zod.def, { kubernetes }) as S['def'], { parent: true });
 }
 
 /** The schema's markers and metadata, as far as they are meant for the CRD. */

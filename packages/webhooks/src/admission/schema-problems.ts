@@ -1,6 +1,7 @@
 import type { KubernetesObject, ResourceType } from '@steersman/core';
 import { field, jsonEqual } from '@steersman/core/internal';
 import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 
 /** One reason to refuse a request. */
 export interface Problem {
@@ -26,6 +27,6 @@ export function schemaProblems(
       part === 'status' && code !== 'custom' && key !== undefined && field(value, String(key)) === undefined;
     return issues
       .filter((issue) => !isExcused(issue))
-      .map(({ message, path }) => ({ message, field: z.core.toDotPath([part, ...path]) }));
+      .map(({ message, path }) => ({ message, field: toDotPath([part, ...path]) }));
   });
 }

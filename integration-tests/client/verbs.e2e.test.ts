@@ -86,6 +86,11 @@ describe('verbs', () => {
     expect(await env.client.list(ConfigMap)).toMatchObject([{ kind: 'ConfigMap', ...named('kept') }]);
   });
 
+  test('apply refuses a field that the kind does not have', async () => {
+    for (const type of [ConfigMap, Box])
+      await expect(env.client.apply(type, { metadata: { name: 'a' }, dta: {} })).rejects.toThrow('.dta');
+  });
+
   test('apply drops the fields that it no longer names, and takes over others unless force is off', async () => {
     await env.client.apply(ConfigMap, named('a', { a: '1', b: '2' }));
     expect((await env.client.apply(ConfigMap, named('a'))).data).toEqual({ a: '1' });

@@ -3,10 +3,14 @@ import { isApiError } from '@steersman/core';
 import { ConfigMap, Deployment, NetworkPolicy, Secret, Service } from '@steersman/core/kinds';
 import { useTestCluster } from '@steersman/testing/jest';
 import fc from 'fast-check';
+import { CacheEntry } from '../../packages/core/src/cache/entry.ts';
 import { WireObject } from '../../packages/core/src/client/wire-object.ts';
-import { findDrift } from '../../packages/core/src/dependent/drift.ts';
-import { ownershipOf, parseOwnership } from '../../packages/core/src/dependent/ownership.ts';
-import { toWanted } from '../../packages/core/src/dependent/stamping.ts';
+import { managedView } from '../../packages/core/src/dependent/facts.ts';
+import { ManagedSource } from '../../packages/core/src/dependent/managed-source.ts';
+import { matches } from '../../packages/core/src/dependent/matching.ts';
+import { ownerValue } from '../../packages/core/src/dependent/stamping.ts';
+import { Wanted } from '../../packages/core/src/dependent/wanted.ts';
+import { jsonCopy } from '../../packages/core/src/resource/json.ts';
 import { foreignKind, workload } from './harness.fixture.ts';
 
 const { type: Gadget, crd } = foreignKind('Gadget');
@@ -93,16 +97,37 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
   'says of a %s that it matches after an apply, and only if another would change nothing',
   async (_, type, desiredObjects) => {
     const verdicts = new Set();
+    const primary = await env.client.create(ConfigMap, { metadata: { generateName: 'primary-' } });
+    const context = { configuration: { fieldManager: MANAGER }, memory: new Map() };
+    const source = new ManagedSource(type, 'd', undefined, context);
+    const assignment = { options: {}, source, primary, owner: ownerValue(primary), context };
+    const labels = source.labelsFor(primary);
+    const stamp = {
+      type,
+      dependentName: 'd',
+      labels,
+      primary,
+      isGarbageCollected: true,
+      ceded: [],
+      fixed: [],
+    };
     const property = async (desired, choices) => {
-      const primary = { metadata: { name: `object-${++objects}`, namespace: env.namespace, uid: 'uid' } };
-      const stamp = { type, dependentName: 'd', labels: { by: MANAGER }, primary, ceded: [], fixed: [] };
-      const { object: wanted } = toWanted(desired, stamp);
+      const stamped = new Wanted(
+        { ...desired, metadata: { ...desired.metadata, name: `object-${++objects}` } },
+        stamp,
+      );
+      const wanted = jsonCopy(stamped.toObject());
       const apply = () => env.client.apply(type, wanted, { fieldManager: MANAGER });
-      const driftOf = (object) =>
-        findDrift(type, wanted, parseOwnership(ownershipOf(WireObject.of(object)), MANAGER), () => object);
+      const isMatching = (object) =>
+        matches(
+          assignment,
+          stamped,
+          new CacheEntry(WireObject.of(object), managedView(MANAGER)),
+          () => object,
+        );
 
       let object = await apply();
-      expect(driftOf(object)).toEqual([]);
+      expect(isMatching(object)).toBe(true);
       for (const choice of choices) {
         // Edits to what we have applied are the telling ones, and it shows the empty lists that the server hides.
         const edits = [...editsOf(contentOf(choice % 3 ? wanted : object))].filter(({ path }) =>
@@ -113,7 +138,7 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
           if (!isApiError(error) || error.code === 404) throw error;
         });
         if (!edited) continue;
-        const isMatch = driftOf(edited).length === 0;
+        const isMatch = isMatching(edited);
         verdicts.add(isMatch);
         object = await apply().catch((error) => {
           // What the edit has added may not go together with what we apply.
@@ -121,7 +146,7 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
         });
         if (!object) return;
         if (isMatch) expect({ edit, ...contentOf(object) }).toEqual({ edit, ...contentOf(edited) });
-        expect({ edit, drift: driftOf(object) }).toEqual({ edit, drift: [] });
+        expect({ edit, isMatch: isMatching(object) }).toEqual({ edit, isMatch: true });
       }
     };
     const choices = fc.array(fc.noBias(fc.nat(10_000)), { minLength: 3, maxLength: 3 });

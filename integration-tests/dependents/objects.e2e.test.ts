@@ -202,6 +202,12 @@ describe('keeping an object', () => {
     ['a stripped label', ConfigMap, {}, { op: 'remove', path: '/metadata/labels' }],
     ['stripped annotations', ConfigMap, {}, { op: 'remove', path: '/metadata/annotations' }],
     ['a stripped owner reference', ConfigMap, {}, { op: 'remove', path: '/metadata/ownerReferences' }],
+    ...['controller', 'blockOwnerDeletion'].map((flag) => [
+      `an owner reference that has lost "${flag}"`,
+      ConfigMap,
+      {},
+      { op: 'replace', path: `/metadata/ownerReferences/0/${flag}`, value: false },
+    ]),
   ])('repairs %s', async (_, type, desired, edit) => {
     const content = ({ spec, data, metadata: { uid, labels, annotations, ownerReferences } }) => ({
       spec,
@@ -212,6 +218,13 @@ describe('keeping an object', () => {
     const before = content(await get(type));
     expect(content(await env.client.patch(type, 'app', [edit]))).not.toEqual(before);
     await eventually(async () => expect(content(await get(type))).toEqual(before));
+  });
+
+  test("does not take another primary's object for its own because it desires the very same", async () => {
+    const rig = await converge([configMap('a')]);
+    await create({}, 'second');
+    expect((await ready('ReconcileFailed', 'second')).message).toContain('belongs to App "app"');
+    expect(rig.writes()).toEqual(['apply configmaps/a']);
   });
 
   test('repairs an edit that hides behind wiped managedFields or our own manager name, and settles', async () => {

@@ -1,5 +1,5 @@
 import { parseAs, type KindOf, type WireObject } from '../client/wire-object.ts';
-import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { KubernetesObject } from '../resource/object.ts';
 import { StoredText, type TextArena } from './text-arena.ts';
 
 /** How an informer keeps its objects. Informers are shared only between those who use the same view. */
@@ -32,7 +32,7 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
     super(view?.transform ? Buffer.from(JSON.stringify(view.transform(object.read()))) : object, arena);
     const { metadata } = object;
     this.#type = object.type;
-    this.key = keyOf(metadata);
+    this.key = object.key;
     this.uid = metadata.uid ?? '';
     this.resourceVersion = metadata.resourceVersion ?? '';
     this.generation = metadata.generation;

@@ -10,7 +10,8 @@ export class IndexMap {
   set(key: string, values: readonly string[]): void {
     const filed = this.#valuesByKey.get(key);
     if (values.length === 1 ? filed === values[0] : values.length === 0 && filed === undefined) return;
-    for (const value of typeof filed === 'string' ? [filed] : (filed ?? [])) this.#remove(value, key);
+    if (typeof filed === 'string') this.#remove(filed, key);
+    else if (filed) for (const value of filed) this.#remove(value, key);
     for (const value of values) this.#add(value, key);
     if (values.length === 0) this.#valuesByKey.delete(key);
     else this.#valuesByKey.set(key, values.length === 1 ? (values[0] as string) : values);

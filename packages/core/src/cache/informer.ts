@@ -4,7 +4,7 @@ import { isApiError, wasClosedByPeer } from '../client/errors.ts';
 import { WireObject } from '../client/wire-object.ts';
 import { toError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
-import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
+import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep } from '../time/clock.ts';
 import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
@@ -97,8 +97,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     if (namespace !== undefined && namespace !== object.metadata.namespace) return;
     // Labels alone need no more than the metadata.
     const selectable = this.spec.fieldSelector ? object.read() : ({ metadata: object.metadata } as T);
-    if (this.selects(selectable) || this.store.get(keyOf(object.metadata)))
-      this.store.recordWrite(object, receipt);
+    if (this.selects(selectable) || this.store.get(object.key)) this.store.recordWrite(object, receipt);
   }
 
   /** Whether the object matches the label and field selectors. */
@@ -172,7 +171,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       this.#stopping.signal,
     );
     if (this.#waiting) await checkScope(connection, this.spec);
-    this.store.replace(new Map(items.map((entry) => [entry.key, entry])), resourceVersion);
+    this.store.replace(items, resourceVersion);
   }
 
   async #watch(onOpen: () => void): Promise<Cut | 'ended'> {

@@ -1,3 +1,4 @@
+import { mapped } from '../resource/hot-path.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
@@ -78,12 +79,8 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
 
   /** The objects for which `indexer` gives `value`. The index is built on first use, and kept current from then on. */
   lookUp(indexer: EntryIndexer<T, S>, value: string): CacheEntry<T, S>[] {
-    let index = this.#indexes.get(indexer);
-    if (!index) {
-      this.#indexes.set(indexer, (index = new IndexMap()));
-      for (const entry of this.values()) index.set(entry.key, indexer(entry));
-    }
-    return index.get(value).map((key) => this.get(key) as CacheEntry<T, S>);
+    const index = this.#indexes.get(indexer) ?? this.#buildIndex(indexer);
+    return mapped(index.get(value), (key) => this.get(key) as CacheEntry<T, S>);
   }
 
   /**
@@ -153,6 +150,15 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     }
   }
 
+  #buildIndex(indexer: EntryIndexer<T, S>): IndexMap {
+    const index = new IndexMap();
+    for (const { store } of this.#informers.values()) {
+      for (const entry of store.values()) index.set(entry.key, indexer(entry));
+    }
+    this.#indexes.set(indexer, index);
+    return index;
+  }
+
   #reindex(key: string, entry: CacheEntry<T, S> | undefined): void {
     for (const [indexer, index] of this.#indexes) index.set(key, entry ? indexer(entry) : []);
   }
@@ -175,5 +181,6 @@ function byNamespace({ key }: { key: string }): string[] {
 }
 
 function informerOf<I>(informers: Map<string, I>, key: string): I | undefined {
+  if (informers.size === 0) return undefined;
   return informers.get(ALL) ?? informers.get(idOf(key).namespace ?? ALL);
 }

@@ -30,7 +30,7 @@ function setUp() {
   };
   const list = (objects: ConfigMap[], version: bigint | number) =>
     store.replace(
-      new Map(objects.map((object) => [object.metadata.name, store.entryFor(WireObject.of(object))])),
+      objects.map((object) => store.entryFor(WireObject.of(object))),
       String(version),
     );
   const told = () => events.map(({ action, entry, inferred }) => [action, entry.uid, inferred]);

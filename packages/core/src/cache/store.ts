@@ -1,5 +1,5 @@
 import type { WireObject } from '../client/wire-object.ts';
-import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
+import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import type { Receipt } from './receipt.ts';
 import { TextArena } from './text-arena.ts';
@@ -69,7 +69,7 @@ export class Store<T extends KubernetesObject, S> {
 
   /** An entry for the object: the stored one if it is this very version, as it is for the echo of a write. */
   entryFor(object: WireObject<T>): CacheEntry<T, S> {
-    const stored = this.#entries.get(keyOf(object.metadata));
+    const stored = this.#entries.get(object.key);
     const { resourceVersion, uid = '' } = object.metadata;
     return stored && stored.resourceVersion === resourceVersion && stored.uid === uid
       ? stored
@@ -80,7 +80,7 @@ export class Store<T extends KubernetesObject, S> {
   recordWrite(object: WireObject<T>, receipt: Receipt): void {
     const version = receipt.resourceVersion;
     if (!DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
-    const key = keyOf(object.metadata);
+    const key = object.key;
     const stored = this.#entries.get(key);
     const ahead = this.#ahead.get(key);
     if (ahead) ahead.receipts.push(receipt);
@@ -110,10 +110,15 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   /** Takes in a whole list, and reports how it differs from what the watch had shown. */
-  replace(listed: ReadonlyMap<string, CacheEntry<T, S>>, version: string): void {
+  replace(listed: readonly CacheEntry<T, S>[], version: string): void {
     // The server was restored from a backup, so the watch will never reach the writes that are ahead of it.
     if (isNewerVersion(this.version, version)) this.#forgetWrites();
     this.version = version;
+    if (this.size > 0) this.#removeAllBut(new Set(listed.map(({ key }) => key)));
+    for (const entry of listed) this.#upsert(entry, true, undefined);
+  }
+
+  #removeAllBut(listed: ReadonlySet<string>): void {
     for (const [key, stored] of this.#entries) {
       if (listed.has(key)) continue;
       const watched = this.#advance(key, undefined);
@@ -123,7 +128,6 @@ export class Store<T extends KubernetesObject, S> {
       }
       if (!survivor) this.#emit({ action: 'deleted', entry: stored, inferred: true });
     }
-    for (const entry of listed.values()) this.#upsert(entry, true, undefined);
   }
 
   #forgetWrites(): void {

@@ -1,5 +1,6 @@
 import { TerminalError } from '../resource/errors.ts';
-import { extended, isJsonObject, jsonCopy } from '../resource/json.ts';
+import { extended } from '../resource/hot-path.ts';
+import { isJsonObject, jsonCopy } from '../resource/json.ts';
 import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
 import { isPartialCopy } from '../resource/parse.ts';
 import type { ResourceType } from '../resource/resource-type.ts';

@@ -21,8 +21,13 @@ export async function* eventsOf<T extends KubernetesObject>(
   let failure: { error: unknown } | undefined;
   const follow = async (): Promise<void> => {
     try {
-      const { items, resourceVersion } = await listAll(connection, collection, (object) => object, signal);
-      for (const object of items) onEvent({ type: 'ADDED', object });
+      const { items, resourceVersion } = await listAll(
+        connection,
+        collection,
+        (object) => object.parse(),
+        signal,
+      );
+      for (const object of items) emitter.emit('event', { type: 'ADDED', object });
       await watchOnce(connection, collection, { resourceVersion, signal, onEvent });
     } catch (error) {
       if (!signal.aborted) failure = { error };

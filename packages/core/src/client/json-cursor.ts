@@ -19,11 +19,13 @@ export class JsonCursor {
   readonly bytes: Buffer;
   /** The next byte to be read. */
   at: number;
+  readonly #words: DataView;
   #keyStart = 0;
   #keyEnd = 0;
 
   constructor(bytes: Buffer, at = 0) {
     this.bytes = bytes;
+    this.#words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     this.at = at;
   }
 
@@ -34,7 +36,7 @@ export class JsonCursor {
   nextMember(): boolean {
     if (!this.#next(OPEN_OBJECT, CLOSE_OBJECT)) return false;
     this.#keyStart = this.at + 1;
-    this.#keyEnd = closingQuote(this.bytes, this.at);
+    this.#keyEnd = this.#closingQuote(this.at);
     this.at = this.#keyEnd + 1;
     this.peek();
     this.at++;
@@ -70,7 +72,7 @@ export class JsonCursor {
     let depth = 0;
     for (let at = this.at; at < bytes.length; at++) {
       const byte = bytes[at];
-      if (byte === QUOTE) at = closingQuote(bytes, at);
+      if (byte === QUOTE) at = this.#closingQuote(at);
       else if (byte === OPEN_OBJECT || byte === OPEN_LIST) depth++;
       else if (byte === CLOSE_OBJECT || byte === CLOSE_LIST ? depth-- === 0 : byte === COMMA && depth === 0) {
         this.at = at;
@@ -96,6 +98,24 @@ export class JsonCursor {
     throw notJson();
   }
 
+  /** Most bytes are inside strings, so these are read four at a time. */
+  #closingQuote(opening: number): number {
+    const { bytes } = this;
+    const { length } = bytes;
+    for (let at = opening + 1; at < length; at++) {
+      for (; at + 4 <= length; at += 4) {
+        const word = this.#words.getInt32(at, true);
+        const found = marks(word, QUOTE) | marks(word, BACKSLASH);
+        if (found === 0) continue;
+        at += (31 - Math.clz32(found & -found)) >> 3;
+        break;
+      }
+      if (bytes[at] === QUOTE) return at;
+      if (bytes[at] === BACKSLASH) at++;
+    }
+    throw notJson();
+  }
+
   #next(open: number, close: number): boolean {
     const byte = this.peek();
     if (byte === open || byte === COMMA) {
@@ -110,11 +130,8 @@ export class JsonCursor {
   }
 }
 
-function closingQuote(bytes: Buffer, opening: number): number {
-  for (let at = opening + 1; at < bytes.length; at++) {
-    const byte = bytes[at];
-    if (byte === QUOTE) return at;
-    if (byte === BACKSLASH) at++;
-  }
-  throw notJson();
+/** Of four bytes in a word, marks the first that equals `byte` with its top bit. Later ones may be marked wrongly. */
+function marks(word: number, byte: number): number {
+  const difference = word ^ (byte * 0x01010101);
+  return (difference - 0x01010101) & ~difference & 0x80808080;
 }

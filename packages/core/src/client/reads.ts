@@ -5,6 +5,7 @@ import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status
 import { JsonCursor } from './json-cursor.ts';
 import { lineSplitter } from './line-splitter.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
+import { ReusedBuffer } from './reused-buffer.ts';
 import { WireObject } from './wire-object.ts';
 
 /** A set of objects that can be listed and watched. */
@@ -38,7 +39,7 @@ interface PageMetadata {
 const FIRST_PAGE = 20;
 const LARGEST_PAGE = 1000;
 /** Later pages are sized to this many bytes, which bounds the memory that a list needs on top of its result. */
-const PAGE_TARGET = 250_000;
+const PAGE_TARGET = 1_000_000;
 
 const metadataOnly = (as: string): string => `application/json;as=${as};g=meta.k8s.io;v=v1`;
 
@@ -52,7 +53,7 @@ export async function readObject<T>(connection: Connection, path: string): Promi
   }
 }
 
-/** Lists a collection as of now, page by page. Only what `keep` makes of an object outlives its page. */
+/** Lists a collection as of now, page by page. An object is valid only while `keep` has it. */
 export async function listAll<T extends KubernetesObject, Item>(
   connection: Connection,
   collection: Collection<T>,
@@ -62,7 +63,7 @@ export async function listAll<T extends KubernetesObject, Item>(
   let items: Item[] = [];
   let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
-  // A function of its own, because an async one would hold on to each page while it waits for the next.
+  const into = new ReusedBuffer();
   const take = (body: Buffer): PageMetadata => {
     const before = items.length;
     const metadata = decodePage(body, collection.type, (object) => items.push(keep(object)));
@@ -72,7 +73,9 @@ export async function listAll<T extends KubernetesObject, Item>(
   };
   for (;;) {
     try {
-      const page = await readPage(connection, collection, { limit, continue: token }, signal).then(take);
+      const page = await readPage(connection, collection, { limit, continue: token }, signal, into).then(
+        take,
+      );
       token = page.continue;
       if (!token) return { items, resourceVersion: page.resourceVersion };
     } catch (error) {
@@ -116,11 +119,12 @@ async function readPage(
   collection: Collection,
   paging: Query,
   signal: AbortSignal | undefined,
+  into?: ReusedBuffer,
 ): Promise<Buffer> {
   const { type, namespace, labelSelector, fieldSelector } = collection;
   const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
   const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
-  return (await connection.send({ method: 'GET', path, accept, signal })).body;
+  return (await connection.send({ method: 'GET', path, accept, signal, into })).body;
 }
 
 /** Where a watch starts, and who hears of it. */

@@ -51,7 +51,7 @@ test('gives what JSON.parse would, whatever the order of members, the white spac
     expect(object.read()).toEqual(cached);
     expect(JSON.parse(copy.toString())).toEqual(cached);
     expect(object.metadata).toEqual(metadata);
-    expect(object.managedFields && JSON.parse(object.managedFields.take())).toEqual(managedFields);
+    expect(object.managedFields && JSON.parse(object.managedFields.toString())).toEqual(managedFields);
     expect(object.observedGeneration).toBe(whole.status?.observedGeneration);
     expect(cursor.nextItem() && cursor.take().trim()).toBe('"next"');
   });
@@ -60,7 +60,7 @@ test('gives what JSON.parse would, whatever the order of members, the white spac
 
 test('refuses an object that is cut off anywhere, and a page that is no JSON', () => {
   const text = JSON.stringify({ metadata: { name: 'a"\\', managedFields: [{}] }, data: [1, { b: 'c' }] });
-  const broken = [...text].map((_, length) => text.slice(0, length));
+  const broken = Array.from(text, (_, length) => text.slice(0, length));
   for (const answer of [...broken, '<html>Sign in, please {}</html>'])
     expect(() => new WireObject(new JsonCursor(Buffer.from(answer)))).toThrow('not JSON');
 });

@@ -1,4 +1,4 @@
-import type { KubernetesObject, ObjectMeta } from '../resource/object.ts';
+import { keyOf, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
 import { notJson, parseBody } from './errors.ts';
 import { COMMA, JsonCursor, OPEN_OBJECT } from './json-cursor.ts';
 
@@ -22,7 +22,9 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
   /** The member `managedFields` with one of its commas, or else an empty stretch inside the metadata. */
   #gapStart: number;
   #gapEnd: number;
-  #managedFieldsStart: number | undefined;
+  #managedFieldsStart = 0;
+  #managedFieldsEnd = 0;
+  #key: string | undefined;
   #metadata: ObjectMeta | undefined;
 
   /** Takes the object at which the cursor stands, and moves the cursor past it. */
@@ -51,10 +53,16 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     ) as ObjectMeta);
   }
 
-  /** A cursor at its `managedFields`, if it has any. */
-  get managedFields(): JsonCursor | undefined {
-    const start = this.#managedFieldsStart;
-    return start === undefined ? undefined : new JsonCursor(this.#bytes, start);
+  /** `namespace/name`, or `name` alone. */
+  get key(): string {
+    return (this.#key ??= keyOf(this.metadata));
+  }
+
+  /** Their JSON, if it has any. */
+  get managedFields(): Buffer | undefined {
+    return this.#managedFieldsEnd === 0
+      ? undefined
+      : this.#bytes.subarray(this.#managedFieldsStart, this.#managedFieldsEnd);
   }
 
   /** How many bytes it has without `managedFields`. */
@@ -91,6 +99,7 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
       cursor.skip();
       if (!cursor.isAt('managedFields')) continue;
       this.#managedFieldsStart = valueStart;
+      this.#managedFieldsEnd = cursor.at;
       const isFirst = before === this.#metadataStart;
       this.#gapStart = isFirst ? before + 1 : before;
       this.#gapEnd = isFirst && cursor.peek() === COMMA ? cursor.at + 1 : cursor.at;

@@ -8,5 +8,7 @@ export interface Assignment<T extends KubernetesObject, P extends KubernetesObje
   readonly options: ManagedObjectOptions<T, P>;
   readonly source: ManagedSource<T, P>;
   readonly primary: P;
+  /** The primary, as in the owner annotation. */
+  readonly owner: string;
   readonly context: Context<P>;
 }

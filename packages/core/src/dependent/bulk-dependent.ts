@@ -14,7 +14,7 @@ import { ManagedDependent } from './managed-dependent.ts';
 import { managedObjectShape } from './managed-options.ts';
 import type { ObjectKeeper } from './object-keeper.ts';
 import type { ObjectResult } from './object-result.ts';
-import type { Wanted } from './stamping.ts';
+import type { Wanted } from './wanted.ts';
 
 const optionsSchema = z.strictObject(managedObjectShape);
 
@@ -43,7 +43,7 @@ export class KubernetesBulkDependentResource<
     const keeper = await this.keeper(primary, context);
     const wanted = await this.wanted(keeper, primary, context);
     const keys = new Set(wanted.map(({ key }) => key));
-    const surplus = this.surplus(keeper, primary, (key) => keys.has(key)).filter(
+    const surplus = this.surplus(keeper, (key) => keys.has(key)).filter(
       ({ marked, summary }) => !marked && !summary.deletion,
     );
     const results: ObjectResult<T>[] = [];

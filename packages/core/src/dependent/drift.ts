@@ -1,7 +1,9 @@
+import { mapped } from '../resource/hot-path.ts';
 import { field, isJsonObject, type Path } from '../resource/json.ts';
-import type { KubernetesObject } from '../resource/object.ts';
+import type { KubernetesObject, OwnerReference } from '../resource/object.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import type { OwnedItem, Ownership } from './ownership.ts';
+import type { Content } from './wanted.ts';
 
 /** A field that is no longer as we applied it, and what stands there now. */
 export interface Drift {
@@ -13,25 +15,22 @@ export interface Drift {
 type Found = () => unknown;
 
 /**
- * The ownership matcher. It finds the fields of `applied`, but for its owner references, that others have changed
- * or removed since.
+ * The ownership matcher. It finds the fields of `applied` that others have changed or removed since.
  *
  * It does not compare values, which the server defaults and respells. Any foreign edit takes a field out of our
  * `managedFields` entry, so a field that is still in it still has our value.
  */
 export function findDrift(
   type: ResourceType,
-  applied: KubernetesObject,
+  applied: Content,
   ownership: Ownership,
   actual: () => KubernetesObject,
 ): Drift[] {
   const search = new DriftSearch(type);
-  const { labels, annotations, finalizers } = applied.metadata;
-  const content = { ...applied, apiVersion: null, kind: null, metadata: { labels, annotations, finalizers } };
-  search.visit(content, ownership, actual);
+  search.visit(applied, ownership, actual);
   if (isSecretType(type)) {
     // The hash does not cover a Secret's values.
-    for (const [key, value] of Object.entries(field(applied, 'data') ?? {})) {
+    for (const [key, value] of Object.entries(applied.data ?? {})) {
       const found = field(field(actual(), 'data'), key);
       if (typeof value === 'string' && !isSameBase64(value, found)) search.report(found, 'data', key);
     }
@@ -39,9 +38,9 @@ export function findDrift(
   return search.drifts;
 }
 
-/** The owner references of `applied` that `actual` lacks, or has in another form. */
-export function findReferenceDrift(applied: KubernetesObject, actual: KubernetesObject): Drift[] {
-  return (applied.metadata.ownerReferences ?? [])
+/** The applied owner references that `actual` lacks, or has in another form. */
+export function findReferenceDrift(applied: OwnerReference[] | undefined, actual: KubernetesObject): Drift[] {
+  return (applied ?? [])
     .filter((reference) => !actual.metadata.ownerReferences?.some((other) => isContainedIn(reference, other)))
     .map(() => ({ path: ['metadata', 'ownerReferences'], actual: undefined }));
 }
@@ -71,7 +70,7 @@ class DriftSearch {
       this.#visitList(value, owners, found);
     } else if (isJsonObject(value)) {
       // Empty values are not stored, so removing an object that holds nothing else takes nothing out of the entry.
-      if (isBlank(value) && found() === undefined) return this.report(undefined);
+      if (!this.#isAtMetadata && isBlank(value) && found() === undefined) return this.report(undefined);
       for (const key of Object.keys(value)) {
         const part = value[key];
         if (part === undefined || part === null) continue;
@@ -80,6 +79,11 @@ class DriftSearch {
           this.#descend(key, part, partOwners, () => field(found(), key));
       }
     }
+  }
+
+  /** That always exists. */
+  get #isAtMetadata(): boolean {
+    return this.#path.length === 1 && this.#path[0] === 'metadata';
   }
 
   #descend(key: string, value: unknown, owners: Ownership, found: Found): void {
@@ -126,7 +130,7 @@ function pairUp(items: unknown[], { list }: Ownership): (OwnedItem | undefined)[
     return owned;
   };
   // Items that spell out their whole key go first. The server completed the others', as with a port's protocol.
-  const paired = items.map((item) => take(list.items.get(list.identify(item))));
+  const paired = mapped(items, (item) => take(list.items.get(list.identify(item))));
   items.forEach((item, index) => {
     if (paired[index] || !list.keyNames) return;
     for (const owned of list.items.values()) {

@@ -10,7 +10,7 @@ import { ManagedDependent } from './managed-dependent.ts';
 import { managedObjectShape, type ManagedObjectOptions } from './managed-options.ts';
 import type { ObjectKeeper } from './object-keeper.ts';
 import { isReady } from './readiness.ts';
-import type { Wanted } from './stamping.ts';
+import type { Wanted } from './wanted.ts';
 
 /** Options of a {@link KubernetesDependentResource}. */
 export interface KubernetesDependentOptions<
@@ -49,13 +49,12 @@ export class KubernetesDependentResource<
     const keeper = await this.keeper(primary, context);
     const wanted = keeper.want(await this.#options.desired(primary, context));
     const result = await keeper.keep(wanted, step);
-    const surplus = this.surplus(keeper, primary, (key) => key === wanted.key);
+    const surplus = this.surplus(keeper, (key) => key === wanted.key);
     if (surplus.length === 0 || result.waitingFor !== undefined) return result;
     const prune = async (): Promise<void> => {
       if (!step?.hasReadyPostcondition && !isReady(result.resource).met) return;
       // Another dependent may have taken one of them over since.
-      for (const entry of this.surplus(keeper, primary, (key) => key === wanted.key))
-        await keeper.remove(entry);
+      for (const entry of this.surplus(keeper, (key) => key === wanted.key)) await keeper.remove(entry);
     };
     if (step) step.whenReady(prune);
     else await prune();

@@ -7,10 +7,11 @@ import type { KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { attemptAll } from './attempt-all.ts';
+import type { ManagedEntry } from './facts.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
-import { ManagedSource, type ManagedEntry } from './managed-source.ts';
+import { ManagedSource } from './managed-source.ts';
 import { ObjectKeeper } from './object-keeper.ts';
-import type { Wanted } from './stamping.ts';
+import type { Wanted } from './wanted.ts';
 
 const HOLDS_DATA = new Set([
   'PersistentVolumeClaim',
@@ -58,8 +59,7 @@ export abstract class ManagedDependent<
   /** Deletes all the objects that this dependent has written for the primary. */
   async delete(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
     const keeper = await this.keeper(primary, context);
-    const owned = keeper.source.ownedBy(primary);
-    return this.#remove(keeper, context, owned, []);
+    return this.#remove(keeper, context, keeper.owned, []);
   }
 
   /** Deletes those of the objects that the garbage collector will not. */
@@ -67,9 +67,8 @@ export abstract class ManagedDependent<
     const keeper = await this.keeper(primary, context);
     const desiredKeys = await this.#desiredKeys(keeper, primary, context);
     // The reconciler's cleanup may ask for the dependent's object, and no reconcile may have told old from new yet.
-    if (desiredKeys) this.surplus(keeper, primary, (key) => desiredKeys.has(key));
-    const owned = keeper.source.ownedBy(primary);
-    const doomed = owned.filter(({ key }) => keeper.needsDeleting(key));
+    if (desiredKeys) this.surplus(keeper, (key) => desiredKeys.has(key));
+    const doomed = keeper.owned.filter(({ key }) => keeper.needsDeleting(key));
     const unseen = await this.#findUnseen(keeper, context, desiredKeys ?? [], doomed);
     const result = await this.#remove(
       keeper,
@@ -95,12 +94,8 @@ export abstract class ManagedDependent<
   protected abstract resourceOf(objects: T[]): R | undefined;
 
   /** @internal Sets aside the objects that are no longer desired, and returns those of them that may be deleted. */
-  protected surplus(
-    keeper: ObjectKeeper<T, P>,
-    primary: P,
-    isWanted: (key: string) => boolean,
-  ): ManagedEntry<T>[] {
-    const surplus = keeper.source.ownedBy(primary).filter(({ key }) => !isWanted(key));
+  protected surplus(keeper: ObjectKeeper<T, P>, isWanted: (key: string) => boolean): ManagedEntry<T>[] {
+    const surplus = keeper.owned.filter(({ key }) => !isWanted(key));
     for (const { uid } of surplus) keeper.source.superseded.add(uid);
     const { prune, createOnly } = this.#options;
     return (prune ?? !(createOnly || HOLDS_DATA.has(this.resourceType.kind))) ? surplus : [];

@@ -1,89 +1,14 @@
 import type { EventSourceContext, EventSourceHost } from '../api/event-source.ts';
 import type { Namespaces } from '../api/options.ts';
-import type { CacheEntry, View } from '../cache/entry.ts';
+import type { View } from '../cache/entry.ts';
 import type { CacheEvent } from '../cache/store.ts';
-import type { WireObject } from '../client/wire-object.ts';
+import { extended } from '../resource/hot-path.ts';
 import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import { shared } from '../resource/shared-text.ts';
-import {
-  DEPENDENT_ANNOTATION,
-  HASH_ANNOTATION,
-  MANAGED_BY_LABEL,
-  OWNER_ANNOTATION,
-  OWNER_SHARD_LABEL_PREFIX,
-} from '../resource/stamp.ts';
+import { MANAGED_BY_LABEL } from '../resource/stamp.ts';
 import { CacheSource } from '../source/cache-source.ts';
-import { ownershipOf } from './ownership.ts';
-import { formOfReference, managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
-
-/** What is kept beside a managed object, so that a settled run need not parse it. */
-export interface Facts {
-  /** The owner annotation. It and `dependent` are absent unless the stamp is whole and no one else controls the object. */
-  readonly owner: string | undefined;
-  readonly dependent: string | undefined;
-  readonly hash: string | undefined;
-  /** The labels by which we select it. */
-  readonly labels: string;
-  /** The form of its one owner reference, if that is to the `owner`. */
-  readonly reference: string | undefined;
-  /** Who owns which fields, as JSON. */
-  readonly ownership: string;
-  /** The fingerprint of the desired state that this version is known to match. */
-  matches: string | undefined;
-  /** What our delete request did to it, until the watch says so too. */
-  deletion: 'gone' | 'terminating' | undefined;
-}
-
-/** A managed object as the cache holds it. */
-export type ManagedEntry<T extends KubernetesObject> = CacheEntry<T, Facts>;
-
-function factsOf(object: WireObject, managedBy: string): Facts {
-  const { metadata } = object;
-  const { labels = {}, annotations = {}, ownerReferences } = metadata;
-  const owner = annotations[OWNER_ANNOTATION];
-  const dependent = annotations[DEPENDENT_ANNOTATION] ?? '';
-  const separator = dependent.indexOf('@');
-  const controller = ownerReferences?.find((reference) => reference.controller);
-  const isWhole =
-    owner !== undefined &&
-    dependent.slice(separator + 1) === keyOf(metadata) &&
-    (labels[MANAGED_BY_LABEL] ?? managedBy) === managedBy &&
-    (!controller || owner.endsWith(`@${controller.uid}`));
-  let ourLabels = '';
-  for (const label in labels) {
-    if (label === MANAGED_BY_LABEL || label.startsWith(OWNER_SHARD_LABEL_PREFIX))
-      ourLabels += spellLabel(label, labels[label]);
-  }
-  const reference = isWhole ? formOfReference(ownerReferences, owner) : undefined;
-  return {
-    owner: isWhole ? owner : undefined,
-    dependent: isWhole ? shared(dependent.slice(0, separator)) : undefined,
-    hash: annotations[HASH_ANNOTATION],
-    labels: shared(ourLabels),
-    reference: reference && shared(reference),
-    ownership: shared(ownershipOf(object)),
-    matches: undefined,
-    deletion: undefined,
-  };
-}
-
-function spellLabel(label: string, value: string | undefined): string {
-  return `(${label}=${value})`;
-}
-
-/** One view for each field manager, so that all its dependents of a kind share an informer. */
-const views = new Map<string, View<KubernetesObject, Facts>>();
-
-/** The view in which a field manager's objects are cached. */
-export function managedView(fieldManager: string): View<KubernetesObject, Facts> {
-  const known = views.get(fieldManager);
-  if (known) return known;
-  const managedBy = managedByValue(fieldManager);
-  const view = { summarize: (object: WireObject) => factsOf(object, managedBy) };
-  views.set(fieldManager, view);
-  return view;
-}
+import { managedView, type Facts, type ManagedEntry } from './facts.ts';
+import { managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
 
 /** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
 export class ManagedSource<T extends KubernetesObject, P extends KubernetesObject> extends CacheSource<
@@ -95,6 +20,7 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   readonly managedBy: string;
   /** @internal The UIDs of objects that are kept though no longer desired. They are no one's secondary resources. */
   readonly superseded = new Set<string>();
+  readonly #labels: Readonly<Record<string, string>>;
 
   /** @internal */
   constructor(
@@ -107,6 +33,7 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
     const view = managedView(configuration.fieldManager) as View<T, Facts>;
     super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, view }, namespaces);
     this.managedBy = managedBy;
+    this.#labels = { [MANAGED_BY_LABEL]: managedBy };
   }
 
   getSecondaryResources(primary: P): T[] {
@@ -115,7 +42,7 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
 
   /** @internal The primary's objects, but for those that are no longer desired or that we have just deleted. */
   current(primary: P): ManagedEntry<T>[] {
-    return this.ownedBy(primary).filter(
+    return this.ownedBy(ownerValue(primary)).filter(
       ({ uid, summary }) => !this.superseded.has(uid) && summary.deletion !== 'gone',
     );
   }
@@ -129,9 +56,9 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
 
   /** @internal Whether the object has the labels by which this source finds the primary's objects. */
   selects({ summary }: ManagedEntry<T>, primary: P): boolean {
-    return Object.entries(this.labelsFor(primary)).every(([label, value]) =>
-      summary.labels.includes(spellLabel(label, value)),
-    );
+    const labels = this.labelsFor(primary);
+    for (const label in labels) if (summary.labels[label] !== labels[label]) return false;
+    return true;
   }
 
   /** @internal How messages name one of its objects. */
@@ -139,9 +66,9 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
     return `${this.resourceType.kind} "${key}"`;
   }
 
-  /** @internal The objects that this dependent wrote for this very primary. */
-  ownedBy(primary: P): ManagedEntry<T>[] {
-    return this.running?.cache.lookUp(this.#byOwner, ownerValue(primary)) ?? [];
+  /** @internal The objects that this dependent wrote for one primary, named as in the owner annotation. */
+  ownedBy(owner: string): ManagedEntry<T>[] {
+    return this.running?.cache.lookUp(this.#byOwner, owner) ?? [];
   }
 
   /** @internal Any object with our label, whoever it belongs to. */
@@ -150,9 +77,9 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   }
 
   /** @internal The labels by which this source finds a primary's objects. */
-  labelsFor(primary: P): Record<string, string> {
+  labelsFor(primary: P): Readonly<Record<string, string>> {
     const shard = this.running?.host.runtime.shards?.labelsFor(keyOf(primary.metadata));
-    return { [MANAGED_BY_LABEL]: this.managedBy, ...shard };
+    return shard ? extended(this.#labels, shard) : this.#labels;
   }
 
   /** @internal */

@@ -2,10 +2,20 @@ import type { MaybePromise } from '../api/reconciler.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Assignment } from './assignment.ts';
 import { findDrift, findReferenceDrift, type Drift } from './drift.ts';
+import type { ManagedEntry } from './facts.ts';
 import { ownsField, readField } from './field-paths.ts';
-import type { ManagedEntry } from './managed-source.ts';
 import { parseOwnership } from './ownership.ts';
-import { digest, formOfReference, lacksOwnerReference, ownerValue, type Wanted } from './stamping.ts';
+import { digest } from './stamping.ts';
+import type { Wanted } from './wanted.ts';
+
+/** Whether an earlier run has found that this very version matches this desired state. */
+export function isKnownToMatch<T extends KubernetesObject, P extends KubernetesObject>(
+  assignment: Assignment<T, P>,
+  wanted: Wanted,
+  actual: ManagedEntry<T>,
+): boolean {
+  return !assignment.options.match && actual.summary.matches === matchKey(assignment, wanted, actual);
+}
 
 /** Whether an object of ours can stay as it is. `object` gives `actual`, parsed. */
 export function matches<T extends KubernetesObject, P extends KubernetesObject>(
@@ -15,14 +25,11 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
   object: () => T,
 ): MaybePromise<boolean> {
   const { options, source, primary, context } = assignment;
-  const { owner, dependent, hash } = actual.summary;
-  const isStamped =
-    owner === ownerValue(primary) && dependent === source.name && source.selects(actual, primary);
-  if (!isStamped) return false;
-  if (!hasSameReference(wanted, actual) && lacksOwnerReference(wanted, object())) return false;
+  if (!isStamped(assignment, actual) || !source.selects(actual, primary)) return false;
+  if (!hasPlainReference(wanted, actual) && wanted.lacksReference(object())) return false;
   if (options.createOnly) return true;
-  if (options.match) return options.match(object(), wanted.object as T, primary, context);
-  if (hash !== wanted.hash) return false;
+  if (options.match) return options.match(object(), wanted.toObject() as T, primary, context);
+  if (actual.summary.hash !== wanted.hash) return false;
   const drifts = driftOf(assignment, wanted, actual, object);
   return (
     drifts.length === 0 ||
@@ -31,9 +38,26 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
 }
 
 /** Spares later runs the comparison, for as long as neither this version nor the desired state changes. */
-export function noteMatch({ summary }: ManagedEntry<KubernetesObject>, { fingerprint }: Wanted): void {
+export function noteMatch<T extends KubernetesObject, P extends KubernetesObject>(
+  assignment: Assignment<T, P>,
+  wanted: Wanted,
+  actual: ManagedEntry<T>,
+): void {
+  const { summary } = actual;
+  const key = matchKey(assignment, wanted, actual);
   // The two are mostly equal, and one string then takes half the memory.
-  summary.matches = summary.hash === fingerprint ? summary.hash : fingerprint;
+  summary.matches = summary.hash === key ? summary.hash : key;
+}
+
+/** A match holds for one primary and dependent. The stamp says which, unless a webhook has tampered with it. */
+function matchKey<T extends KubernetesObject, P extends KubernetesObject>(
+  assignment: Assignment<T, P>,
+  { fingerprint }: Wanted,
+  actual: ManagedEntry<T>,
+): string {
+  return isStamped(assignment, actual)
+    ? fingerprint
+    : `${fingerprint} ${assignment.owner} ${assignment.source.name}`;
 }
 
 /** A difference that survives our apply, such as a webhook's doing, is how the object will be. Repeating it would loop. */
@@ -47,6 +71,29 @@ export function tolerate<T extends KubernetesObject, P extends KubernetesObject>
     assignment.context.memory.set(toleranceKey(assignment, wanted), digest([wanted.fingerprint, drifts]));
 }
 
+/** Parses the entry when it is first asked for. */
+export function readOnce<T extends KubernetesObject>(entry: ManagedEntry<T>): () => T {
+  let object: T | undefined;
+  return () => (object ??= entry.read());
+}
+
+function isStamped<T extends KubernetesObject, P extends KubernetesObject>(
+  { owner, source }: Assignment<T, P>,
+  { summary }: ManagedEntry<T>,
+): boolean {
+  return summary.owner === owner && summary.dependent === source.name;
+}
+
+/** Whether the facts alone show that an object with the primary's stamp has the owner references that it should. */
+function hasPlainReference(
+  wanted: Wanted,
+  { summary: { ownerType } }: ManagedEntry<KubernetesObject>,
+): boolean {
+  if (wanted.givenReferences) return false;
+  const { apiVersion, kind } = wanted.stamp.primary;
+  return !wanted.refersToPrimary || (ownerType?.apiVersion === apiVersion && ownerType.kind === kind);
+}
+
 function driftOf<T extends KubernetesObject, P extends KubernetesObject>(
   { source, context }: Assignment<T, P>,
   wanted: Wanted,
@@ -54,33 +101,13 @@ function driftOf<T extends KubernetesObject, P extends KubernetesObject>(
   object: () => T,
 ): Drift[] {
   const ownership = parseOwnership(entry.summary.ownership, context.configuration.fieldManager);
-  const unset = wanted.fixed.filter(
-    (path) =>
-      readField(wanted.object, path) !== undefined &&
-      readField(object(), path) === undefined &&
-      !ownsField(ownership.ours, path),
-  );
-  return [
-    ...findDrift(source.resourceType, wanted.enforced, ownership, object),
-    ...(hasSameReference(wanted, entry) ? [] : findReferenceDrift(wanted.enforced, object())),
-    ...unset.map((path) => ({ path, actual: undefined })),
-  ];
-}
-
-/** Whether the facts alone show that the object has the owner references that it should. */
-function hasSameReference({ object }: Wanted, { summary }: ManagedEntry<KubernetesObject>): boolean {
-  const { ownerReferences } = object.metadata;
-  if (!ownerReferences) return true;
-  return (
-    summary.reference !== undefined &&
-    summary.reference === formOfReference(ownerReferences, summary.owner ?? '')
-  );
-}
-
-/** Parses the entry when it is first asked for. */
-export function readOnce<T extends KubernetesObject>(entry: ManagedEntry<T>): () => T {
-  let object: T | undefined;
-  return () => (object ??= entry.read());
+  const drifts = findDrift(source.resourceType, wanted.enforced, ownership, object);
+  if (!hasPlainReference(wanted, entry)) drifts.push(...findReferenceDrift(wanted.ownerReferences, object()));
+  for (const path of wanted.stamp.fixed) {
+    const isUnset = readField(wanted.content, path) !== undefined && readField(object(), path) === undefined;
+    if (isUnset && !ownsField(ownership.ours, path)) drifts.push({ path, actual: undefined });
+  }
+  return drifts;
 }
 
 function toleranceKey<T extends KubernetesObject, P extends KubernetesObject>(

@@ -3,18 +3,21 @@ import type { WorkflowStep } from '../api/dependent.ts';
 import type { ApiError } from '../client/errors.ts';
 import type { Propagation } from '../client/request-options.ts';
 import { TerminalError } from '../resource/errors.ts';
+import { mapped } from '../resource/hot-path.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { Assignment } from './assignment.ts';
 import { claimOn, conflictOver } from './claims.ts';
+import type { ManagedEntry } from './facts.ts';
 import { keysOf } from './field-paths.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
-import type { ManagedEntry, ManagedSource } from './managed-source.ts';
-import { matches, noteMatch, readOnce, tolerate } from './matching.ts';
+import type { ManagedSource } from './managed-source.ts';
+import { isKnownToMatch, matches, noteMatch, readOnce, tolerate } from './matching.ts';
 import { ObjectResult } from './object-result.ts';
 import { isImmutableChange, isOutdated, ObjectWriter } from './object-writer.ts';
 import { readInputs, rolloutStampOf, withRolloutStamp, type Inputs } from './rollout.ts';
 import { holdPrimary, isBeingOrphaned, reserve } from './safeguards.ts';
-import { canRefer, ownerValue, toWanted, type Stamp, type Wanted } from './stamping.ts';
+import { canRefer, ownerValue } from './stamping.ts';
+import { Wanted, type Stamp } from './wanted.ts';
 
 /** Each attempt follows a live read, so only an object in constant flux needs more than two. */
 const MAX_ATTEMPTS = 5;
@@ -26,7 +29,6 @@ const PRIMARY_LEAVING = 'its primary is being deleted';
 export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject> {
   readonly source: ManagedSource<T, P>;
   readonly #assignment: Assignment<T, P>;
-  readonly #writer: ObjectWriter<T, P>;
   #stamp: Stamp | undefined;
   #inputs: Inputs | undefined;
 
@@ -37,23 +39,27 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     context: Context<P>,
   ) {
     this.source = source;
-    this.#assignment = { options, source, primary, context };
-    this.#writer = new ObjectWriter(this.#assignment);
+    this.#assignment = { options, source, primary, owner: ownerValue(primary), context };
   }
 
   /** Completes one result of `desired`. */
   want(desired: unknown): Wanted {
     const { options, context } = this.#assignment;
     const stamp = (this.#stamp ??= this.#createStamp());
-    if (!options.rollOnChange) return toWanted(desired, stamp);
+    if (!options.rollOnChange) return new Wanted(desired, stamp);
     const inputs = (this.#inputs ??= readInputs(options.rollOnChange, context));
-    if ('digest' in inputs) return toWanted(withRolloutStamp(desired, inputs.digest), stamp);
+    if ('digest' in inputs) return new Wanted(withRolloutStamp(desired, inputs.digest), stamp);
     // Pods that start now would have to roll again once the input is in order. So those that run stay as they are.
-    const unstamped = toWanted(desired, stamp);
+    const unstamped = new Wanted(desired, stamp);
     const workload = this.source.entry(unstamped.key)?.read();
-    return workload
-      ? toWanted(withRolloutStamp(desired, rolloutStampOf(workload)), stamp)
-      : { ...unstamped, waitingFor: `its input "${inputs.unsettled}" is not ready` };
+    if (workload) return new Wanted(withRolloutStamp(desired, rolloutStampOf(workload)), stamp);
+    unstamped.waitingFor = `its input "${inputs.unsettled}" is not ready`;
+    return unstamped;
+  }
+
+  /** The objects that the dependent has written for this very primary. */
+  get owned(): ManagedEntry<T>[] {
+    return this.source.ownedBy(this.#assignment.owner);
   }
 
   /** Whether the object has to be deleted by us, since the garbage collector will not do it. */
@@ -98,6 +104,10 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     return claimOn(entry.read(), this.#assignment.primary, this.source.managedBy).holder === 'us';
   }
 
+  get #writer(): ObjectWriter<T, P> {
+    return new ObjectWriter(this.#assignment);
+  }
+
   #createStamp(): Stamp {
     const { options, primary, source } = this.#assignment;
     const { cede = [], fixedAtCreation = [], garbageCollected = true, createOnly = false } = options;
@@ -108,19 +118,19 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
       primary,
       isGarbageCollected: garbageCollected,
       isCreateOnly: createOnly,
-      ceded: (typeof cede === 'function' ? cede(primary) : cede).map(keysOf),
-      fixed: fixedAtCreation.map(keysOf),
+      ceded: mapped(typeof cede === 'function' ? cede(primary) : cede, keysOf),
+      fixed: mapped(fixedAtCreation, keysOf),
     };
   }
 
   async #keepExisting(wanted: Wanted, actual: ManagedEntry<T>): Promise<ObjectResult<T>> {
-    const { options, primary, source } = this.#assignment;
+    const { options, primary, owner, source } = this.#assignment;
     const isLeaving = actual.marked || actual.summary.deletion !== undefined;
-    if (actual.summary.matches === wanted.fingerprint && !isLeaving && !options.match)
+    if (!isLeaving && isKnownToMatch(this.#assignment, wanted, actual))
       return new ObjectResult('unchanged', actual);
 
     const object = readOnce(actual);
-    if (actual.summary.owner !== ownerValue(primary)) {
+    if (actual.summary.owner !== owner) {
       const claim = claimOn(object(), primary, source.managedBy);
       if (claim.holder === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
       if (claim.holder === 'other' || (claim.holder === 'nobody' && !options.adopt))
@@ -129,7 +139,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
 
     if (await matches(this.#assignment, wanted, actual, object)) {
-      noteMatch(actual, wanted);
+      noteMatch(this.#assignment, wanted, actual);
       return new ObjectResult('unchanged', actual);
     }
     if (await isBeingOrphaned(this.#assignment, wanted, object()))

@@ -2,15 +2,15 @@ import { CacheEntry } from '../cache/entry.ts';
 import { isApiError, type ApiError } from '../client/errors.ts';
 import type { Propagation } from '../client/request-options.ts';
 import { WireObject } from '../client/wire-object.ts';
-import { idOf, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
+import { idOf, type KubernetesObject } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
 import type { Assignment } from './assignment.ts';
 import { claimOn, conflictOver } from './claims.ts';
+import { managedView, type Facts, type ManagedEntry } from './facts.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
-import { managedView, type Facts, type ManagedEntry } from './managed-source.ts';
 import { noteMatch } from './matching.ts';
 import { parseOwnership } from './ownership.ts';
-import { toApplyBody, type Wanted } from './stamping.ts';
+import type { Wanted } from './wanted.ts';
 
 /** No object has this version, so an apply that demands it can only create. */
 const CREATE_ONLY_VERSION = '1';
@@ -46,7 +46,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   }
 
   create(wanted: Wanted): Promise<ManagedEntry<T>> {
-    return this.#apply(wanted, wanted.object, { resourceVersion: CREATE_ONLY_VERSION });
+    return this.#apply(wanted, wanted.toObject(wanted.content, { resourceVersion: CREATE_ONLY_VERSION }));
   }
 
   /** Whose the object is, and the values copied from it, are known only for this version, so it is demanded. */
@@ -54,17 +54,18 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
     const { fieldManager } = this.#assignment.context.configuration;
     let body = wanted.enforced;
-    for (const path of wanted.ceded) {
+    for (const path of wanted.stamp.ceded) {
       if (ownsField(parseOwnership(actual.summary.ownership, fieldManager).ours, path))
         body = withField(body, path, readField(object, path));
     }
-    for (const path of wanted.fixed)
-      body = withField(body, path, readField(object, path) ?? readField(wanted.object, path));
-    return this.#apply(wanted, body, { uid: actual.uid, resourceVersion: actual.resourceVersion });
+    for (const path of wanted.stamp.fixed)
+      body = withField(body, path, readField(object, path) ?? readField(wanted.content, path));
+    return this.#apply(wanted, wanted.toObject(body, actual));
   }
 
   /** Marks a create-only object as ours, and leaves its content alone. */
-  async restamp({ object: { metadata: stamp } }: Wanted, object: T): Promise<ManagedEntry<T>> {
+  async restamp(wanted: Wanted, object: T): Promise<ManagedEntry<T>> {
+    const stamp = wanted.toObject().metadata;
     const { context, source, primary } = this.#assignment;
     const restamped = await context.client.edit(source.resourceType, object, (current) => {
       // After a conflict this is a newer version, which someone else may have taken.
@@ -88,7 +89,9 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   async checkReplacement(wanted: Wanted): Promise<void> {
     const { context, source } = this.#assignment;
     try {
-      await context.client.create<T, KubernetesObject>(source.resourceType, wanted.object, { dryRun: true });
+      await context.client.create<T, KubernetesObject>(source.resourceType, wanted.toObject(), {
+        dryRun: true,
+      });
     } catch (error) {
       const isOnlyTaken =
         isApiError(error) && (error.code === 409 || /already allocated|exceeded quota/.test(error.message));
@@ -107,18 +110,13 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     return facts.deletion === 'gone';
   }
 
-  async #apply(
-    wanted: Wanted,
-    object: KubernetesObject,
-    preconditions: Partial<ObjectMeta>,
-  ): Promise<ManagedEntry<T>> {
+  async #apply(wanted: Wanted, body: KubernetesObject): Promise<ManagedEntry<T>> {
     const { context, source } = this.#assignment;
-    const body = toApplyBody(object, wanted.hash, preconditions);
     const answer = await context.client.applyUnparsed(source.resourceType, body);
     const cached = source.entry(wanted.key);
     const entry =
       cached && cached.resourceVersion === answer.metadata.resourceVersion ? cached : this.#toEntry(answer);
-    noteMatch(entry, wanted);
+    noteMatch(this.#assignment, wanted, entry);
     return entry;
   }
 

@@ -1,44 +1,11 @@
-import type { JsonCursor } from '../client/json-cursor.ts';
-import type { WireObject } from '../client/wire-object.ts';
 import { field, isJsonObject, type JsonObject } from '../resource/json.ts';
 import type { ManagedFieldsEntry } from '../resource/object.ts';
-
-/**
- * An object's `managedFields` as JSON, without what differs for every object: the times and the owner references.
- * So most objects of a dependent can share one text. Entries for the status are left out too.
- */
-export function ownershipOf({ managedFields: cursor }: WireObject): string {
-  let entries = '';
-  while (cursor?.nextItem()) {
-    const entry = entryAt(cursor);
-    if (entry !== undefined) entries += entries === '' ? entry : `,${entry}`;
-  }
-  return `[${entries}]`;
-}
-
-function entryAt(cursor: JsonCursor): string | undefined {
-  let text = '';
-  let from = cursor.at;
-  let isForStatus = false;
-  const blank = (): void => {
-    text += `${cursor.bytes.toString('utf8', from, cursor.at)}null`;
-    cursor.skip();
-    from = cursor.at;
-  };
-  while (cursor.nextMember()) {
-    if (cursor.isAt('time')) blank();
-    else if (cursor.isAt('subresource')) isForStatus = cursor.take().startsWith('"status"');
-    else if (!cursor.isAt('fieldsV1')) cursor.skip();
-    else while (cursor.find('f:metadata')) while (cursor.find('f:ownerReferences')) blank();
-  }
-  return isForStatus ? undefined : text + cursor.bytes.toString('utf8', from, cursor.at);
-}
 
 /** After a restart every object is compared, and most have equal ownership. By field manager, then by text. */
 const parsed = new Map<string, Map<string, Ownership>>();
 const MOST_PARSED = 64;
 
-/** Reads what {@link ownershipOf} wrote, from one field manager's side. */
+/** Reads what `ownershipOf` wrote, from one field manager's side. */
 export function parseOwnership(json: string, fieldManager: string): Ownership {
   let byText = parsed.get(fieldManager);
   const known = byText?.get(json);

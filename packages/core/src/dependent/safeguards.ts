@@ -1,9 +1,14 @@
 import { TerminalError } from '../resource/errors.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
 import type { Assignment } from './assignment.ts';
-import { lacksOwnerReference, type Wanted } from './stamping.ts';
+import type { Wanted } from './wanted.ts';
 
 const FINALIZER = Symbol('finalizer');
+const RESERVATIONS = Symbol('reservations');
+
+/** By key, the dependents that want an object of that key, whatever its kind. */
+type Reservations = Map<string, { readonly name: string | undefined; readonly resourceType: ResourceType }[]>;
 
 /** Refuses an object that could not be watched, or that this run has promised to another dependent. */
 export function reserve<T extends KubernetesObject, P extends KubernetesObject>(
@@ -15,14 +20,16 @@ export function reserve<T extends KubernetesObject, P extends KubernetesObject>(
       `${source.describe(key)} is outside the watched namespaces. List its namespace in the dependent's "namespaces".`,
     );
   }
-  const reservation = `steersman:wanted ${source.resourceType.id} ${key}`;
-  const holder = context.locals.get(reservation) as string | undefined;
+  let reservations = context.locals.get(RESERVATIONS) as Reservations | undefined;
+  if (!reservations) context.locals.set(RESERVATIONS, (reservations = new Map()));
+  const others = reservations.get(key) ?? [];
+  const holder = others.find(({ resourceType }) => resourceType.id === source.resourceType.id)?.name;
   if (holder !== undefined && holder !== source.name) {
     throw new TerminalError(
       `${source.describe(key)} is desired by both "${holder}" and "${source.name}". Give one of them another metadata.name.`,
     );
   }
-  context.locals.set(reservation, source.name);
+  reservations.set(key, [...others, source]);
 }
 
 /**
@@ -54,7 +61,7 @@ export async function isBeingOrphaned<T extends KubernetesObject, P extends Kube
   wanted: Wanted,
   object: T,
 ): Promise<boolean> {
-  if (!lacksOwnerReference(wanted, object)) return false;
+  if (!wanted.lacksReference(object)) return false;
   const live = await context.client.get(context.configuration.resource, primary);
   return !live || live.metadata.uid !== primary.metadata.uid || isMarkedForDeletion(live);
 }

@@ -1,9 +1,13 @@
 import { expect, test } from '@jest/globals';
 import { ConfigMap, Secret } from '../resource/kinds.ts';
 import { digestOfInputs, withRolloutStamp } from './rollout.ts';
-import { managedByValue, toApplyBody, toWanted } from './stamping.ts';
+import { managedByValue } from './stamping.ts';
+import { Wanted } from './wanted.ts';
 
 // What these tests pin is stored in clusters. Changing it rewrites every object, or rolls every pod, on an upgrade.
+
+/** Of `[{"data":{"a":"é","b":"2"},"metadata":{}},["v1",{"steersman.dev/managed-by":"sites.example.com"},true,null]]`. */
+const HASH = 'gzjReE1uhLuFIaNuZvKSBy';
 
 const primary = {
   apiVersion: 'example.com/v1',
@@ -11,7 +15,7 @@ const primary = {
   metadata: { name: 'blog', namespace: 'web', uid: 'u-1' },
 };
 const wanted = (type, desired, rest = {}) =>
-  toWanted(desired, {
+  new Wanted(desired, {
     type,
     primary,
     dependentName: 'html',
@@ -24,8 +28,7 @@ const wanted = (type, desired, rest = {}) =>
   });
 
 test('the marks on an object, and its hash, stay as they are', () => {
-  const { object, hash } = wanted(ConfigMap, { data: { b: '2', a: 'é' } });
-  expect(toApplyBody(object, hash, {})).toEqual({
+  expect(wanted(ConfigMap, { data: { b: '2', a: 'é' } }).toObject()).toEqual({
     apiVersion: 'v1',
     kind: 'ConfigMap',
     metadata: {
@@ -35,7 +38,7 @@ test('the marks on an object, and its hash, stay as they are', () => {
       annotations: {
         'steersman.dev/owner': 'web/blog@u-1',
         'steersman.dev/dependent': 'html@web/blog',
-        'steersman.dev/desired-hash': 'd0dHR8BAmm2P7yn8RhVrdl',
+        'steersman.dev/desired-hash': HASH,
       },
       ownerReferences: [
         {
@@ -50,12 +53,12 @@ test('the marks on an object, and its hash, stay as they are', () => {
     },
     data: { a: 'é', b: '2' },
   });
-  expect(wanted(ConfigMap, { data: { a: 'é', c: undefined, b: '2' } }).hash).toBe(hash);
+  expect(wanted(ConfigMap, { data: { a: 'é', c: undefined, b: '2' } }).hash).toBe(HASH);
 });
 
 test.each(['ceded', 'fixed'])('the hash leaves out a %s field', (option) => {
   const { hash } = wanted(ConfigMap, { data: { b: '2', a: 'é', c: '3' } }, { [option]: [['data', 'c']] });
-  expect(hash).toBe('d0dHR8BAmm2P7yn8RhVrdl');
+  expect(hash).toBe(HASH);
 });
 
 test('the mark on a pod template stays as it is', () => {
@@ -80,16 +83,44 @@ test("no stored hash depends on a Secret's values", () => {
     wanted(Secret, { stringData: { password }, data: { key: btoa(password) } }),
   );
   expect(a.hash).toBe(b.hash);
-  expect(a.hash).toBe('pN-vhrXt1KGnvHm9nsl_xJ');
+  expect(a.hash).toBe('n_TyJWsMMEWYii4vetCzL_');
   expect(wanted(Secret, { data: { key: undefined, password: '' } }).hash).not.toBe(a.hash);
   expect(a.fingerprint).not.toBe(b.fingerprint);
-  expect(digestOfInputs([a.object])).toBe(digestOfInputs([b.object]));
+  expect(digestOfInputs([a.toObject()])).toBe(digestOfInputs([b.toObject()]));
 });
 
 test('a copy of a stored object brings neither its identity nor its marks along, and is left untouched', () => {
-  const { object, hash } = wanted(ConfigMap, { data: { a: '1' } });
-  const stored = { ...toApplyBody(object, hash, { uid: 'other', resourceVersion: '5' }), status: { a: 1 } };
+  const original = wanted(ConfigMap, { data: { a: '1' } });
+  const stored = {
+    ...original.toObject(undefined, { uid: 'other', resourceVersion: '5' }),
+    status: { a: 1 },
+  };
   const before = JSON.stringify(stored);
-  expect(wanted(ConfigMap, stored)).toMatchObject({ object, hash });
+  expect(wanted(ConfigMap, stored).toObject()).toEqual(original.toObject());
   expect(JSON.stringify(stored)).toBe(before);
+});
+
+test('the hash changes with all that only a new apply would take off the object', () => {
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Pod', name: 'other', uid: 'u-2' }];
+  const variants = [
+    wanted(ConfigMap, {}),
+    wanted(ConfigMap, {}, { isGarbageCollected: false }),
+    wanted(ConfigMap, {}, { labels: { 'owner-shard.steersman.dev/sites': '1-of-2' } }),
+    ...[
+      { ownerReferences },
+      { labels: { a: '1' } },
+      { annotations: { a: '1' } },
+      { finalizers: ['a/b'] },
+    ].map((metadata) => wanted(ConfigMap, { metadata })),
+  ];
+  expect(new Set(variants.map(({ hash }) => hash)).size).toBe(variants.length);
+});
+
+test("ceding all labels or annotations does not cede the object's marks", () => {
+  const ceded = [
+    ['metadata', 'labels'],
+    ['metadata', 'annotations'],
+  ];
+  const object = wanted(ConfigMap, { metadata: { labels: { a: '1' }, annotations: { b: '2' } } }, { ceded });
+  expect(object.toObject(object.enforced)).toEqual(wanted(ConfigMap, {}).toObject());
 });

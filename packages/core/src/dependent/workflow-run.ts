@@ -8,6 +8,7 @@ import type {
   WorkflowResult,
 } from '../api/workflow.ts';
 import { toError } from '../resource/errors.ts';
+import { mapped } from '../resource/hot-path.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
 import { isDeleted } from './readiness.ts';
@@ -98,7 +99,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     this.#graph = graph;
     this.#primary = primary;
     this.#context = context;
-    this.#runs = graph.nodes.map(({ dependent, conditions }) => {
+    this.#runs = mapped(graph.nodes, ({ dependent, conditions }) => {
       return new NodeRun(dependent.name, isManaged, conditions.readyPostcondition !== undefined);
     });
   }
@@ -151,7 +152,7 @@ export class WorkflowRun<P extends KubernetesObject> {
 
   async #reconcileNode(node: GraphNode<P>, run: NodeRun): Promise<void> {
     const { dependent, conditions } = node;
-    const parents = node.parents.map((index) => this.#run(index));
+    const parents = mapped(node.parents, (index) => this.#run(index));
     run.isUnwanted = parents.some(({ isUnwanted }) => isUnwanted);
     // For those that read it meanwhile. Its deletion, further on, gives it its final state.
     if (run.isUnwanted) return run.end('absent');
@@ -222,13 +223,14 @@ export class WorkflowRun<P extends KubernetesObject> {
   }
 
   #result(): WorkflowResult {
-    const failed = this.#runs.flatMap(({ name, error }) => (error ? [[name, error] as const] : []));
+    let failed: Map<string, Error> | undefined;
+    for (const { name, error } of this.#runs) if (error) (failed ??= new Map()).set(name, error);
     return {
       dependents: this.#runs,
       isComplete: this.#runs.every(
         ({ state }) => state === 'ready' || state === 'absent' || state === 'inactive',
       ),
-      error: failed.length > 0 ? new WorkflowError(new Map(failed)) : undefined,
+      error: failed && new WorkflowError(failed),
     };
   }
 }

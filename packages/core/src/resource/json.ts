@@ -103,16 +103,3 @@ export function describePaths(paths: readonly Path[]): string {
   const shown = paths.slice(0, 5).map((path) => path.join('.'));
   return shown.join(', ') + (paths.length > shown.length ? ` and ${paths.length - shown.length} more` : '');
 }
-
-const NOTHING: object | undefined = undefined;
-
-/**
- * `{ ...base, ...extra }` for the per-object path. When a literal begins with a spread object and then adds fields,
- * V8 makes a new hidden class on every call, which takes twenty times as long and fills the old generation.
- */
-export function extended<A extends object, B extends object>(
-  base: A | undefined,
-  extra: B | undefined,
-): Omit<A, keyof B> & B {
-  return { ...NOTHING, ...base, ...extra } as Omit<A, keyof B> & B;
-}

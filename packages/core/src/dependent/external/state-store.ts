@@ -87,7 +87,7 @@ export class StateStore<P extends KubernetesObject> {
   cachedIfIntact(primary: P): Records | undefined {
     const key = this.#keyFor(primary.metadata);
     const object = this.source
-      .ownedBy(primary)
+      .ownedBy(ownerValue(primary))
       .find((entry) => entry.key === key)
       ?.read();
     return object && !this.#lacksFinalizer(object) ? this.#decode(object) : undefined;

@@ -40,51 +40,85 @@ export interface RunRecord {
 const MAX_MESSAGE = 2000;
 const MAX_FIELDS = 20;
 
+type Ending = Pick<RunSummary, 'phase' | 'result' | 'message'> & Pick<RunRecord, 'endedAt' | 'milliseconds'>;
+
+/** Most runs go like the one before, and seeing that is cheaper than writing it down. */
+let last: { readonly summary: RunSummary; readonly json: string } | undefined;
+
 /** The record of a run that has just ended. `previous` is the record that it replaces. */
-export function recordOf(
-  { run, workflow, copy }: ObservedRun,
-  ending: Pick<RunSummary, 'phase' | 'result' | 'message'> & Pick<RunRecord, 'endedAt' | 'milliseconds'>,
-  previous: RunRecord | undefined,
-): RunRecord {
-  const { phase, result, endedAt, milliseconds } = ending;
-  const results = [...workflow.results.values()].toSorted((a, b) => (a.name < b.name ? -1 : 1));
-  const dependents = results.map(({ name, state, operation, message }) => ({
+export function recordOf(observed: ObservedRun, ending: Ending, previous: RunRecord | undefined): RunRecord {
+  const { run, copy } = observed;
+  if (!last || !isSummaryOf(observed, ending, last.summary)) last = summarize(observed, ending);
+  const hasWritten =
+    copy.ownWrites.length > 0 || last.summary.dependents.some(({ operation }) => operation !== 'unchanged');
+  const kept = previous?.uid === run.uid ? previous : undefined;
+  return {
+    uid: run.uid,
+    id: run.id,
+    endedAt: ending.endedAt,
+    milliseconds: ending.milliseconds,
+    summary: last.json,
+    wroteAt: hasWritten ? ending.endedAt : kept?.wroteAt,
+    writes: hasWritten ? shared(JSON.stringify(writesOf(observed))) : kept?.writes,
+  };
+}
+
+function isSummaryOf({ run, workflow }: ObservedRun, ending: Ending, summary: RunSummary): boolean {
+  const { phase, result, message, triggers, dependents } = summary;
+  if (phase !== ending.phase || result !== ending.result || message !== ending.message) return false;
+  if (triggers.length !== 1 || run.triggers.length !== 1 || triggers[0] !== run.triggers[0]) return false;
+  let index = 0;
+  for (const { name, state, operation, message: why } of workflow.results.values()) {
+    const known = dependents[index++];
+    if (
+      known?.name !== name ||
+      known.state !== state ||
+      known.operation !== operation ||
+      known.message !== why
+    )
+      return false;
+  }
+  return index === dependents.length;
+}
+
+function summarize(
+  { run, workflow }: ObservedRun,
+  { phase, result, message }: Ending,
+): NonNullable<typeof last> {
+  const dependents = Array.from(workflow.results.values(), ({ name, state, operation, message: why }) => ({
     name,
     state,
     operation,
-    message: message?.slice(0, MAX_MESSAGE),
+    message: why?.slice(0, MAX_MESSAGE),
   }));
-  const summary: RunSummary = {
+  const summary = {
     phase,
     triggers: run.triggers,
     result,
-    message: ending.message?.slice(0, MAX_MESSAGE),
+    message: message?.slice(0, MAX_MESSAGE),
     dependents,
   };
-  const writes: WriteSummary[] = [
-    ...results
-      .filter(({ operation }) => operation !== 'unchanged')
-      .map(({ name, operation, changedFields }) => ({
-        target: name,
-        operation,
-        fields: changedFields?.slice(0, MAX_FIELDS) ?? [],
-      })),
+  return { summary, json: shared(JSON.stringify({ ...summary, dependents: dependents.toSorted(byName) })) };
+}
+
+function writesOf({ workflow, copy }: ObservedRun): WriteSummary[] {
+  const written = [...workflow.results.values()].filter(({ operation }) => operation !== 'unchanged');
+  return [
+    ...written.toSorted(byName).map(({ name, operation, changedFields }) => ({
+      target: name,
+      operation,
+      fields: changedFields?.slice(0, MAX_FIELDS) ?? [],
+    })),
     ...copy.ownWrites.map(({ write }) => ({
       target: 'primary',
       operation: 'updated',
       fields: fieldsOf(write),
     })),
   ];
-  const kept = previous?.uid === run.uid ? previous : undefined;
-  return {
-    uid: run.uid,
-    id: run.id,
-    endedAt,
-    milliseconds,
-    summary: shared(JSON.stringify(summary)),
-    wroteAt: writes.length > 0 ? endedAt : kept?.wroteAt,
-    writes: writes.length > 0 ? shared(JSON.stringify(writes)) : kept?.writes,
-  };
+}
+
+function byName(a: { name: string }, b: { name: string }): number {
+  return a.name < b.name ? -1 : 1;
 }
 
 function fieldsOf({ verb, body }: Write): string[] {

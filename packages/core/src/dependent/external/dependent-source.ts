@@ -10,7 +10,6 @@ import {
 import type { FetchContext } from '../../source/external/external-source.ts';
 import { PerResourcePollingEventSource } from '../../source/external/per-resource-polling-event-source.ts';
 import { PollingEventSource } from '../../source/external/polling-event-source.ts';
-import { sleep } from '../../time/clock.ts';
 import type { ExternalSpec } from './options.ts';
 import { StateStore, type Records } from './state-store.ts';
 
@@ -24,6 +23,8 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
   /** @internal The records that runs are working on, by the primary's UID. They are ahead of the cache. */
   readonly working = new Map<string | undefined, Records>();
   readonly #keyOf: (resource: R) => string;
+  /** By the primary's key, what cancels its timer. */
+  readonly #timers = new Map<string, () => void>();
   #host: EventSourceHost<P> | undefined;
 
   /** @internal */
@@ -58,6 +59,10 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
 
   async start(host: EventSourceHost<P>): Promise<void> {
     this.#host = host;
+    host.signal.addEventListener('abort', () => {
+      for (const cancel of this.#timers.values()) cancel();
+      this.#timers.clear();
+    });
     await this.store?.source.start(host);
     host.signal.throwIfAborted();
     await this.poller.start(host);
@@ -79,14 +84,16 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     this.#host?.runtime.guard(keyOf(primary.metadata));
   }
 
-  /** @internal Runs the primary again after `delay` milliseconds. */
+  /** @internal Runs the primary again after `delay` milliseconds, unless an earlier call is still to do so. */
   triggerLater({ metadata: { name, namespace } }: P, delay: number): void {
     const host = this.#host;
-    // A signal of its own, as thousands of listeners on the source's would be reported as a leak.
-    if (host)
-      void sleep(host.clock, delay, AbortSignal.any([host.signal])).then(() =>
-        host.trigger({ name, namespace }),
-      );
+    const key = keyOf({ name, namespace });
+    if (!host || host.signal.aborted || this.#timers.has(key)) return;
+    const cancel = host.clock.setTimer(delay, () => {
+      this.#timers.delete(key);
+      host.trigger({ name, namespace });
+    });
+    this.#timers.set(key, cancel);
   }
 
   #recordedFor(primary: ObjectMeta): string[] {

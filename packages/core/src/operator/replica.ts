@@ -149,7 +149,7 @@ export class Replica implements Inspected {
     if (await fleet.drain(new Error('The operator is shutting down.'))) await fleet.flushEvents();
     else
       this.log.warn(
-        'A run ignores its abort signal. It can write no more, and the operator stops without it.',
+        'A run has not ended after its abort signal. It can write no more, and the operator stops without it.',
       );
     this.#phase = 'stopped';
     await fleet.stop();

@@ -202,7 +202,7 @@ export class Sharding implements Coordinator {
     } else if (!signal.aborted) {
       this.#notify(
         'warn',
-        `Shard ${shard} stays here for now, because one of its runs ignores its abort signal.`,
+        `Shard ${shard} stays here for now, because one of its runs has not ended after its abort signal.`,
       );
       this.#nextHandoverAt = board.clock.now() + 4 * board.options.leaseDuration;
     }

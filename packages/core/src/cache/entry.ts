@@ -29,7 +29,7 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   readonly #type: KindOf | undefined;
 
   constructor(object: WireObject<T>, view?: View<T, S>, arena?: TextArena) {
-    super(view?.transform ? Buffer.from(JSON.stringify(view.transform(object.read()))) : object, arena);
+    super(bytesToKeep(object, view), arena);
     const { metadata } = object;
     this.#type = object.type;
     this.key = object.key;
@@ -45,4 +45,18 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   read(): T {
     return parseAs(this.#type, this.text);
   }
+}
+
+/** Below this size, writing an object anew costs more than it could save. */
+const LARGE = 32 * 1024;
+
+function bytesToKeep<T extends KubernetesObject>(
+  object: WireObject<T>,
+  view: View<T> | undefined,
+): Buffer | WireObject<T> {
+  if (view?.transform) return Buffer.from(JSON.stringify(view.transform(object.read())));
+  // The server spells each "<" and ">" in six bytes, which doubles the size of markup.
+  return object.length > LARGE && object.includes(String.raw`\u003c`)
+    ? Buffer.from(JSON.stringify(object.read()))
+    : object;
 }

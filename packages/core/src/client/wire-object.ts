@@ -76,6 +76,11 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     this.#bytes.copy(target, at + copied, this.#gapEnd, this.#end);
   }
 
+  /** Whether its JSON holds this text. */
+  includes(text: string): boolean {
+    return this.#bytes.subarray(this.#start, this.#end).includes(text);
+  }
+
   /** A new copy of the whole object. */
   parse(): T {
     return parseAs(this.type, this.#bytes.toString('utf8', this.#start, this.#end));

@@ -1,3 +1,5 @@
+import { mapped } from './hot-path.ts';
+
 /** A JSON object. */
 export type JsonObject = Record<string, unknown>;
 
@@ -33,9 +35,30 @@ export function valueAt(document: unknown, path: Path): unknown {
   return path.reduce(field, document);
 }
 
-/** A deep copy that holds only what would be sent. */
+/** Anything deeper is left to `JSON.stringify`, which knows a cycle when it meets one. */
+const DEEPEST_WALK = 32;
+
+/** A deep copy that holds only what would be sent. Texts are shared with the original, so their length costs nothing. */
 export function jsonCopy<T>(value: T): T {
-  return value === undefined ? value : (JSON.parse(JSON.stringify(value)) as T);
+  return copyOf(value, 0) as T;
+}
+
+function copyOf(value: unknown, depth: number): unknown {
+  if (value === undefined || typeof value === 'string' || typeof value === 'boolean') return value;
+  if (Number.isSafeInteger(value)) return value || 0;
+  if (depth < DEEPEST_WALK && typeof value === 'object' && value !== null && !('toJSON' in value)) {
+    if (Array.isArray(value)) return mapped(value, (item) => copyOf(item, depth + 1) ?? null);
+    if (Object.getPrototypeOf(value) === Object.prototype && !Object.hasOwn(value, '__proto__')) {
+      const copy: JsonObject = {};
+      for (const key of Object.keys(value)) {
+        const part = copyOf((value as JsonObject)[key], depth + 1);
+        if (part !== undefined) copy[key] = part;
+      }
+      return copy;
+    }
+  }
+  const json = JSON.stringify(value) as string | undefined;
+  return json === undefined ? undefined : JSON.parse(json);
 }
 
 /** Deep equality, in which an `undefined` field equals an absent one. */

@@ -23,12 +23,18 @@ export async function requestsSoFar(cluster: TestCluster): Promise<RequestCounts
   throw new Error('The operator keeps sending requests, although nothing is left to do.');
 }
 
-async function get({ kubeConfig }: TestCluster, path: string): Promise<string> {
-  const { server, caData = '' } = kubeConfig.getCurrentCluster() ?? {};
-  const dispatcher = new Agent({ connect: { ca: Buffer.from(caData, 'base64') } });
+/** What a plain HTTP client needs to reach the API server. */
+export function accessTo({ kubeConfig }: TestCluster) {
+  const { server = '', caData = '' } = kubeConfig.getCurrentCluster() ?? {};
   const headers = { authorization: `Bearer ${kubeConfig.getCurrentUser()?.token}` };
+  return { origin: server, connect: { ca: Buffer.from(caData, 'base64') }, headers };
+}
+
+async function get(cluster: TestCluster, path: string): Promise<string> {
+  const { origin, connect, headers } = accessTo(cluster);
+  const dispatcher = new Agent({ connect });
   try {
-    const { statusCode, body } = await request(`${server}${path}`, { dispatcher, headers });
+    const { statusCode, body } = await request(`${origin}${path}`, { dispatcher, headers });
     if (statusCode !== 200) throw new Error(`The API server answered ${statusCode} for ${path}.`);
     return await body.text();
   } finally {

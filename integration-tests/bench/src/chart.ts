@@ -26,7 +26,7 @@ function toSvg(runs: readonly Run[]): string {
   const panels = PANELS.flatMap(([title, read, decimals], panel) => {
     const left = LABELS + PANEL * panel;
     const values = sides.map((side) =>
-      median(runs.filter((run) => run.side === side).map(({ figures }) => read(figures))),
+      median(runs.filter((run) => run.side === side).map(({ figures }) => read(figures as Figures))),
     );
     const bars = values.flatMap((value, row) => {
       const length = Math.round((LONGEST_BAR * value) / Math.max(...values));
@@ -51,7 +51,8 @@ const { values, positionals } = parseArgs({ options: { svg: { type: 'string' } }
 const files = positionals.map((file) => JSON.parse(readFileSync(file, 'utf8')) as Results);
 const runs = files.flatMap((results) => results.runs);
 const chosen = runs.filter(
-  ({ scenario, sites }) => !values.svg || (scenario === 'site' && sites === Number(values.svg)),
+  ({ scenario, sites, figures }) =>
+    !values.svg || (scenario === 'site' && sites === Number(values.svg) && figures.convergeCpuSeconds),
 );
 if (!files[0] || chosen.length === 0)
   throw new Error('Name files of `npm run bench -- --json FILE` that hold runs of that size.');

@@ -5,14 +5,17 @@ import * as z from 'zod';
 import { benchAdmission } from './admission/main.ts';
 import { benchFeatures } from './features/main.ts';
 import { featureNames } from './features/run.ts';
-import { measure } from './phases.ts';
+import { measure, runPhases, type Phases } from './phases.ts';
+import { REPLAY, replay } from './replay.ts';
 import { toMarkdown, type Run } from './report.ts';
 import { scenarios } from './scenarios.ts';
 import { admissionPeers, peers } from './peers.ts';
-import { ours, type Program } from './sides.ts';
+import { ours } from './sides.ts';
 import { variants } from './variants.ts';
 
 const names = (entries: readonly { name: string }[]): string[] => entries.map(({ name }) => name);
+
+const peerNames = [...names(peers), REPLAY];
 
 const USAGE = `Usage: npm run bench -- [options]
 
@@ -22,7 +25,7 @@ Progress goes to standard error. Needs Linux.
   --sizes N,...      numbers of Sites (100,2000,10000)
   --repeats N        runs of each side at each size (3)
   --edits N          edits in the second phase, with a repair for every tenth (200)
-  --peers NAME,...   "none", or any of: ${names(peers).join(', ')} (all)
+  --peers NAME,...   "none", or any of: ${peerNames.join(', ')} (all)
   --peers-only       leave ${ours.name} out
   --scenarios NAME,...  any of: ${names(scenarios).join(', ')} (all)
                      telemetry: against ours with metrics and logs off; sharding: against three replicas
@@ -48,7 +51,7 @@ const optionsSchema = z.object({
   sizes: listOf(count).default([100, 2000, 10_000]),
   repeats: count.default(3),
   edits: count.default(200),
-  peers: listOf(z.enum(['none', ...names(peers)])).default(names(peers)),
+  peers: listOf(z.enum(['none', ...peerNames])).default(peerNames),
   'peers-only': z.boolean().default(false),
   scenarios: listOf(z.enum(names(scenarios))).default(names(scenarios)),
   features: listOf(z.enum(['all', ...featureNames])).optional(),
@@ -125,31 +128,35 @@ const save = (): void => {
 };
 
 for (const scenario of scenarios.filter(({ name }) => options.scenarios.includes(name))) {
-  const programs: Program[] = [];
+  const contenders: { name: string; version: string; mostSites?: number; phases: Phases }[] = [];
   for (const side of sides.filter((candidate) => candidate.scenarios?.includes(scenario.name) ?? true)) {
     console.error(`Building ${side.name}`);
     const built = await side.build(scenario.operator ?? scenario.name, options['cpu-prof']);
     if (typeof built === 'string') console.error(`Skipping ${side.name}: ${built}`);
-    else programs.push({ ...built, side: side.name });
+    else
+      contenders.push({
+        ...side,
+        ...built,
+        phases: (...stage) => runPhases({ ...built, side: side.name }, ...stage),
+      });
   }
+  if (scenario.name === 'site' && options.peers.includes(REPLAY))
+    contenders.push({ name: REPLAY, version: `Node ${process.versions.node}`, phases: replay });
   for (const sites of options.sizes) {
     for (let repeat = 1; repeat <= options.repeats; repeat++) {
       // Whatever drifts on the machine meanwhile then favours no side.
-      for (const program of repeat % 2 === 1 ? programs : programs.toReversed()) {
-        if (sites > (sides.find(({ name }) => name === program.side)?.mostSites ?? Infinity)) continue;
-        console.error(
-          `${scenario.name}, ${sites} Sites, ${program.side}, run ${repeat} of ${options.repeats}`,
-        );
+      for (const { name, version, mostSites = Infinity, phases } of repeat % 2 === 1
+        ? contenders
+        : contenders.toReversed()) {
+        if (sites > mostSites) continue;
+        console.error(`${scenario.name}, ${sites} Sites, ${name}, run ${repeat} of ${options.repeats}`);
         const label = `${scenario.name}-${sites}-${repeat}`;
-        const { figures, kubernetes } = await measure({
-          scenario,
-          program,
-          sites,
-          edits: options.edits,
-          label,
-        });
-        Object.assign(results.versions, { Kubernetes: kubernetes, [program.side]: program.version });
-        results.runs.push({ scenario: scenario.name, sites, side: program.side, figures });
+        const { figures, kubernetes } = await measure(
+          { scenario, sites, edits: options.edits, label },
+          phases,
+        );
+        Object.assign(results.versions, { Kubernetes: kubernetes, [name]: version });
+        results.runs.push({ scenario: scenario.name, sites, side: name, figures });
         save();
       }
     }

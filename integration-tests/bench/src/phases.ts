@@ -6,21 +6,21 @@ import { kubernetesVersion, requestsSoFar } from './api-server.ts';
 import { duringReplicas } from './replicas.ts';
 import type { Scenario } from './scenarios.ts';
 import type { Program } from './sides.ts';
-import { Site } from './site.ts';
+import { htmlOf, isObserved, Site } from './site.ts';
 import { median, quantile } from './statistics.ts';
 import { Tracker } from './tracker.ts';
 
 /** What to measure. */
 export interface Trial {
   readonly scenario: Scenario;
-  readonly program: Program;
   readonly sites: number;
   readonly edits: number;
   /** Names the run in errors and profiles. */
   readonly label: string;
 }
 
-interface Stage extends Trial {
+/** A fresh control plane with the trial's Sites. */
+export interface Stage extends Trial {
   readonly cluster: TestCluster;
   readonly names: readonly string[];
   readonly tracker: Tracker<Site>;
@@ -29,15 +29,17 @@ interface Stage extends Trial {
 /** What the three phases measure. */
 export type Figures = Awaited<ReturnType<typeof runPhases>>;
 
-const HTML_BYTES = 512;
 const PARALLEL_CREATES = 32;
 const EDITS_PER_REPAIR = 10;
 
-const htmlOf = (text: string): string => `${`<p>${text} `.padEnd(HTML_BYTES - 4, 'x')}</p>`;
-const isObserved = (site: Site): boolean => site.status?.observedGeneration === site.metadata.generation;
+/** Takes one side through its phases. */
+export type Phases = (stage: Stage, signal: AbortSignal) => Promise<Partial<Figures>>;
 
-/** Runs one side through all phases, on a control plane of its own. */
-export async function measure(trial: Trial): Promise<{ figures: Figures; kubernetes: string }> {
+/** Measures one side, on a control plane of its own. */
+export async function measure(
+  trial: Trial,
+  phases: Phases,
+): Promise<{ figures: Partial<Figures>; kubernetes: string }> {
   // The garbage collector has nothing to collect here, and its watches would take CPU from the operator.
   const cluster = await TestCluster.start({ crds: [Site], garbageCollector: false });
   const done = new AbortController();
@@ -47,7 +49,7 @@ export async function measure(trial: Trial): Promise<{ figures: Figures; kuberne
     await trial.scenario.prepare?.(cluster.client, await cluster.client.list(Site));
     const tracker = new Tracker(cluster.client, Site, done.signal);
     await tracker.until(names, () => true);
-    const figures = await runPhases({ ...trial, cluster, names, tracker }, done.signal);
+    const figures = await phases({ ...trial, cluster, names, tracker }, done.signal);
     return { figures, kubernetes: await kubernetesVersion(cluster) };
   } finally {
     done.abort();
@@ -55,8 +57,9 @@ export async function measure(trial: Trial): Promise<{ figures: Figures; kuberne
   }
 }
 
-async function runPhases(stage: Stage, signal: AbortSignal) {
-  const { cluster, program, label, names, tracker, sites } = stage;
+/** The three phases of an operator. */
+export async function runPhases(program: Program, stage: Stage, signal: AbortSignal) {
+  const { cluster, label, names, tracker, sites } = stage;
   const before = await requestsSoFar(cluster);
   const running = await duringReplicas(
     program,
@@ -79,28 +82,28 @@ async function runPhases(stage: Stage, signal: AbortSignal) {
       };
     },
   );
-  return { ...running, ...(await restart(stage)) };
+  return { ...running, ...(await restart(program, stage)) };
+}
+
+/** So many names, spread over all. */
+export function namesToEdit({ names }: Stage, count: number): string[] {
+  const stride = Math.ceil(names.length / count);
+  return Array.from({ length: count }, (_, turn) => names[(turn * stride) % names.length] ?? '');
 }
 
 async function editAndRepair(stage: Stage, signal: AbortSignal) {
   const { cluster, names, edits } = stage;
-  const spread = (count: number): string[] =>
-    Array.from(
-      { length: count },
-      (_, turn) => names[(turn * Math.ceil(names.length / count)) % names.length] ?? '',
-    );
-
   const editTimes: number[] = [];
-  for (const [turn, name] of spread(edits).entries()) {
+  for (const [turn, name] of namesToEdit(stage, edits).entries()) {
     const started = performance.now();
-    const observed = await edit(stage, name, `edit ${turn}`);
+    const { observed } = await edit(stage, name, htmlOf(`edit ${turn}`));
     editTimes.push((await observed()) - started);
   }
 
   const pages = new Tracker(cluster.client, ConfigMap, signal);
   await pages.until(names, () => true);
   const repairTimes: number[] = [];
-  for (const name of spread(Math.ceil(edits / EDITS_PER_REPAIR))) {
+  for (const name of namesToEdit(stage, Math.ceil(edits / EDITS_PER_REPAIR))) {
     const started = performance.now();
     const { metadata } = await cluster.client.patch(ConfigMap, name, { data: { 'index.html': 'defaced' } });
     const isNewer = (page: ConfigMap): boolean =>
@@ -120,10 +123,14 @@ async function editAndRepair(stage: Stage, signal: AbortSignal) {
   };
 }
 
-async function restart(stage: Stage) {
-  const { cluster, program, label, names } = stage;
+async function restart(program: Program, stage: Stage) {
+  const { cluster, label, names } = stage;
   // From the middle of the list, so that working through it from either end gains nothing.
-  const observed = await edit(stage, names.toSorted()[names.length >> 1] ?? '', 'edited while down');
+  const { observed } = await edit(
+    stage,
+    names.toSorted()[names.length >> 1] ?? '',
+    htmlOf('edited while down'),
+  );
   const before = await requestsSoFar(cluster);
   return duringReplicas(program, `${label}-restart`, cluster.kubeConfigPath, async (operator) => {
     const observedAt = await observed();
@@ -140,10 +147,11 @@ async function restart(stage: Stage) {
   });
 }
 
-/** Changes a Site's HTML. The result waits until that is observed, and tells when it was. */
-async function edit({ cluster, tracker }: Stage, name: string, text: string): Promise<() => Promise<number>> {
-  const { metadata } = await cluster.client.patch(Site, name, { spec: { html: htmlOf(text) } });
-  return () => tracker.until([name], (site) => site.status?.observedGeneration === metadata.generation);
+/** Changes a Site's HTML. `observed` waits until that is observed, and tells when it was. */
+export async function edit({ cluster, tracker }: Stage, name: string, html: string) {
+  const edited = await cluster.client.patch(Site, name, { spec: { html } });
+  const isSeen = (site: Site): boolean => site.status?.observedGeneration === edited.metadata.generation;
+  return { edited, observed: () => tracker.until([name], isSeen) };
 }
 
 async function createSites(client: KubernetesClient, names: readonly string[]): Promise<void> {
@@ -159,7 +167,8 @@ async function createSites(client: KubernetesClient, names: readonly string[]): 
   await Promise.all(Array.from({ length: PARALLEL_CREATES }, work));
 }
 
-async function check({ cluster, scenario, sites: count }: Stage): Promise<void> {
+/** Throws unless the cluster holds what the Sites ask for. */
+export async function check({ cluster, scenario, sites: count }: Stage): Promise<void> {
   const sites = await cluster.client.list(Site);
   assert.equal(sites.filter(isObserved).length, count, 'Not every Site is observed.');
   await scenario.check(cluster.client, sites);

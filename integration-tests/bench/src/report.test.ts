@@ -1,5 +1,4 @@
 import { expect, it } from '@jest/globals';
-import type { Figures } from './phases.ts';
 import { toMarkdown } from './report.ts';
 
 const runs = (side: string, sites: number, seconds: number[]) =>
@@ -7,7 +6,7 @@ const runs = (side: string, sites: number, seconds: number[]) =>
     scenario: 'site',
     sites,
     side,
-    figures: { convergeCpuSeconds } as Figures,
+    figures: { convergeCpuSeconds },
   }));
 
 it('shows medians for each size, and the ratio of ours to each peer', () => {
@@ -30,8 +29,8 @@ it('shows medians for each size, and the ratio of ours to each peer', () => {
 it('sets each of several processes beside the single one', () => {
   const run = (side: string, seconds: number[]) => {
     const each = seconds.map((cpuSeconds) => ({ cpuSeconds, peakMegabytes: 1, reconciles: 1 }));
-    const figures: Partial<Figures> = { convergeProcesses: each, restartProcesses: each };
-    return { scenario: 'sharding', sites: 100, side, figures: figures as Figures };
+    const figures = { convergeProcesses: each, restartProcesses: each };
+    return { scenario: 'sharding', sites: 100, side, figures };
   };
   const text = toMarkdown(
     { hardware: '', versions: {}, runs: [run('ours', [6]), run('two', [4, 3])] },

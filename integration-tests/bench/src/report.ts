@@ -6,7 +6,8 @@ export interface Run {
   readonly scenario: string;
   readonly sites: number;
   readonly side: string;
-  readonly figures: Figures;
+  /** A side lacks those that do not apply to it. */
+  readonly figures: Partial<Figures>;
 }
 
 /** Everything that one invocation measured. */
@@ -66,7 +67,7 @@ function table(heading: string, runs: readonly Run[], baseline: string): string 
   ]);
   const body = [...totals, ...processRows(runs)].map(([name, decimals, read]) => {
     const of = (side: string): number =>
-      median(runs.filter((run) => run.side === side).map((run) => read(run.figures)));
+      median(runs.filter((run) => run.side === side).map((run) => read(run.figures) ?? NaN));
     const ratio = (peer: string): string => show(of(baseline) / of(peer), 2);
     return [name, ...sides.map((side) => show(of(side), decimals)), ...peers.map(ratio)];
   });
@@ -74,7 +75,7 @@ function table(heading: string, runs: readonly Run[], baseline: string): string 
   return [header, rule, ...body].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
-type Row = [title: string, decimals: number, read: (figures: Figures) => number];
+type Row = [title: string, decimals: number, read: (figures: Run['figures']) => number | undefined];
 
 /** If a side has several processes: each one's part, beside the only process of the other sides. */
 function processRows(runs: readonly Run[]): Row[] {
@@ -85,10 +86,10 @@ function processRows(runs: readonly Run[]): Row[] {
   ] as const;
   return phases.flatMap(([phase, list]) =>
     Array.from({ length: count > 1 ? count : 0 }, (_, index): Row[] => {
-      const usageIn = (figures: Figures) => figures[list][index] ?? figures[list][0];
+      const usageIn = (figures: Run['figures']) => figures[list]?.[index] ?? figures[list]?.[0];
       return [
-        [`${phase}, process ${index + 1}: CPU s`, 2, (figures) => usageIn(figures)?.cpuSeconds ?? NaN],
-        [`${phase}, process ${index + 1}: peak MB`, 0, (figures) => usageIn(figures)?.peakMegabytes ?? NaN],
+        [`${phase}, process ${index + 1}: CPU s`, 2, (figures) => usageIn(figures)?.cpuSeconds],
+        [`${phase}, process ${index + 1}: peak MB`, 0, (figures) => usageIn(figures)?.peakMegabytes],
       ];
     }).flat(),
   );

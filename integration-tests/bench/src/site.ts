@@ -10,3 +10,12 @@ export const Site = defineResource({
   status: z.object({ observedGeneration: z.int().optional() }),
 });
 export type Site = ResourceOf<typeof Site>;
+
+const HTML_BYTES = 512;
+
+/** A Site's content, which holds this text. */
+export const htmlOf = (text: string): string => `${`<p>${text} `.padEnd(HTML_BYTES - 4, 'x')}</p>`;
+
+/** Whether an operator has dealt with the Site's latest change. */
+export const isObserved = (site: Site): boolean =>
+  site.status?.observedGeneration === site.metadata.generation;

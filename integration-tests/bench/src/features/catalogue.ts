@@ -1,4 +1,5 @@
 import { controllers, namespaces } from './breadth.ts';
+import { conversion } from './conversion.ts';
 import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
 import { allEvents, finalizers, retries } from './lifecycle.ts';
@@ -12,6 +13,7 @@ export const features: readonly Feature[] = [
   allEvents,
   retries,
   mappers,
+  conversion,
   controllers,
   namespaces,
   reference,

@@ -16,13 +16,13 @@ export interface Reading {
 }
 
 /** What the harness can ask of the operator's process. */
-export type Commands = ReturnType<typeof commandsFor>;
+export type Commands = Awaited<ReturnType<typeof commandsFor>>;
 
 /** Events are sent in the background, so the operator is at rest only once it has sent nothing for this long. */
 const QUIET = 100;
 
 /** Sets up a feature's operator, in its own process. */
-export function commandsFor(setting: Setting) {
+export async function commandsFor(setting: Setting) {
   const counters: Record<string, number> = {};
   let onCount: (() => void) | undefined;
   const count = (counter: string): void => {
@@ -31,7 +31,7 @@ export function commandsFor(setting: Setting) {
   };
   const operator = new Operator({ namespaces: [setting.namespace] });
   operator.events$.subscribe(({ type }) => type === 'runEnded' && count('run'));
-  features.find(({ name }) => name === setting.feature)?.operate({ ...setting, operator, count });
+  await features.find(({ name }) => name === setting.feature)?.operate({ ...setting, operator, count });
 
   const requestsOnceIdle = async (): Promise<number> => {
     await operator.idle();

@@ -53,7 +53,7 @@ export interface Feature {
   /** The memory that it retains must not grow with the size. Its peak varies too much from run to run to tell. */
   readonly hasFlatMemory?: boolean;
   /** Registers the controllers, in the operator's process. */
-  operate(workshop: Workshop): void;
+  operate(workshop: Workshop): void | Promise<void>;
   /** Makes the work, measures it, and throws unless it was done. */
   drive(stage: Stage): Promise<void>;
 }

@@ -1,7 +1,7 @@
 import { commandsFor, type Commands } from '../features/commands.ts';
 import type { Setting } from '../features/feature.ts';
 
-const commands = commandsFor(JSON.parse(process.argv[2] ?? '') as Setting);
+const commands = await commandsFor(JSON.parse(process.argv[2] ?? '') as Setting);
 
 // A command that fails ends the process, and the harness then shows its output.
 process.on('message', ([name, ...args]: [keyof Commands, ...unknown[]]) => {

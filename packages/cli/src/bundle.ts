@@ -58,16 +58,17 @@ export function bundleOptions(): BuildOptions {
   };
 }
 
-/**
- * The options for `node` in the generated Dockerfile. Left alone, V8 spends 35 MB on optimising the HTTP parser,
- * which is WebAssembly, runs helper threads that a small pod has no cores for, lets its heap grow fourfold,
- * and, in Node 24, gives new objects over 100 MB.
- */
+/** The options for `node` in the generated Dockerfile. Each says what V8 would do without it. */
 export const NODE_FLAGS: readonly string[] = [
+  // Spend 35 MB on optimising the HTTP parser, which is WebAssembly.
   '--liftoff-only',
+  // Run helper threads that a small pod has no cores for.
   '--single-threaded',
+  // Let the heap grow fourfold between collections, and from Node 24 on give new objects over 100 MB.
   '--heap-growing-percent=100',
   '--max-semi-space-size=16',
+  // Take the garbage of a burst of runs for long-lived, which now and then costs 100 MB.
+  '--no-incremental-marking',
 ];
 
 /** The entry's absolute path. Throws unless it is a file. */

@@ -134,6 +134,7 @@ export class Connection {
     // Not a flat list: of a repeated name in one, undici's ProxyAgent keeps only the last value.
     const headers = {
       accept: request.accept ?? 'application/json',
+      'accept-encoding': request.isBulky ? 'gzip' : undefined,
       'user-agent': 'steersman',
       'content-type': request.body === undefined ? undefined : (request.contentType ?? 'application/json'),
       ...credentials.headers,

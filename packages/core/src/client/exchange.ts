@@ -1,10 +1,13 @@
+import { gunzipSync } from 'node:zlib';
 import type { Dispatcher } from 'undici';
 import { toError } from '../resource/errors.ts';
 import type { Batcher } from './batcher.ts';
-import { ConnectionError, toApiError } from './errors.ts';
-import type { ReusedBuffer } from './reused-buffer.ts';
+import { ConnectionError, notJson, toApiError } from './errors.ts';
 
 type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
+
+/** Room for a whole page of a list, which then needs no second copy. */
+const UNZIPPED_CHUNK = 1_200_000;
 
 /** One request to the API server. */
 export interface ApiRequest {
@@ -16,8 +19,8 @@ export interface ApiRequest {
   readonly signal?: AbortSignal | undefined;
   /** Called just before the bytes leave, however long the request was queued. It throws to hold them back. */
   readonly guard?: (() => void) | undefined;
-  /** Takes the answer, which is then valid only until the buffer's next use. */
-  readonly into?: ReusedBuffer | undefined;
+  /** The answer may be large, so the server may compress it. */
+  readonly isBulky?: boolean | undefined;
   /** Receives a successful answer as it arrives, which then has no time limit. */
   readonly stream?: { opened(): void; received(chunk: Buffer): void } | undefined;
 }
@@ -74,13 +77,12 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseStart(_: Dispatcher.DispatchController, status: number, headers: Headers): void {
     this.status = status;
     this.headers = headers;
-    this.#request.into?.clear();
     if (this.#succeeded) this.#request.stream?.opened();
   }
 
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
-    const { stream, into = this.#chunks } = this.#request;
-    if (!stream || !this.#succeeded) return void into.push(chunk);
+    const { stream } = this.#request;
+    if (!stream || !this.#succeeded) return void this.#chunks.push(chunk);
     this.#batcher.add(() => {
       if (this.#ownReason) return;
       try {
@@ -96,8 +98,13 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseEnd(): void {
     this.#end(() => {
       const chunks = this.#chunks;
-      const body =
-        this.#request.into?.bytes ?? (chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+      let body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+      try {
+        if (this.headers?.['content-encoding'] === 'gzip')
+          body = gunzipSync(body, { chunkSize: UNZIPPED_CHUNK });
+      } catch {
+        return this.#reject(notJson());
+      }
       if (this.#succeeded) this.#resolve({ status: this.status, body });
       else this.#reject(toApiError(this.status, body.toString(), this.headers?.['retry-after']));
     });

@@ -5,7 +5,6 @@ import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status
 import { JsonCursor } from './json-cursor.ts';
 import { lineSplitter } from './line-splitter.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
-import { ReusedBuffer } from './reused-buffer.ts';
 import { WireObject } from './wire-object.ts';
 
 /** A set of objects that can be listed and watched. */
@@ -53,7 +52,7 @@ export async function readObject<T>(connection: Connection, path: string): Promi
   }
 }
 
-/** Lists a collection as of now, page by page. An object is valid only while `keep` has it. */
+/** Lists a collection as of now, page by page. Only what `keep` makes of an object outlives its page. */
 export async function listAll<T extends KubernetesObject, Item>(
   connection: Connection,
   collection: Collection<T>,
@@ -63,7 +62,7 @@ export async function listAll<T extends KubernetesObject, Item>(
   let items: Item[] = [];
   let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
-  const into = new ReusedBuffer();
+  // A function of its own, because an async one would hold on to each page while it waits for the next.
   const take = (body: Buffer): PageMetadata => {
     const before = items.length;
     const metadata = decodePage(body, collection.type, (object) => items.push(keep(object)));
@@ -73,9 +72,7 @@ export async function listAll<T extends KubernetesObject, Item>(
   };
   for (;;) {
     try {
-      const page = await readPage(connection, collection, { limit, continue: token }, signal, into).then(
-        take,
-      );
+      const page = await readPage(connection, collection, { limit, continue: token }, signal).then(take);
       token = page.continue;
       if (!token) return { items, resourceVersion: page.resourceVersion };
     } catch (error) {
@@ -119,12 +116,11 @@ async function readPage(
   collection: Collection,
   paging: Query,
   signal: AbortSignal | undefined,
-  into?: ReusedBuffer,
 ): Promise<Buffer> {
   const { type, namespace, labelSelector, fieldSelector } = collection;
   const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
   const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
-  return (await connection.send({ method: 'GET', path, accept, signal, into })).body;
+  return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true })).body;
 }
 
 /** Where a watch starts, and who hears of it. */

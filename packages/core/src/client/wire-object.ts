@@ -10,6 +10,12 @@ export type KindOf = Pick<KubernetesObject, 'apiVersion' | 'kind'>;
  * are echoes of what is there already, so only their metadata is parsed. It holds on to the whole answer: do not keep it.
  */
 export class WireObject<T extends KubernetesObject = KubernetesObject> {
+  /** @internal If a full collection finds no instance of these two, as between pages, V8 drops all code compiled for them. */
+  static readonly keptAlive: readonly object[] = [
+    new JsonCursor(Buffer.alloc(0)),
+    this.of({} as KubernetesObject),
+  ];
+
   /** What it is, if its bytes may not say so: items of built-in lists have no kind, and metadata-only ones another. */
   readonly type: KindOf | undefined;
   /** That of its status. */

@@ -76,7 +76,7 @@ class DriftSearch {
         if (part === undefined || part === null) continue;
         const partOwners = owners.ofField(key);
         if (typeof part === 'object' || !partOwners.ours)
-          this.#descend(key, part, partOwners, () => field(found(), key));
+          this.#descend(key, part, partOwners, fieldOf(found, key));
       }
     }
   }
@@ -140,6 +140,11 @@ function pairUp(items: unknown[], { list }: Ownership): (OwnedItem | undefined)[
     }
   });
   return paired;
+}
+
+/** A function of its own, or every turn of the loop that calls it would allocate room for `key`. */
+function fieldOf(found: Found, key: string): Found {
+  return () => field(found(), key);
 }
 
 function listIn(value: unknown): unknown[] {

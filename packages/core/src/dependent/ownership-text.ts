@@ -12,7 +12,7 @@ interface Specimen {
   readonly text: string;
 }
 
-/** The latest of each length. Comparing with it costs a tenth of reading the fields anew. */
+/** The latest of each length. Comparing with it costs far less than reading the fields anew. */
 const specimens = new Map<number, Specimen>();
 const MOST_SPECIMENS = 128;
 const LONGEST_SPECIMEN = 16_384;

@@ -73,7 +73,7 @@ export class Durations implements Series {
 
 /**
  * A metric whose series can be looked up once and then kept. prom-client's own sort and join their labels on every
- * update, which for a run with little to do is a tenth of its cost.
+ * update, and a run makes several.
  */
 export class Family<Label extends string, S extends Series> {
   readonly name: string;

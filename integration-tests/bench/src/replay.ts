@@ -49,9 +49,9 @@ function observationOf({ metadata }: Site): Patch {
 
 /** What the operator would apply for a Site, in the order of {@link DEPENDENTS}. */
 async function appliesFor(site: Site, resourceVersion?: string): Promise<Patch[]> {
-  const { intended } = await runReconcile(new SiteReconciler(), site);
+  const run = await runReconcile(new SiteReconciler(), site);
   return DEPENDENTS.map((type) =>
-    applyOf(type, intended(type)[0] ?? assert.fail(type.kind), resourceVersion),
+    applyOf(type, run.intended(type)[0] ?? assert.fail(type.kind), resourceVersion),
   );
 }
 

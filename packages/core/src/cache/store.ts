@@ -80,7 +80,7 @@ export class Store<T extends KubernetesObject, S> {
   recordWrite(object: WireObject<T>, receipt: Receipt): void {
     const version = receipt.resourceVersion;
     if (!DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
-    const key = object.key;
+    const { key } = object;
     const stored = this.#entries.get(key);
     const ahead = this.#ahead.get(key);
     if (ahead) ahead.receipts.push(receipt);

@@ -98,6 +98,7 @@ export class Replica implements Inspected {
     checkCoexistence(controller, controllers);
     controllers.push(controller);
     assignStatus(controllers);
+    controller.observer.startCounting();
     this.coordinator = coordinator;
   }
 

@@ -20,16 +20,21 @@ export class ControllerObserver implements RunObserver {
   readonly running = new Map<Run<unknown>, number>();
   readonly #controller: string;
   readonly #telemetry: Telemetry;
-  readonly #metrics: RunMetrics | undefined;
   readonly #clock: Clock;
   readonly #log: Logger;
+  #metrics: RunMetrics | undefined;
 
   constructor(controller: string, telemetry: Telemetry, clock: Clock, log: Logger) {
     this.#controller = controller;
     this.#telemetry = telemetry;
-    this.#metrics = telemetry.metrics && new RunMetrics(telemetry.metrics, controller);
     this.#clock = clock;
     this.#log = log;
+  }
+
+  /** Adds the controller's series to the metrics. That waits until its registration has been accepted. */
+  startCounting(): void {
+    const { metrics } = this.#telemetry;
+    this.#metrics = metrics && new RunMetrics(metrics, this.#controller);
   }
 
   run(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {

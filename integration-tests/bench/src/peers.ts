@@ -115,9 +115,9 @@ export const peers: readonly Side[] = [
   peer('controller-runtime-ryw', 'go', () => controllerRuntime('--read-your-writes')),
   peer('kube-rs', 'cargo', kubeRs),
   peer('josdk', 'mvn', josdk),
-  // Beyond this size, a run of either takes many minutes.
+  // Beyond these sizes, a run takes a quarter of an hour or more.
   peer('kopf', 'python3', kopf, { mostSites: 2000 }),
-  peer('client-node', process.execPath, clientNode, { mostSites: 2000 }),
+  peer('client-node', process.execPath, clientNode, { mostSites: 10_000 }),
 ];
 
 /** The webhook servers that ours is compared with. */

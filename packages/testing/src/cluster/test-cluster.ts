@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
 import {
+  isApiError,
   createClient,
   type KubernetesClient,
   type KubernetesObject,
@@ -118,7 +119,12 @@ export class TestCluster implements ClusterHandle {
   /** Creates a namespace with a new name, and returns that name. */
   async createNamespace(options: { prefix?: string; labels?: Record<string, string> } = {}): Promise<string> {
     const metadata = { generateName: `${options.prefix ?? 'test'}-`, labels: options.labels };
-    const name = (await this.client.create(Namespace, { metadata })).metadata.name;
+    const create = (): Promise<Namespace> => this.client.create(Namespace, { metadata });
+    // Older servers give up if the name that they make is taken, which a large suite meets now and then.
+    const created = await create().catch((error: unknown) =>
+      isApiError(error, 409) ? create() : Promise.reject(error),
+    );
+    const { name } = created.metadata;
     if (!this.isLocal) this.#stoppers.add(() => this.client.delete(Namespace, name));
     return name;
   }

@@ -1,7 +1,7 @@
 import type { CacheEntry, View } from '../cache/entry.ts';
-import type { WireObject } from '../client/wire-object.ts';
+import type { KindOf, WireObject } from '../client/wire-object.ts';
 import { extended } from '../resource/hot-path.ts';
-import type { KubernetesObject, OwnerReference } from '../resource/object.ts';
+import { idOf, type KubernetesObject, type OwnerReference } from '../resource/object.ts';
 import { shared } from '../resource/shared-text.ts';
 import {
   DEPENDENT_ANNOTATION,
@@ -11,7 +11,7 @@ import {
   OWNER_SHARD_LABEL_PREFIX,
 } from '../resource/stamp.ts';
 import { ownershipOf } from './ownership-text.ts';
-import { managedByValue } from './stamping.ts';
+import { managedByValue, ownerKeyOf } from './stamping.ts';
 
 /** What is kept beside a managed object, so that a run which finds it in order need not parse it. */
 export interface Facts {
@@ -22,7 +22,7 @@ export interface Facts {
   /** The labels by which we select it. */
   readonly labels: Readonly<Record<string, string>>;
   /** The type in its reference to the `owner`, if the rest of that is as we write it. */
-  readonly ownerType: Pick<KubernetesObject, 'apiVersion' | 'kind'> | undefined;
+  readonly ownerType: KindOf | undefined;
   /** Who owns which fields, as JSON. */
   readonly ownership: string;
   /** Stands for the desired state that this version is known to match. */
@@ -89,8 +89,7 @@ class ManagedView implements View<KubernetesObject, Facts> {
   }
 
   #typeIn({ apiVersion, kind, name, blockOwnerDeletion }: OwnerReference, owner: string): Facts['ownerType'] {
-    if (!blockOwnerDeletion || name !== owner.slice(owner.indexOf('/') + 1, owner.lastIndexOf('@')))
-      return undefined;
+    if (!blockOwnerDeletion || name !== idOf(ownerKeyOf(owner)).name) return undefined;
     const last = this.#lastOwnerType;
     return last?.apiVersion === apiVersion && last.kind === kind
       ? last

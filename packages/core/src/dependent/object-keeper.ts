@@ -29,6 +29,7 @@ const PRIMARY_LEAVING = 'its primary is being deleted';
 export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject> {
   readonly source: ManagedSource<T, P>;
   readonly #assignment: Assignment<T, P>;
+  readonly #writer: ObjectWriter<T, P>;
   #stamp: Stamp | undefined;
   #inputs: Inputs | undefined;
 
@@ -40,6 +41,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
   ) {
     this.source = source;
     this.#assignment = { options, source, primary, owner: ownerValue(primary), context };
+    this.#writer = new ObjectWriter(this.#assignment);
   }
 
   /** Completes one result of `desired`. */
@@ -102,10 +104,6 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
   /** Whether an object that was read live is this primary's. */
   isOurs(entry: ManagedEntry<T>): boolean {
     return claimOn(entry.read(), this.#assignment.primary, this.source.managedBy).holder === 'us';
-  }
-
-  get #writer(): ObjectWriter<T, P> {
-    return new ObjectWriter(this.#assignment);
   }
 
   #createStamp(): Stamp {

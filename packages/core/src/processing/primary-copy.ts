@@ -33,16 +33,16 @@ export interface StatusReport {
 /** A write of the run to its primary. Few runs look at the answer again. */
 class OwnWrite<P extends KubernetesObject> {
   readonly write: Write;
-  readonly #sent: WireObject<P>;
+  readonly #unparsed: WireObject<P>;
   #answer: P | undefined;
 
   constructor(write: Write, answer: WireObject<P>) {
     this.write = write;
-    this.#sent = answer;
+    this.#unparsed = answer;
   }
 
   get answer(): P {
-    return (this.#answer ??= this.#sent.read());
+    return (this.#answer ??= this.#unparsed.read());
   }
 }
 

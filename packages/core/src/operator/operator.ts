@@ -191,8 +191,8 @@ export class Operator {
       replica.log.info(`Stopping on ${signal}`);
       void this.stop();
     };
-    process.on('SIGTERM', interrupt).on('SIGINT', interrupt);
     replica.telemetry.metrics?.includeProcess();
+    process.on('SIGTERM', interrupt).on('SIGINT', interrupt);
     const serving = serveEndpoints(replica, replica.options, replica.log);
     const started = this.start();
     const signal = this.#life?.end.signal;

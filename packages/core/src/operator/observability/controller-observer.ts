@@ -62,7 +62,7 @@ export class ControllerObserver implements RunObserver {
       try {
         return await work();
       } finally {
-        this.#metrics?.dependentTime(name, phase).add(this.#clock.now() - began);
+        this.#metrics?.timeDependent(name, phase, this.#clock.now() - began);
       }
     };
     return tracing
@@ -71,11 +71,11 @@ export class ControllerObserver implements RunObserver {
   }
 
   countTimeout(): void {
-    this.#metrics?.timeouts.add();
+    this.#metrics?.timeouts.inc();
   }
 
   countSkippedWrite(): void {
-    this.#metrics?.skippedWrites.add();
+    this.#metrics?.skippedWrites.inc();
   }
 
   async #observe(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {

@@ -1,5 +1,6 @@
 import { pino, type DestinationStream, type Level } from 'pino';
 import type { Logger } from '../../resource/logger.ts';
+import { standardOutput } from './log-output.ts';
 
 /** The logger of an operator that was given none: JSON lines, or text for people on a terminal. */
 export function createDefaultLogger(level: Level | 'silent'): Logger {
@@ -9,7 +10,9 @@ export function createDefaultLogger(level: Level | 'silent'): Logger {
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label: string) => ({ level: label }) },
   };
-  return process.stdout.isTTY ? pino(options, readableDestination()) : pino(options);
+  if (process.stdout.isTTY) return pino(options, readableDestination());
+  // A test or a process manager that has replaced `write` expects the lines to pass through it.
+  return pino(options, Object.hasOwn(process.stdout, 'write') ? process.stdout : standardOutput);
 }
 
 /** Loaded only here, so that an operator in a pod does not pay for it. */

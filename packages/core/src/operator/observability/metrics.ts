@@ -1,7 +1,14 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
-import { collectDefaultMetrics, exponentialBuckets, Gauge, Registry } from 'prom-client';
+import {
+  collectDefaultMetrics,
+  Counter,
+  exponentialBuckets,
+  Gauge,
+  Histogram,
+  Registry,
+  type Metric,
+} from 'prom-client';
 import type { Informer } from '../../cache/informer.ts';
-import { Count, Durations, Family } from './series.ts';
 
 /** How busy a controller is. `runningFor` has the age of each run under way, in milliseconds. */
 export interface ControllerLoad {
@@ -30,67 +37,75 @@ const AN_HOUR = 3_600_000;
 /** An operator's metrics. Names are controller-runtime's where one fits, so that its dashboards and alerts work. */
 export class Metrics {
   readonly registry = new Registry();
-  readonly reconciles = this.#counter<'controller' | 'result'>(
-    'controller_runtime_reconcile_total',
-    'Runs, by result.',
-  );
-  readonly errors = this.#counter<'controller'>(
-    'controller_runtime_reconcile_errors_total',
-    'Runs that failed.',
-  );
-  readonly terminalErrors = this.#counter<'controller'>(
+  readonly reconciles = this.#counter('controller_runtime_reconcile_total', 'Runs, by result.', [
+    'controller',
+    'result',
+  ]);
+  readonly errors = this.#counter('controller_runtime_reconcile_errors_total', 'Runs that failed.', [
+    'controller',
+  ]);
+  readonly terminalErrors = this.#counter(
     'controller_runtime_terminal_reconcile_errors_total',
     'Runs that failed and are not retried.',
+    ['controller'],
   );
-  readonly timeouts = this.#counter<'controller'>(
-    'controller_runtime_reconcile_timeouts_total',
-    'Runs that timed out.',
-  );
-  readonly reconcileTime = this.#histogram<'controller'>(
+  readonly timeouts = this.#counter('controller_runtime_reconcile_timeouts_total', 'Runs that timed out.', [
+    'controller',
+  ]);
+  readonly reconcileTime = this.#histogram(
     'controller_runtime_reconcile_time_seconds',
     'Time per run.',
+    ['controller'],
     RUN_BUCKETS,
   );
-  readonly adds = this.#counter<'name' | 'controller'>('workqueue_adds_total', 'Runs taken from the queue.');
-  readonly retries = this.#counter<'name' | 'controller'>(
-    'workqueue_retries_total',
-    'Failed runs that are retried.',
-  );
-  readonly queueTime = this.#histogram<'name' | 'controller'>(
+  readonly adds = this.#counter('workqueue_adds_total', 'Runs taken from the queue.', ['name', 'controller']);
+  readonly retries = this.#counter('workqueue_retries_total', 'Failed runs that are retried.', [
+    'name',
+    'controller',
+  ]);
+  readonly queueTime = this.#histogram(
     'workqueue_queue_duration_seconds',
     'Time from a trigger until its run began.',
+    ['name', 'controller'],
     STEP_BUCKETS,
   );
-  readonly workTime = this.#histogram<'name' | 'controller'>(
+  readonly workTime = this.#histogram(
     'workqueue_work_duration_seconds',
     'Time per run.',
+    ['name', 'controller'],
     STEP_BUCKETS,
   );
-  readonly requests = this.#counter<'code' | 'method' | 'host'>(
-    'rest_client_requests_total',
-    'Requests to the API server.',
-  );
-  readonly dependentTime = this.#histogram<'controller' | 'dependent' | 'phase'>(
+  readonly requests = this.#counter('rest_client_requests_total', 'Requests to the API server.', [
+    'code',
+    'method',
+    'host',
+  ]);
+  readonly dependentTime = this.#histogram(
     'steersman_dependent_duration_seconds',
     'Time per dependent and run.',
+    ['controller', 'dependent', 'phase'],
     STEP_BUCKETS,
   );
-  readonly dependentResults = this.#counter<'controller' | 'dependent' | 'operation'>(
+  readonly dependentResults = this.#counter(
     'steersman_dependent_operations_total',
     'Dependents that were created, updated or deleted, or that failed.',
+    ['controller', 'dependent', 'operation'],
   );
-  readonly cleanupTime = this.#histogram<'controller'>(
+  readonly cleanupTime = this.#histogram(
     'steersman_cleanup_duration_seconds',
     "Time from a primary's first cleanup run until its finalizer was removed.",
+    ['controller'],
     RUN_BUCKETS,
   );
-  readonly skippedWrites = this.#counter<'controller'>(
+  readonly skippedWrites = this.#counter(
     'steersman_skipped_writes_total',
     'Writes that were not sent, as they would have changed nothing.',
+    ['controller'],
   );
-  readonly watchRestarts = this.#counter<'resource' | 'reason'>(
+  readonly watchRestarts = this.#counter(
     'steersman_watch_restarts_total',
     'Watches that were opened again.',
+    ['resource', 'reason'],
   );
   #hasProcessMetrics = false;
 
@@ -143,14 +158,22 @@ export class Metrics {
     );
   }
 
-  /** Adds CPU, memory, garbage collection and event-loop delay. Their samplers cannot be stopped again. */
+  /**
+   * Adds CPU, memory, garbage collection and event-loop delay. Their samplers cannot be stopped again.
+   * A metric that the user has already registered, such as with `collectDefaultMetrics`, stays the user's.
+   */
   includeProcess(): void {
     if (this.#hasProcessMetrics) return;
     this.#hasProcessMetrics = true;
+    const defaults = new Registry();
     // prom-client's statistics of the event loop count the sampling interval as delay, so ours take their place.
-    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: AN_HOUR });
+    collectDefaultMetrics({ register: defaults, eventLoopMonitoringPrecision: AN_HOUR });
     for (const statistic of ['min', 'max', 'mean', 'stddev', 'p50', 'p90', 'p99'])
-      this.registry.removeSingleMetric(`nodejs_eventloop_lag_${statistic}_seconds`);
+      defaults.removeSingleMetric(`nodejs_eventloop_lag_${statistic}_seconds`);
+    for (const { name } of defaults.getMetricsAsArray()) {
+      if (!this.registry.getSingleMetric(name))
+        this.registry.registerMetric(defaults.getSingleMetric(name) as Metric);
+    }
     const intervals = monitorEventLoopDelay({ resolution: LOOP_SAMPLING });
     intervals.enable();
     const help = 'How late timers have fired since the last scrape.';
@@ -164,12 +187,17 @@ export class Metrics {
     });
   }
 
-  #counter<Label extends string>(name: string, help: string): Family<Label, Count> {
-    return new Family(this.registry, name, help, 'counter', () => new Count());
+  #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+    return new Counter({ name, help, labelNames, registers: [this.registry] });
   }
 
-  #histogram<Label extends string>(name: string, help: string, bounds: number[]): Family<Label, Durations> {
-    return new Family(this.registry, name, help, 'histogram', () => new Durations(bounds));
+  #histogram<Label extends string>(
+    name: string,
+    help: string,
+    labelNames: Label[],
+    buckets: number[],
+  ): Histogram<Label> {
+    return new Histogram({ name, help, labelNames, buckets, registers: [this.registry] });
   }
 
   #gauge(

@@ -355,7 +355,7 @@ describe('a proxy', () => {
   it('that refuses the password is named as the cause, without the password', async () => {
     const { url } = await startProxy();
     const message = await whoAmI(clientOf(admin(), { 'proxy-url': url.replace('%40', '') })).catch(inspect);
-    expect(message).toMatch(/Proxy response \(407\)/);
+    expect(message).toMatch(/The proxy .* answered 407. Check the user name and password/);
     expect(message).not.toContain('s3cret');
   });
 

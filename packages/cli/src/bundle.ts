@@ -48,7 +48,7 @@ const requireBuiltIns: Plugin = {
 export function bundleOptions(): BuildOptions {
   return {
     ...COMPILE_OPTIONS,
-    // Names stay: stack traces are readable with no source map, and Node loads the file in 9 MB less.
+    // Identifiers are not minified. Stack traces then need no source map, and Node takes 9 MB less to load the file.
     minifyWhitespace: true,
     minifySyntax: true,
     sourcemap: 'linked',
@@ -58,16 +58,16 @@ export function bundleOptions(): BuildOptions {
   };
 }
 
-/** The options for `node` in the generated Dockerfile. Each says what V8 would do without it. */
+/** The options for `node` in the generated Dockerfile. They lower the memory and CPU use of a small pod. */
 export const NODE_FLAGS: readonly string[] = [
-  // Spend 35 MB on optimising the HTTP parser, which is WebAssembly.
+  // V8 would spend 35 MB on optimising undici's HTTP parser, which is WebAssembly.
   '--liftoff-only',
-  // Run helper threads that a small pod has no cores for.
+  // A small pod has no cores for V8's helper threads.
   '--single-threaded',
-  // Let the heap grow fourfold between collections, and from Node 24 on give new objects over 100 MB.
+  // V8 would let the heap grow fourfold between collections, and from Node 24 on reserve over 100 MB for new objects.
   '--heap-growing-percent=100',
   '--max-semi-space-size=16',
-  // Take the garbage of a burst of runs for long-lived, which now and then costs 100 MB.
+  // Incremental marking can keep the garbage of a burst of runs alive, which now and then costs 100 MB.
   '--no-incremental-marking',
 ];
 

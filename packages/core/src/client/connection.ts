@@ -1,8 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { createSecureContext } from 'node:tls';
-import type { Dispatcher } from 'undici';
-import Pool from 'undici/lib/dispatcher/pool.js';
-import ProxyAgent from 'undici/lib/dispatcher/proxy-agent.js';
+import type { Dispatcher, Pool } from 'undici';
+import libraries from '../resource/lazy-libraries.cts';
 import type { Logger } from '../resource/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep, type Clock } from '../time/clock.ts';
@@ -11,7 +9,7 @@ import { CredentialSource, type Credentials } from './credentials.ts';
 import { ApiError, ConnectionError, wasClosedByPeer } from './errors.ts';
 import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
 import { loadKubeConfig, type KubeConfigSource } from './kube-config.ts';
-import { proxyFromEnvironment } from './proxy.ts';
+import { routeTo, type Route } from './route.ts';
 
 /** How a {@link Connection} is set up. */
 export interface ConnectionOptions {
@@ -19,19 +17,18 @@ export interface ConnectionOptions {
   readonly clock: Clock;
   /** Receives the server's warnings, each text once. */
   readonly log?: Logger | undefined;
-  /** Told of each attempt once it is over. `status` is 0 if the server did not answer. */
+  /** Called after each attempt at a request. `status` is 0 if the server did not answer. */
   readonly onRequest?: ((request: ApiRequest, status: number, milliseconds: number) => void) | undefined;
 }
 
-/** Further requests queue. Watches are not counted, so they can never starve a write. */
+/** Requests beyond this number wait in a queue. Watches have a pool of their own, so they never hold up a write. */
 const MAX_REQUESTS_IN_FLIGHT = 64;
 /** The API server gives up on a request after a minute, and its answer says more than our timeout would. */
 const REQUEST_TIMEOUT = 65_000;
-const CONNECT_TIMEOUT = 10_000;
-/** Below the 60 s after which common load balancers drop an idle connection. */
+/** How long an idle socket is kept: less than the 60 s after which common load balancers drop an idle connection. */
 const KEEP_ALIVE = 50_000;
 const MAX_ATTEMPTS = 10;
-/** A longer wait goes back to the caller, whose own retry holds no worker while it waits. */
+/** If `Retry-After` asks for more, the request fails. The caller's own retry occupies no worker while it waits. */
 const LONGEST_INLINE_WAIT = 10_000;
 const MAX_REMEMBERED_WARNINGS = 1000;
 /** A read whose socket closes is repeated at once, then after pauses, up to this many attempts in all. */
@@ -41,19 +38,18 @@ interface Endpoint {
   readonly kubeConfig: ReturnType<typeof loadKubeConfig>;
   readonly credentials: CredentialSource;
   readonly origin: string;
-  readonly pathPrefix: string;
 }
 
 interface Sockets {
-  readonly tls: Credentials['tls'];
+  readonly route: Route;
   readonly requests: Dispatcher;
   readonly streams: Dispatcher;
 }
 
-/** HTTP to one API server: keep-alive sockets, current credentials, and the repeats that are safe. */
+/** Sends HTTP requests to one API server on keep-alive sockets, with current credentials, and retries where that is safe. */
 export class Connection {
   readonly clock: Clock;
-  /** For tests of RBAC: the user that the server is to take each request as, and who hears of its refusals. */
+  /** Set by tests of RBAC. Each request then impersonates `user`, and `onError` is called with each failure. */
   impersonation: { readonly user: string; onError(error: unknown): void } | undefined;
   readonly #options: ConnectionOptions;
   readonly #dispatchers = new Set<Dispatcher>();
@@ -61,6 +57,7 @@ export class Connection {
   readonly #warnings = new Set<string>();
   #closing = closingController();
   #loaded: Endpoint | undefined;
+  #route: Route | undefined;
   #sockets: Sockets | undefined;
 
   /** Reads nothing yet, so that an operator can be defined where there is no kubeconfig. */
@@ -82,8 +79,7 @@ export class Connection {
     if (this.#loaded) return this.#loaded;
     const kubeConfig = loadKubeConfig(this.#options.kubeConfig);
     const credentials = new CredentialSource(kubeConfig, this.clock);
-    const { origin, pathname } = new URL(credentials.server);
-    return (this.#loaded = { kubeConfig, credentials, origin, pathPrefix: pathname.replace(/\/$/, '') });
+    return (this.#loaded = { kubeConfig, credentials, origin: new URL(credentials.server).origin });
   }
 
   /** Sends a request. Rejects with an `ApiError` unless the answer is a success. */
@@ -131,27 +127,27 @@ export class Connection {
   #dispatch(request: ApiRequest, credentials: Credentials): Exchange {
     if (this.#closing.signal.aborted) throw new ConnectionError('The client is closed.');
     request.signal?.throwIfAborted();
-    // Not a flat list: of a repeated name in one, undici's ProxyAgent keeps only the last value.
+    const sockets = this.#socketsFor(credentials.tls);
     const headers = {
       accept: request.accept ?? 'application/json',
       'accept-encoding': request.isBulky ? 'gzip' : undefined,
       'user-agent': 'steersman',
       'content-type': request.body === undefined ? undefined : (request.contentType ?? 'application/json'),
+      ...sockets.route.headers,
       ...credentials.headers,
       ...(this.impersonation && { 'impersonate-user': this.impersonation.user }),
     };
-    const sockets = this.#socketsFor(credentials.tls);
     const exchange = new Exchange(request, this.#endpoint.origin, this.#batcher);
     (request.stream ? sockets.streams : sockets.requests).dispatch(
       {
         origin: this.#endpoint.origin,
         method: request.method,
-        path: this.#endpoint.pathPrefix + request.path,
+        path: sockets.route.pathPrefix + request.path,
         headers,
         body: request.body,
         // undici would repeat a PUT or DELETE by itself; only `waitBeforeRepeating` decides that.
         idempotent: false,
-        // By default it closes the socket after a DELETE with a body, and each delete would cost a handshake.
+        // By default undici closes the socket after a DELETE with a body, and each delete would cost a handshake.
         reset: request.stream ? undefined : false,
       },
       exchange,
@@ -161,12 +157,15 @@ export class Connection {
 
   /** A socket keeps the certificate that it was opened with, so new TLS material needs new sockets. */
   #socketsFor(tls: Credentials['tls']): Sockets {
-    if (this.#sockets && this.#sockets.tls === tls) return this.#sockets;
+    if (this.#sockets?.route.tls === tls) return this.#sockets;
     this.#retireSockets();
+    const { server, proxyUrl } = this.#endpoint.credentials;
+    // The route outlives its sockets, because building one may parse the system's whole trust store.
+    const route = this.#route?.tls === tls ? this.#route : (this.#route = routeTo(server, proxyUrl, tls));
     return (this.#sockets = {
-      tls,
-      requests: this.#open(tls, { connections: MAX_REQUESTS_IN_FLIGHT, bodyTimeout: REQUEST_TIMEOUT }),
-      streams: this.#open(tls, { bodyTimeout: 0, pipelining: 0 }),
+      route,
+      requests: this.#open(route, { connections: MAX_REQUESTS_IN_FLIGHT, bodyTimeout: REQUEST_TIMEOUT }),
+      streams: this.#open(route, { bodyTimeout: 0, pipelining: 0 }),
     });
   }
 
@@ -179,16 +178,19 @@ export class Connection {
     this.#sockets = undefined;
   }
 
-  #open(tls: Credentials['tls'], limits: Pool.Options): Dispatcher {
-    // One context for all sockets, or each would parse the certificates again.
-    const connect = { ...tls, secureContext: createSecureContext(tls), timeout: CONNECT_TIMEOUT };
-    const { credentials, origin } = this.#endpoint;
-    const proxy = credentials.proxyUrl ?? proxyFromEnvironment(origin, process.env);
-    const options = { ...limits, connect, headersTimeout: REQUEST_TIMEOUT, keepAliveTimeout: KEEP_ALIVE };
-    const dispatcher =
-      proxy === undefined
-        ? new Pool(origin, options)
-        : new ProxyAgent({ ...options, uri: proxy, requestTls: connect });
+  #open(route: Route, limits: Pool.Options): Dispatcher {
+    const { signal } = this.#closing;
+    const { Pool } = libraries.undici();
+    const dispatcher = new Pool(this.#endpoint.origin, {
+      ...limits,
+      connect: (_, done) =>
+        void route.connect(signal).then(
+          (socket) => done(null, socket),
+          (error: Error) => done(error, null),
+        ),
+      headersTimeout: REQUEST_TIMEOUT,
+      keepAliveTimeout: KEEP_ALIVE,
+    });
     this.#dispatchers.add(dispatcher);
     return dispatcher;
   }

@@ -8,9 +8,9 @@ import { sendWrite, type Writer } from './write.ts';
 export interface ClientOptions {
   /** A client-node `KubeConfig` or a file's path. By default `KUBECONFIG`, the home folder, then the pod's account. */
   kubeConfig?: KubeConfigSource;
-  /** For objects that name none. By default the kubeconfig context's. */
+  /** The namespace for objects that name none. By default that of the kubeconfig's context. */
   namespace?: string;
-  /** `'steersman-client'` by default. */
+  /** The field manager of the client's writes. By default `'steersman-client'`. */
   fieldManager?: string;
   clock?: Clock;
 }

@@ -51,10 +51,11 @@ export class CredentialSource {
   readonly #kubeConfig: LoadedKubeConfig;
   readonly #clock: Clock;
   #target: Target;
-  /** Undefined at first and once the server has refused them. */
+  /** Undefined before the first fetch, and after the server has refused the credentials. */
   #current: Credentials | undefined;
   #freshUntil = 0;
   #tls: TlsOptions | undefined;
+  /** What the exec plugin returned last. */
   #issued: { plugin: ExecPlugin; credential: ExecCredential; renewAt: number } | undefined;
   #refreshing: Promise<Credentials> | undefined;
 
@@ -73,7 +74,7 @@ export class CredentialSource {
     return (this.#refreshing ??= this.#refresh().finally(() => (this.#refreshing = undefined)));
   }
 
-  /** Reports a 401. The next `current()` fetches anew, unless `used` has been replaced already. */
+  /** Call it when `used` got a 401. The next `current()` fetches new credentials, unless that has happened already. */
   invalidate(used: Credentials): void {
     if (used !== this.#current) return;
     this.#current = undefined;
@@ -86,15 +87,16 @@ export class CredentialSource {
     try {
       next = await this.#fetch();
     } catch (error) {
-      // A rotation is not atomic, and a plugin can fail once. What we have serves until the server refuses it.
+      // A certificate may be replaced before its key, and a plugin can fail once. So the previous credentials stay
+      // in use until the server refuses them.
       if (!this.#current) throw error;
       this.#freshUntil = this.#clock.now() + EXPIRY_MARGIN;
       return this.#current;
     }
-    // A 401 came in meanwhile, and this fetch may have used what it refused.
+    // A 401 arrived during the fetch, which may therefore have returned the very credentials that were refused.
     if (previous && !this.#current) return this.#refresh();
     this.#freshUntil = Math.min(this.#clock.now() + REREAD_INTERVAL, this.#issued?.renewAt ?? Infinity);
-    // Unchanged credentials keep their identity, so that a 401 for a request in flight still counts.
+    // Unchanged credentials stay the same object, so that `invalidate` recognises them when a request in flight fails.
     this.#current = previous && isDeepStrictEqual(previous, next) ? previous : next;
     return this.#current;
   }
@@ -127,7 +129,7 @@ export class CredentialSource {
     return { headers, tls: this.#tls };
   }
 
-  /** Takes the first way that the user has, in kubectl's order. A client certificate goes with any of them. */
+  /** Uses the first authentication method that the user has, in kubectl's order, together with any client certificate. */
   async #prove(target: Target, ca: string | undefined): Promise<Proof> {
     const { user } = target;
     const provided = user.authProvider?.config as { tokenFile?: string; exec?: ExecPlugin } | undefined;
@@ -168,7 +170,7 @@ export class CredentialSource {
     };
   }
 
-  /** An `auth-provider` or an added authenticator is client-node's business. */
+  /** Gets credentials from client-node, which runs an `auth-provider` or an authenticator that the user added. */
   async #askProvider(user: UserEntry, pair: Proof): Promise<Proof> {
     const provider = (user.authProvider as { name?: string } | undefined)?.name;
     const subject = `The auth-provider ${provider ? `"${provider}" ` : ''}of kubeconfig user "${user.name}"`;
@@ -212,7 +214,7 @@ function pem(field: string, base64: string | undefined, file: string | undefined
   );
 }
 
-/** Finds a broken or mismatched certificate now, with its name, and not as a TLS alert later. */
+/** Checks the certificates early, so that the error can name the broken one. A failed handshake would not say which. */
 function checkedTls(tls: TlsOptions, { cluster, user }: Target): TlsOptions {
   if (!tls.cert !== !tls.key) {
     throw new ConfigurationError(

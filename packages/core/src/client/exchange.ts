@@ -6,7 +6,7 @@ import { ConnectionError, notJson, toApiError } from './errors.ts';
 
 type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
 
-/** Room for a whole page of a list, which then needs no second copy. */
+/** The size of zlib's output buffer. A page of a list that fits in one buffer does not have to be joined from pieces. */
 const UNZIPPED_CHUNK = 1_200_000;
 
 /** One request to the API server. */
@@ -17,11 +17,11 @@ export interface ApiRequest {
   readonly contentType?: string | undefined;
   readonly accept?: string | undefined;
   readonly signal?: AbortSignal | undefined;
-  /** Called just before the bytes leave, however long the request was queued. It throws to hold them back. */
+  /** Called just before the request is written to a socket, after any time in the queue. If it throws, nothing is sent. */
   readonly guard?: (() => void) | undefined;
   /** The answer may be large, so the server may compress it. */
   readonly isBulky?: boolean | undefined;
-  /** Receives a successful answer as it arrives, which then has no time limit. */
+  /** Receives the body of a successful answer piece by piece. Such a request, like a watch, may stay open for any time. */
   readonly stream?: { opened(): void; received(chunk: Buffer): void } | undefined;
 }
 
@@ -48,6 +48,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   #resolve!: (response: ApiResponse) => void;
   #reject!: (error: Error) => void;
   #controller: Dispatcher.DispatchController | undefined;
+  /** Why this side aborted the request, if it did. It is reported in place of undici's error. */
   #ownReason: Error | undefined;
   readonly #onAbort: (() => void) | undefined;
 
@@ -89,7 +90,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
         stream.received(chunk);
       } catch (reason) {
         this.#reject((this.#ownReason = toError(reason)));
-        // Aborting from inside undici's parser trips an assertion there, which Node words by parsing the whole program.
+        // An abort from inside undici's parser fails an assertion there. That is slow in a bundle, because Node parses
+        // the source file to build the assertion's message. So the abort waits until the parser has returned.
         queueMicrotask(() => this.#abort(reason));
       }
     });

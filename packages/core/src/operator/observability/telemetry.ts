@@ -1,21 +1,27 @@
-// rxjs's main module loads every operator that it has, which costs 10 MB that bundlers cannot shake off.
-import { Subject } from 'rxjs/internal/Subject';
+import type { Subject } from 'rxjs';
 import type { RestartReason } from '../../cache/informer.ts';
 import type { ApiRequest } from '../../client/exchange.ts';
 import type { Collection } from '../../client/reads.ts';
+import libraries from '../../resource/lazy-libraries.cts';
 import type { OperatorEvent } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import type { Tracing } from './tracing.ts';
 
 /** Where an operator reports what it does. Each outlet that is off is absent, and then costs one check. */
 export class Telemetry {
-  readonly events = new Subject<OperatorEvent>();
   metrics: Metrics | undefined;
   tracing: Tracing | undefined;
   /** The API server's, for the `host` label. */
   host = '';
 
-  readonly emit = (event: OperatorEvent): void => this.events.next(event);
+  #events: Subject<OperatorEvent> | undefined;
+
+  /** Created on first use, so that an operator whose events nobody reads does not load rxjs. */
+  get events(): Subject<OperatorEvent> {
+    return (this.#events ??= new (libraries.rxjs().Subject)<OperatorEvent>());
+  }
+
+  readonly emit = (event: OperatorEvent): void => this.#events?.next(event);
 
   readonly onRequest = (request: ApiRequest, status: number, milliseconds: number): void => {
     this.metrics?.requests.inc({ code: status || '<error>', method: request.method, host: this.host });

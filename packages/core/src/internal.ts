@@ -22,6 +22,8 @@ export { directClient } from './client/create-client.ts';
 export { isObjectNotFound } from './client/errors.ts';
 export { listAll } from './client/reads.ts';
 export { WireObject } from './client/wire-object.ts';
+export { encodeBody } from './client/write.ts';
+export { isDeeperThan, MAX_DEPTH, TOO_DEEP, withinDepthLimit } from './resource/depth-limit.ts';
 export { isTestCluster, markAsTestCluster } from './client/test-cluster-mark.ts';
 export { mergeChanges } from './processing/merge.ts';
 export { toError } from './resource/errors.ts';

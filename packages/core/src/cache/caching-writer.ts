@@ -3,7 +3,8 @@ import { readObject } from '../client/reads.ts';
 import { objectPath } from '../client/paths.ts';
 import { WireObject } from '../client/wire-object.ts';
 import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
-import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { withinDepthLimit } from '../resource/depth-limit.ts';
+import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { EchoFilter } from './echo-filter.ts';
 import type { CacheEntry } from './entry.ts';
@@ -28,14 +29,11 @@ export interface WriteOrigin {
   onUnanswered?(write: Write): void;
 }
 
-/** Cached versions that a delete, or a write that failed and may yet have landed, has perhaps outdated. */
-const doubted = new WeakSet<CacheEntry>();
-
 /** A controller's way to the server: it skips needless writes, and makes the others readable at once. */
 export class CachingWriter {
   readonly echoes = new EchoFilter();
   /** The controller's own caches. Only they may excuse a write, as only their events bring the controller back. */
-  readonly caches = new Set<Pick<ResourceCache, 'spec' | 'get'>>();
+  readonly caches = new Set<Pick<ResourceCache, 'spec' | 'get' | 'isUnreliable' | 'awaits'>>();
   readonly #pool: InformerPool;
   readonly #onSkip: ((write: Write) => void) | undefined;
 
@@ -56,7 +54,8 @@ export class CachingWriter {
 
     const brake = name === undefined ? undefined : origin.brakeFor?.(write);
     const cached = write.always && !brake ? undefined : this.#cached(type, key);
-    if (cached && !write.always && !doubted.has(cached) && changesNothing(write, cached)) {
+    const maySkip = cached && !write.always && !cached.isDoubted && !this.isCacheUnreliable(type, key);
+    if (maySkip && changesNothing(write, cached)) {
       this.#onSkip?.(write);
       return { object: WireObject.of(cached.read()), created: false };
     }
@@ -71,7 +70,7 @@ export class CachingWriter {
       const object = isWhole ? result.object : await this.#changedParent(write, key, result);
       const version = object?.metadata.resourceVersion;
       if (!object || !version) return result;
-      if (cached?.resourceVersion === version) doubted.delete(cached);
+      if (cached?.resourceVersion === version) cached.isDoubted = false;
       // A fetched parent may show a later change, which is somebody else's.
       const isOurs = version === result.object.metadata.resourceVersion;
       const recorded = new Receipt(
@@ -89,7 +88,7 @@ export class CachingWriter {
         const isPrimary = object.metadata.uid === origin.primaryUid;
         const rewrite = { found: cached, written: object, created: result.created, isPrimary };
         if (brake.note(`${type.id} ${key}`, rewrite))
-          origin.onBrake?.(explainRewrites(before, object.parse(), write.fieldManager));
+          origin.onBrake?.(explainRewrites(withinDepthLimit(before), object.read(), write.fieldManager));
       }
       return result;
     } catch (error) {
@@ -102,6 +101,20 @@ export class CachingWriter {
     }
   }
 
+  /** Whether one of the controller's caches of this object may be far behind the server. */
+  isCacheUnreliable(type: ResourceType, key: string): boolean {
+    for (const cache of this.caches)
+      if (cache.spec.type.id === type.id && cache.isUnreliable(key)) return true;
+    return false;
+  }
+
+  /** Whether one of the controller's caches has yet to read this key's namespace, or any if the key has none. */
+  awaitsNamespaceOf(key: string): boolean {
+    if (!this.#pool.environment.toleratesUnreadNamespaces) return false;
+    const { namespace } = idOf(key);
+    return [...this.caches].some((cache) => cache.awaits(namespace));
+  }
+
   #cached(type: ResourceType, key: string): CacheEntry | undefined {
     for (const cache of this.caches) {
       const { spec } = cache;
@@ -112,7 +125,7 @@ export class CachingWriter {
   }
 
   #doubt(type: ResourceType, key: string): void {
-    for (const entry of this.#pool.entriesOf(type, key)) doubted.add(entry);
+    for (const entry of this.#pool.entriesOf(type, key)) entry.isDoubted = true;
   }
 
   #rememberApply(write: Write, key: string, version: string): void {

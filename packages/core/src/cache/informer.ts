@@ -2,13 +2,14 @@ import { currentVersion, listAll, watchOnce, type Collection } from '../client/r
 import type { Connection } from '../client/connection.ts';
 import { isApiError, wasClosedByPeer } from '../client/errors.ts';
 import { WireObject } from '../client/wire-object.ts';
+import { TOO_DEEP } from '../resource/depth-limit.ts';
 import { toError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep } from '../time/clock.ts';
 import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
-import { CacheEntry, type View } from './entry.ts';
+import { CacheEntry, ReducedEntry, type View } from './entry.ts';
 import type { Receipt } from './receipt.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
 import { Store } from './store.ts';
@@ -31,6 +32,8 @@ export interface InformerEnvironment {
   readonly log: Logger;
   /** A watch that is silent for this many milliseconds is opened again. */
   readonly watchIdleTimeout: number;
+  /** Whether a cache of several namespaces may start while some of them cannot be read. */
+  readonly toleratesUnreadNamespaces?: boolean | undefined;
   readonly onRestart?: ((collection: Collection, reason: RestartReason) => void) | undefined;
 }
 
@@ -69,7 +72,11 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     this.#environment = environment;
     this.#selects = parseSelectors(spec);
     this.store = new Store(
-      (object, arena) => entryOf(spec, object, arena),
+      (object, arena) => {
+        if (object.isTooDeep && !spec.metadataOnly)
+          environment.log.warn(`${spec.type.kind} "${object.key}" is cached only in part: ${TOO_DEEP}`);
+        return entryOf(spec, object, arena);
+      },
       (thrown, key) =>
         environment.log.error(
           { err: toError(thrown), resource: key },
@@ -77,6 +84,11 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
         ),
     );
     void this.#run();
+  }
+
+  /** Whether the first list is in and the first watch has opened. */
+  get isSynced(): boolean {
+    return this.#waiting === undefined;
   }
 
   /** Resolves once the list is in and the watch is open. Rejects on a failure that needs someone to act. */
@@ -137,7 +149,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
         state = 'watch';
         reason = await this.#watch(() => {
           openedAt = clock.now();
-          if (mayBeRestored) void this.#checkForRestore();
+          if (mayBeRestored && this.store.isOrdered) void this.#checkForRestore();
         });
       } catch (error) {
         if (signal.aborted) return;
@@ -152,7 +164,8 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
           toleratedCuts++ < CUTS_TOLERATED_AT_START;
         if (reason === 'failed' && !wasCut && !isTolerated) await this.#fail(state, toError(error));
       }
-      if (reason === 'expired') state = 'list';
+      // Without a version to resume from, only a list shows what was deleted in between.
+      if (reason === 'expired' || this.store.version === '') state = 'list';
       onRestart?.(this.spec, reason === 'renewed' ? 'ended' : reason);
       const wasHealthy =
         clock.now() - openedAt >= SHORTEST_HEALTHY_WATCH || reason === 'idle' || reason === 'renewed';
@@ -208,7 +221,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
           this.#recover();
         },
         onEvent: ({ type, object }) => {
-          if (type === 'BOOKMARK') this.store.bookmark(object.metadata.resourceVersion as string);
+          if (type === 'BOOKMARK') this.store.bookmark(object.metadata.resourceVersion ?? '');
           else this.store.observe(object, type === 'DELETED');
         },
       });
@@ -233,7 +246,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     const { connection, log } = this.#environment;
     const ours = this.store.version;
     const theirs = await currentVersion(connection, this.spec, this.#stopping.signal).catch(() => ours);
-    if (!isNewerVersion(ours, theirs)) return;
+    if (theirs === '' || !isNewerVersion(ours, theirs)) return;
     log.warn(
       `The API server has gone back in time, as after a restore. Reading ${describeCollection(this.spec)} again.`,
     );
@@ -278,5 +291,6 @@ export function entryOf<T extends KubernetesObject, S>(
   const kept = spec.metadataOnly
     ? WireObject.of({ apiVersion, kind, metadata: object.metadata } as T)
     : object;
-  return new CacheEntry(kept, spec.view, arena);
+  const isReduced = spec.metadataOnly || spec.view?.transform;
+  return isReduced ? new ReducedEntry(kept, spec.view, arena) : new CacheEntry(kept, spec.view, arena);
 }

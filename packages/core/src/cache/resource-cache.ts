@@ -1,3 +1,4 @@
+import { toError } from '../resource/errors.ts';
 import { mapped } from '../resource/hot-path.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
@@ -12,12 +13,14 @@ export type NamespaceSet = 'all' | readonly string[];
 /** Gives the values under which an object can be found. It must not throw. */
 export type EntryIndexer<T extends KubernetesObject, S> = (entry: CacheEntry<T, S>) => readonly string[];
 
-/** Hears of a cache's objects. Neither method may throw. */
+/** Hears of a cache's objects. No method may throw. */
 export interface CacheListener<T extends KubernetesObject, S> {
   /** `isInitial`: the object was there when its namespace came to be watched. */
   onEvent(event: CacheEvent<T, S>, isInitial: boolean): void;
   /** The object's namespace or shard is no longer watched. That is no deletion. */
   onRelease?(entry: CacheEntry<T, S>): void;
+  /** A namespace that could not be read at first has been read. */
+  onLateNamespace?(): void;
 }
 
 /** The key of the informer that covers all namespaces. No namespace has this name. */
@@ -33,12 +36,17 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   #informers = new Map<string, Informer<T, S>>();
   /** Informers that a {@link watch} in progress is waiting for. */
   #next: Map<string, Informer<T, S>> | undefined;
+  /** The informers of namespaces that could not be read yet. They keep trying, and join the others once they can. */
+  #unread = new Map<string, Informer<T, S>>();
+  readonly #toleratesUnread: boolean;
 
   constructor(
     pool: InformerPool,
     spec: Omit<InformerSpec<T, S>, 'namespace'>,
     listener: CacheListener<T, S>,
+    { needsEveryNamespace = false } = {},
   ) {
+    this.#toleratesUnread = !needsEveryNamespace && (pool.environment.toleratesUnreadNamespaces ?? false);
     this.spec = spec;
     this.#pool = pool;
     this.#listener = listener;
@@ -50,8 +58,26 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
 
   /** Why the cache is falling behind, if it is. */
   get failure(): Error | undefined {
-    return [...this.#informers.values(), ...(this.#next?.values() ?? [])].find(({ failure }) => failure)
-      ?.failure;
+    const informers = [
+      ...this.#informers.values(),
+      ...this.#unread.values(),
+      ...(this.#next?.values() ?? []),
+    ];
+    return informers.find(({ failure }) => failure)?.failure;
+  }
+
+  /**
+   * Whether what it holds under this key must not excuse a write: its watch is failing, or it cannot show our own
+   * writes before the watch does.
+   */
+  isUnreliable(key: string): boolean {
+    const informer = informerOf(this.#informers, key);
+    return informer !== undefined && (informer.failure !== undefined || !informer.store.isOrdered);
+  }
+
+  /** Whether it has yet to read this namespace, or, given none, any of its namespaces. */
+  awaits(namespace: string | undefined): boolean {
+    return namespace === undefined ? this.#unread.size > 0 : this.#unread.has(namespace);
   }
 
   /** Whether objects of this namespace are in view. */
@@ -86,6 +112,9 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   /**
    * Watches exactly these namespaces and shards. The cache switches over in one step, once all is read; on failure
    * it stays as it was. A later call, or {@link close}, supersedes one that is still waiting.
+   *
+   * Where unread namespaces are tolerated, it goes on without them, as long as one can be read. A namespace that a
+   * later call adds has to be readable all the same, since that call can tell its caller.
    */
   async watch(namespaces: NamespaceSet, shardSelector?: string): Promise<void> {
     const labelSelector = [this.spec.labelSelector, shardSelector].filter(Boolean).join(',');
@@ -96,22 +125,60 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.#abandonNext();
     this.#next = next;
     try {
-      await Promise.all([...next.values()].map((informer) => informer.whenSynced()));
+      await this.#whenRead(next);
     } catch (error) {
       if (this.#next === next) this.#abandonNext();
       throw error;
     }
     if (this.#next !== next) throw new Error(`The watch of ${this.spec.type.plural} was stopped or changed.`);
     this.#next = undefined;
-    this.#switchTo(next);
+    const unread = new Map([...next].filter(([, informer]) => !informer.isSynced));
+    this.#setUnread(unread);
+    this.#switchTo(new Map([...next].filter(([name]) => !unread.has(name))));
   }
 
   /** Lets go of everything, and tells no one. */
   close(): void {
     this.#abandonNext();
+    this.#setUnread(new Map());
     this.#detach(this.#informers);
     this.#informers = new Map();
     this.#indexes.clear();
+  }
+
+  async #whenRead(next: Map<string, Informer<T, S>>): Promise<void> {
+    const isFirst = this.#informers.size === 0;
+    const failures = await Promise.all(
+      [...next].map(async ([name, informer]) => {
+        const isTolerated = this.#toleratesUnread && (isFirst || this.covers(name) || this.awaits(name));
+        if (!isTolerated || next.size === 1) return informer.whenSynced();
+        // An informer that has failed before would keep us waiting until its next attempt.
+        return (!informer.isSynced && informer.failure) || informer.whenSynced().catch(toError);
+      }),
+    );
+    if (failures[0] && failures.every(Boolean)) throw failures[0];
+  }
+
+  #setUnread(unread: Map<string, Informer<T, S>>): void {
+    const old = this.#unread;
+    this.#unread = unread;
+    for (const [name, informer] of unread) {
+      if (old.get(name) === informer) continue;
+      this.#pool.environment.log.error(`${informer.failure?.message} The other namespaces go on meanwhile.`);
+      void this.#joinOnceRead(name, informer);
+    }
+    for (const informer of old.values()) this.#pool.release(informer);
+  }
+
+  async #joinOnceRead(name: string, informer: Informer<T, S>): Promise<void> {
+    const isAwaited = (): boolean => this.#unread.get(name) === informer;
+    while (isAwaited() && !informer.isSynced) await informer.whenSynced().catch(() => {});
+    if (!isAwaited()) return;
+    this.#unread.delete(name);
+    // The switch releases each informer that the cache had, so those that stay are acquired once more.
+    for (const { spec } of this.#informers.values()) this.#pool.acquire(spec);
+    this.#switchTo(new Map(this.#informers).set(name, informer));
+    this.#listener.onLateNamespace?.();
   }
 
   #switchTo(next: Map<string, Informer<T, S>>): void {
@@ -140,7 +207,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
         const former = informerOf(old, entry.key);
         const previous = former?.store.get(entry.key);
         const isKnown = previous?.uid === entry.uid;
-        if (isKnown && previous.resourceVersion !== entry.resourceVersion)
+        if (isKnown && !previous.isSameVersion(entry))
           this.#listener.onEvent({ action: 'updated', entry, previous, inferred: true }, false);
         this.#listener.onEvent(
           { action: 'added', entry, inferred: true },

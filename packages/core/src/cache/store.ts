@@ -23,7 +23,7 @@ export interface StoreObserver<T extends KubernetesObject, S> {
   onEvent(event: CacheEvent<T, S>): void;
 }
 
-/** An extension API server may use other resourceVersions. Those have no order, so its caches follow the watch alone. */
+/** An extension API server may use other resourceVersions, or none. Those have no order. */
 const DECIMAL = /^\d+$/;
 
 /** A key whose readable version comes from a write that the watch has not reached. */
@@ -38,7 +38,7 @@ interface Ahead<T extends KubernetesObject, S> {
  */
 export class Store<T extends KubernetesObject, S> {
   readonly observers = new Set<StoreObserver<T, S>>();
-  /** How far the watch has come. It has reported every change up to here. */
+  /** How far the watch has come. It has reported every change up to here. Empty if the server does not say. */
   version = '';
   readonly #entries = new Map<string, CacheEntry<T, S>>();
   readonly #ahead = new Map<string, Ahead<T, S>>();
@@ -59,6 +59,11 @@ export class Store<T extends KubernetesObject, S> {
     return this.#entries.size;
   }
 
+  /** Whether its versions have an order. If not, it cannot place a write's answer, and follows the watch alone. */
+  get isOrdered(): boolean {
+    return DECIMAL.test(this.version);
+  }
+
   get(key: string): CacheEntry<T, S> | undefined {
     return this.#entries.get(key);
   }
@@ -71,7 +76,7 @@ export class Store<T extends KubernetesObject, S> {
   entryFor(object: WireObject<T>): CacheEntry<T, S> {
     const stored = this.#entries.get(object.key);
     const { resourceVersion, uid = '' } = object.metadata;
-    return stored && stored.resourceVersion === resourceVersion && stored.uid === uid
+    return resourceVersion && stored?.resourceVersion === resourceVersion && stored.uid === uid
       ? stored
       : this.#toEntry(object);
   }
@@ -79,7 +84,7 @@ export class Store<T extends KubernetesObject, S> {
   /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
   recordWrite(object: WireObject<T>, receipt: Receipt): void {
     const version = receipt.resourceVersion;
-    if (!DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
+    if (!this.isOrdered || !DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
     const { key } = object;
     const stored = this.#entries.get(key);
     const ahead = this.#ahead.get(key);
@@ -91,7 +96,7 @@ export class Store<T extends KubernetesObject, S> {
   /** Takes in a watch event. */
   observe(object: WireObject<T>, isDeletion: boolean): void {
     const entry = isDeletion ? this.#toEntry(object) : this.entryFor(object);
-    this.version = entry.resourceVersion;
+    this.#moveTo(entry.resourceVersion);
     if (isDeletion) {
       this.#advance(entry.key, undefined);
       this.#emit({ action: 'deleted', entry, inferred: false });
@@ -105,7 +110,7 @@ export class Store<T extends KubernetesObject, S> {
 
   /** Takes in a bookmark. A write that the watch passed without a word was never selected by it. */
   bookmark(version: string): void {
-    this.version = version;
+    this.#moveTo(version);
     for (const [key, { watched }] of this.#ahead) this.#advance(key, watched);
   }
 
@@ -116,6 +121,11 @@ export class Store<T extends KubernetesObject, S> {
     this.version = version;
     if (this.size > 0) this.#removeAllBut(new Set(listed.map(({ key }) => key)));
     for (const entry of listed) this.#upsert(entry, true, undefined);
+  }
+
+  /** A watch that began at no version may first repeat the existing objects in any order, so it never gains one. */
+  #moveTo(version: string): void {
+    if (this.version !== '') this.version = version;
   }
 
   #removeAllBut(listed: ReadonlySet<string>): void {
@@ -138,7 +148,7 @@ export class Store<T extends KubernetesObject, S> {
   #upsert(entry: CacheEntry<T, S>, inferred: boolean, receipt: Receipt | undefined): void {
     const previous = this.#advance(entry.key, entry);
     if (previous?.uid === entry.uid) {
-      if (previous.resourceVersion === entry.resourceVersion) return;
+      if (previous.isSameVersion(entry)) return;
       return this.#emit({ action: 'updated', entry, previous, inferred, receipt });
     }
     if (previous) this.#emit({ action: 'deleted', entry: previous, inferred: true });

@@ -1,8 +1,9 @@
+import { isDeeperThan, MAX_DEPTH, TOO_DEEP, withinDepthLimit } from '../resource/depth-limit.ts';
 import { TerminalError } from '../resource/errors.ts';
 import { extended } from '../resource/hot-path.ts';
 import { isJsonObject, jsonCopy } from '../resource/json.ts';
-import type { KubernetesObject, Manifest, ResourceID } from '../resource/object.ts';
-import { isPartialCopy } from '../resource/parse.ts';
+import { keyOf, type KubernetesObject, type Manifest, type ResourceID } from '../resource/object.ts';
+import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../time/clock.ts';
 import { eventsOf } from './event-stream.ts';
@@ -21,6 +22,8 @@ export interface ClientScope {
   readonly writer: Writer;
   readonly namespace: string | undefined;
   readonly fieldManager: string;
+  /** Whether a cache that callers read this object from may be far behind the server. */
+  readonly isCacheUnreliable?: (type: ResourceType, key: string) => boolean;
 }
 
 const MAX_EDIT_ATTEMPTS = 10;
@@ -120,7 +123,7 @@ export class KubernetesClient {
   }
 
   /** Sends a merge patch (an object) or a JSON Patch (a list). `strategic` merges the lists of built-in kinds by key. */
-  patch<T extends KubernetesObject>(
+  async patch<T extends KubernetesObject>(
     type: ResourceType<T>,
     target: Target,
     patch: MergePatch<NoInfer<T>> | JsonPatchOperation[],
@@ -143,18 +146,29 @@ export class KubernetesClient {
   ): Promise<T> {
     const given = objectIn(target) as T | undefined;
     let current =
-      given?.metadata.resourceVersion && !isPartialCopy(given)
+      given?.metadata.resourceVersion && !reductionOf(given)
         ? given
         : await this.#readExisting(type, target, given?.metadata.uid);
     for (let attempt = 1; ; attempt++) {
-      const edited = jsonCopy(current);
+      const original = withinDepthLimit(current);
+      const edited = jsonCopy(original);
       const returned = await change(edited);
       if (returned !== edited && isJsonObject(returned) && returned.kind === type.kind && returned.metadata)
         throw new TerminalError('edit() ignores a returned object. Change the one that it passes in.');
-      const patch = patchBetween(current, jsonCopy(edited));
-      if (patch.length === 0) return current;
       const { resourceVersion, uid } = current.metadata;
-      patch.push({ op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion });
+      const key = keyOf(current.metadata);
+      checkMayMerge('edit()', edited, type, key);
+      const patch = patchBetween(original, jsonCopy(edited));
+      if (patch.length === 0) {
+        if (current !== given || !this.#scope.isCacheUnreliable?.(type, key)) return current;
+        // The given object may come from that cache, so only the server can tell that there is nothing to do.
+        current = await this.#readExisting(type, current, uid);
+        continue;
+      }
+      // Some extension API servers keep no versions, and leave only the UID to guard a write.
+      if (resourceVersion)
+        patch.push({ op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion });
+      else if (uid) patch.unshift({ op: 'test', path: '/metadata/uid', value: uid });
       try {
         return await this.#write<T>('jsonPatch', type, current, patch, extended(options, { always: true }));
       } catch (error) {
@@ -262,6 +276,7 @@ export class KubernetesClient {
   ): Promise<WriteResult> {
     const { namespace, name } = this.#id(type, target);
     const write = { verb, type, namespace, name, subresource, body, fieldManager, force, dryRun, always };
+    checkErasesNothing(write);
     return this.#scope.writer(write);
   }
 
@@ -294,18 +309,31 @@ function checkMayReplace(type: ResourceType, object: KubernetesObject): void {
         `"${object.metadata.name}". Pass an object that you have read, or use edit(), patch() or apply().`,
     );
   }
-  if (isPartialCopy(object)) {
-    throw new TerminalError(
-      `This copy of ${type.kind} "${object.metadata.name}" holds only some of its fields, so update() would ` +
-        `erase the others. Return UpdateControl.patchResource(), or use edit() or patch().`,
-    );
-  }
+  checkIsWhole('update()', object);
+  if (isDeeperThan(object, MAX_DEPTH))
+    throw new TerminalError(`update() cannot send ${type.kind} "${object.metadata.name}": ${TOO_DEEP}`);
   if (roundedIntegersIn(object).length > 0) {
     throw new TerminalError(
       `${type.kind} "${object.metadata.name}" holds an integer beyond 2^53, which update() would store rounded. ` +
         `Use edit() or patch().`,
     );
   }
+}
+
+/** An apply drops what its manager applied before and now omits, and a patch can replace the whole object. */
+function checkErasesNothing({ verb, type, namespace, name = '', body }: Write): void {
+  const key = keyOf({ namespace, name });
+  if (verb === 'apply') checkIsNoPartialCopyOf('apply()', body, type.kind, key);
+  else if (verb === 'mergePatch' || verb === 'strategicPatch') checkMayMerge('patch()', body, type, key);
+  else if (verb === 'jsonPatch') {
+    for (const operation of body as JsonPatchOperation[])
+      if (operation.path === '' && 'value' in operation) checkIsWhole('patch()', operation.value);
+  }
+}
+
+/** A merge keeps the fields that a copy lacks, but not the parts that were taken out of its lists and values. */
+function checkMayMerge(action: string, content: unknown, type: ResourceType, key: string): void {
+  if (reductionOf(content) !== 'metadataOnly') checkIsNoPartialCopyOf(action, content, type.kind, key);
 }
 
 /** The target, if it is an object and no mere name. */

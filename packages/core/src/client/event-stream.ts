@@ -1,8 +1,9 @@
 import { EventEmitter, on } from 'node:events';
-import type { KubernetesObject } from '../resource/object.ts';
+import { jsonEqual } from '../resource/json.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { Connection } from './connection.ts';
 import { listAll, watchOnce, type Collection, type WatchEvent } from './reads.ts';
-import type { WireObject } from './wire-object.ts';
+import { WireObject } from './wire-object.ts';
 
 /** A list and then one watch, for `for await`. It ends with the watch, when `until` aborts, or when its reader leaves. */
 export async function* eventsOf<T extends KubernetesObject>(
@@ -14,8 +15,15 @@ export async function* eventsOf<T extends KubernetesObject>(
   const signal = until ? AbortSignal.any([left.signal, until]) : left.signal;
   const emitter = new EventEmitter();
   const events = on(emitter, 'event', { close: ['end'] });
+  /** A watch that starts at no version may begin by announcing the existing objects. */
+  const mayBeRepeated = new Map<string, T>();
   const onEvent = ({ type, object }: WatchEvent<WireObject<T>>): void => {
-    if (type !== 'BOOKMARK') emitter.emit('event', { type, object: object.parse() });
+    if (type === 'BOOKMARK') return;
+    const listed = mayBeRepeated.get(object.key);
+    mayBeRepeated.delete(object.key);
+    const isRepeat = type === 'ADDED' && listed !== undefined && listed.metadata.uid === object.metadata.uid;
+    if (isRepeat && jsonEqual(listed, object.read())) return;
+    emitter.emit('event', { type: isRepeat ? 'MODIFIED' : type, object: object.parse() });
   };
   // Not an 'error' event: the reader may have just left, and one that nobody hears would end the process.
   let failure: { error: unknown } | undefined;
@@ -27,7 +35,10 @@ export async function* eventsOf<T extends KubernetesObject>(
         (object) => object.parse(),
         signal,
       );
-      for (const object of items) emitter.emit('event', { type: 'ADDED', object });
+      for (const object of items) {
+        if (resourceVersion === '') mayBeRepeated.set(keyOf(object.metadata), WireObject.of(object).read());
+        emitter.emit('event', { type: 'ADDED', object });
+      }
       await watchOnce(connection, collection, { resourceVersion, signal, onEvent });
     } catch (error) {
       if (!signal.aborted) failure = { error };

@@ -19,6 +19,8 @@ export class JsonCursor {
   readonly bytes: Buffer;
   /** The next byte to be read. */
   at: number;
+  /** The most levels of objects and lists in any value that it has skipped, since this was last reset. */
+  deepest = 0;
   readonly #words: DataView;
   #keyStart = 0;
   #keyEnd = 0;
@@ -73,8 +75,11 @@ export class JsonCursor {
     for (let at = this.at; at < bytes.length; at++) {
       const byte = bytes[at];
       if (byte === QUOTE) at = this.#closingQuote(at);
-      else if (byte === OPEN_OBJECT || byte === OPEN_LIST) depth++;
-      else if (byte === CLOSE_OBJECT || byte === CLOSE_LIST ? depth-- === 0 : byte === COMMA && depth === 0) {
+      else if (byte === OPEN_OBJECT || byte === OPEN_LIST) {
+        if (++depth > this.deepest) this.deepest = depth;
+      } else if (
+        byte === CLOSE_OBJECT || byte === CLOSE_LIST ? depth-- === 0 : byte === COMMA && depth === 0
+      ) {
         this.at = at;
         return;
       }

@@ -26,11 +26,12 @@ export interface WatchEvent<T> {
 /** A collection at one moment, `resourceVersion`. */
 export interface Listing<Item> {
   readonly items: Item[];
+  /** Empty if the server gives none, as some extension API servers do not. */
   readonly resourceVersion: string;
 }
 
 interface PageMetadata {
-  readonly resourceVersion: string;
+  readonly resourceVersion?: string;
   readonly continue?: string;
 }
 
@@ -74,7 +75,7 @@ export async function listAll<T extends KubernetesObject, Item>(
     try {
       const page = await readPage(connection, collection, { limit, continue: token }, signal).then(take);
       token = page.continue;
-      if (!token) return { items, resourceVersion: page.resourceVersion };
+      if (!token) return { items, resourceVersion: page.resourceVersion ?? '' };
     } catch (error) {
       if (!token || !isApiError(error, 410)) throw error;
       // The server has forgotten the moment of the first page. Paging again might be too slow again.
@@ -92,7 +93,7 @@ export async function currentVersion(
   // A label selector would make the server search for a match. A field selector may be what RBAC allows.
   const collection = { type, namespace, fieldSelector, metadataOnly: true };
   const body = await readPage(connection, collection, { limit: 1 }, signal);
-  return decodePage(body, type, () => {}).resourceVersion;
+  return decodePage(body, type, () => {}).resourceVersion ?? '';
 }
 
 function decodePage<T extends KubernetesObject>(
@@ -104,8 +105,10 @@ function decodePage<T extends KubernetesObject>(
   let metadata: unknown;
   while (cursor.nextMember()) {
     if (cursor.isAt('metadata')) metadata = parseBody(cursor.take());
-    else if (!cursor.isAt('items')) cursor.skip();
-    else while (cursor.nextItem()) onItem(new WireObject(cursor, type));
+    else if (cursor.isAt('items')) {
+      metadata ??= {};
+      while (cursor.nextItem()) onItem(new WireObject(cursor, type));
+    } else cursor.skip();
   }
   if (!metadata) throw notJson();
   return metadata as PageMetadata;

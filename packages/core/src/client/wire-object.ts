@@ -1,4 +1,6 @@
+import { MAX_DEPTH, withinDepthLimit } from '../resource/depth-limit.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta } from '../resource/object.ts';
+import { markAsPartial } from '../resource/partial-copy.ts';
 import { notJson, parseBody } from './errors.ts';
 import { COMMA, JsonCursor, OPEN_OBJECT } from './json-cursor.ts';
 
@@ -20,6 +22,8 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
   readonly type: KindOf | undefined;
   /** That of its status. */
   readonly observedGeneration: number | undefined;
+  /** Whether it is nested beyond the limit, so that {@link read} cuts it. */
+  readonly isTooDeep: boolean = false;
   readonly #bytes: Buffer;
   readonly #start: number;
   readonly #end: number;
@@ -40,16 +44,24 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     this.#bytes = cursor.bytes;
     this.#gapStart = this.#gapEnd = this.#start = cursor.at;
     while (cursor.nextMember()) {
+      // The members of the metadata and of the status are skipped one by one, and so from one level further down.
+      let levelsAbove = 2;
+      cursor.deepest = 0;
       if (cursor.isAt('metadata')) this.#passMetadata(cursor);
-      else if (cursor.isAt('status')) this.observedGeneration = observedGenerationAt(cursor);
-      else cursor.skip();
+      else if (cursor.isAt('status') && cursor.peek() === OPEN_OBJECT)
+        this.observedGeneration = observedGenerationAt(cursor);
+      else {
+        levelsAbove = 1;
+        cursor.skip();
+      }
+      if (levelsAbove + cursor.deepest > MAX_DEPTH) this.isTooDeep = true;
     }
     this.#end = cursor.at;
   }
 
-  /** For an object that did not come from a server. */
+  /** For an object that is parsed already. One that is nested too deeply is cut. */
   static of<T extends KubernetesObject>(object: T): WireObject<T> {
-    return new WireObject(new JsonCursor(Buffer.from(JSON.stringify(object))));
+    return new WireObject(new JsonCursor(Buffer.from(JSON.stringify(cutIfTooDeep(object)))));
   }
 
   /** Without `managedFields`. It is shared, so it must not be changed. */
@@ -92,9 +104,10 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     return parseAs(this.type, this.#bytes.toString('utf8', this.#start, this.#end));
   }
 
-  /** A new copy without `managedFields`, as a cache would give. */
+  /** A new copy as a cache would give it: without `managedFields`, and within the depth limit. */
   read(): T {
-    return parseAs(this.type, this.#textAroundGap(this.#start, this.#end));
+    const object = parseAs<T>(this.type, this.#textAroundGap(this.#start, this.#end));
+    return this.isTooDeep ? cutIfTooDeep(object) : object;
   }
 
   #textAroundGap(start: number, end: number): string {
@@ -127,6 +140,11 @@ export function parseAs<T extends KubernetesObject>(type: KindOf | undefined, te
     object.kind = type.kind;
   }
   return object;
+}
+
+function cutIfTooDeep<T extends KubernetesObject>(object: T): T {
+  const cut = withinDepthLimit(object);
+  return cut === object ? object : markAsPartial(cut, 'depth');
 }
 
 function observedGenerationAt(cursor: JsonCursor): number | undefined {

@@ -1,3 +1,6 @@
+import { CUT_VALUE, TOO_DEEP } from '../resource/depth-limit.ts';
+import { TerminalError } from '../resource/errors.ts';
+import { PARTIAL_MARK } from '../resource/partial-copy.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './connection.ts';
 import { ApiError } from './errors.ts';
@@ -53,6 +56,23 @@ const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 const escapeCharacter = (character: string): string =>
   `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 
+/** The JSON of an object or a patch, without the marks of any partial copies that went into it, at whatever depth. */
+export function encodeBody(body: unknown): string {
+  const json = JSON.stringify(body);
+  if (!json.includes(PARTIAL_MARK)) return json;
+  const isForMark = ({ path }: JsonPatchOperation): boolean => path.split('/').includes(PARTIAL_MARK);
+  const kept = Array.isArray(body)
+    ? body.filter((operation: JsonPatchOperation) => !isForMark(operation))
+    : body;
+  return JSON.stringify(kept, (key, value: unknown) => {
+    if (value === CUT_VALUE)
+      throw new TerminalError(
+        `This write would store a value that was cut off when it was read: ${TOO_DEEP}`,
+      );
+    return key === PARTIAL_MARK ? undefined : value;
+  });
+}
+
 /** Sends a write. `guard` is called just before it leaves, and throws to hold it back. */
 export async function sendWrite(
   connection: Connection,
@@ -69,7 +89,7 @@ export async function sendWrite(
   const fieldValidation = verb === 'apply' ? 'Ignore' : undefined;
   const dryRun = write.dryRun ? 'All' : undefined;
   const path = withQuery(target, { fieldManager, force, fieldValidation, dryRun });
-  const json = JSON.stringify(write.body);
+  const json = encodeBody(write.body);
   const body = verb === 'apply' ? json.replace(UNSAFE_IN_YAML, escapeCharacter) : json;
   const { method, contentType } = FORMATS[verb];
   try {

@@ -68,12 +68,18 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
 
   /** @internal The objects that this dependent wrote for one primary, named as in the owner annotation. */
   ownedBy(owner: string): ManagedEntry<T>[] {
+    this.checkIsRead(idOf(ownerKeyOf(owner)).namespace);
     return this.running?.cache.lookUp(this.#byOwner, owner) ?? [];
   }
 
   /** @internal Any object with our label, whoever it belongs to. */
   entry(key: string): ManagedEntry<T> | undefined {
     return this.running?.cache.get(key);
+  }
+
+  /** @internal Whether what the cache holds under this key may be far behind the server. */
+  isUnreliable(key: string): boolean {
+    return this.running?.cache.isUnreliable(key) ?? false;
   }
 
   /** @internal The labels by which this source finds a primary's objects. */
@@ -87,9 +93,11 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
     return host.runtime.shards?.selector();
   }
 
-  /** @internal Whether an object with this key would be seen. */
+  /** @internal Whether an object with this key would be seen. Throws if its namespace could not be read yet. */
   covers(key: string): boolean {
-    return this.running?.cache.covers(idOf(key).namespace) ?? false;
+    const { namespace } = idOf(key);
+    this.checkIsRead(namespace);
+    return this.running?.cache.covers(namespace) ?? false;
   }
 
   /** @internal */

@@ -77,7 +77,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', undefined, { waitingFor });
     if (step?.isManaged && this.needsDeleting(key) && !(await holdPrimary(this.#assignment, key)))
       return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
-    const cached = this.source.entry(key);
+    const cached = this.source.isUnreliable(key) ? await this.readLive(key) : this.source.entry(key);
     if (cached) this.source.superseded.delete(cached.uid);
     let actual = cached?.summary.deletion === 'gone' ? undefined : cached;
     for (let attempt = 1; ; attempt++) {

@@ -2,6 +2,7 @@ import { TerminalError } from '../resource/errors.ts';
 import { extended } from '../resource/hot-path.ts';
 import { field, isJsonObject, type JsonObject, type Path } from '../resource/json.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta, type OwnerReference } from '../resource/object.ts';
+import { checkIsNoPartialCopyOf, PARTIAL_MARK } from '../resource/partial-copy.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import {
   DEPENDENT_ANNOTATION,
@@ -67,6 +68,7 @@ export class Wanted {
     const name = (this.#name = nameOf(given, stamp));
     const namespace = (this.#namespace = namespaceOf(given, stamp));
     this.key = keyOf({ name, namespace });
+    checkIsNoPartialCopyOf('returning it from desired()', desired, type.kind, this.key);
     this.stamp = stamp;
     this.refersToPrimary = stamp.isGarbageCollected && canRefer(primary, namespace);
     const others = given.ownerReferences?.filter(
@@ -159,6 +161,7 @@ function contentOf(desired: JsonObject, given: Partial<ObjectMeta>, isSecret: bo
     labels: withoutMarks(given.labels),
   };
   const content = extended(desired, { apiVersion: undefined, kind: undefined, metadata, status: undefined });
+  if (PARTIAL_MARK in content) content[PARTIAL_MARK] = undefined;
   if (isSecret) encodeStringData(content);
   return content;
 }

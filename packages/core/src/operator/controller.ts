@@ -10,7 +10,7 @@ import { KubernetesClient } from '../client/client.ts';
 import { directClient } from '../client/create-client.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
 import type { RunEnvironment } from '../processing/run-context.ts';
-import type { Run } from '../processing/run.ts';
+import type { Outcome, Run } from '../processing/run.ts';
 import type { Logger } from '../resource/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { Dispatcher } from '../processing/dispatcher.ts';
@@ -58,6 +58,11 @@ export interface ControllerParts<P extends KubernetesObject> {
 }
 
 const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' } as const);
+/**
+ * The outcome of a run that cannot start, because a source has not read the primary's namespace yet. That source
+ * triggers the primary once it has. The timer covers a primary that is deleted, or a source that stops, before then.
+ */
+const NOT_YET: Outcome = { kind: 'succeeded', rescheduleAfter: 30_000 };
 
 /** Wires one reconciler to its sources, its EventProcessor and its dispatcher. */
 export class Controller<P extends KubernetesObject = KubernetesObject> {
@@ -90,9 +95,9 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
 
     const eventClient = directClient(connection, { namespace: undefined, fieldManager, guard });
     this.recorder = new EventRecorder(eventClient, name, connection.clock, log);
-    this.processor = this.#newProcessor(connection.clock);
-
     const writer = new CachingWriter(pool, () => observer.countSkippedWrite());
+    this.processor = this.#newProcessor(connection.clock, writer);
+
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
       pool,
@@ -158,7 +163,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return this.#idle();
   }
 
-  #newProcessor(clock: Clock): EventProcessor<CacheEntry<P>> {
+  #newProcessor(clock: Clock, writer: CachingWriter): EventProcessor<CacheEntry<P>> {
     const { configuration, log } = this;
     const { retry } = configuration;
     const delay: typeof retry.delay = (attempt, error) =>
@@ -166,7 +171,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return new EventProcessor<CacheEntry<P>>({
       configuration: { ...configuration, retry: { ...retry, delay } },
       clock,
-      dispatch: (run) => this.dispatcher.dispatch(run),
+      dispatch: (run) =>
+        writer.awaitsNamespaceOf(run.key) ? Promise.resolve(NOT_YET) : this.dispatcher.dispatch(run),
       onTimeout: (run) => this.#reportTimeout(run),
       onForgotten: (key) => {
         this.sources.releasePrimary(key);
@@ -206,6 +212,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     const client = new KubernetesClient({
       connection,
       writer: (write) => writer.write(write, { guard }),
+      isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: undefined,
       fieldManager: configuration.fieldManager,
     });

@@ -46,7 +46,9 @@ export class Fleet {
   get unhealthySources(): UnhealthySource[] {
     return this.controllers.flatMap((controller) => {
       const startFailure = this.#startFailures.get(controller);
-      const failures: [string, Error][] = startFailure ? [['start-up', startFailure]] : controller.failures;
+      const failures: [string, Error][] = startFailure
+        ? [[controller.sources.nameOfFailed(startFailure) ?? 'primary', startFailure]]
+        : controller.failures;
       return failures.map(([source, { message }]) => ({
         controller: controller.configuration.name,
         source,

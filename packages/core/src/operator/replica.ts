@@ -207,7 +207,7 @@ export class Replica implements Inspected {
   }
 
   #newEnvironment(): InformerEnvironment {
-    const { kubeConfig, watchIdleTimeout } = this.options;
+    const { kubeConfig, watchIdleTimeout, stopOnInformerErrorDuringStartup } = this.options;
     const { log, telemetry } = this;
     const connection = new Connection({
       kubeConfig,
@@ -215,7 +215,13 @@ export class Replica implements Inspected {
       log,
       onRequest: telemetry.onRequest,
     });
-    return { connection, log, watchIdleTimeout, onRestart: telemetry.onWatchRestart };
+    return {
+      connection,
+      log,
+      watchIdleTimeout,
+      toleratesUnreadNamespaces: !stopOnInformerErrorDuringStartup,
+      onRestart: telemetry.onWatchRestart,
+    };
   }
 
   #newCoordinator(fieldManager: string): Coordinator {

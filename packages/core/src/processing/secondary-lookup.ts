@@ -1,7 +1,7 @@
 import type { ResourceEventSource } from '../api/event-source.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
-import { isPartialCopy } from '../resource/parse.ts';
+import { reductionOf } from '../resource/partial-copy.ts';
 import { isResourceType, type ResourceType } from '../resource/resource-type.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
 
@@ -60,7 +60,7 @@ export function findSecondary<P extends KubernetesObject>(query: SecondaryQuery<
 /** Of two copies of one version, a whole one is better than one that its source has reduced. */
 function isBetter(copy: KubernetesObject, than: KubernetesObject): boolean {
   const [version = '', other = ''] = [copy.metadata.resourceVersion, than.metadata.resourceVersion];
-  return version === other ? isPartialCopy(than) : isNewerVersion(version, other);
+  return version === other ? reductionOf(than) !== undefined : isNewerVersion(version, other);
 }
 
 function sourcesOf<P extends KubernetesObject>(

@@ -1,7 +1,9 @@
 import type { ZodObject, ZodType } from 'zod';
+import { TOO_DEEP } from './depth-limit.ts';
 import { toError } from './errors.ts';
 import { field, isJsonObject, jsonCopy, type JsonObject } from './json.ts';
 import type { KubernetesObject } from './object.ts';
+import { markAsPartial, reductionOf } from './partial-copy.ts';
 import type { ResourceType } from './resource-type.ts';
 
 /** An object as its schemas see it. If its spec is invalid, `problem` says why and the spec is left as it was. */
@@ -12,14 +14,12 @@ export interface Parsed<T> {
 
 const MAX_REPORTED_ISSUES = 5;
 
-/** By their metadata, which survives a shallow copy. */
-const partialCopies = new WeakSet<object>();
-
 /** Applies the type's schemas to `raw`, in place: defaults come in, and fields that the schemas lack go. */
 export function parseObject<T extends KubernetesObject>(type: ResourceType<T>, raw: T): Parsed<T> {
   const fields = raw as { spec?: unknown; status?: unknown };
-  if (type.origin === 'foreign' && (type.spec ?? type.status)) partialCopies.add(raw.metadata);
+  if (type.origin === 'foreign' && (type.spec ?? type.status)) markAsPartial(raw, 'schema');
   if (type.status && isJsonObject(fields.status)) fields.status = validFieldsOf(type.status, fields.status);
+  if (reductionOf(raw) === 'depth') return { object: raw, problem: TOO_DEEP };
   if (!type.spec) return { object: raw };
   try {
     const { data, error } = type.spec.safeParse(fields.spec ?? {});
@@ -36,17 +36,6 @@ export function parseObject<T extends KubernetesObject>(type: ResourceType<T>, r
   } catch (error) {
     return { object: raw, problem: `spec: a refinement threw: ${toError(error).message}` };
   }
-}
-
-/** Whether the object went through a schema that may cover only some of its fields, so that storing it would lose data. */
-export function isPartialCopy(object: KubernetesObject): boolean {
-  return partialCopies.has(object.metadata);
-}
-
-/** Records that the object lacks fields, as one from a metadata-only watch does. */
-export function asPartialCopy<T extends KubernetesObject>(object: T): T {
-  partialCopies.add(object.metadata);
-  return object;
 }
 
 /** A status never blocks a run: a field that its schema refuses is left out of the copy. */

@@ -60,17 +60,27 @@ export abstract class CacheSource<
       );
     }
     const { pool, writer } = this.clusterOf(host);
-    const cache = new ResourceCache<T, S>(pool, this.#spec, {
-      onEvent: (event, isInitial) => this.#route(running, event, isInitial),
-      onRelease: (entry) => {
-        for (const primaryKey of this.referrersOf(entry, host))
-          host.runtime.triggerKey(primaryKey, {
-            reason: 'secondary',
-            source: host.sourceName,
-            key: entry.key,
-          });
+    const cache = new ResourceCache<T, S>(
+      pool,
+      this.#spec,
+      {
+        onEvent: (event, isInitial) => this.#route(running, event, isInitial),
+        onRelease: (entry) => {
+          for (const primaryKey of this.referrersOf(entry, host))
+            host.runtime.triggerKey(primaryKey, {
+              reason: 'secondary',
+              source: host.sourceName,
+              key: entry.key,
+            });
+        },
+        onLateNamespace: () => {
+          for (const { key } of host.runtime.primaries.values())
+            host.runtime.triggerKey(key, { reason: 'secondary', source: host.sourceName }, true);
+        },
       },
-    });
+      // Any primary may depend on any of a source's own namespaces, so none can run while one is missing.
+      { needsEveryNamespace: this.#namespaces !== undefined },
+    );
     const running: Running<T, S, P> = (this.#running = { host, cache, pool, writer, isSynced: false });
     writer.caches.add(cache);
     // The signal, unlike stop(), belongs to this very start: a second controller's failed one cannot end it.
@@ -97,6 +107,15 @@ export abstract class CacheSource<
   /** @internal Absent while the source is stopped. */
   protected get running(): Running<T, S, P> | undefined {
     return this.#running;
+  }
+
+  /** @internal Throws if the namespace, or without one any namespace, could not be read yet. */
+  protected checkIsRead(namespace: string | undefined): void {
+    const running = this.#running;
+    if (!running?.cache.awaits(namespace)) return;
+    throw new Error(
+      `Event source "${running.host.sourceName}" has not read all that this run needs. ${running.cache.failure?.message}`,
+    );
   }
 
   /** @internal The cluster that it watches: the operator's, unless a subclass knows better. */

@@ -10,7 +10,7 @@ import { Connection } from '../client/connection.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { parseOptions } from '../resource/parse-options.ts';
-import { asPartialCopy, parseObject } from '../resource/parse.ts';
+import { parseObject } from '../resource/parse.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { CacheSource, type Running } from './cache-source.ts';
@@ -38,7 +38,7 @@ export class InformerEventSource<
   readonly #belonging = new MappingIndex<T>((entry) =>
     this.#shielded('secondaryToPrimaryMapper', entry.key, (host) =>
       targetsOf(
-        this.#toPrimaries?.(this.#read(entry), host),
+        this.#toPrimaries?.(entry.read(), host),
         host.configuration.resource,
         idOf(entry.key).namespace,
       ),
@@ -94,7 +94,7 @@ export class InformerEventSource<
     const { cache } = this.#mustBeRunning();
     if (namespace !== undefined) this.#mustCover(namespace);
     noteCacheRead();
-    return cache.inNamespace(namespace).map((entry) => this.#read(entry));
+    return cache.inNamespace(namespace).map((entry) => entry.read());
   }
 
   /** Copies of the objects for which the named indexer gives `value`. */
@@ -110,7 +110,7 @@ export class InformerEventSource<
       this.#indexers.get(index) ?? entryIndexer(host.log, `Indexer "${index}"`, indexers[index]);
     this.#indexers.set(index, indexer);
     noteCacheRead();
-    return cache.lookUp(indexer, value).map((entry) => this.#read(entry));
+    return cache.lookUp(indexer, value).map((entry) => entry.read());
   }
 
   getSecondaryResources(primary: P): T[] {
@@ -122,11 +122,12 @@ export class InformerEventSource<
     const { metadata } = primary;
     // A run can outlast the watch of its namespace, and must not conclude that its objects are gone.
     if (!this.#options.namespaces && metadata.namespace) this.#mustCover(metadata.namespace);
+    if (!metadata.namespace) this.checkIsRead(undefined);
     const entries =
       this.#toPrimaries === Mappers.toAllPrimaries()
         ? [...cache.values()]
         : this.#belonging.find(cache, keyOf(metadata), metadata.uid);
-    return entries.map((entry) => this.#read(entry));
+    return entries.map((entry) => entry.read());
   }
 
   override async start(host: EventSourceHost<P>): Promise<void> {
@@ -145,6 +146,7 @@ export class InformerEventSource<
     this.#client = new KubernetesClient({
       connection,
       writer: (write) => writer.write(write, { guard: host.runtime.guard }),
+      isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: connection.namespace,
       fieldManager: host.configuration.fieldManager,
     });
@@ -179,13 +181,7 @@ export class InformerEventSource<
       const entry = this.running?.cache.get(key);
       return uid === undefined || entry?.uid === uid ? entry : undefined;
     });
-    return [...new Set(present(entries))].map((entry) => this.#read(entry));
-  }
-
-  /** The client refuses to store a copy that lacks fields, since that would erase them. */
-  #read(entry: CacheEntry<T>): T {
-    const { metadataOnly, transform } = this.#options;
-    return metadataOnly || transform ? asPartialCopy(entry.read()) : entry.read();
+    return [...new Set(present(entries))].map((entry) => entry.read());
   }
 
   #shielded(what: string, key: string, map: (host: EventSourceHost<P>) => Target[]): Target[] {
@@ -205,6 +201,7 @@ export class InformerEventSource<
   #mustCover(namespace: string | undefined): void {
     const { running } = this;
     if (!running?.isSynced || running.cache.covers(namespace)) return;
+    this.checkIsRead(namespace);
     throw new Error(
       `Event source "${running.host.sourceName}" does not watch the namespace "${namespace}", so it cannot tell ` +
         `which ${this.resourceType.plural} are there. Keep to the watched namespaces, or widen the source's "namespaces".`,

@@ -21,6 +21,8 @@ interface Registration<P extends KubernetesObject> {
   life: { readonly end: AbortController; readonly started: Promise<void>; isUpToDate: boolean } | undefined;
   /** It was registered by a run, and goes when the controller stops: a later run registers it again. */
   isDynamic?: boolean;
+  /** What its last start threw. */
+  startFailure?: unknown;
   /** A start waits for this, so that a source's starts and stops never overlap. */
   stopped: Promise<void>;
 }
@@ -161,6 +163,11 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
     );
   }
 
+  /** The name of the source whose start threw this error, if one did. */
+  nameOfFailed(error: Error): string | undefined {
+    return [...this.#byName.values()].find(({ startFailure }) => startFailure === error)?.name;
+  }
+
   /** The names of the sources whose start is still pending. */
   starting(): string[] {
     return [...this.#byName.values()].filter(({ life }) => life && !life.isUpToDate).map(({ name }) => name);
@@ -209,6 +216,7 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
         await registration.source.start(this.#hostFor(registration.name, end.signal));
         life.isUpToDate = true;
       } catch (error) {
+        registration.startFailure = error;
         if (registration.life === life) void this.#stop(registration);
         throw error;
       }

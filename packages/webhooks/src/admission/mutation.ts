@@ -1,5 +1,5 @@
 import type { KubernetesObject, ResourceType } from '@steersman/core';
-import { jsonCopy, mergeChanges, parseObject } from '@steersman/core/internal';
+import { encodeBody, jsonCopy, mergeChanges, parseObject } from '@steersman/core/internal';
 import jsonPatch from 'fast-json-patch';
 
 /** Nobody else writes to an object during its admission. */
@@ -17,5 +17,6 @@ export function patchFor(type: ResourceType, raw: KubernetesObject, changed: Kub
     (type.spec ?? type.status)
       ? mergeChanges({ given: handlersCopy(type, raw), returned, original: raw, latest: raw }, ALONE)
       : returned;
-  return jsonPatch.compare(raw, wanted as object);
+  // The handler may have copied the mark of a partial copy to another place.
+  return JSON.parse(encodeBody(jsonPatch.compare(raw, wanted as object))) as object[];
 }

@@ -7,7 +7,9 @@ import {
   parseObject,
   setField,
   toError,
+  TOO_DEEP,
   valueAt,
+  withinDepthLimit,
   type JsonObject,
 } from '@steersman/core/internal';
 import { ExactJson } from '../server/exact-json.ts';
@@ -39,12 +41,14 @@ interface Incoming {
 }
 
 const ENVELOPE = { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview' };
+/** The review and its `request` stand around each object. */
+const ENVELOPE_LEVELS = 2;
 const MAX_REPORTED_PROBLEMS = 50;
 
 /** Answers each AdmissionReview with what `decide` makes of its request. */
 export function reviewRoute(decide: (request: Incoming, json: ExactJson) => Promise<object> | object): Route {
   return async (message) => {
-    const json = new ExactJson();
+    const json = new ExactJson(ENVELOPE_LEVELS);
     const request = requestIn(parseJson(json, await readBody(message)));
     return JSON.stringify({ ...ENVELOPE, response: { uid: request.uid, ...(await decide(request, json)) } });
   };
@@ -121,7 +125,7 @@ class Review implements AdmissionRequest<KubernetesObject> {
     const deadline = clock.now() + timeout;
     try {
       // A handler that never yields has beaten the timer, but not the deadline.
-      if (!(await finishesWithin(clock, timeout, this.#judge())) || clock.now() > deadline) {
+      if (!(await finishesWithin(clock, timeout, this.#judge(json))) || clock.now() > deadline) {
         const message = `its handler took longer than ${timeout} ms`;
         (this.#timeout ??= new AbortController()).abort(new Error(`The webhook has refused: ${message}.`));
         this.log.error(`Refused a request: ${message}`);
@@ -139,7 +143,10 @@ class Review implements AdmissionRequest<KubernetesObject> {
     return { allowed: true, warnings: this.#warnings, patchType: 'JSONPatch', patch };
   }
 
-  async #judge(): Promise<void> {
+  async #judge(json: ExactJson): Promise<void> {
+    // A handler cannot judge what it does not see. Deep values that are stored already hinder no other change.
+    if (json.deepValues?.hasAnyBeyond(this.#request.object, this.#request.oldObject))
+      return this.deny(`The object cannot be checked: ${TOO_DEEP}`);
     const { type, role, handler, enforceSchema } = this.#hook;
     const { object, oldObject } = this.subresource === 'scale' ? await this.#scaled() : this.#request;
     if (enforceSchema && object) this.#problems = schemaProblems(type, object, oldObject ?? undefined);
@@ -160,7 +167,7 @@ class Review implements AdmissionRequest<KubernetesObject> {
   async #scaled(): Promise<Pick<Incoming, 'object' | 'oldObject'>> {
     const { name = '', object: scale } = this.#request;
     const path = scaledPath(this.#hook);
-    const oldObject = path && (await this.client.get(this.#hook.type, name));
+    const oldObject = path && withinDepthLimit(await this.client.get(this.#hook.type, name));
     if (!oldObject) throw new Error('The object to be scaled cannot be read.');
     const object = jsonCopy(oldObject);
     let parent = object as unknown as JsonObject;

@@ -1,3 +1,6 @@
+import { isDeeperThan, MAX_DEPTH } from '@steersman/core/internal';
+import { DeepValues } from './deep-values.ts';
+
 /** A number of 16 digits may be beyond 2^53. Text that only looks like one merely takes the slow way. */
 const MAY_HOLD_LARGE_INTEGER = /[:,[]\s*-?\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -6,14 +9,25 @@ const LONG_INTEGER = /^-?\d{16,19}$/;
 /**
  * JSON whose 64-bit integers survive a round trip. Kubernetes stores them exactly, and a Number would round them:
  * so each is read as a Number that stands for it alone, and that Number is written as the original digits.
+ * Values that are nested too deeply survive in the same way, so that one such object cannot fail a list's conversion.
  */
 export class ExactJson {
+  /** Present if the parsed text was nested too deeply. */
+  deepValues: DeepValues | undefined;
+  readonly #levels: number;
   #standIns: StandIns | undefined;
+
+  /** `envelope` is the number of levels around the Kubernetes objects in the text. */
+  constructor(envelope = 0) {
+    this.#levels = MAX_DEPTH + envelope;
+  }
 
   /** @throws SyntaxError, whose message may quote the text. */
   parse(text: string): unknown {
     // First as it is: the search for numbers takes linear time only in well-formed text.
     const value: unknown = JSON.parse(text);
+    if (isDeeperThan(value, this.#levels))
+      return this.parse((this.deepValues = new DeepValues()).takeOut(text, this.#levels));
     if (!MAY_HOLD_LARGE_INTEGER.test(text)) return value;
     return JSON.parse(
       text.replace(STRING_OR_NUMBER, (token) => (LONG_INTEGER.test(token) ? this.#standIn(token) : token)),
@@ -23,7 +37,10 @@ export class ExactJson {
   stringify(value: unknown): string {
     const text = JSON.stringify(value);
     const digits = this.#standIns?.digits;
-    return digits ? text.replace(STRING_OR_NUMBER, (token) => digits.get(Number(token)) ?? token) : text;
+    const exact = digits
+      ? text.replace(STRING_OR_NUMBER, (token) => digits.get(Number(token)) ?? token)
+      : text;
+    return this.deepValues?.putBack(exact) ?? exact;
   }
 
   #standIn(token: string): string {

@@ -83,9 +83,13 @@ export class StateStore<P extends KubernetesObject> {
     return object && this.#decode(object);
   }
 
-  /** The same, but absent too if the object has lost its finalizer or the stamp that leads its events to the primary. */
+  /**
+   * The same, but absent too if the watch is failing, or the object has lost its finalizer or the stamp that leads its
+   * events to the primary.
+   */
   cachedIfIntact(primary: P): Records | undefined {
     const key = this.#keyFor(primary.metadata);
+    if (this.source.isUnreliable(key)) return undefined;
     const object = this.source
       .ownedBy(ownerValue(primary))
       .find((entry) => entry.key === key)

@@ -6,7 +6,7 @@ import { WireObject } from '../../client/wire-object.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 
-type FilledInformer = Pick<Informer, 'spec' | 'store' | 'selects' | 'whenSynced'>;
+type FilledInformer = Pick<Informer, 'spec' | 'store' | 'selects' | 'isSynced' | 'whenSynced'>;
 
 /** Fills caches from a list of objects instead of from a cluster. */
 export class GivenObjects {
@@ -17,7 +17,12 @@ export class GivenObjects {
   /** `namespace` is what the option `'current'` stands for. */
   constructor(namespace: string) {
     const acquire = (spec: InformerSpec): FilledInformer => this.#acquire(spec);
-    this.pool = { connection: { namespace }, acquire, release: () => {} } as unknown as InformerPool;
+    this.pool = {
+      connection: { namespace },
+      environment: {},
+      acquire,
+      release: () => {},
+    } as unknown as InformerPool;
   }
 
   find(type: ResourceType, id: ResourceID): KubernetesObject | undefined {
@@ -43,8 +48,10 @@ export class GivenObjects {
         },
       ),
       selects: parseSelectors(spec),
+      isSynced: true,
       whenSynced: async () => {},
     };
+    informer.store.replace([], '1');
     for (const object of this.#objects) offer(informer, object);
     this.#informers.push(informer);
     return informer;

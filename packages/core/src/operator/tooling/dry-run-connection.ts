@@ -3,6 +3,7 @@ import { Connection, type ConnectionOptions } from '../../client/connection.ts';
 import { parseBody } from '../../client/errors.ts';
 import type { ApiRequest, ApiResponse } from '../../client/exchange.ts';
 import { readObject } from '../../client/reads.ts';
+import { withinDepthLimit } from '../../resource/depth-limit.ts';
 import { contentChangesBetween } from '../../resource/json.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 
@@ -61,7 +62,10 @@ export class DryRunConnection extends Connection {
       effects.push({ after });
       return asStored(after, 201);
     }
-    const before = request.method === 'POST' ? undefined : await readObject<KubernetesObject>(this, path);
+    const before =
+      request.method === 'POST'
+        ? undefined
+        : withinDepthLimit(await readObject<KubernetesObject>(this, path));
     const response = await super.send(dryRun);
     if (request.method === 'DELETE') {
       this.#deleted.add(path);
@@ -69,7 +73,7 @@ export class DryRunConnection extends Connection {
       // As if no finalizer held it, so that what has to wait for its end is planned too.
       return { ...response, body: Buffer.from(JSON.stringify({ kind: 'Status', metadata: {} })) };
     }
-    const after = parseBody(response.body) as KubernetesObject;
+    const after = withinDepthLimit(parseBody(response.body) as KubernetesObject);
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
     effects.push({ before, after });

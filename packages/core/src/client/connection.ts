@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { Dispatcher, Pool } from 'undici';
-import libraries from '../resource/lazy-libraries.cts';
+import { loadUndici } from '../resource/lazy-libraries.cts';
 import type { Logger } from '../resource/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { sleep, type Clock } from '../time/clock.ts';
@@ -180,7 +180,7 @@ export class Connection {
 
   #open(route: Route, limits: Pool.Options): Dispatcher {
     const { signal } = this.#closing;
-    const { Pool } = libraries.undici();
+    const { Pool } = loadUndici();
     const dispatcher = new Pool(this.#endpoint.origin, {
       ...limits,
       connect: (_, done) =>

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { isIP, type Socket } from 'node:net';
 import { checkServerIdentity, createSecureContext, type PeerCertificate } from 'node:tls';
-import libraries from '../resource/lazy-libraries.cts';
+import { loadUndici } from '../resource/lazy-libraries.cts';
 import type { TlsOptions } from './credentials.ts';
 import { addressOf, withoutBrackets } from './proxy.ts';
 import { systemAuthorities } from './system-trust.ts';
@@ -31,7 +31,7 @@ export function proxyDialer(proxy: URL, tls: TlsOptions): Dial {
 function dialer(url: URL, tls: TlsOptions, names: [string, ...string[]], authorities: () => string[]): Dial {
   const isSecure = url.protocol === 'https:';
   const { cert, key, rejectUnauthorized } = tls;
-  const connect = libraries.undici().buildConnector({
+  const connect = loadUndici().buildConnector({
     timeout: CONNECT_TIMEOUT,
     ...(isSecure && {
       // All sockets share one context, or each would parse the certificates again.

@@ -1,7 +1,7 @@
 import type { Agent, AgentOptions } from 'node:http';
 import type { Socket } from 'node:net';
 import { toError } from '../resource/errors.ts';
-import libraries from '../resource/lazy-libraries.cts';
+import { loadUndici } from '../resource/lazy-libraries.cts';
 import type { TlsOptions } from './credentials.ts';
 import { CONNECT_TIMEOUT, proxyDialer, serverDialer } from './dial.ts';
 import { addressOf, loginOf, proxyFromEnvironment } from './proxy.ts';
@@ -72,7 +72,7 @@ export function withRoute<A extends Agent>(agent: A, route: Route): A {
 
 /** undici's `ProxyAgent` is not used: it sends no login that lacks a password, and mishandles IP addresses in TLS. */
 async function requestHttpTunnel(socket: Socket, proxy: URL, server: URL): Promise<void> {
-  const { Client } = libraries.undici();
+  const { Client } = loadUndici();
   const client = new Client(proxy.origin, {
     connect: (_, done) => queueMicrotask(() => done(null, socket)),
     headersTimeout: CONNECT_TIMEOUT,

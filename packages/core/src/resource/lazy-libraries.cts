@@ -1,15 +1,17 @@
 // Libraries that are loaded on first use, because each costs about 10 MB and its main module cannot be loaded in part.
 // This file is CommonJS because `require` is the one synchronous way to load a module late that bundlers also follow.
 
-export = {
-  /** Needed only by programs that use `operator.events$`. */
-  rxjs: (): typeof import('rxjs') => require('rxjs') as typeof import('rxjs'),
+/** rxjs is needed only by programs that use `operator.events$`. */
+function loadRxjs(): typeof import('rxjs') {
+  return require('rxjs') as typeof import('rxjs');
+}
 
-  /** Needed from the first request on. */
-  undici(): typeof import('undici') {
-    // The first copy of undici to load becomes the engine of the global `fetch`, and on Node 20 ours would refuse some
-    // of the program's requests. Creating a `Headers` loads Node's own copy first, which ours would load in any case.
-    new Headers();
-    return require('undici') as typeof import('undici');
-  },
-};
+/** undici is needed from the first request on. */
+function loadUndici(): typeof import('undici') {
+  // The first copy of undici to load becomes the engine of the global `fetch`, and on Node 20 ours would refuse some
+  // of the program's requests. Creating a `Headers` loads Node's own copy first, which ours would load in any case.
+  new Headers();
+  return require('undici') as typeof import('undici');
+}
+
+export = { loadRxjs, loadUndici };

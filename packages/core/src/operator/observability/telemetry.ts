@@ -2,7 +2,7 @@ import type { Subject } from 'rxjs';
 import type { RestartReason } from '../../cache/informer.ts';
 import type { ApiRequest } from '../../client/exchange.ts';
 import type { Collection } from '../../client/reads.ts';
-import libraries from '../../resource/lazy-libraries.cts';
+import { loadRxjs } from '../../resource/lazy-libraries.cts';
 import type { OperatorEvent } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import type { Tracing } from './tracing.ts';
@@ -18,7 +18,7 @@ export class Telemetry {
 
   /** Created on first use, so that an operator whose events nobody reads does not load rxjs. */
   get events(): Subject<OperatorEvent> {
-    return (this.#events ??= new (libraries.rxjs().Subject)<OperatorEvent>());
+    return (this.#events ??= new (loadRxjs().Subject)<OperatorEvent>());
   }
 
   readonly emit = (event: OperatorEvent): void => this.#events?.next(event);

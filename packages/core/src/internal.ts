@@ -7,7 +7,7 @@ export { quiesce } from './operator/quiesce.ts';
 export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy } from './resource/json.ts';
 export { parseOptions } from './resource/parse-options.ts';
 export { parseObject } from './resource/parse.ts';
-export { HASH_ANNOTATION } from './resource/stamp.ts';
+export { HASH_ANNOTATION, OWNER_SHARD_LABEL_PREFIX, SHARD_LABEL_PREFIX } from './resource/stamp.ts';
 export {
   callback,
   dnsName,

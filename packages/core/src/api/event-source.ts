@@ -9,6 +9,7 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import type { Clock } from '../time/clock.ts';
 import type { PrimaryReference, RecordedEvent, Trigger } from './context.ts';
 import type { ResolvedConfiguration } from './options.ts';
+import type { Partition } from './partition.ts';
 import type { MaybePromise } from './reconciler.ts';
 
 /** Gives the values under which an object can be looked up. */
@@ -65,8 +66,7 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly pool: InformerPool;
   readonly writer: CachingWriter;
   readonly primaries: ResourceCache<P>;
-  /** Present in a sharded operator. */
-  readonly shards: OwnerShards | undefined;
+  readonly partition: Partition;
   /** In a unit test: the pool holds given objects, and no source may open a connection of its own. */
   readonly isOffline?: boolean;
   /** Throws unless this process may write. */
@@ -77,14 +77,6 @@ export interface SourceRuntime<P extends KubernetesObject> {
   triggerKey(primaryKey: string, trigger: Trigger, isBacklog?: boolean): void;
   /** Records a Kubernetes Event on a primary, if this replica works on it. Absent where there is no cluster. */
   recordEvent?(primaryKey: string, event: RecordedEvent): void;
-}
-
-/** How dependents follow their primaries into shards. */
-export interface OwnerShards {
-  /** Selects the dependents of the primaries that this replica watches now. */
-  selector(): string;
-  /** The label for a primary's dependents. */
-  labelsFor(primaryKey: string): Record<string, string>;
 }
 
 /** Something that asks for runs. An instance serves one controller; it may be started again after a stop. */

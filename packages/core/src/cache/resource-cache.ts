@@ -17,7 +17,7 @@ export type EntryIndexer<T extends KubernetesObject, S> = (entry: CacheEntry<T, 
 export interface CacheListener<T extends KubernetesObject, S> {
   /** `isInitial`: the object was there when its namespace came to be watched. */
   onEvent(event: CacheEvent<T, S>, isInitial: boolean): void;
-  /** The object's namespace or shard is no longer watched. That is no deletion. */
+  /** The object's namespace or partition is no longer watched. That is no deletion. */
   onRelease?(entry: CacheEntry<T, S>): void;
   /** A namespace that could not be read at first has been read. */
   onLateNamespace?(): void;
@@ -110,14 +110,15 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   }
 
   /**
-   * Watches exactly these namespaces and shards. The cache switches over in one step, once all is read; on failure
+   * Watches exactly these namespaces, and within them what `partitionSelector` selects.
+   * The cache switches over in one step, once all is read; on failure
    * it stays as it was. A later call, or {@link close}, supersedes one that is still waiting.
    *
    * Where unread namespaces are tolerated, it goes on without them, as long as one can be read. A namespace that a
    * later call adds has to be readable all the same, since that call can tell its caller.
    */
-  async watch(namespaces: NamespaceSet, shardSelector?: string): Promise<void> {
-    const labelSelector = [this.spec.labelSelector, shardSelector].filter(Boolean).join(',');
+  async watch(namespaces: NamespaceSet, partitionSelector?: string): Promise<void> {
+    const labelSelector = [this.spec.labelSelector, partitionSelector].filter(Boolean).join(',');
     const names = namespaces === 'all' || this.spec.type.scope === 'Cluster' ? [ALL] : new Set(namespaces);
     const next = new Map<string, Informer<T, S>>();
     for (const name of names)

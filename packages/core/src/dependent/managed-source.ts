@@ -84,13 +84,13 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
 
   /** @internal The labels by which this source finds a primary's objects. */
   labelsFor(primary: P): Readonly<Record<string, string>> {
-    const shard = this.running?.host.runtime.shards?.labelsFor(keyOf(primary.metadata));
-    return shard ? extended(this.#labels, shard) : this.#labels;
+    const labels = this.running?.host.runtime.partition.labelsFor(keyOf(primary.metadata));
+    return labels ? extended(this.#labels, labels) : this.#labels;
   }
 
   /** @internal */
-  protected override shardSelector(host: EventSourceHost<P>): string | undefined {
-    return host.runtime.shards?.selector();
+  protected override partitionSelector(host: EventSourceHost<P>): string | undefined {
+    return host.runtime.partition.dependentSelector();
   }
 
   /** @internal Whether an object with this key would be seen. Throws if its namespace could not be read yet. */

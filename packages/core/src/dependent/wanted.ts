@@ -9,6 +9,7 @@ import {
   HASH_ANNOTATION,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
+  OWNER_SHARD_LABEL_PREFIX,
   SHARD_LABEL_PREFIX,
 } from '../resource/stamp.ts';
 import { readField, withField } from './field-paths.ts';
@@ -178,7 +179,7 @@ function withoutMarks(given: Record<string, string> | undefined): Record<string,
 const MARKS = new Set([MANAGED_BY_LABEL, OWNER_ANNOTATION, DEPENDENT_ANNOTATION, HASH_ANNOTATION]);
 
 function isMark(key: string): boolean {
-  return MARKS.has(key) || key.startsWith(SHARD_LABEL_PREFIX);
+  return MARKS.has(key) || key.startsWith(SHARD_LABEL_PREFIX) || key.startsWith(OWNER_SHARD_LABEL_PREFIX);
 }
 
 function keysWithValue(data: object): string[] {

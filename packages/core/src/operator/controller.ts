@@ -1,6 +1,7 @@
 import { idOfReference } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
 import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
+import type { Partition } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { CachingWriter } from '../cache/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
@@ -20,8 +21,7 @@ import { PrimarySource } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import { shielded } from '../source/user-code.ts';
 import type { Clock } from '../time/clock.ts';
-import { ShardLabeller } from './coordination/shard-labeller.ts';
-import type { ShardMap } from './coordination/shard-map.ts';
+import { relabelStoredObjects } from './coordination/relabel.ts';
 import type { ControllerObserver } from './observability/controller-observer.ts';
 import { EventRecorder } from './observability/event-recorder.ts';
 import { sinkInto } from './primary-sink.ts';
@@ -50,7 +50,7 @@ export interface ControllerParts<P extends KubernetesObject> {
   readonly pool: InformerPool;
   readonly log: Logger;
   readonly observer: ControllerObserver;
-  readonly shards: ShardMap | undefined;
+  readonly partition: Partition;
   /** Resolves once the operator has no run under way or waiting. */
   readonly idle: () => Promise<void>;
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
@@ -79,10 +79,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   readonly log: Logger;
   readonly observer: ControllerObserver;
   readonly scope: WatchScope<P>;
+  readonly partition: Partition;
+  readonly #context: EventSourceContext<P>;
   readonly #idle: () => Promise<void>;
 
   constructor(parts: ControllerParts<P>) {
-    const { configuration, reconciler, workflow, pool, log, observer, shards, guard } = parts;
+    const { configuration, reconciler, workflow, pool, log, observer, partition, guard } = parts;
+    this.partition = partition;
     this.log = log;
     this.observer = observer;
     this.#idle = parts.idle;
@@ -104,11 +107,11 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       echoes: writer.echoes,
       log,
       usesFinalizer: this.usesFinalizer,
-      sink: sinkInto(this.processor, shards),
+      sink: sinkInto(this.processor, partition),
     }));
     writer.caches.add(primaries.cache);
 
-    const context = this.#sourceContext(parts, writer);
+    const context = (this.#context = this.#sourceContext(parts, writer));
     const runtime = this.#sourceRuntime(parts, writer);
     const sources = (this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),
@@ -117,9 +120,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       pool,
       primaries: primaries.cache,
       sources,
-      shards,
+      partition,
     });
-    if (shards) sources.add(new ShardLabeller(shards));
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
@@ -163,6 +165,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return this.#idle();
   }
 
+  /** Carries out one run. */
+  async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
+    const outcome = await this.dispatcher.dispatch(run);
+    await relabelStoredObjects(run, this.sources.all, this.partition, this.#context);
+    return outcome;
+  }
+
   #newProcessor(clock: Clock, writer: CachingWriter): EventProcessor<CacheEntry<P>> {
     const { configuration, log } = this;
     const { retry } = configuration;
@@ -171,8 +180,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return new EventProcessor<CacheEntry<P>>({
       configuration: { ...configuration, retry: { ...retry, delay } },
       clock,
-      dispatch: (run) =>
-        writer.awaitsNamespaceOf(run.key) ? Promise.resolve(NOT_YET) : this.dispatcher.dispatch(run),
+      dispatch: (run) => (writer.awaitsNamespaceOf(run.key) ? Promise.resolve(NOT_YET) : this.dispatch(run)),
       onTimeout: (run) => this.#reportTimeout(run),
       onForgotten: (key) => {
         this.sources.releasePrimary(key);
@@ -190,7 +198,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   }
 
   #runEnvironment(parts: ControllerParts<P>, writer: CachingWriter): RunEnvironment<P> {
-    const { configuration, pool, workflow, log, observer, shards, guard } = parts;
+    const { configuration, pool, workflow, log, observer, partition, guard } = parts;
     return {
       configuration,
       connection: pool.connection,
@@ -201,7 +209,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       log,
       guard,
       recordEvent: (regarding, event) => this.recorder.record(regarding, event),
-      isSharded: shards !== undefined,
+      partition,
       observer,
     };
   }
@@ -219,14 +227,14 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return { configuration, primaryCache: this.primaries, client, log, clock: connection.clock };
   }
 
-  #sourceRuntime({ pool, shards, guard }: ControllerParts<P>, writer: CachingWriter): SourceRuntime<P> {
+  #sourceRuntime({ pool, partition, guard }: ControllerParts<P>, writer: CachingWriter): SourceRuntime<P> {
     const { processor, primaries } = this;
     return {
       pool,
       writer,
       primaries: primaries.cache,
       guard,
-      shards: shards?.forDependents,
+      partition,
       isStarted: () => this.isStarted,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),

@@ -1,6 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import type { InformerPool } from '../cache/informer-pool.ts';
+import type { Informer } from '../cache/informer.ts';
 import type { KeyFilter } from '../processing/event-processor.ts';
+import type { Run } from '../processing/run.ts';
 import { toError } from '../resource/errors.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
 import { finishesWithin, sleep, type Clock } from '../time/clock.ts';
@@ -123,29 +125,27 @@ export class Fleet {
 
   /** Whether a run of the chosen primaries is under way. */
   isRunning(isChosen: KeyFilter = () => true): boolean {
-    return this.controllers.some(({ observer }) =>
-      [...observer.running.keys()].some(({ key }) => isChosen(key)),
-    );
+    return this.controllers.some((controller) => runsOf(controller, isChosen).length > 0);
+  }
+
+  /** Whether a run of the chosen primaries goes on although its signal has aborted. */
+  hasAbortedRun(isChosen: KeyFilter): boolean {
+    return this.controllers.some((controller) => runsOf(controller, isChosen).some((run) => run.abortReason));
   }
 
   forget(isChosen: KeyFilter): void {
     for (const { processor } of this.controllers) processor.forgetAll(isChosen);
   }
 
-  /** Runs the chosen primaries as at start-up. */
-  replay(isChosen: KeyFilter): void {
-    for (const { primaries } of this.controllers) primaries.replay(isChosen);
-  }
-
-  /** Makes the caches follow a change of shards. */
-  async rescope(): Promise<void> {
-    await Promise.all(this.controllers.map((controller) => controller.scope.rescope()));
-  }
-
-  /** Waits until the watches have delivered what the server has by now. */
-  async catchUp(signal: AbortSignal): Promise<void> {
+  /** Waits until the chosen watches have delivered what the server has by now. */
+  async catchUp(signal: AbortSignal, isChosen: (informer: Informer) => boolean = () => true): Promise<void> {
     const done = new AbortController();
-    const caughtUp = Promise.all(this.#pool.all().map((informer) => informer.catchUp()));
+    const caughtUp = Promise.all(
+      this.#pool
+        .all()
+        .filter(isChosen)
+        .map((informer) => informer.catchUp()),
+    );
     await Promise.race([
       caughtUp,
       sleep(this.#clock, LONGEST_CATCH_UP, AbortSignal.any([signal, done.signal])),
@@ -153,12 +153,23 @@ export class Fleet {
     done.abort();
   }
 
-  /** Lets the chosen runs finish within `shutdownTimeout`, and then aborts them. Tells whether they have all ended. */
-  async drain(reason: Error, isChosen?: KeyFilter): Promise<boolean> {
-    const drained = Promise.all(this.controllers.map(({ processor }) => processor.drained(isChosen)));
-    if (await finishesWithin(this.#clock, this.#options.shutdownTimeout, drained)) return true;
-    this.abortRuns(reason, isChosen);
-    return finishesWithin(this.#clock, GRACE, drained);
+  /**
+   * Lets the chosen runs that are under way now finish within `shutdownTimeout`, and then aborts them. Tells whether
+   * they have all ended. A run that was aborted earlier has had its time, so it does not prolong the wait.
+   */
+  async drain(reason: Error, isChosen: KeyFilter = () => true): Promise<boolean> {
+    const drains = this.controllers.map(async (controller) => {
+      const { processor, observer } = controller;
+      const runs = runsOf(controller, isChosen);
+      const aborted = new Set(runs.filter((run) => run.abortReason).map(({ key }) => key));
+      const all = processor.drained(isChosen);
+      const unaborted = processor.drained((key) => isChosen(key) && !aborted.has(key));
+      await finishesWithin(this.#clock, this.#options.shutdownTimeout, unaborted);
+      const left = new Set(runs.filter((run) => observer.running.has(run)).map(({ key }) => key));
+      processor.abortRuns(reason, (key) => left.has(key));
+      return finishesWithin(this.#clock, GRACE, all);
+    });
+    return (await Promise.all(drains)).every(Boolean);
   }
 
   /** Resolves once no run is under way or ready to start. */
@@ -202,4 +213,8 @@ export class Fleet {
         .then(() => this.#startEventually(controller, signal, attempt + 1));
     }
   }
+}
+
+function runsOf({ observer }: Controller, isChosen: KeyFilter): Run<unknown>[] {
+  return [...observer.running.keys()].filter(({ key }) => isChosen(key));
 }

@@ -1,24 +1,23 @@
+import type { Partition } from '../api/partition.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import type { EventProcessor } from '../processing/event-processor.ts';
 import { Priority } from '../processing/fair-queue.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { PrimarySink } from '../source/primary-source.ts';
-import type { ShardMap } from './coordination/shard-map.ts';
 
 /** Passes on the events of those primaries that this replica works on. */
 export function sinkInto<P extends KubernetesObject>(
   processor: EventProcessor<CacheEntry<P>>,
-  shards: ShardMap | undefined,
+  partition: Partition,
 ): PrimarySink<P> {
-  const isOurs = (key: string): boolean => shards?.active.has(shards.shardOf(key)) ?? true;
   return {
     changed: ({ key, uid, unobserved, marked }, trigger) => {
-      if (!isOurs(key)) return;
+      if (!partition.owns(key)) return;
       const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
       processor.primaryChanged(key, uid, trigger, trigger.reason === 'startup' ? atStartup : Priority.change);
     },
     deleted: (entry, isUnknown) => {
-      if (isOurs(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
+      if (partition.owns(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
     },
     forget: ({ key, uid }) => processor.forget(key, uid),
   };

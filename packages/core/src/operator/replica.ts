@@ -1,4 +1,5 @@
 import type { ResolvedConfiguration } from '../api/options.ts';
+import { UNPARTITIONED } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerEnvironment } from '../cache/informer.ts';
@@ -15,6 +16,7 @@ import { Controller } from './controller.ts';
 import { soloCoordinator, type Coordinator } from './coordination/coordinator.ts';
 import { LeaderElection } from './coordination/leader-election.ts';
 import { LeaseBoard } from './coordination/lease-board.ts';
+import { ShardLabeller } from './coordination/shard-labeller.ts';
 import { Sharding } from './coordination/sharding.ts';
 import type { OperatorExtension } from './extension.ts';
 import { Fleet, type UnhealthySource } from './fleet.ts';
@@ -80,6 +82,7 @@ export class Replica implements Inspected {
     const { controllers } = this.fleet;
     const coordinator =
       (controllers.length > 0 && this.coordinator) || this.#newCoordinator(configuration.fieldManager);
+    const { shards } = coordinator;
     const log = this.log.child({ controller: configuration.name });
     const controller = new Controller<P>({
       configuration,
@@ -88,13 +91,14 @@ export class Replica implements Inspected {
       pool: this.pool,
       log,
       observer: new ControllerObserver(configuration.name, this.telemetry, this.#clock, log),
-      shards: coordinator.shards,
+      partition: shards?.partitionFor(configuration) ?? UNPARTITIONED,
       idle: () => this.fleet.idle(),
       guard: (primaryKey) => {
         if (this.#phase === 'stopped') throw new Error('The operator has stopped, so it writes nothing.');
         coordinator.assertMayWrite(primaryKey);
       },
     }) as unknown as Controller;
+    if (shards) controller.sources.add(new ShardLabeller(shards, configuration.resource));
     checkCoexistence(controller, controllers);
     controllers.push(controller);
     assignStatus(controllers);

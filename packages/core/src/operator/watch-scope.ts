@@ -1,22 +1,22 @@
 import { namespacesSchema } from '../api/option-schemas.ts';
 import type { Namespaces } from '../api/options.ts';
+import type { Partition } from '../api/partition.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../resource/parse-options.ts';
 import { resolveNamespaces } from '../source/cache-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
-import type { ShardMap } from './coordination/shard-map.ts';
 
 /** What a {@link WatchScope} directs. */
 export interface WatchScopeParts<P extends KubernetesObject> {
   readonly pool: InformerPool;
   readonly primaries: ResourceCache<P>;
   readonly sources: EventSourceRegistry<P>;
-  readonly shards: ShardMap | undefined;
+  readonly partition: Partition;
 }
 
-/** The namespaces and shards that a controller's sources watch, and the order in which they follow a change. */
+/** The namespaces and the partition that a controller's sources watch, and the order in which they follow a change. */
 export class WatchScope<P extends KubernetesObject> {
   /** As the user asked for them. */
   namespaces: Namespaces;
@@ -37,19 +37,14 @@ export class WatchScope<P extends KubernetesObject> {
 
   /** Reads the primaries, and then all other sources. */
   open(signal: AbortSignal): Promise<void> {
-    const { pool, sources, shards } = this.#parts;
+    const { pool, sources } = this.#parts;
     return this.#inTurn(async () => {
       signal.throwIfAborted();
       this.#isClosed = false;
-      let shardsRead = shards?.watched;
       this.watched = resolveNamespaces(this.namespaces, pool);
       await this.#watchPrimaries(this.watched);
       signal.throwIfAborted();
       await sources.start();
-      while (!signal.aborted && shardsRead !== shards?.watched) {
-        shardsRead = shards?.watched;
-        await this.#followShards();
-      }
       signal.throwIfAborted();
       this.isOpen = true;
     });
@@ -87,23 +82,22 @@ export class WatchScope<P extends KubernetesObject> {
     });
   }
 
-  /** Makes the caches follow a change of shards. A start that is pending does so by itself, and holds up no one. */
-  async rescope(): Promise<void> {
-    if (!this.isOpen) return;
-    await this.#inTurn(async () => {
-      if (this.isOpen) await this.#followShards();
+  /**
+   * Makes the caches follow a change of the partition, unless `signal` has aborted by its turn. It waits for a start
+   * that is pending. If the controller is stopped it does nothing, since the next start reads the new selectors.
+   */
+  rescope(signal: AbortSignal): Promise<void> {
+    return this.#inTurn(async () => {
+      if (!this.isOpen || signal.aborted) return;
+      // Primaries last: their new list runs each of them, which covers what changed between two watches of a dependent.
+      await this.#watchSecondaries(this.watched);
+      await this.#watchPrimaries(this.watched);
     });
-  }
-
-  /** Primaries last: their new list runs each of them, which covers what changed between two watches of a dependent. */
-  async #followShards(): Promise<void> {
-    await this.#watchSecondaries(this.watched);
-    await this.#watchPrimaries(this.watched);
   }
 
   async #watchPrimaries(namespaces: NamespaceSet): Promise<void> {
     if (this.#isClosed) throw new Error('The controller has stopped.');
-    await this.#parts.primaries.watch(namespaces, this.#parts.shards?.selector);
+    await this.#parts.primaries.watch(namespaces, this.#parts.partition.primarySelector());
   }
 
   #watchSecondaries(namespaces: NamespaceSet): Promise<void> {

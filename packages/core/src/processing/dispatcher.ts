@@ -213,7 +213,7 @@ export class Dispatcher<P extends KubernetesObject> {
   /** A watch reports an object that no longer matches its selector as deleted. */
   async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
     const { resource, labelSelector, fieldSelector } = context.configuration;
-    if (!labelSelector && !fieldSelector && !this.#environment.isSharded) return false;
+    if (!labelSelector && !fieldSelector && !this.#environment.partition.primarySelector()) return false;
     return (
       (await context.client.get(resource, context.getPrimaryResource()))?.metadata.uid === context.run.uid
     );

@@ -2,6 +2,7 @@ import type { Context, RecordedEvent, RetryInfo, Trigger } from '../api/context.
 import type { PrimaryCache, SecondarySource } from '../api/event-source.ts';
 import { finalizerName } from '../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
+import type { Partition } from '../api/partition.ts';
 import type { ManagedWorkflow } from '../api/workflow.ts';
 import type { CachingWriter, WriteOrigin } from '../cache/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
@@ -36,8 +37,7 @@ export interface RunEnvironment<P extends KubernetesObject> {
   readonly workflow: ManagedWorkflow<P> | undefined;
   readonly log: Logger;
   readonly observer: RunObserver;
-  /** Whether this replica sees only some shards of the primaries. */
-  readonly isSharded: boolean;
+  readonly partition: Partition;
   /** Throws unless this process may write on behalf of the primary. */
   guard(primaryKey: string): void;
   recordEvent(regarding: KubernetesObject, event: RecordedEvent): void;

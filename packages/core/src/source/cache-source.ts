@@ -98,7 +98,7 @@ export abstract class CacheSource<
     const { cache, pool, host } = this.#running;
     await cache.watch(
       this.#namespaces ? resolveNamespaces(this.#namespaces, pool) : namespaces,
-      this.shardSelector(host),
+      this.partitionSelector(host),
     );
   }
 
@@ -124,7 +124,7 @@ export abstract class CacheSource<
   }
 
   /** @internal Narrows the cache to this replica's share. Only objects that we label can be divided. */
-  protected shardSelector(_host: EventSourceHost<P>): string | undefined {
+  protected partitionSelector(_host: EventSourceHost<P>): string | undefined {
     return undefined;
   }
 

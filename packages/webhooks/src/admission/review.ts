@@ -1,11 +1,15 @@
 import type { Clock, KubernetesClient, KubernetesObject, Logger } from '@steersman/core';
 import {
+  changesBetween,
   field,
   finishesWithin,
   isJsonObject,
   jsonCopy,
+  jsonEqual,
+  OWNER_SHARD_LABEL_PREFIX,
   parseObject,
   setField,
+  SHARD_LABEL_PREFIX,
   toError,
   TOO_DEEP,
   valueAt,
@@ -56,7 +60,32 @@ export function reviewRoute(decide: (request: Incoming, json: ExactJson) => Prom
 
 /** Serves one admission webhook. */
 export function admissionRoute(hook: Hook, surroundings: Surroundings): Route {
-  return reviewRoute((request, json) => new Review(hook, request, surroundings).decide(json));
+  return reviewRoute((request, json) =>
+    changesOnlyShardLabels(request)
+      ? { allowed: true }
+      : new Review(hook, request, surroundings).decide(json),
+  );
+}
+
+/**
+ * No handler sees such an update. A stored object that today's rules refuse still needs its shard label, or no
+ * replica would ever run it or clean up after it. The label gives its writer nothing: the name decides the shard.
+ */
+function changesOnlyShardLabels({ object, oldObject }: Incoming): boolean {
+  if (!object || !oldObject) return false;
+  const labelsOf = ({ metadata }: KubernetesObject): object => metadata.labels ?? {};
+  const labelChanges = changesBetween(labelsOf(oldObject), labelsOf(object));
+  const isShardLabel = (label: unknown): boolean =>
+    [SHARD_LABEL_PREFIX, OWNER_SHARD_LABEL_PREFIX].some((prefix) => String(label).startsWith(prefix));
+  const rest = (whole: KubernetesObject): object => ({
+    ...whole,
+    metadata: { ...whole.metadata, labels: undefined, managedFields: undefined },
+  });
+  return (
+    labelChanges.length > 0 &&
+    labelChanges.every(({ path }) => isShardLabel(path[0])) &&
+    jsonEqual(rest(oldObject), rest(object))
+  );
 }
 
 function requestIn(review: unknown): Incoming {

@@ -116,11 +116,16 @@ export class LeaseBoard {
     const { name } = lease.metadata;
     const known = this.#sightings.get(name);
     const isSameClaim = known && jsonEqual(known.lease.spec, lease.spec);
-    this.changes++;
     this.#sightings.set(name, { lease, isDeleted, seenAt: isSameClaim ? known.seenAt : this.clock.now() });
     for (const [other, sighting] of this.#sightings) {
       if (sighting.isDeleted && !this.isLive(sighting)) this.#sightings.delete(other);
     }
+    this.announceChange();
+  }
+
+  /** Wakes whoever waits in {@link nextChange}. */
+  announceChange(): void {
+    this.changes++;
     for (const listener of this.listeners) listener();
   }
 

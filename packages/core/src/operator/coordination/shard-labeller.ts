@@ -5,6 +5,8 @@ import { EventProcessor } from '../../processing/event-processor.ts';
 import type { Outcome } from '../../processing/run.ts';
 import { toError } from '../../resource/errors.ts';
 import { idOf, type KubernetesObject } from '../../resource/object.ts';
+import type { Permission } from '../../resource/permission.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
 import { RECONNECT_BACKOFF } from '../../time/backoff.ts';
 import type { ShardMap } from './shard-map.ts';
 
@@ -15,10 +17,12 @@ const UNLABELLED = { reason: 'created' } as const;
 /** Gives each primary of a controller the label of its shard, by which that shard's replica comes to see it. */
 export class ShardLabeller<P extends KubernetesObject> implements EventSource<P> {
   readonly name = 'shard-labeller';
+  readonly permissions: readonly Permission[];
   readonly #shards: ShardMap;
   #unassigned: ResourceCache<P> | undefined;
 
-  constructor(shards: ShardMap) {
+  constructor(shards: ShardMap, resource: ResourceType) {
+    this.permissions = [{ resource, verbs: ['patch'] }];
     this.#shards = shards;
   }
 
@@ -36,12 +40,13 @@ export class ShardLabeller<P extends KubernetesObject> implements EventSource<P>
       dispatch: ({ key }) => this.#label(host, key),
     });
     // A manifest copied from another primary brings that one's label along, and so shows up at the wrong replica.
-    const isStray = (key: string): boolean => !shards.watched.has(shards.shardOf(key));
+    const isStray = (key: string): boolean =>
+      !shards.watched.has(shards.shardOf(key)) &&
+      shards.isWatched(host.runtime.primaries.get(key)?.read().metadata.labels?.[shards.label]);
     const note = ({ key, uid }: { key: string; uid: string }, isRemoval: boolean): void => {
       if (!isRemoval) return processor.primaryChanged(key, uid, UNLABELLED);
       // The two watches report in any order, so neither may call off what the other has found.
-      if (!unassigned.get(key) && !(isStray(key) && host.runtime.primaries.get(key)))
-        processor.forget(key, uid);
+      if (!unassigned.get(key) && !isStray(key)) processor.forget(key, uid);
     };
     const unassigned: ResourceCache<P> = (this.#unassigned = new ResourceCache<P>(
       host.runtime.pool,

@@ -9,7 +9,7 @@ it('keeps the shards and labels that clusters have stored', () => {
     '8-of-12',
   ]);
   expect(shards.label).toBe('shard.steersman.dev/sites.example.com');
-  expect(shards.forDependents.labelsFor('default/shop')).toEqual({
+  expect(shards.whole.labelsFor('default/shop')).toEqual({
     'owner-shard.steersman.dev/sites.example.com': '6-of-12',
   });
 });

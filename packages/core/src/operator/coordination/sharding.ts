@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { KeyFilter } from '../../processing/event-processor.ts';
 import { toError } from '../../resource/errors.ts';
 import { Lease } from '../../resource/kinds.ts';
 import { SHARD_COUNT_LABEL, SHARD_GROUP_LABEL } from '../../resource/stamp.ts';
@@ -7,6 +8,7 @@ import type { Coordinator, CoordinatorParts } from './coordinator.ts';
 import type { Sighting } from './lease-board.ts';
 import { LeaseClaim } from './lease-claim.ts';
 import { ELECTION_VERBS } from './leader-election.ts';
+import { ShardLoader } from './shard-loader.ts';
 import { ShardMap } from './shard-map.ts';
 
 /** The verbs that sharding needs on Leases. It deletes those of replicas that have gone. */
@@ -21,10 +23,12 @@ export class Sharding implements Coordinator {
   readonly #parts: CoordinatorParts;
   readonly #claims: LeaseClaim[];
   readonly #membership: LeaseClaim;
+  readonly #loader: ShardLoader;
+  /** The shards that are being handed over. That goes on beside the campaign, so that it delays no failover. */
+  readonly #handovers = new Map<number, Promise<void>>();
+  /** Those of them in which no further run may start. */
+  readonly #closed = new Set<number>();
   #campaign: Promise<void> | undefined;
-  /** Why the caches do not match `shards.watched`. */
-  #rescopeFailure: Error | undefined;
-  #nextHandoverAt = 0;
   #begunAt = 0;
   #lastNotice: string | undefined;
 
@@ -32,11 +36,16 @@ export class Sharding implements Coordinator {
     const { board, log } = parts;
     this.#parts = parts;
     this.shards = new ShardMap(board.leaseName, count);
+    const mayRun = (shard: number): boolean =>
+      Boolean(this.#claims[shard]?.isHeld) && !this.#closed.has(shard);
+    this.#loader = new ShardLoader(parts, this.shards, mayRun);
     const labels = { [SHARD_COUNT_LABEL]: String(count) };
     this.#claims = Array.from({ length: count }, (_, shard) => {
       const onLost = (reason: Error): void => {
         log.error(`${reason.message} This replica has stopped working on that shard.`);
-        parts.fleet.abortRuns(reason, this.#deactivate([shard]));
+        this.#loader.invalidate();
+        this.#loader.deactivate(shard);
+        parts.fleet.abortRuns(reason, this.#isIn(shard));
       };
       return new LeaseClaim(board, { name: `${board.leaseName}-shard-${shard}`, labels, log, onLost });
     });
@@ -45,7 +54,7 @@ export class Sharding implements Coordinator {
   }
 
   get failure(): Error | undefined {
-    return this.#parts.board.failure ?? this.#rescopeFailure;
+    return this.#parts.board.failure ?? this.#loader.failure;
   }
 
   get isLeader(): boolean {
@@ -53,7 +62,8 @@ export class Sharding implements Coordinator {
   }
 
   get leases(): [string, boolean][] {
-    return this.#claims.map(({ name }, shard) => [name, this.shards.active.has(shard)]);
+    const { active } = this.shards;
+    return this.#claims.map(({ name }, shard) => [name, active.has(shard)]);
   }
 
   assertMayWrite(primaryKey?: string): void {
@@ -76,9 +86,8 @@ export class Sharding implements Coordinator {
   async end(): Promise<void> {
     const { board } = this.#parts;
     await this.#campaign;
-    this.#deactivate([...this.shards.active]);
-    this.shards.watched = new Set();
-    this.#rescopeFailure = undefined;
+    await Promise.all(this.#handovers.values());
+    this.#loader.reset();
     await Promise.all([
       this.#membership.release(),
       ...this.#claims.map(async (claim, shard) => (this.#isBusy(shard) ? claim.abandon() : claim.release())),
@@ -107,25 +116,26 @@ export class Sharding implements Coordinator {
   async #rebalance(signal: AbortSignal): Promise<void> {
     const { board } = this.#parts;
     await this.#membership.acquire();
-    const held = this.#held();
-    const share = this.#fairShare();
-    if (share !== undefined && held.length > share.length) {
-      const busyFirst = held.toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)));
-      const mayAbort = board.clock.now() >= this.#nextHandoverAt;
-      const surplus = busyFirst.slice(share.length).filter((shard) => mayAbort || !this.#isBusy(shard));
-      await Promise.all(surplus.map((shard) => this.#handOver(shard, signal)));
-    } else if (share !== undefined && held.length < share.length && !signal.aborted && !this.#isGathering()) {
-      await this.#take(share.length - held.length, share);
-    }
-    await this.#watchHeld(signal);
+    const kept = this.#kept();
+    const share = signal.aborted ? undefined : this.#fairShare();
+    if (share && kept.length > share.length) this.#giveAway(kept, kept.length - share.length, signal);
+    else if (share && kept.length < share.length && !this.#isGathering())
+      await this.#take(share.length - kept.length, share);
+    // Shards that leave one after another would each cost a new list, so the caches shrink after the last one.
+    if (this.#handovers.size === 0 || !this.#kept().every((shard) => this.#loader.isLoaded(shard)))
+      this.#loader.load(this.#held(), signal);
     const dead = board
       .all()
       .filter((sighting) => this.#isReplica(sighting) && !sighting.isDeleted && !board.isLive(sighting));
     for (const sighting of this.#membership.isHeld ? dead : []) await this.#delete(sighting);
   }
 
+  #isIn(shard: number): KeyFilter {
+    return (key) => this.shards.shardOf(key) === shard;
+  }
+
   #isBusy(shard: number): boolean {
-    return this.#parts.fleet.isRunning((key) => this.shards.shardOf(key) === shard);
+    return this.#parts.fleet.isRunning(this.#isIn(shard));
   }
 
   /** Replicas that start together first count each other, or the quickest would load every shard only to hand most on. */
@@ -139,6 +149,11 @@ export class Sharding implements Coordinator {
 
   #held(): number[] {
     return this.#claims.flatMap((claim, shard) => (claim.isHeld ? [shard] : []));
+  }
+
+  /** The shards that are held and are to stay. */
+  #kept(): number[] {
+    return this.#held().filter((shard) => !this.#handovers.has(shard));
   }
 
   /**
@@ -165,7 +180,7 @@ export class Sharding implements Coordinator {
   async #take(wanted: number, preferred: LeaseClaim[]): Promise<void> {
     const { board } = this.#parts;
     const free = [...new Set([...preferred, ...this.#claims])]
-      .filter((claim) => claim.isAvailable)
+      .filter((claim) => claim.isAvailable && !this.#handovers.has(this.#claims.indexOf(claim)))
       .slice(0, wanted);
     if (free.length === 0 || this.#isOtherCountInUse()) return;
     await Promise.all(free.map((claim) => claim.acquire()));
@@ -193,59 +208,42 @@ export class Sharding implements Coordinator {
     return other !== undefined;
   }
 
-  /** A shard changes hands only once none of its runs is left, however they take the abort. */
-  async #handOver(shard: number, signal: AbortSignal): Promise<void> {
+  /** Begins to hand over `count` shards, idle ones first. A shard with a run that ignores its abort cannot move. */
+  #giveAway(kept: number[], count: number, signal: AbortSignal): void {
     const { board, fleet } = this.#parts;
-    const isInShard = this.#deactivate([shard]);
-    if (await fleet.drain(new Error('The shard is moving to another replica.'), isInShard)) {
-      await this.#claims[shard]?.release();
-    } else if (!signal.aborted) {
+    const stuck = kept.filter((shard) => fleet.hasAbortedRun(this.#isIn(shard)));
+    const surplus = kept
+      .filter((shard) => !stuck.includes(shard))
+      .toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)))
+      .slice(-count);
+    if (surplus.length < count) {
       this.#notify(
         'warn',
-        `Shard ${shard} stays here for now, because one of its runs has not ended after its abort signal.`,
+        `Shard ${stuck.at(-1)} stays here for now, because one of its runs has not ended after its abort signal.`,
       );
-      this.#nextHandoverAt = board.clock.now() + 4 * board.options.leaseDuration;
+    }
+    for (const shard of surplus) {
+      const handover = this.#handOver(shard, signal).finally(() => {
+        this.#handovers.delete(shard);
+        this.#closed.delete(shard);
+        board.announceChange();
+      });
+      this.#handovers.set(shard, handover);
     }
   }
 
-  /** Makes the caches hold exactly the held shards, and then lets those run. A new shard is listed afresh, after its last holder's last write. */
-  async #watchHeld(signal: AbortSignal): Promise<void> {
-    const { fleet, log, emit } = this.#parts;
-    const { shards } = this;
-    const held = this.#held();
-    if (signal.aborted) return;
-    const before = shards.watched;
-    if (this.#rescopeFailure || held.length !== before.size || held.some((shard) => !before.has(shard))) {
-      shards.watched = new Set(held);
-      try {
-        await fleet.rescope();
-        this.#rescopeFailure = undefined;
-      } catch (error) {
-        throw (this.#rescopeFailure = toError(error));
-      }
-    } else if (held.some((shard) => !shards.active.has(shard))) {
-      // It was lost and regained with no new list, and another replica may have had it in between.
-      await fleet.catchUp(signal);
-    }
-    const gained = new Set(held.filter((shard) => !shards.active.has(shard) && this.#claims[shard]?.isHeld));
-    if (gained.size === 0 || signal.aborted) return;
-    for (const shard of gained) shards.active.add(shard);
-    fleet.replay((key) => gained.has(shards.shardOf(key)));
-    log.info({ shards: this.#activeShards() }, 'Working on shards');
-    emit({ type: 'shardsChanged', shards: this.#activeShards() });
-  }
-
-  /** Starts no further run in these shards. Returns the test for their primaries. */
-  #deactivate(lost: number[]): (key: string) => boolean {
-    const isLost = (key: string): boolean => lost.includes(this.shards.shardOf(key));
-    const wereActive = lost.filter((shard) => this.shards.active.delete(shard));
-    this.#parts.fleet.forget(isLost);
-    if (wereActive.length > 0) this.#parts.emit({ type: 'shardsChanged', shards: this.#activeShards() });
-    return isLost;
-  }
-
-  #activeShards(): number[] {
-    return [...this.shards.active].toSorted((a, b) => a - b);
+  /** A shard changes hands only once none of its runs is left, however they take the abort. */
+  async #handOver(shard: number, signal: AbortSignal): Promise<void> {
+    const { fleet } = this.#parts;
+    const drain = (): Promise<boolean> =>
+      fleet.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
+    // The other primaries go on running during this first wait, so a run that turns out to hang has cost them nothing.
+    if (!(await drain()) || signal.aborted) return;
+    this.#closed.add(shard);
+    this.#loader.deactivate(shard);
+    const isIdle = await drain();
+    this.#loader.invalidate();
+    if (isIdle) await this.#claims[shard]?.release();
   }
 
   /** Only tidiness depends on it: a replica whose Lease is deleted too early creates it again. */

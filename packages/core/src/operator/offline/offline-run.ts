@@ -2,6 +2,7 @@ import { resolveConfiguration } from '../../api/configuration.ts';
 import type { Context, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
 import { decoratedOptions } from '../../api/decorators.ts';
 import type { EventSourceContext, EventSourceHost } from '../../api/event-source.ts';
+import { UNPARTITIONED } from '../../api/partition.ts';
 import type { Registrable } from '../../api/reconciler.ts';
 import type { WorkflowOptions } from '../../api/workflow.ts';
 import { CachingWriter } from '../../cache/caching-writer.ts';
@@ -98,7 +99,7 @@ export async function runOffline<P extends KubernetesObject, R>(
       pool,
       writer,
       primaries: primaries.cache,
-      shards: undefined,
+      partition: UNPARTITIONED,
       isOffline: true,
       guard: ignore,
       isStarted: () => false,

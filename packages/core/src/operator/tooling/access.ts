@@ -25,7 +25,7 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
   );
   return toAccess([
     ...fleet.controllers.flatMap((controller) =>
-      within(controller.configuration.namespaces, permissionsOf(controller, isSharded)),
+      within(controller.configuration.namespaces, permissionsOf(controller)),
     ),
     ...within('current', ofExtensions),
     ...within(
@@ -69,7 +69,7 @@ function checked(permissions: readonly Permission[] = [], subject: string): read
   return permissions;
 }
 
-function permissionsOf(controller: Controller, isSharded: boolean): Permission[] {
+function permissionsOf(controller: Controller): Permission[] {
   const { resource, permissions = [] } = controller.configuration;
   const parts = [...controller.sources.all.map(([, source]) => source), ...dependentsOf(controller)];
   const stated = [...permissions, ...parts.flatMap((part) => checked(part.permissions, `"${part.name}"`))];
@@ -83,7 +83,7 @@ function permissionsOf(controller: Controller, isSharded: boolean): Permission[]
       namespaces: resource.scope === 'Cluster' ? ['default'] : undefined,
     },
   ];
-  if (isOwn || isSharded || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
+  if (isOwn || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
   if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
   // What OwnerReferencesPermissionEnforcement asks of whoever sets blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))

@@ -1,4 +1,5 @@
 import type { Context } from '../../api/context.ts';
+import { UNPARTITIONED } from '../../api/partition.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import { InformerPool } from '../../cache/informer-pool.ts';
 import type { KubeConfigSource } from '../../client/kube-config.ts';
@@ -52,14 +53,8 @@ const DONE: Outcome = { kind: 'finalized' };
 
 /** Runs each controller's managed workflow on its live primaries, with every write a dry run. */
 export async function planOperator(operator: Operator, options: PlanOptions): Promise<ControllerPlan[]> {
-  const { fleet, coordinator } = operator.replica;
-  const shards = coordinator?.shards;
-  if (shards) {
-    shards.watched = new Set(Array.from({ length: shards.count }, (_, shard) => shard));
-    for (const shard of shards.watched) shards.active.add(shard);
-  }
   const plans: ControllerPlan[] = [];
-  for (const controller of fleet.controllers) {
+  for (const controller of operator.replica.fleet.controllers) {
     const { name, resource } = controller.configuration;
     const empty = { name, kind: resource.kind, primaries: [], notes: [] };
     const isNew = options.newDefinitions.includes(qualifiedName(resource));
@@ -101,7 +96,8 @@ async function planController(
     pool: new InformerPool({ connection, log, watchIdleTimeout: replica.options.watchIdleTimeout }),
     log,
     observer: new ControllerObserver(configuration.name, new Telemetry(), clock, log),
-    shards: replica.coordinator?.shards,
+    // The primaries carry the labels of the running release, whose shards may differ from the planned one's.
+    partition: replica.coordinator?.shards?.whole ?? UNPARTITIONED,
     idle: () => Promise.resolve(),
     guard() {},
   });
@@ -112,7 +108,7 @@ async function planController(
     if (!entry || entry.marked) return void plan.notes.push('It is being deleted.');
     const { problem } = parseObject(configuration.resource, entry.read());
     if (problem) return void plan.errors.push(`It would be skipped as invalid: ${problem}`);
-    const outcome = await connection.collect(plan.effects, () => controller.dispatcher.dispatch(run));
+    const outcome = await connection.collect(plan.effects, () => controller.dispatch(run));
     if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
     for (const { name, state, message } of contexts.get(run.uid)?.workflow.result?.dependents ?? []) {
       if (state === 'failed') plan.errors.push(`${name}: ${message}`);

@@ -1,0 +1,3 @@
+import operator from './pools.ts';
+
+await operator.run();

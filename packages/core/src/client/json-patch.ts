@@ -1,5 +1,12 @@
-import { changesBetween, field, isJsonObject, jsonEqual, toPointer, type Path } from '../resource/json.ts';
+import { TerminalError } from '../resource/errors.ts';
+import { field, isJsonObject, jsonEqual, toPointer, type Path } from '../resource/json.ts';
+import { pair } from '../resource/list-pairing.ts';
 import type { JsonPatchOperation } from './write.ts';
+
+/** The API server refuses a JSON Patch with more operations than this. */
+const MAX_OPERATIONS = 10_000;
+/** A value whose changes take more operations than this is replaced as a whole. */
+const MAX_OPERATIONS_PER_VALUE = 1000;
 
 /** The integers in a value that are too large for a Number, and so may have been rounded when it was read. */
 export function roundedIntegersIn(value: unknown): number[] {
@@ -9,39 +16,93 @@ export function roundedIntegersIn(value: unknown): number[] {
   return size > Number.MAX_SAFE_INTEGER && size <= 2 ** 63 ? [value as number] : [];
 }
 
-/** The JSON Patch that turns `from` into `to`. It never sends a rounded integer that `to` has merely kept. */
+/**
+ * The JSON Patch that turns `from` into `to`. Its size follows the size of the change: one new list item is one
+ * operation, wherever it stands. The patch never sends a rounded integer that `to` has merely kept.
+ */
 export function patchBetween(from: unknown, to: unknown, path: Path = []): JsonPatchOperation[] {
-  const changes = changesBetween(from, to);
-  if (changes.some(({ value }) => roundedIntegersIn(value).length > 0)) {
-    if (Array.isArray(from) && Array.isArray(to)) return rebuildList(from, to, path);
-    if (isJsonObject(from) && isJsonObject(to)) {
-      return Object.keys({ ...from, ...to }).flatMap((key) =>
-        patchBetween(field(from, key), field(to, key), [...path, key]),
+  if (jsonEqual(from, to)) return [];
+  if (to === undefined) return [{ op: 'remove', path: toPointer(path) }];
+  if (from === undefined) return [{ op: 'add', path: toPointer(path), value: to }];
+  const replacement: JsonPatchOperation[] = [{ op: 'replace', path: toPointer(path), value: to }];
+  const steps =
+    Array.isArray(from) && Array.isArray(to)
+      ? patchList(from, to, path)
+      : isJsonObject(from) && isJsonObject(to)
+        ? patchObject(from, to, path)
+        : replacement;
+  const operations: JsonPatchOperation[] = [];
+  for (const operation of steps) {
+    const count = operations.push(operation);
+    if (count === MAX_OPERATIONS_PER_VALUE && path.length > 0 && roundedIntegersIn(to).length === 0)
+      return replacement;
+    if (count === MAX_OPERATIONS) {
+      throw new TerminalError(
+        `The change to "${path.join('.')}" takes more than the API server's ${MAX_OPERATIONS} patch operations, and ` +
+          `replacing the whole value would round its integers beyond 2^53. Change fewer items in one write.`,
       );
     }
   }
-  return changes.map(({ op, path: rest, value }) => ({ op, path: toPointer([...path, ...rest]), value }));
+  return operations;
 }
 
-/** Has the server copy the items that stay, with their exact numbers, to the list's end, and then drop the old ones. */
-function rebuildList(from: unknown[], to: unknown[], path: Path): JsonPatchOperation[] {
-  const at = (index: number | '-'): Path => [...path, String(index)];
-  const unused = new Set(from.keys());
-  const take = (fits: (old: unknown) => boolean): number | undefined => {
-    const index = [...unused].find((candidate) => fits(from[candidate]));
-    if (index !== undefined) unused.delete(index);
-    return index;
+function* patchObject(from: object, to: object, path: Path): Iterable<JsonPatchOperation> {
+  for (const key of new Set([...Object.keys(from), ...Object.keys(to)]))
+    yield* patchBetween(field(from, key), field(to, key), [...path, key]);
+}
+
+/** Removes the items that are gone, and then builds the new list from the front, by adding, moving and editing. */
+function* patchList(from: unknown[], to: unknown[], path: Path): Iterable<JsonPatchOperation> {
+  const pointerTo = (index: number): string => toPointer([...path, String(index)]);
+  const sources = sourcesOf(from, to);
+  const kept = new Set(sources);
+  for (let index = from.length - 1; index >= 0; index--)
+    if (!kept.has(index)) yield { op: 'remove', path: pointerTo(index) };
+
+  // The old items that follow the finished part of the list, last first, so that taking the next one is cheap.
+  const remaining = [...from.keys()].filter((index) => kept.has(index)).toReversed();
+  for (const [index, source] of sources.entries()) {
+    if (source < 0) {
+      yield { op: 'add', path: pointerTo(index), value: to[index] };
+      continue;
+    }
+    const position = remaining.lastIndexOf(source);
+    const distance = remaining.length - 1 - position;
+    remaining.splice(position, 1);
+    if (distance > 0) yield { op: 'move', from: pointerTo(index + distance), path: pointerTo(index) };
+    yield* patchBetween(from[source], to[index], [...path, String(index)]);
+  }
+}
+
+/**
+ * For each item of `to`, the position of the item of `from` that it is made from, or -1. That is an equal item,
+ * or else one with the same rounded integer, whose exact value only the server has, or else the one in its place.
+ */
+function sourcesOf(from: unknown[], to: unknown[]): number[] {
+  const sources = pair(from, to, (item) => JSON.stringify(item));
+  const taken = new Set(sources);
+  const take = (index: number, source: number | undefined): void => {
+    if (sources[index] === -1 && source !== undefined && source < from.length && !taken.has(source))
+      taken.add((sources[index] = source));
   };
-  const unchanged = to.map((item) => take((old) => jsonEqual(old, item)));
-  const appended = to.flatMap((item, index): JsonPatchOperation[] => {
-    const integers = roundedIntegersIn(item);
-    const source =
-      unchanged[index] ?? take((old) => roundedIntegersIn(old).some((integer) => integers.includes(integer)));
-    if (source === undefined) return [{ op: 'add', path: toPointer(at('-')), value: item }];
-    return [
-      { op: 'copy', from: toPointer(at(source)), path: toPointer(at('-')) },
-      ...patchBetween(from[source], item, at(from.length + index)),
-    ];
-  });
-  return [...appended, ...from.map(() => ({ op: 'remove', path: toPointer(at(0)) }) as const)];
+
+  const holders = new Map<number, number[]>();
+  for (let source = from.length - 1; source >= 0; source--) {
+    for (const integer of taken.has(source) ? [] : roundedIntegersIn(from[source])) {
+      if (!holders.get(integer)?.push(source)) holders.set(integer, [source]);
+    }
+  }
+  for (const [index, item] of holders.size > 0 ? to.entries() : []) {
+    for (const integer of roundedIntegersIn(item)) {
+      const candidates = holders.get(integer) ?? [];
+      while (sources[index] === -1 && candidates.length > 0) take(index, candidates.pop());
+    }
+  }
+
+  let previous = -1;
+  for (const index of to.keys()) {
+    take(index, previous + 1);
+    if (sources[index] !== -1) previous = sources[index] as number;
+  }
+  return sources;
 }

@@ -1,5 +1,5 @@
 import { field, isJsonObject, jsonEqual, setField, type JsonObject, type Path } from '../resource/json.ts';
-import { itemKeyOf, pair, pairEdits } from './list-pairing.ts';
+import { itemKeyOf, pair, pairEdits } from '../resource/list-pairing.ts';
 
 /** Four versions of one value. */
 export interface Versions<V = unknown> {

@@ -1,4 +1,4 @@
-import { field, isJsonObject } from '../resource/json.ts';
+import { field, isJsonObject } from './json.ts';
 
 /** Fields that identify the items of a list, most telling first. */
 const ITEM_KEYS = ['uid', 'id', 'name', 'type', 'key'];

@@ -25,6 +25,7 @@ test('one that has timed out stays, until it is fulfilled after all', () => {
     true,
   ]);
   world.isDone = true;
+  expect(manager.ongoingExpectationPresent(context)).toBe(false);
   expect(manager.checkExpectation(context)?.status).toBe('fulfilled');
   expect(manager.checkExpectation(context)).toBeUndefined();
 });

@@ -41,13 +41,9 @@ export class ExpectationManager<P extends KubernetesObject> {
    * however late. One that has timed out stays until it is replaced or removed.
    */
   checkExpectation(context: Context<P>, name?: string): ExpectationResult | undefined {
-    const stored = context.memory.get(this) as Stored<P> | undefined;
-    if (!stored || (name !== undefined && name !== stored.expectation.name)) return undefined;
-    const remaining = Math.max(0, stored.deadline - context.clock.now());
-    const isFulfilled = stored.expectation.isFulfilled(context.getPrimaryResource(), context);
-    if (isFulfilled) this.removeExpectation(context);
-    const status = isFulfilled ? 'fulfilled' : remaining > 0 ? 'pending' : 'timedOut';
-    return { name: stored.expectation.name, status, remaining };
+    const result = this.#evaluate(context, name);
+    if (result?.status === 'fulfilled') this.removeExpectation(context);
+    return result;
   }
 
   /** Whether the primary has an expectation, in any state. */
@@ -55,13 +51,22 @@ export class ExpectationManager<P extends KubernetesObject> {
     return context.memory.has(this);
   }
 
-  /** Whether the primary has an expectation that is neither fulfilled nor timed out. A fulfilled one is removed. */
+  /** Whether the primary has an expectation that is neither fulfilled nor timed out. It removes nothing. */
   ongoingExpectationPresent(context: Context<P>, name?: string): boolean {
-    return this.checkExpectation(context, name)?.status === 'pending';
+    return this.#evaluate(context, name)?.status === 'pending';
   }
 
   /** Forgets the primary's expectation. */
   removeExpectation(context: Context<P>): void {
     context.memory.delete(this);
+  }
+
+  #evaluate(context: Context<P>, name: string | undefined): ExpectationResult | undefined {
+    const stored = context.memory.get(this) as Stored<P> | undefined;
+    if (!stored || (name !== undefined && name !== stored.expectation.name)) return undefined;
+    const remaining = Math.max(0, stored.deadline - context.clock.now());
+    const isFulfilled = stored.expectation.isFulfilled(context.getPrimaryResource(), context);
+    const status = isFulfilled ? 'fulfilled' : remaining > 0 ? 'pending' : 'timedOut';
+    return { name: stored.expectation.name, status, remaining };
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { defineResource, getCondition, toCustomResourceDefinition, UpdateControl } from '@steersman/core';
-import { ConfigMap, Service } from '@steersman/core/kinds';
+import { ConfigMap, Pod, Service } from '@steersman/core/kinds';
 import { waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import * as z from 'zod';
@@ -71,12 +71,47 @@ describe('which events of a primary trigger a run', () => {
     expect(counts).toEqual(expected);
   });
 
-  test('without generation awareness our own status write triggers too, and then settles', async () => {
-    const rig = await start({}, { generationAwareEventProcessing: false });
-    await create();
+  test.each(['generationAwareEventProcessing', 'defaultFilters'])(
+    "a run's own status write does not, even with %s: false",
+    async (option) => {
+      const rig = await start({}, { [option]: false });
+      await create();
+      await ready();
+      await rig.flush();
+      expect([reasons(rig), rig.writes().length]).toEqual([['created'], 1]);
+    },
+  );
+
+  test("a Pod's phase does, whether or not the server gives Pods a generation", async () => {
+    const rig = await start({}, { resource: Pod, name: 'phases' });
+    await env.client.create(Pod, {
+      metadata: { name: 'a' },
+      spec: { containers: [{ name: 'c', image: 'x' }] },
+    });
+    await rig.ran(1);
+    await env.client.patch(Pod, 'a', { status: { phase: 'Failed' } }, { subresource: 'status' });
     await rig.ran(2);
+    expect(rig.runs.map(({ primary }) => primary.status.phase)).toEqual(['Pending', 'Failed']);
+  });
+
+  test('a restore that brings it back to life does, and nothing from before is remembered', async () => {
+    const remembered: number[] = [];
+    const note = (_, { memory }) => void remembered.push(memory.size, memory.set('seen', true).size);
+    const rig = await start({ reconcile: note, cleanup() {} });
+    await create('a', { finalizers: ['example.com/theirs'] });
+    const backup = (await ready())!;
+    await remove();
+    await waitFor(async () => (await env.client.get(Task, 'a'))?.metadata.finalizers?.length === 1);
     await rig.flush();
-    expect([reasons(rig), rig.writes().length]).toEqual([['created', 'updated'], 1]);
+
+    const list = { metadata: { resourceVersion: backup.metadata.resourceVersion }, items: [backup] };
+    rig.proxy.respond({ verb: 'list' }, { status: 200, body: JSON.stringify(list) }, { times: 1 });
+    rig.proxy.expire({ verb: 'watch' }, { times: 1 });
+    await rig.proxy.hold({ verb: 'watch' }).reached();
+    await rig.ran(3);
+    expect(rig.runs.map(({ phase }) => phase)).toEqual(['reconcile', 'cleanup', 'reconcile']);
+    expect(remembered).toEqual([0, 1, 0, 1]);
+    await patch({ metadata: { finalizers: [] } });
   });
 });
 

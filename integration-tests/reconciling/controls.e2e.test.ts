@@ -230,6 +230,11 @@ describe('UpdateControl', () => {
         UpdateControl.patchResource({ metadata: { name, namespace } } as Task),
       'needs the copy',
     ],
+    [
+      'the metadata alone',
+      ({ metadata }) => UpdateControl.patchResource({ metadata } as Task),
+      'needs the copy',
+    ],
   ])('returning %s is reported, and not retried', async (_, reconcile, message) => {
     const rig = await start({ reconcile }, { retry: { initialInterval: 1 } });
     await create();

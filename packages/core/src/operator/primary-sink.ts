@@ -16,8 +16,9 @@ export function sinkInto<P extends KubernetesObject>(
       const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
       processor.primaryChanged(key, uid, trigger, trigger.reason === 'startup' ? atStartup : Priority.change);
     },
-    deleted: (entry, isUnknown) => {
-      if (partition.owns(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown);
+    deleted: (entry, isUnknown, onDone) => {
+      if (partition.owns(entry.key)) processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown, onDone);
+      else onDone?.();
     },
     forget: ({ key, uid }) => processor.forget(key, uid),
   };

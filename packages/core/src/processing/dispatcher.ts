@@ -20,6 +20,8 @@ export interface DispatcherOptions<P extends KubernetesObject> {
 
 const SUCCEEDED: Outcome = { kind: 'succeeded' };
 const FINALIZED: Outcome = { kind: 'finalized' };
+/** No event reaches a primary that is gone, so its unfinished cleanup is polled, every so many milliseconds. */
+const CLEANUP_POLL = 1000;
 
 /** Carries out one run: it chooses between reconcile and cleanup, calls the user's code, and writes what that asks for. */
 export class Dispatcher<P extends KubernetesObject> {
@@ -40,7 +42,8 @@ export class Dispatcher<P extends KubernetesObject> {
     // The event that explains the absence is on its way.
     if (entry?.uid !== run.uid) return SUCCEEDED;
     const context = new RunContext(this.#environment, run, entry);
-    const isCleanup = entry.marked && !context.configuration.triggerReconcilerOnAllEvents;
+    const isCleanup =
+      (entry.marked || run.deletion !== undefined) && !context.configuration.triggerReconcilerOnAllEvents;
     if (isCleanup && !this.#awaitsCleanup(context)) return FINALIZED;
     return this.#environment.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
       this.#carryOut(context, isCleanup),
@@ -55,6 +58,7 @@ export class Dispatcher<P extends KubernetesObject> {
       outcome = await this.#fail(context, toError(error), isCleanup);
     }
     const pause = context.end();
+    if (isCleanup) outcome = { ...outcome, isCleanup };
     return pause > (outcome.pause ?? 0) ? { ...outcome, pause } : outcome;
   }
 
@@ -97,7 +101,11 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #cleanUp(context: RunContext<P>): Promise<Outcome> {
     const { workflow } = this.#environment;
+    const { deletion } = context.run;
+    if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
     const primary = context.getPrimaryResource();
+    // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
+    if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
     await this.#reconciler.initContext?.(primary, context);
     const isCleaner = this.#reconciler.cleanup !== undefined;
     const dependents =
@@ -117,6 +125,7 @@ export class Dispatcher<P extends KubernetesObject> {
       await context.removeFinalizer();
       return FINALIZED;
     }
+    if (deletion) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay ?? CLEANUP_POLL };
     const message = verdictOn(context.workflow.results.values()).message || 'The cleanup is still under way.';
     await this.#writeStatus(context, undefined, { reason: 'CleanupPending', message });
     return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
@@ -189,9 +198,14 @@ export class Dispatcher<P extends KubernetesObject> {
     isFailure = false,
   ): Promise<void> {
     const managed = this.managedStatus;
-    const report = managed && verdict && { managed, verdict, isFailure, now: context.clock.date() };
+    const report = managed && verdict && { managed, verdict, now: context.clock.date() };
     try {
-      await context.copy.writeStatus(isFailure ? context.reportingClient : context.client, resource, report);
+      await context.copy.writeStatus(
+        isFailure ? context.reportingClient : context.client,
+        resource,
+        report,
+        isFailure,
+      );
     } catch (error) {
       // The reconciler asked for no write, so a schema that refuses the framework's fields is no failure of its run.
       if (resource || !(isApiError(error, 422) || isObjectNotFound(error))) throw error;

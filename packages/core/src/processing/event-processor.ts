@@ -117,12 +117,21 @@ export class EventProcessor<D> {
     this.#trigger(state, trigger, priority);
   }
 
-  /** A primary was deleted, and is owed one last run. */
-  primaryDeleted(key: string, uid: string, lastKnown: D, isFinalStateUnknown: boolean): void {
-    if (!this.#isActive) return this.forget(key, uid);
+  /** A primary was deleted, and is owed one last run. `onDone` is called once it gets no further one. */
+  primaryDeleted(
+    key: string,
+    uid: string,
+    lastKnown: D,
+    isFinalStateUnknown: boolean,
+    onDone?: () => void,
+  ): void {
+    if (!this.#isActive) {
+      this.forget(key, uid);
+      return onDone?.();
+    }
     const lane = this.#laneOf(key);
     const state = lane.states.find((known) => known.uid === uid) ?? this.#addState(lane, uid);
-    state.deletion = { lastKnown, isFinalStateUnknown, hasRun: false };
+    state.deletion = { lastKnown, isFinalStateUnknown, blocksSuccessor: true, onDone };
     state.isFinalized = false;
     state.retry = undefined;
     state.notBefore = 0;
@@ -159,6 +168,7 @@ export class EventProcessor<D> {
     const discarded = lane.states.filter(isDiscarded);
     for (const state of discarded) this.#setTimer(state, undefined);
     if (discarded.length > 0) lane.states = lane.states.filter((state) => !discarded.includes(state));
+    for (const { deletion } of discarded) deletion?.onDone?.();
     this.#review(lane);
   }
 
@@ -230,7 +240,7 @@ export class EventProcessor<D> {
     this.#working.delete(run);
     this.#timeouts.delete(run);
     state.lane.isRunning = false;
-    if (run.deletion) run.deletion.hasRun = true;
+    if (run.deletion && !outcome.isCleanup) run.deletion.blocksSuccessor = false;
     const isDone = !run.isObsolete && this.#plan(state, outcome) === 'done';
     if (isDone) this.#discard(state.lane, (other) => other === state);
     else this.#review(state.lane);

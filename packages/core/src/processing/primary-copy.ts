@@ -1,7 +1,9 @@
+import type { ResolvedConfiguration } from '../api/options.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import { wrote } from '../cache/receipt.ts';
 import type { KubernetesClient } from '../client/client.ts';
 import { isObjectNotFound } from '../client/errors.ts';
+import type { WriteOptions } from '../client/request-options.ts';
 import type { WireObject } from '../client/wire-object.ts';
 import type { Write } from '../client/write.ts';
 import type { Condition } from '../resource/conditions.ts';
@@ -20,13 +22,20 @@ import { parseObject } from '../resource/parse.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
 import { mergeChanges, type MergeHooks } from './merge.ts';
+import {
+  completeStatus,
+  isFreshObject,
+  leavesOut,
+  statusManagerOf,
+  statusOwnersIn,
+  type Owners,
+} from './partial-status.ts';
+import type { ResourceState } from './resource-state.ts';
 
 /** The framework's own part of a status write. */
 export interface StatusReport {
   readonly managed: ManagedStatus;
   readonly verdict: Verdict;
-  /** Whether the run threw. */
-  readonly isFailure: boolean;
   readonly now: Date;
 }
 
@@ -58,21 +67,31 @@ export class PrimaryCopy<P extends KubernetesObject> {
   readonly ownWrites: OwnWrite<P>[] = [];
   /** Whether the run has set `Ready` through its client, even if only to what it was. */
   claimsReady = false;
+  readonly #configuration: ResolvedConfiguration<P>;
   readonly #type: ResourceType<P>;
+  readonly #state: Pick<ResourceState<unknown>, 'statusOwners'>;
   readonly #newest: () => CacheEntry<P> | undefined;
   readonly #handedReady: Condition | undefined;
   /** The status as it is stored, if the run got a parsed one in its place. The two share their free-form parts. */
   readonly #storedStatus: unknown;
 
   /** `newest` gives the version that the cache has by now. */
-  constructor(type: ResourceType<P>, entry: CacheEntry<P>, newest: () => CacheEntry<P> | undefined) {
+  constructor(
+    configuration: ResolvedConfiguration<P>,
+    entry: CacheEntry<P>,
+    state: Pick<ResourceState<unknown>, 'statusOwners'>,
+    newest: () => CacheEntry<P> | undefined,
+  ) {
+    const type = configuration.resource;
     const raw = entry.read();
     this.#storedStatus = type.status && field(raw, 'status');
     const { object, problem } = parseObject(type, raw);
     this.resource = object;
     this.problem = problem;
     this.entry = entry;
+    this.#configuration = configuration;
     this.#type = type;
+    this.#state = state;
     this.#newest = newest;
     this.#handedReady = readyIn(field(object, 'status'));
   }
@@ -83,8 +102,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
-  async edit(client: KubernetesClient, change: (latest: P) => void, subresource?: 'status'): Promise<P> {
-    const stored = await client.edit(this.#type, this.#newestEntry().read(), change, { subresource });
+  async edit(client: KubernetesClient, change: (latest: P) => void, options: WriteOptions = {}): Promise<P> {
+    const stored = await client.edit(this.#type, this.#newestEntry().read(), change, options);
     const isCacheBehind = isNewerVersion(
       stored.metadata.resourceVersion ?? '',
       this.#newestEntry().resourceVersion,
@@ -93,7 +112,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
       // The run is about to repeat, and would meet the same conflict for as long as the watch lags.
       // The answer to a write enters the cache, also if the write changes nothing.
       const test = { op: 'test', path: '/metadata/uid', value: this.entry.uid } as const;
-      await client.patch(this.#type, stored, [test], { subresource, always: true });
+      await client.patch(this.#type, stored, [test], { ...options, always: true });
     }
     return stored;
   }
@@ -101,13 +120,13 @@ export class PrimaryCopy<P extends KubernetesObject> {
   /** Writes what the run changed outside `status`. */
   async writeResource(client: KubernetesClient, resource: P): Promise<void> {
     this.#checkIsPrimary(resource);
-    if (resource.metadata.uid !== this.entry.uid) {
+    const { given, original } = this.#baseOf(resource);
+    if (this.#isFresh(resource, original)) {
       throw new TerminalError(
         'patchResource() needs the copy that reconcile() was given, changed in place or spread: ' +
           'whatever the object lacks is removed from the primary.',
       );
     }
-    const { given, original } = this.#baseOf(resource);
     const returned = jsonCopy(resource);
     const { resourceVersion, generation } = given.metadata;
     Object.assign(returned.metadata, { resourceVersion, generation, managedFields: undefined });
@@ -125,6 +144,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     client: KubernetesClient,
     resource: P | undefined,
     report: StatusReport | undefined,
+    isFailure: boolean,
   ): Promise<void> {
     if (!resource && !report) return;
     if (resource) this.#checkIsPrimary(resource);
@@ -132,12 +152,19 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const given = field(base?.given, 'status');
     const original = field(base?.original, 'status');
     const handedBack = field(resource, 'status');
-    const returned = jsonCopy(handedBack) ?? (given && {});
+    const isFresh = resource !== undefined && base !== undefined && this.#isFresh(resource, base.original);
+    const whole =
+      isFresh && leavesOut(given, handedBack)
+        ? completeStatus(given, handedBack ?? {}, await this.#statusOwners(client))
+        : handedBack;
+    const returned = jsonCopy(whole) ?? (given && {});
+    // What an error handler sets, such as a message, is expected to go with the next fresh status too.
+    const fieldManager =
+      isFresh || (resource && isFailure) ? statusManagerOf(this.#configuration) : undefined;
     const returnsReady = setsOwnReady(readyIn(handedBack), this.#handedReady, readyIn(given));
     // A Ready that the run set without returning it counts if it is stored, but does not hide a failure.
     const confirmsReady =
-      !report?.isFailure &&
-      (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#handedReady);
+      !isFailure && (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#handedReady);
     const statusAfter = (latest: unknown): unknown => {
       const merged = mergeChanges({ given, returned, original, latest }, this.#hooks(), ['status']);
       if (!report) return merged;
@@ -157,7 +184,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const change = (primary: P): void =>
       setField(primary as unknown as JsonObject, 'status', statusAfter(field(primary, 'status')));
     try {
-      await this.edit(client, change, 'status');
+      const written = await this.edit(client, change, { subresource: 'status', fieldManager });
+      if (isFresh && written.metadata.managedFields) this.#noteStatusOwners(written);
     } catch (error) {
       // The server answers alike for a missing object and for a missing subresource.
       const live = isObjectNotFound(error) ? await client.get(this.#type, this.resource) : undefined;
@@ -168,6 +196,24 @@ export class PrimaryCopy<P extends KubernetesObject> {
         { cause: error },
       );
     }
+  }
+
+  #isFresh(resource: P, stored: P): boolean {
+    return resource !== this.resource && isFreshObject(resource, stored);
+  }
+
+  /** Caches hold no `managedFields`, so this reads the primary: once for each version that another writer makes. */
+  async #statusOwners(client: KubernetesClient): Promise<Owners> {
+    const known = this.#state.statusOwners;
+    if (known?.resourceVersion === this.#newestEntry().resourceVersion) return known.owners;
+    const { name, namespace } = this.resource.metadata;
+    return this.#noteStatusOwners((await client.get(this.#type, { name, namespace })) ?? this.resource);
+  }
+
+  #noteStatusOwners({ metadata: { resourceVersion = '', managedFields = [] } }: P): Owners {
+    const owners = statusOwnersIn(managedFields, statusManagerOf(this.#configuration));
+    this.#state.statusOwners = { resourceVersion, owners };
+    return owners;
   }
 
   #newestEntry(): CacheEntry<P> {

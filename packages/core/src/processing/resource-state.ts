@@ -3,6 +3,7 @@ import type { ResolvedConfiguration } from '../api/options.ts';
 import { idOf } from '../resource/object.ts';
 import type { Scheduled } from '../time/deadline-heap.ts';
 import { Priority, type Queued } from './fair-queue.ts';
+import type { Owners } from './partial-status.ts';
 
 const MAX_TRIGGERS = 16;
 /** A run that is refused just before its window ends still waits this long, so that the timer finds it over. */
@@ -12,8 +13,9 @@ const SHORTEST_POSTPONEMENT = 50;
 export interface Deletion<D> {
   readonly lastKnown: D;
   readonly isFinalStateUnknown: boolean;
-  /** Until its first run has ended, a successor waits. */
-  hasRun: boolean;
+  /** A successor of the same name waits for the first delete run, and for the whole of a cleanup. */
+  blocksSuccessor: boolean;
+  readonly onDone: (() => void) | undefined;
 }
 
 /** One name. Runs are serialised by name, so that a successor never overlaps its predecessor's run. */
@@ -32,14 +34,14 @@ export class Lane<D> implements Queued {
     return idOf(this.key).namespace ?? '';
   }
 
-  /** The state whose run is next, if one is due. Nothing passes a deletion that has not had its first run. */
+  /** The state whose run is next, if one is due. Nothing passes a deletion that blocks its successor. */
   get due(): ResourceState<D> | undefined {
     let next: ResourceState<D> | undefined;
     for (const state of this.states) {
       const isDue = state.triggers && state.timer !== 'postponed';
       // The one that has waited longest goes first, or a predecessor that keeps running would starve its successor.
       if (isDue && (!next || state.triggeredAt <= next.triggeredAt)) next = state;
-      if (state.deletion && !state.deletion.hasRun) break;
+      if (state.deletion?.blocksSuccessor) break;
     }
     return next;
   }
@@ -66,6 +68,8 @@ export class ResourceState<D> implements Scheduled {
   isFinalized = false;
   deletion: Deletion<D> | undefined;
   memory: Map<unknown, unknown> | undefined;
+  /** Who owned the status at one version. Kept only for a reconciler that returns fresh objects. */
+  statusOwners: { resourceVersion: string; owners: Owners } | undefined;
   #window: { start: number; runs: number } | undefined;
 
   constructor(lane: Lane<D>, uid: string) {

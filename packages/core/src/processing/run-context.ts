@@ -133,7 +133,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   isPrimaryResourceDeleted(): boolean {
-    return this.run.deletion !== undefined;
+    return this.run.deletion !== undefined && this.configuration.triggerReconcilerOnAllEvents;
   }
 
   isPrimaryResourceFinalStateUnknown(): boolean {
@@ -179,7 +179,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   #copyOf(entry: CacheEntry<P>): PrimaryCopy<P> {
-    return new PrimaryCopy(this.configuration.resource, entry, () =>
+    return new PrimaryCopy(this.configuration, entry, this.run.state, () =>
       this.#environment.primaries.cache.get(entry.key),
     );
   }

@@ -3,7 +3,7 @@ import type { Scheduled } from '../time/deadline-heap.ts';
 import type { Deletion, ResourceState } from './resource-state.ts';
 
 /** How a run ended. `pause` is the time for which no further run of the primary may start. */
-export type Outcome = { readonly pause?: number | undefined } &
+export type Outcome = { readonly pause?: number | undefined; readonly isCleanup?: boolean } &
   /** `error` is a failure that the reconciler has chosen not to retry. */
   (
     | { readonly kind: 'succeeded'; readonly rescheduleAfter?: number | undefined; readonly error?: Error }

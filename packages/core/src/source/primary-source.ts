@@ -8,15 +8,19 @@ import { ResourceCache } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { jsonEqual } from '../resource/json.ts';
 import type { Logger } from '../resource/logger.ts';
-import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
+import { idOf, isNewerVersion, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
 import { noteCacheRead } from './mapping-index.ts';
 import { entryIndexer, passesFilters, shielded } from './user-code.ts';
 
 /** Where accepted events about primaries go. */
 export interface PrimarySink<P extends KubernetesObject> {
   changed(entry: CacheEntry<P>, trigger: Trigger): void;
-  /** Only with `triggerReconcilerOnAllEvents`. */
-  deleted(entry: CacheEntry<P>, isFinalStateUnknown: boolean): void;
+  /**
+   * The primary is gone and is owed a run: in all-events mode, or because our finalizer did not hold it.
+   * `onDone` is called once it gets no further run.
+   */
+  deleted(entry: CacheEntry<P>, isFinalStateUnknown: boolean, onDone?: () => void): void;
   /** The primary is gone or out of sight, and gets no further run. */
   forget(entry: CacheEntry<P>): void;
 }
@@ -37,6 +41,24 @@ const CREATED: Trigger = Object.freeze({ reason: 'created' });
 const SPEC_CHANGED: Trigger = Object.freeze({ reason: 'specChanged' });
 const UPDATED: Trigger = Object.freeze({ reason: 'updated' });
 
+/**
+ * Built-in kinds whose status is news to a controller, and which have no generation on the oldest supported server.
+ * Later servers give some of them one, as 1.33 did for Pods. We ignore it, so that an upgrade stops no run.
+ */
+const KINDS_WITHOUT_GENERATION = new Set([
+  'pods',
+  'nodes',
+  'namespaces',
+  'services',
+  'resourcequotas',
+  'persistentvolumes',
+  'persistentvolumeclaims',
+  'horizontalpodautoscalers.autoscaling',
+  'certificatesigningrequests.certificates.k8s.io',
+  'volumeattachments.storage.k8s.io',
+  'apiservices.apiregistration.k8s.io',
+]);
+
 /** Watches a controller's primaries, and decides which of their events deserve a run. */
 export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P> {
   readonly cache: ResourceCache<P>;
@@ -46,26 +68,30 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
    */
   readonly inDoubt = new Set<string>();
   readonly #options: PrimarySourceOptions<P>;
+  readonly #ignoresGeneration: boolean;
+  /** The keys of deleted primaries whose cleanup has yet to end. Sources keep what they hold for them until then. */
+  readonly #cleaningUp = new Set<string>();
   readonly #listeners = new Set<(change: PrimaryChange<P>) => void>();
 
   constructor(options: PrimarySourceOptions<P>) {
     this.#options = options;
     const { resource: type, labelSelector, fieldSelector } = options.configuration;
+    this.#ignoresGeneration = KINDS_WITHOUT_GENERATION.has(qualifiedName(type));
     this.cache = new ResourceCache<P>(
       options.pool,
       { type, labelSelector, fieldSelector },
       {
         onEvent: (event, isInitial) => {
-          this.#announce(event.entry, event.action === 'deleted', this.#listeners);
-          if (event.action === 'added') this.#onAdded(event, isInitial);
-          else if (event.action === 'updated') this.#onUpdated(event, event.previous as CacheEntry<P>);
-          else this.#onDeleted(event);
+          if (event.action === 'deleted') return this.#onDeleted(event);
+          const restoredFrom = event.previous && isRestored(event.entry, event.previous) && event.previous;
+          // What we remember, such as a finished cleanup, belongs to a history that the server no longer has.
+          if (restoredFrom) this.#release(restoredFrom);
+          this.#announce(event.entry, false, this.#listeners);
+          if (restoredFrom) this.#onAdded({ action: 'added', entry: event.entry, inferred: true }, true);
+          else if (event.action === 'added') this.#onAdded(event, isInitial);
+          else this.#onUpdated(event, event.previous as CacheEntry<P>);
         },
-        onRelease: (entry) => {
-          this.#announce(entry, true, this.#listeners);
-          this.inDoubt.delete(entry.key);
-          options.sink.forget(entry);
-        },
+        onRelease: (entry) => this.#release(entry),
       },
     );
   }
@@ -114,10 +140,17 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     isRemoval: boolean,
     listeners: Iterable<(change: PrimaryChange<P>) => void>,
   ): void {
+    if (this.#cleaningUp.has(entry.key)) return;
     for (const listener of listeners) {
       const change = { key: entry.key, uid: entry.uid, isRemoval, read: () => entry.read() };
       shielded(this.#options.log, 'A listener for primaries', entry.key, undefined, () => listener(change));
     }
+  }
+
+  #release(entry: CacheEntry<P>): void {
+    this.#announce(entry, true, this.#listeners);
+    this.inDoubt.delete(entry.key);
+    this.#options.sink.forget(entry);
   }
 
   #onAdded(event: CacheEvent<P>, isInitial: boolean): void {
@@ -130,12 +163,36 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
 
   #onDeleted(event: CacheEvent<P>): void {
     const { configuration, log, sink } = this.#options;
-    this.inDoubt.delete(event.entry.key);
-    if (configuration.triggerReconcilerOnAllEvents && passesFilters(configuration, event, log)) {
-      sink.deleted(event.entry, event.inferred);
-    } else {
-      sink.forget(event.entry);
+    const { entry } = event;
+    this.inDoubt.delete(entry.key);
+    if (!configuration.triggerReconcilerOnAllEvents && this.#hasMissedCleanup(event)) {
+      this.#cleaningUp.add(entry.key);
+      return sink.deleted(entry, false, () => this.#endCleanup(entry));
     }
+    this.#announce(entry, true, this.#listeners);
+    if (configuration.triggerReconcilerOnAllEvents && passesFilters(configuration, event, log))
+      sink.deleted(entry, event.inferred);
+    else sink.forget(entry);
+  }
+
+  #endCleanup(entry: CacheEntry<P>): void {
+    this.#cleaningUp.delete(entry.key);
+    this.#announce(entry, true, this.#listeners);
+    const successor = this.cache.get(entry.key);
+    if (successor) this.#announce(successor, false, this.#listeners);
+  }
+
+  /**
+   * The API server looks for finalizers once and then deletes, so it ignores one that is added in between
+   * (kubernetes/kubernetes#77988). The watch then shows the deletion of an unmarked object that has the finalizer.
+   * A deletion that only a list reveals proves nothing: someone may have removed the finalizer to keep the data.
+   */
+  #hasMissedCleanup({ entry, inferred }: CacheEvent<P>): boolean {
+    return !inferred && !entry.marked && this.#hasFinalizer(entry.read());
+  }
+
+  #hasFinalizer({ metadata }: P): boolean {
+    return metadata.finalizers?.includes(this.#options.configuration.finalizerName) ?? false;
   }
 
   #onUpdated(event: CacheEvent<P>, previous: CacheEntry<P>): void {
@@ -143,8 +200,9 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     const { entry } = event;
     if (entry.marked && !previous.marked) return sink.changed(entry, SPEC_CHANGED);
 
-    const hasNewGeneration = entry.generation !== previous.generation;
-    const isSpecChange = hasNewGeneration || entry.generation === undefined;
+    const hasGeneration = entry.generation !== undefined && !this.#ignoresGeneration;
+    const hasNewGeneration = hasGeneration && entry.generation !== previous.generation;
+    const isSpecChange = hasNewGeneration || !hasGeneration;
     const passesEverything = !configuration.generationAwareEventProcessing || !configuration.defaultFilters;
     const deliver = (): void => {
       const isNews = isSpecChange || passesEverything || this.inDoubt.has(entry.key);
@@ -153,16 +211,23 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
         sink.changed(entry, isSpecChange ? SPEC_CHANGED : UPDATED);
     };
     // A generation that we raised ourselves still has to be reconciled and observed.
-    if (hasNewGeneration || passesEverything) deliver();
+    if (hasNewGeneration) deliver();
     else echoes.screen(configuration.resource.id, entry.key, event, deliver);
   }
 
   #hasNewMetadata(entry: CacheEntry<P>, previous: CacheEntry<P>): boolean {
-    const { configuration, usesFinalizer } = this.#options;
-    const [now, before] = [entry.read().metadata, previous.read().metadata];
-    if (!jsonEqual(now.labels, before.labels) || !jsonEqual(now.annotations, before.annotations)) return true;
-    const has = now.finalizers?.includes(configuration.finalizerName) ?? false;
-    const had = before.finalizers?.includes(configuration.finalizerName) ?? false;
-    return usesFinalizer ? !has || !had : had && !has && !entry.marked;
+    const [now, before] = [entry.read(), previous.read()];
+    for (const key of ['labels', 'annotations'] as const)
+      if (!jsonEqual(now.metadata[key], before.metadata[key])) return true;
+    const [has, had] = [this.#hasFinalizer(now), this.#hasFinalizer(before)];
+    return this.#options.usesFinalizer ? !has || !had : had && !has && !entry.marked;
   }
+}
+
+/** Whether the object has gone back in time. Only a restore of etcd lowers a version or removes a deletion mark. */
+function isRestored(entry: CacheEntry, previous: CacheEntry): boolean {
+  if (previous.marked && !entry.marked) return true;
+  return (
+    isNewerVersion(previous.resourceVersion, entry.resourceVersion) && /^\d+$/.test(entry.resourceVersion)
+  );
 }

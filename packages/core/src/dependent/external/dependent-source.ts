@@ -103,7 +103,7 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
 
   #allRecorded(): Map<string, ResourceID> {
     const recorded = new Map<string, ResourceID>();
-    for (const { key, uid } of (this.store && this.#host?.runtime.primaries.values()) ?? []) {
+    for (const { key, uid } of this.store ? this.poller.primaries : []) {
       const primary = { ...idOf(key), uid };
       for (const state of this.#recordedFor(primary)) recorded.set(state, primary);
     }

@@ -116,6 +116,11 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     this.slotOf(primary)?.write(this.idOf(resource), undefined);
   }
 
+  /** @internal The primaries that it keeps resources for. */
+  get primaries(): PrimaryChange<P>[] {
+    return Array.from(this.slots.values(), ({ primary }) => primary);
+  }
+
   /** @internal Whether {@link load} would answer from the cache. */
   isLoaded(primary: P): boolean {
     const slot = this.slotOf(primary);

@@ -19,6 +19,9 @@ export {
 export { Informer } from './cache/informer.ts';
 export { Connection } from './client/connection.ts';
 export { directClient } from './client/create-client.ts';
+export { CredentialSource } from './client/credentials.ts';
+export { loadKubeConfig } from './client/kube-config.ts';
+export { routeTo, withRoute, type Route } from './client/route.ts';
 export { isObjectNotFound } from './client/errors.ts';
 export { listAll } from './client/reads.ts';
 export { WireObject } from './client/wire-object.ts';

@@ -180,6 +180,16 @@ describe('a KubeConfig', () => {
     expect(failure(() => loadKubeConfig(given))).toContain('No cluster is configured');
   });
 
+  it('is refused when its authenticators are not where client-node has kept them so far', () => {
+    const given = new KubeConfig();
+    given.loadFromString(dump(kubeConfigOf()));
+    const authenticator = { isAuthProvider: () => true, applyAuthentication: async () => {} };
+    given.addAuthenticator(authenticator);
+    expect(loadKubeConfig(given).authenticators).toEqual([authenticator]);
+    Reflect.deleteProperty(given, 'custom_authenticators');
+    expect(failure(() => loadKubeConfig(given))).toContain('whose authenticators cannot be read');
+  });
+
   it('is refused when nothing was loaded into it', () => {
     expect(failure(() => loadKubeConfig(new KubeConfig()))).toContain('selects no context');
   });

@@ -38,7 +38,7 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 /** A kubeconfig as plain data. It remembers its files, so that credentials written there later can be picked up. */
 export interface LoadedKubeConfig extends KubeConfigEntries {
   readonly files?: readonly string[];
-  /** Those that were added to the `KubeConfig` that it was copied from. */
+  /** The custom authenticators of the `KubeConfig` that this was copied from. */
   readonly authenticators?: readonly Authenticator[];
 }
 
@@ -51,9 +51,12 @@ const tokenFileAuthenticator: Authenticator = {
   },
 };
 
-/** A client-node `KubeConfig` with nothing cached. client-node is loaded only here: it takes 70 MB and half a second. */
+/**
+ * Makes a new client-node `KubeConfig`, which has no cached credentials. Nothing else loads client-node, because that
+ * takes 70 MB and half a second.
+ */
 export async function toClientNode(loaded: LoadedKubeConfig): Promise<KubeConfig> {
-  const kubeConfig = new (await import('./client-node.ts')).KubeConfig();
+  const kubeConfig = new (await import('./client-node.ts')).RoutedKubeConfig();
   const { clusters, users, contexts, currentContext, authenticators = [] } = loaded;
   kubeConfig.loadFromOptions({
     clusters: [...clusters],
@@ -79,7 +82,7 @@ export function loadKubeConfig(source?: KubeConfigSource): LoadedKubeConfig {
   );
 }
 
-/** The default search. `root` is where the pod's file system begins. */
+/** Looks at `KUBECONFIG`, then `~/.kube/config`, then the service account's files. Tests keep those under `root`. */
 export function findKubeConfig(
   env: NodeJS.ProcessEnv,
   home: string,
@@ -178,17 +181,27 @@ function copyOf(source: KubeConfigLike): LoadedKubeConfig {
     users: [...source.getUsers()],
     contexts: [...source.getContexts()],
     currentContext: source.getCurrentContext(),
-    // client-node has no getter for what addAuthenticator() was given.
-    authenticators: [
-      ...((source as { custom_authenticators?: Authenticator[] }).custom_authenticators ?? []),
-    ],
+    authenticators: authenticatorsOf(source),
   });
   const { cluster } = targetOf(copy);
-  // What client-node's loadFromDefault() makes up when it finds nothing.
+  // client-node's loadFromDefault() invents this cluster when it finds no configuration.
   if (cluster.server === 'http://localhost:8080' && cluster.skipTLSVerify === undefined) {
     throw noClusterError('the given KubeConfig found no configuration and fell back to localhost:8080');
   }
   return copy;
+}
+
+/**
+ * What was given to `addAuthenticator()`. client-node has no getter for it, so this reads a private field. If a release
+ * renames that field, going on without the authenticators could connect as another user, or as none.
+ */
+function authenticatorsOf(source: KubeConfigLike): Authenticator[] {
+  if (!('addAuthenticator' in source)) return [];
+  const { custom_authenticators: added } = source as { custom_authenticators?: unknown };
+  if (Array.isArray(added)) return [...(added as Authenticator[])];
+  throw new ConfigurationError(
+    'The given KubeConfig is from a version of @kubernetes/client-node whose authenticators cannot be read. Use version 1.4 or 2.0, or pass the path of a kubeconfig file.',
+  );
 }
 
 function checked(kubeConfig: LoadedKubeConfig): LoadedKubeConfig {

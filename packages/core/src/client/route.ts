@@ -61,11 +61,18 @@ export function routeTo(serverUrl: string, proxyUrl: string | undefined, tls: Tl
   return { ...plain, connect: (signal) => openTunnel(signal).then(dialServer, blameProxy) };
 }
 
-/** Makes an agent of `node:http` or `node:https` open its sockets by this route. */
-export function withRoute<A extends Agent>(agent: A, route: Route): A {
+/** Makes an agent of `node:http` or `node:https` open its sockets by this route. `signal` cancels those still opening. */
+export function withRoute<A extends Agent>(agent: A, route: Route, signal?: AbortSignal): A {
+  const connect = async (): Promise<Socket> => {
+    const socket = await route.connect(signal);
+    // The agent does not know a socket until it is open, so its `destroy()` would miss this one.
+    if (signal?.aborted) socket.destroy();
+    signal?.throwIfAborted();
+    return socket;
+  };
   return Object.assign(agent, {
     createConnection(_: AgentOptions, done: (error: unknown, socket?: Socket) => void): void {
-      route.connect().then((socket) => done(null, socket), done);
+      connect().then((socket) => done(null, socket), done);
     },
   });
 }

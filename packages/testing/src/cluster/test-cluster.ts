@@ -175,7 +175,10 @@ export class TestCluster implements ClusterHandle {
 
   /** Starts a proxy that records requests and injects faults. It acts as `kubeConfig`, by default the admin's. */
   async startProxy(options: { kubeConfig?: KubeConfig } = {}): Promise<FaultProxy> {
-    const proxy = await FaultProxy.start(options.kubeConfig ?? this.kubeConfig, dirname(this.kubeConfigPath));
+    const proxy = await FaultProxy.start(
+      options.kubeConfig ?? this.kubeConfigPath,
+      dirname(this.kubeConfigPath),
+    );
     this.#stoppers.add(() => proxy.stop());
     return proxy;
   }

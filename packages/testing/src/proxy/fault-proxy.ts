@@ -12,7 +12,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeConfig } from '@kubernetes/client-node';
-import type { Duration } from '@steersman/core';
+import type { Duration, KubeConfigSource } from '@steersman/core';
 import {
   createLoopbackCertificate,
   createToken,
@@ -62,14 +62,13 @@ export class FaultProxy {
   #log: ProxiedRequest[] = [];
   #stopped: Promise<unknown> | undefined;
 
-  private constructor(server: Server, certificate: Certificate, target: KubeConfig, folder: string) {
+  private constructor(server: Server, certificate: Certificate, target: KubeConfigSource, folder: string) {
     const token = createToken();
     const access = loopbackAccess((server.address() as AddressInfo).port, certificate, token);
-    const namespace = target.getContextObject(target.getCurrentContext())?.namespace;
     this.#upstream = new Upstream(target);
     ({ kubeConfig: this.kubeConfig, path: this.kubeConfigPath } = writeKubeConfig(folder, {
       ...access,
-      namespace,
+      namespace: this.#upstream.namespace,
     }));
     this.#authorization = digest(`Bearer ${token}`);
     this.#server = server;
@@ -83,7 +82,7 @@ export class FaultProxy {
   }
 
   /** Use `cluster.startProxy()`. */
-  static async start(target: KubeConfig, folder: string): Promise<FaultProxy> {
+  static async start(target: KubeConfigSource, folder: string): Promise<FaultProxy> {
     const certificate = await createLoopbackCertificate();
     // Like the API server, it leaves idle connections open.
     const server = createServer({ ...certificate, keepAliveTimeout: 0 }).listen(0, '127.0.0.1');

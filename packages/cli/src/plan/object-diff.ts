@@ -1,7 +1,7 @@
 import type { KubernetesObject } from '@steersman/core';
 import { HASH_ANNOTATION, type Effect } from '@steersman/core/internal';
-import { structuredPatch } from 'diff';
 import { toYaml } from '../yaml-output.ts';
+import { lineDiff } from './line-diff.ts';
 
 /** One object's change, for people. */
 export interface ObjectDiff {
@@ -31,13 +31,7 @@ export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
         .split('\n')
         .map((line) => `+ ${line}`),
     };
-  const { hunks } = structuredPatch('', '', toYaml(shown(before, undefined), true), text, '', '', {
-    context: 3,
-  });
-  const lines = hunks.flatMap((hunk, index) => [
-    ...(index > 0 ? ['  …'] : []),
-    ...hunk.lines.map((line) => `${line[0]} ${line.slice(1)}`),
-  ]);
+  const lines = lineDiff(toYaml(shown(before, undefined), true), text);
   return lines.length > 0 ? { action: 'change', title, lines } : undefined;
 }
 

@@ -106,6 +106,22 @@ test('the server takes the Kustomize folder at the restricted level, with no war
   expect(stored?.spec.versions).toEqual(toCustomResourceDefinition(Shop).spec.versions);
 });
 
+test('a release without webhooks applies over one with them, and leaves the user to the image', async () => {
+  const namespace = await env.cluster.createNamespace({ labels: RESTRICTED });
+  for (const variables of [['--env', 'HOOKS=1'], []]) {
+    const out = join(folder.path, 'released');
+    await generate(['manifests', ...SHOP, '-n', namespace, ...variables, '-o', out]);
+    const applied = await kubectl('apply', '--server-side', '-f', join(out, 'deployment.yaml'));
+    expect(applied).toMatchObject({ code: 0, stderr: '' });
+  }
+  const { strategy, template } = (await env.client.inNamespace(namespace).get(Deployment, 'shop'))!.spec!;
+  expect(strategy).toEqual({ type: 'Recreate' });
+  expect(template.spec?.securityContext).toEqual({
+    runAsNonRoot: true,
+    seccompProfile: { type: 'RuntimeDefault' },
+  });
+});
+
 test("--check finds stale files, and the user's own are never replaced", async () => {
   const out = join(folder.path, 'checked');
   const command = ['manifests', ...SHOP, '-o', out];

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { beforeAll, expect, test } from '@jest/globals';
+import { toCustomResourceDefinition } from '@steersman/core';
 import {
   CustomResourceDefinition,
   Deployment,
@@ -161,11 +162,23 @@ test('applying the manifests again keeps the caBundle, and after replacing them 
   await eventually(() => tryCreate());
 });
 
-test("with the operator down, its own namespace and a finalizer's removal are not blocked", async () => {
+test('the manifests of a release without these webhooks apply over the caBundle', async () => {
+  await start();
+  expect(await bundles()).not.toContain('');
+  const asKubectl = { fieldManager: 'kubectl', dryRun: true };
+  const crd = await env.client.apply(CustomResourceDefinition, toCustomResourceDefinition(V2), asKubectl);
+  expect(crd.spec.conversion).toEqual({ strategy: 'None' });
+  const emptied = { metadata: { name: `${NAME}.${NAMESPACE}` } };
+  expect(
+    (await env.client.apply(ValidatingWebhookConfiguration, emptied, asKubectl)).webhooks,
+  ).toBeUndefined();
+});
+
+test("with the operator down, its kind is refused in its own namespace too, but a finalizer's removal is not", async () => {
   // In the stored version, and with no other writer's version to track, it needs no conversion.
   const pool = { metadata: { name: 'own', finalizers: ['example.com/hold'] }, spec: { host: 'h', port: 1 } };
   await expect(env.client.create(V2, pool)).rejects.toThrow('failed calling webhook');
-  await deployed.client.create(V2, pool);
+  await expect(deployed.client.create(V2, pool)).rejects.toThrow('failed calling webhook');
 
   const replica = await start();
   await eventually(() => env.client.create(V2, pool));

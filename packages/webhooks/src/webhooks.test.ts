@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { defineResource } from '@steersman/core';
+import { defineResource, untypedResource } from '@steersman/core';
 import { Node, Pod } from '@steersman/core/kinds';
 import { z } from 'zod';
 import { Conversion } from './conversion/conversion.ts';
@@ -47,4 +47,19 @@ test('the names and paths in a cluster are stable, and each permission is for on
     ['Secret', ['op-webhooks-tls']],
     ['ValidatingWebhookConfiguration', ['op.home']],
   ]);
+});
+
+test.each([
+  [version('v1'), undefined],
+  [untypedResource({ apiVersion: 'cert-manager.io/v1', kind: 'Certificate' }), ['kube-system']],
+  [untypedResource({ apiVersion: 'gateway.networking.k8s.io/v1', kind: 'HTTPRoute' }), ['kube-system']],
+  [untypedResource({ apiVersion: 'apps/v1', kind: 'Deployment' }), ['kube-system', 'home']],
+  [untypedResource({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease' }), ['kube-system', 'home']],
+])("only a hook on a built-in kind skips the operator's own namespace (%#)", (type, skipped) => {
+  const { objects } = new Webhooks().validate(type, { handler }).installation(target);
+  expect(objects[1].webhooks[0].namespaceSelector).toEqual(
+    skipped && {
+      matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: skipped }],
+    },
+  );
 });

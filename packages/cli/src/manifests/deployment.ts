@@ -14,8 +14,11 @@ export interface PodOptions {
 
 /** After the operator's own `shutdownTimeout`, for releasing the Lease and closing. */
 const EXTRA_GRACE_SECONDS = 10;
-/** The user `node` of the official images. */
-const USER = 1000;
+/**
+ * These are the server's defaults. Written out, they belong to whoever applies the manifests, so a later apply of
+ * `Recreate` removes them. Left to the server they would stay, and make that apply invalid.
+ */
+const ROLLING_UPDATE = { type: 'RollingUpdate', rollingUpdate: { maxSurge: '25%', maxUnavailable: '25%' } };
 
 /**
  * The Lease that the pods agree on. Its default name follows the first controller, so two versions of an operator
@@ -64,7 +67,7 @@ export function deploymentOf(
       replicas: options.replicas,
       // Recreate also keeps apart versions that share no Lease, such as one with shards and one without.
       // But a webhook has to stay reachable.
-      strategy: { type: description.ports.length > 0 ? 'RollingUpdate' : 'Recreate' },
+      strategy: description.ports.length > 0 ? ROLLING_UPDATE : { type: 'Recreate' },
       selector: { matchLabels: labels },
       template: {
         metadata: { labels },
@@ -72,10 +75,9 @@ export function deploymentOf(
           serviceAccountName: name,
           enableServiceLinks: false,
           terminationGracePeriodSeconds: Math.ceil(description.shutdownTimeout / 1000) + EXTRA_GRACE_SECONDS,
+          // The image names the user. OpenShift assigns one from the namespace's range, and refuses any other.
           securityContext: {
             runAsNonRoot: true,
-            runAsUser: USER,
-            runAsGroup: USER,
             seccompProfile: { type: 'RuntimeDefault' },
           },
           containers: [container],

@@ -18,7 +18,7 @@ export const CONFIGURATION_TYPES: Readonly<Record<Hook['role'], ResourceType<Con
 export interface Placement {
   readonly name: string;
   readonly namespace: string;
-  /** The namespaces that a hook leaves alone unless it names them. */
+  /** The namespaces that a hook on a built-in kind leaves alone unless it names them. */
   readonly spared: readonly string[];
   readonly address: Address;
 }
@@ -91,15 +91,30 @@ function entryFor(hook: Hook, placement: Placement): WebhookEntry & Pick<Hook, '
   };
 }
 
+/** The groups of Kubernetes' own namespaced kinds. An `untypedResource` may name one, so `origin` does not tell. */
+const BUILT_IN_GROUP = /^(?:[^.]*|(?:[^.]+|rbac\.authorization)\.k8s\.io)$/;
+
+/**
+ * A webhook that is down must not refuse what it takes to bring it back: its own pods, Secret and Lease, and the
+ * cluster's components, which may use other projects' kinds. None of these needs a kind that the operator defines.
+ */
+function sparedNamespaces({ origin, group }: ResourceType, { spared }: Placement): readonly string[] {
+  if (origin === 'own') return [];
+  return BUILT_IN_GROUP.test(group) ? spared : ['kube-system'];
+}
+
 function namespaceSelectorFor(
-  { namespaces, namespaceSelector }: Hook,
-  { namespace, spared }: Placement,
+  { type, namespaces, namespaceSelector }: Hook,
+  placement: Placement,
 ): WebhookEntry['namespaceSelector'] {
   if (namespaces === 'all') return namespaceSelector;
+  const names =
+    namespaces === 'current' ? [placement.namespace] : (namespaces ?? sparedNamespaces(type, placement));
+  if (!namespaces && names.length === 0) return namespaceSelector;
   const byName = {
     key: 'kubernetes.io/metadata.name',
     operator: namespaces ? 'In' : 'NotIn',
-    values: namespaces === 'current' ? [namespace] : [...new Set(namespaces ?? spared)],
+    values: [...new Set(names)],
   };
   return { ...namespaceSelector, matchExpressions: [byName, ...(namespaceSelector?.matchExpressions ?? [])] };
 }

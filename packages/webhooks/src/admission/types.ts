@@ -46,7 +46,10 @@ export type AdmissionHandler<T extends KubernetesObject> = (
 export interface AdmissionOptions {
   /** Shown in refusals, and needed to tell two webhooks of one type apart. */
   name?: string;
-  /** By default all but `kube-system` and the operator's own. `'all'` includes those two. */
+  /**
+   * By default all for a kind that the operator defines, all but `kube-system` for another project's, and all but
+   * `kube-system` and the operator's own for a built-in kind.
+   */
   namespaces?: 'all' | 'current' | readonly string[];
   /** Narrows `namespaces` by the namespaces' labels. */
   namespaceSelector?: WebhookEntry['namespaceSelector'];

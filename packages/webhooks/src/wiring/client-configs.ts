@@ -1,4 +1,4 @@
-import type { KubernetesObject } from '@steersman/core';
+import type { JsonPatchOperation, KubernetesObject } from '@steersman/core';
 import { valueAt } from '@steersman/core/internal';
 import type { WebhookEntry } from '../admission/types.ts';
 
@@ -16,4 +16,26 @@ export function clientConfigsIn(
     const config = valueAt(object, path) as WebhookEntry['clientConfig'] | undefined;
     return config ? [{ ...config, path }] : [];
   });
+}
+
+const CONVERSION_BUNDLE = ['fieldsV1', 'f:spec', 'f:conversion', 'f:webhook', 'f:clientConfig', 'f:caBundle'];
+
+/**
+ * The patch after which no field manager owns the `caBundle` that was patched into a CRD. A server-side apply keeps
+ * what others own, so the manifests of a release without a conversion webhook would leave the bundle, and be refused.
+ * A bundle with no owner stays while the manifests have the webhook, and goes with it.
+ */
+export function disownConversionBundle({ metadata }: KubernetesObject): JsonPatchOperation[] {
+  const entries = metadata.managedFields ?? [];
+  const index = entries.findIndex(
+    (entry) => entry.operation === 'Update' && valueAt(entry, CONVERSION_BUNDLE),
+  );
+  if (index < 0) return [];
+  // An empty set would mean that the parent field is owned, so each parent that holds nothing else goes too.
+  const path = [...CONVERSION_BUNDLE];
+  while (path.length > 1 && Object.keys(valueAt(entries[index], path.slice(0, -1)) as object).length === 1)
+    path.pop();
+  return [
+    { op: 'remove', path: ['/metadata/managedFields', index, ...(path.length > 1 ? path : [])].join('/') },
+  ];
 }

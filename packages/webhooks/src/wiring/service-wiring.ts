@@ -10,7 +10,7 @@ import { FolderSource } from '../certificates/folder-source.ts';
 import { fromBase64, toBase64 } from '../certificates/key-pair.ts';
 import { SecretSource } from '../certificates/secret-source.ts';
 import type { Bundles, CertificateSource, Watched } from '../certificates/source.ts';
-import { clientConfigsIn } from './client-configs.ts';
+import { clientConfigsIn, disownConversionBundle } from './client-configs.ts';
 import { bundleHoldersOf, namesOf, type Deployed } from './installation.ts';
 import type { Wiring, WiringParts } from './wiring.ts';
 
@@ -87,7 +87,7 @@ export class ServiceWiring implements Wiring {
   }
 
   async #inject(holder: Watched, object: KubernetesObject | undefined, change: (bundle: string) => string) {
-    const { api, log } = this.#parts;
+    const { log } = this.#parts;
     const { name, namespace } = this.#service;
     // An entry that leads elsewhere is somebody else's, and so is its bundle.
     const ours = clientConfigsIn(object).filter(
@@ -107,8 +107,20 @@ export class ServiceWiring implements Wiring {
       const value = toBase64(change(fromBase64(caBundle)));
       return value === caBundle ? [] : [{ op: 'add', path: `/${path.join('/')}/caBundle`, value }];
     });
-    if (patch.length === 0) return;
-    patch.push({ op: 'replace', path: '/metadata/resourceVersion', value: object.metadata.resourceVersion });
-    await api.client.patch(holder.type, holder.name, patch);
+    const patched = await this.#patch(holder, object, patch);
+    await this.#patch(holder, patched, disownConversionBundle(patched));
+  }
+
+  /** Patches the object, unless there is nothing to change. It fails if somebody else has changed it since. */
+  async #patch(
+    holder: Watched,
+    object: KubernetesObject,
+    patch: JsonPatchOperation[],
+  ): Promise<KubernetesObject> {
+    if (patch.length === 0) return object;
+    return this.#parts.api.client.patch(holder.type, holder.name, [
+      ...patch,
+      { op: 'replace', path: '/metadata/resourceVersion', value: object.metadata.resourceVersion },
+    ]);
   }
 }

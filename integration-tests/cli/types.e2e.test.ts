@@ -37,7 +37,9 @@ test('the code compiles, and it and its CRD treat objects as the original does',
     'probe.ts',
     `import { toCustomResourceDefinition } from '@steersman/core';
     import { Gadget } from './gadget.js';
-    export const mode = (gadget: Gadget): number => gadget.spec.mode;
+    export const mode = (gadget: Gadget): number | undefined => gadget.spec?.mode;
+    // @ts-expect-error the CRD does not require a spec
+    export const unguarded = (gadget: Gadget) => gadget.spec.mode;
     const parsed = (JSON.parse(process.argv[2]!) as unknown[]).map((spec) => Gadget.spec?.safeParse(spec).data ?? null);
     console.log(JSON.stringify({ parsed, crd: toCustomResourceDefinition(Gadget) }));`,
   );

@@ -5,10 +5,12 @@ import {
   conditionsSchema,
   defineResource,
   kube,
+  Operator,
   setCondition,
   toCustomResourceDefinition,
   untypedResource,
 } from '@steersman/core';
+import { waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { z } from 'zod';
 import { minorVersion } from '../support/server.fixture.ts';
@@ -50,7 +52,9 @@ const note = { ...names, kind: 'Note', spec: z.object({ text: z.string() }) };
 const Note = defineResource({ ...note, storage: true });
 const OldNote = defineResource({ ...note, version: 'v1alpha1' });
 
-const env = useTestCluster({ crds: [Pool, Choice, toCustomResourceDefinition([OldNote, Note])] });
+const Draft = defineResource({ ...names, kind: 'Draft', spec: z.object({ text: z.string() }).optional() });
+
+const env = useTestCluster({ crds: [Pool, Choice, Draft, toCustomResourceDefinition([OldNote, Note])] });
 const metadata = { name: 'a' };
 
 test('an absent spec gets the defaults that zod gives', async () => {
@@ -62,6 +66,19 @@ test('an absent spec gets the defaults that zod gives', async () => {
 test('a spec with rules or required fields cannot be left out', async () => {
   await expect(env.client.create(Choice, { metadata })).rejects.toThrow('spec: Required value');
   await expect(env.client.create(Note, { metadata } as never)).rejects.toThrow('spec: Required value');
+});
+
+test('an optional spec may be left out, and the object is still reconciled', async () => {
+  await expect(env.client.create(Draft, { metadata, spec: {} as never })).rejects.toThrow('spec.text');
+  expect(await env.client.create(Draft, { metadata })).not.toHaveProperty('spec');
+  const seen = [];
+  const operator = new Operator({ kubeConfig: env.kubeConfig, logLevel: 'silent' });
+  operator.register(
+    { reconcile: (draft) => void seen.push(draft) },
+    { resource: Draft, namespaces: [env.namespace] },
+  );
+  await env.start(operator);
+  expect(await waitFor(() => seen[0])).not.toHaveProperty('spec');
 });
 
 test('the server checks CEL rules on fields, on the root and on changes', async () => {

@@ -12,7 +12,7 @@ interface Shape {
 
 const seed = 20_300_107;
 const shape = (schema: z.ZodType, values: fc.Arbitrary<unknown>): Shape => ({ schema, values });
-const key = fc.constantFrom('a', 'b', 'c', 'x.y');
+const key = fc.constantFrom('a', 'b', 'metadata', 'x.y');
 
 const leaf = fc.constantFrom(
   shape(z.string().max(4), fc.string({ unit: 'grapheme-composite', maxLength: 2 })),

@@ -111,12 +111,13 @@ function prunedFields(value: unknown, node: SchemaNode, path: string): string[] 
 
 /** The CRD's checks come from the zod schema, which is at least as strict. */
 function rejections(object: KubernetesObject, type: ResourceType | undefined): string[] {
-  const { spec = {}, status = {} } = object as { spec?: unknown; status?: Record<string, unknown> };
+  const { spec, status = {} } = object as { spec?: unknown; status?: Record<string, unknown> };
   const statusFields = Object.entries(status).map(([name, value]) => ({
     path: ['status', name],
     error: (type?.status?.shape[name] as ResourceType['spec'])?.safeParse(value).error,
   }));
-  return [{ path: ['spec'], error: type?.spec?.safeParse(spec).error }, ...statusFields].flatMap(
+  const specSchema = type?.isSpecOptional && spec === undefined ? undefined : type?.spec;
+  return [{ path: ['spec'], error: specSchema?.safeParse(spec ?? {}).error }, ...statusFields].flatMap(
     ({ path, error }) =>
       (error?.issues ?? []).map(
         (issue) => `${[...path, ...issue.path].join('.')} would be rejected (${issue.message})`,

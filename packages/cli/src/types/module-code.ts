@@ -93,7 +93,10 @@ function schemasOf({ names }: Crd['spec'], version: Version, own: boolean, write
   }
   writer.omissions.push(...others.map((name) => `${path}: ${name} at the top`));
   if (own && root.properties?.metadata?.properties) writer.omissions.push(`${path}: its limits on metadata`);
-  return typed.map(
-    ([name, node]) => `${comment(node.description)}${name}: ${writer.root(node, `${path} ${name}`)}`,
-  );
+  return typed.map(([name, node]) => {
+    // The server stores an object without a spec unless the CRD requires one or gives a default.
+    const isOptional = name === 'spec' && !root.required?.includes(name) && node.default == null;
+    const schema = writer.root(node, `${path} ${name}`) + (isOptional ? '.optional()' : '');
+    return `${comment(node.description)}${name}: ${schema}`;
+  });
 }

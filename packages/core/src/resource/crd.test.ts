@@ -77,6 +77,15 @@ describe('a schema that a CRD cannot hold is refused with its path and a remedy'
     ['recursion through new schemas', endless(), /is recursive/],
     ['an empty object', z.object({}), /looseObject/],
     ['a lookahead', z.string().regex(/^(?!a)/), /\.refine/],
+    ['nested counts', z.string().regex(/^(?:[a-z]{1,63}\.){1,126}$/), /nested counts multiply/],
+    [
+      'an immutable item with no key',
+      z.array(z.object({ a: kube.immutable(z.int()) })),
+      /field\[\*\]\.a .*listMap/,
+    ],
+    ['a rule on a list of any values', kube.immutable(z.array(z.unknown())), /no single type/],
+    ['a set of sets', kube.listSet(z.array(kube.listSet(z.array(z.int())))), /inner list/],
+    ['an atomic string', z.string().meta({ 'x-kubernetes-map-type': 'atomic' }), /is no object/],
     ['a backreference', z.string().regex(/(a)\1/), /\.refine/],
     ['a random default', z.string().default(randomUUID), /changes from call to call/],
     [

@@ -119,9 +119,10 @@ function checkSameFields(schemas: Map<ResourceType, SchemaNode>): void {
   }
 }
 
-function rootSchema({ kind, spec, status, definition }: ResourceType): SchemaNode {
-  const specSchema = spec && specNode(spec, `${kind}.spec`);
-  return {
+function rootSchema({ kind, spec, isSpecOptional, status, definition }: ResourceType): SchemaNode {
+  const path = `${kind}.spec`;
+  const specSchema = spec && (isSpecOptional ? toStructuralSchema(spec, path) : specNode(spec, path));
+  const root: SchemaNode = {
     type: 'object',
     description: definition?.description,
     properties: {
@@ -134,9 +135,35 @@ function rootSchema({ kind, spec, status, definition }: ResourceType): SchemaNod
         status: compact({ ...toStructuralSchema(status, `${kind}.status`), required: undefined }),
       }),
     },
-    required: specSchema && !specSchema.default ? ['spec'] : undefined,
+    required: specSchema && !specSchema.default && !isSpecOptional ? ['spec'] : undefined,
     'x-kubernetes-validations': unlessEmpty(definition?.rules),
   };
+  for (const [at, node] of nodesOf(root, kind)) {
+    node['x-kubernetes-validations'] &&= node['x-kubernetes-validations'].map(withMessage);
+    if (node.items && node['x-kubernetes-list-type'] !== 'map') checkNoTransitionRules(node.items, at);
+  }
+  return root;
+}
+
+/** The server demands a message for a rule of several lines. This is the one that it gives to a rule of one line. */
+function withMessage<Rule extends { rule: string; message?: string }>(rule: Rule): Rule {
+  const text = rule.rule.trim();
+  if (rule.message || !/[\n\r]/.test(text)) return rule;
+  return { ...rule, message: `failed rule: ${text.replace(/\s+/g, ' ')}` };
+}
+
+/** Only the keys of a list map tell the server which earlier item to compare an item with. */
+function checkNoTransitionRules(items: SchemaNode, list: string): void {
+  const textsAndComments = /"""[^]*?"""|'''[^]*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\/\/.*/g;
+  const readsOldSelf = (rule: string) => /(?<![\w.])oldSelf\b/.test(rule.replace(textsAndComments, ''));
+  for (const [path, node] of nodesOf(items, `${list}[*]`)) {
+    if (!node['x-kubernetes-validations']?.some(({ rule }) => readsOldSelf(rule))) continue;
+    refuse(
+      path,
+      `is immutable or has a rule on oldSelf, but the items of ${list} have no keys to find their earlier values by`,
+      'Wrap that list in kube.listMap(), or put the rule on the list itself',
+    );
+  }
 }
 
 /**

@@ -1,7 +1,12 @@
 import type { z } from 'zod';
 import type { ObjectMeta, UntypedObject } from './object.ts';
 import { parseOptions } from './parse-options.ts';
-import { resourceOptionsSchema, untypedOptionsSchema, type ResourceOptions } from './resource-options.ts';
+import {
+  resourceOptionsSchema,
+  untypedOptionsSchema,
+  type ResourceOptions,
+  type SpecSchema,
+} from './resource-options.ts';
 import { pluralOf, resourceType, splitApiVersion, type ResourceType, type Scope } from './resource-type.ts';
 
 /** Makes hovers show the fields, not the types they were made from. */
@@ -13,12 +18,20 @@ type Names<Group extends string, Version extends string, Kind> = {
   metadata: ObjectMeta;
 };
 
-type ReadFields<Spec, Status> = (Spec extends z.ZodObject ? { spec: z.output<Spec> } : unknown) &
+type ReadFields<Spec, Status> = (Spec extends z.ZodObject
+  ? { spec: z.output<Spec> }
+  : Spec extends z.ZodOptional
+    ? { spec?: z.output<Spec> }
+    : unknown) &
   (Status extends z.ZodObject ? { status?: Flat<Partial<z.output<Status>>> } : unknown);
 
 type WrittenSpec<Spec> = {} extends Spec ? { spec?: Spec } : { spec: Spec };
 
-type WrittenFields<Spec, Status> = (Spec extends z.ZodObject ? WrittenSpec<z.input<Spec>> : unknown) &
+type WrittenFields<Spec, Status> = (Spec extends z.ZodObject
+  ? WrittenSpec<z.input<Spec>>
+  : Spec extends z.ZodOptional
+    ? { spec?: z.input<Spec> }
+    : unknown) &
   (Status extends z.ZodObject ? { status?: Flat<Partial<z.input<Status>>> } : unknown);
 
 /**
@@ -32,7 +45,7 @@ export function defineResource<
   const Group extends string,
   const Version extends string,
   const Kind extends string,
-  Spec extends z.ZodObject | undefined = undefined,
+  Spec extends SpecSchema | undefined = undefined,
   Status extends z.ZodObject | undefined = undefined,
 >(
   options: ResourceOptions<Group, Version, Kind, Spec, Status>,
@@ -45,7 +58,13 @@ export function defineResource(options: ResourceOptions): ResourceType {
   const { group, version, kind, plural = pluralOf(kind), scope = 'Namespaced', ...rest } = options;
   const { spec, status, foreign, ...definition } = rest;
   const origin = foreign ? 'foreign' : 'own';
-  return { ...resourceType({ group, version, kind, plural, scope, origin }), spec, status, definition };
+  const specFields = spec && 'unwrap' in spec ? { spec: spec.unwrap(), isSpecOptional: true } : { spec };
+  return {
+    ...resourceType({ group, version, kind, plural, scope, origin }),
+    ...specFields,
+    status,
+    definition,
+  };
 }
 
 /**

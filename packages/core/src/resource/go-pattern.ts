@@ -1,8 +1,18 @@
 /** What `\s` matches in JavaScript. In Go it is ASCII only. */
 const spaces = String.raw`\s\v\x{FEFF}\p{Z}`;
 
-const tokens =
-  /\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u[\da-fA-F]{4}|\\[upP]\{[^}]*\}|\\x[\da-fA-F]{2}|\\.|\(\?<[^=!>]+>|\(\?<?[=!]|\[\^?\]|\{\d+(?:,\d*)?\}|./gsu;
+/** The most repetitions that Go allows. Counts within counts multiply. */
+const MAX_COUNT = 1000;
+
+const escape = String.raw`\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u[\da-fA-F]{4}|\\[upP]\{[^}\]]*\}|\\x[\da-fA-F]{2}|\\.`;
+const tokens = new RegExp(
+  String.raw`${escape}|\[(?:\\.|[^\]\\])*\]|\(\?<[^=!>]+>|\(\?<?[=!]|\{\d+(?:,\d*)?\}|.`,
+  'gsu',
+);
+/** One member of a character class, or two with a hyphen between them. */
+const classItems = new RegExp(`(${escape}|.)(?:-(${escape}|.))?`, 'gsu');
+const classEscape = /^\\[dDwWsSpP]/;
+const count = /^\{(\d+)(?:,(\d*))?\}$/;
 
 /**
  * Translates a regular expression to the syntax of Go, which the API server uses.
@@ -10,29 +20,64 @@ const tokens =
  */
 export function toGoPattern({ source, flags, unicode }: RegExp): string | undefined {
   if (/[vy]/.test(flags)) return undefined;
+  const parts = source.match(tokens) ?? [];
+  if (repeatsTooOften(parts)) return undefined;
   const modes = flags.replace(/[^ims]/g, '');
-  let pattern = modes && `(?${modes})`;
-  let inClass = false;
-  for (const [token] of source.matchAll(tokens)) {
-    const translated = token.startsWith('\\')
-      ? translateEscape(token, inClass, unicode)
-      : inClass
-        ? token.replaceAll('[', '\\[')
-        : translateSyntax(token);
-    if (translated === undefined) return undefined;
-    pattern += translated;
-    if (token === '[') inClass = true;
-    else if (!token.startsWith('\\') && token.endsWith(']')) inClass = false;
+  return joinAll([
+    modes && `(?${modes})`,
+    ...parts.map((token) => {
+      if (token.startsWith('\\')) return translateEscape(token, false, unicode);
+      return token.startsWith('[') ? translateClass(token, unicode) : translateSyntax(token);
+    }),
+  ]);
+}
+
+function joinAll(parts: (string | undefined)[]): string | undefined {
+  return parts.includes(undefined) ? undefined : parts.join('');
+}
+
+function repeatsTooOften(parts: string[]): boolean {
+  // The greatest product of counts so far in each enclosing group, in the current group, and in its last item.
+  const enclosing: number[] = [];
+  let [inGroup, inItem] = [1, 1];
+  for (const token of parts) {
+    const [, min, max] = count.exec(token) ?? [];
+    if (min !== undefined) inItem *= Math.max(Number(max || min), 1);
+    else if (token === ')') [inItem, inGroup] = [inGroup, enclosing.pop() ?? 1];
+    else inItem = 1;
+    if (inItem > MAX_COUNT) return true;
+    inGroup = Math.max(inGroup, inItem);
+    if (token.startsWith('(')) {
+      enclosing.push(inGroup);
+      inGroup = 1;
+    }
   }
-  return pattern;
+  return false;
 }
 
 function translateSyntax(token: string): string | undefined {
-  if (token === '[^]') return String.raw`[\s\S]`;
-  if (token === '[]' || /^\(\?<?[=!]/.test(token)) return undefined;
+  if (/^\(\?<?[=!]/.test(token)) return undefined;
   if (token.startsWith('(?<')) return '(?:';
-  if (token.startsWith('{') && token.match(/\d+/g)?.some((count) => Number(count) > 1000)) return undefined;
-  return token;
+  // Go takes a count with a leading zero for plain text.
+  return count.test(token) ? token.replace(/\d+/g, (digits) => String(Number(digits))) : token;
+}
+
+function translateClass(token: string, unicode: boolean): string | undefined {
+  if (token === '[]') return undefined;
+  if (token === '[^]') return String.raw`[\s\S]`;
+  const opening = token.startsWith('[^') ? '[^' : '[';
+  const member = (text: string): string | undefined =>
+    text.startsWith('\\') ? translateEscape(text, true, unicode) : text.replace('[', '\\[');
+  const body = token.slice(opening.length, -1);
+  const items = Array.from(body.matchAll(classItems), ({ 1: from = '', 2: to, index }) => {
+    // A hyphen in the middle could join its neighbours into a range for Go.
+    const first = from === '-' && index > 0 && index < body.length - 1 ? '\\-' : member(from);
+    if (to === undefined) return first;
+    // Beside an escape such as \w, JavaScript takes a hyphen for itself, where Go expects a range.
+    const isRange = !classEscape.test(from) && !classEscape.test(to);
+    return joinAll([first, isRange ? '-' : '\\-', to === '-' ? '\\-' : member(to)]);
+  });
+  return joinAll([opening, ...items, ']']);
 }
 
 function translateEscape(token: string, inClass: boolean, unicode: boolean): string | undefined {

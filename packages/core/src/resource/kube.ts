@@ -28,7 +28,10 @@ export function listMap<S extends z.ZodArray>(
   list: S,
   ...keys: [ScalarKey<z.output<S>[number]>, ...ScalarKey<z.output<S>[number]>[]]
 ): S {
-  return withMarkers(list, { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': keys });
+  return withMarkers(list, {
+    'x-kubernetes-list-type': 'map',
+    'x-kubernetes-list-map-keys': [...new Set(keys)],
+  });
 }
 
 /** A list of unique values, which different writers can add to. */

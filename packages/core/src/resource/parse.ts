@@ -20,7 +20,7 @@ export function parseObject<T extends KubernetesObject>(type: ResourceType<T>, r
   if (type.origin === 'foreign' && (type.spec ?? type.status)) markAsPartial(raw, 'schema');
   if (type.status && isJsonObject(fields.status)) fields.status = validFieldsOf(type.status, fields.status);
   if (reductionOf(raw) === 'depth') return { object: raw, problem: TOO_DEEP };
-  if (!type.spec) return { object: raw };
+  if (!type.spec || (type.isSpecOptional && fields.spec === undefined)) return { object: raw };
   try {
     const { data, error } = type.spec.safeParse(fields.spec ?? {});
     if (error) {

@@ -52,12 +52,15 @@ export interface DefinitionOptions {
   storage?: boolean;
 }
 
+/** The schema of a `spec`. With `.optional()`, an object may have none. */
+export type SpecSchema = z.ZodObject | z.ZodOptional<z.ZodObject>;
+
 /** What `defineResource` takes. */
 export interface ResourceOptions<
   Group extends string = string,
   Version extends string = string,
   Kind extends string = string,
-  Spec extends z.ZodObject | undefined = z.ZodObject | undefined,
+  Spec extends SpecSchema | undefined = SpecSchema | undefined,
   Status extends z.ZodObject | undefined = z.ZodObject | undefined,
 > extends DefinitionOptions {
   /** A domain that you own, such as `shop.example.com`. */
@@ -86,6 +89,12 @@ const jsonPath = matching('\\..+', "a path that starts with a dot, such as '.spe
 const objectSchema = z.instanceof(z.ZodObject, {
   error: 'must be a z.object() of zod 4, with no .optional(), .default() or .transform() around it',
 });
+const specSchema = z.custom(
+  (value) => (value instanceof z.ZodOptional ? value.unwrap() : value) instanceof z.ZodObject,
+  {
+    error: 'must be a z.object() of zod 4, with no .default() or .transform() around it',
+  },
+);
 
 const names = {
   // The server's limit is 63, for the list kind too.
@@ -126,7 +135,7 @@ export const resourceOptionsSchema = z
     ...names,
     group: matching(DNS_NAME, "a lower-case domain name without the version, such as 'shop.example.com'"),
     version: matching(lowerName, "a lower-case version, such as 'v1' or 'v1alpha1'"),
-    spec: objectSchema.optional(),
+    spec: specSchema.optional(),
     status: objectSchema.optional(),
     foreign: z.boolean().optional(),
     singular: name.optional(),

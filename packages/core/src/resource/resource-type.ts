@@ -30,6 +30,8 @@ export interface ResourceType<
   /** The schemas that primaries are parsed with. */
   readonly spec?: ZodObject | undefined;
   readonly status?: ZodObject | undefined;
+  /** Whether an object may have no `spec`, because its schema was given with `.optional()`. */
+  readonly isSpecOptional?: boolean;
   /** What else the kind's CRD is made from. */
   readonly definition?: DefinitionOptions;
   /** Carries the types. It does not exist at run time. */

@@ -26,8 +26,11 @@ export function lengthsOf(schema: z.core.$ZodType): { min?: number; max?: number
     const exact = check.check === 'length_equals' ? check.length : undefined;
     const min = check.check === 'min_length' ? check.minimum : exact;
     const max = check.check === 'max_length' ? check.maximum : exact;
-    if (min !== undefined) lengths.min = Math.max(min, lengths.min ?? min);
-    if (max !== undefined && max !== Infinity) lengths.max = Math.min(max, lengths.max ?? max);
+    // The server reads a length as an int64.
+    if (min !== undefined && Number.isSafeInteger(Math.ceil(min)))
+      lengths.min = Math.max(Math.ceil(min), lengths.min ?? min);
+    if (max !== undefined && Number.isSafeInteger(Math.floor(max)))
+      lengths.max = Math.min(Math.floor(max), lengths.max ?? max);
   }
   return lengths;
 }
@@ -51,7 +54,7 @@ export function stringNode(schema: z.core.$ZodType, path: string): SchemaNode {
       refuse(
         path,
         `has the pattern ${check.pattern}, which the API server's regular expressions cannot express`,
-        'Do without lookarounds, backreferences, Unicode properties and counts above 1000, or test it in .refine()',
+        'Do without lookarounds, backreferences, Unicode properties and counts above 1000 (nested counts multiply), or test it in .refine()',
       );
     }
     patterns.push(pattern);

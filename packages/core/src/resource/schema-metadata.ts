@@ -36,7 +36,8 @@ export function withMarkers<S extends z.ZodType>(schema: S, markers: SchemaNode)
 /** The schema's markers and metadata, as far as they are meant for the CRD. */
 export function metadataOf(schema: z.core.$ZodType, path: string): SchemaNode {
   const entries = Object.entries(z.globalRegistry.get(schema) ?? {}).filter(
-    ([, value]) => value !== undefined,
+    // The server refuses an extension that is written out as false.
+    ([key, value]) => value !== undefined && !(value === false && key.startsWith('x-kubernetes-')),
   );
   for (const [key] of entries) {
     if (key.startsWith('x-kubernetes-') && !keywords.has(key)) {
@@ -54,13 +55,23 @@ export function withMetadata(node: SchemaNode, metadata: SchemaNode, path: strin
   const result = { ...node, ...metadata };
   const added = metadata['x-kubernetes-validations'];
   if (added) {
-    if (!node.type && !node['x-kubernetes-int-or-string']) {
+    if (!hasCelType(node)) {
       refuse(path, 'has CEL rules but no single type', 'Give it one type, or check it with .refine()');
     }
     result['x-kubernetes-validations'] = [...(node['x-kubernetes-validations'] ?? []), ...added];
   }
   if (metadata['x-kubernetes-list-type']) checkList(result, path);
+  for (const keyword of ['x-kubernetes-map-type', 'x-kubernetes-embedded-resource'] as const) {
+    if (metadata[keyword] && result.type !== 'object')
+      refuse(path, `has ${keyword} but is no object`, 'Put it on a z.object()');
+  }
   return result;
+}
+
+/** A list or a map has a type in CEL only if its values have one. */
+function hasCelType(node: SchemaNode): boolean {
+  const values = node.items ?? node.additionalProperties;
+  return values ? hasCelType(values) : Boolean(node.type ?? node['x-kubernetes-int-or-string']);
 }
 
 function checkList(list: SchemaNode, path: string): void {
@@ -70,6 +81,9 @@ function checkList(list: SchemaNode, path: string): void {
   if (items.nullable) refuse(`${path}[*]`, `may be null in a list of type ${listType}`, 'Remove .nullable()');
   if (listType === 'set' && items.type === 'object' && items['x-kubernetes-map-type'] !== 'atomic') {
     refuse(path, 'is a set of objects', 'Use kube.listMap(), or wrap the items in kube.atomic()');
+  }
+  if (listType === 'set' && (items['x-kubernetes-list-type'] ?? 'atomic') !== 'atomic') {
+    refuse(path, 'is a set of sets or of list maps', 'Make the inner list a plain z.array()');
   }
   if (listType !== 'map') return;
   const keys = list['x-kubernetes-list-map-keys'] ?? [];

@@ -144,6 +144,8 @@ function eitherOf(branches: SchemaNode[]): SchemaNode {
 function valueChecksOf(node: SchemaNode): SchemaNode {
   const checks: SchemaNode = Object.fromEntries(valueKeywords.map((keyword) => [keyword, node[keyword]]));
   const fields = Object.entries(node.properties ?? {})
+    // The server forbids a field of this name inside `anyOf`, at any depth. The merged field still has its checks.
+    .filter(([name]) => name !== 'metadata')
     .map(([name, field]) => [name, valueChecksOf(field)] as const)
     .filter(([, field]) => Object.keys(field).length > 0);
   if (fields.length > 0) checks.properties = Object.fromEntries(fields);

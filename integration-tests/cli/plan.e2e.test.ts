@@ -47,6 +47,18 @@ test('the running release would change nothing, also with shards', async () => {
   });
 });
 
+test.each([
+  ['turns shards on', undefined],
+  ['changes the number of shards', 2],
+])('sees the primaries, and their new labels, in a release that %s', async (_, shards) => {
+  const sharding = shards ? { shards, leaseName: 'site', leaseNamespace: env.namespace } : undefined;
+  await runOldRelease({ home: { title: 'Home' } }, { sharding });
+  const { code, stdout } = await plan('old', '--name', 'site', '--env', 'STEERSMAN_SHARDING_SHARDS=3');
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/owner-shard.*-of-3/);
+  expect(stdout).toMatch(/Primaries: 1\. Objects: 0 to create, [1-9]\d* to change, 0 to delete/);
+});
+
 test('shows what a new release would do, and does none of it', async () => {
   await runOldRelease({ bad: { title: 'broken' }, home: { title: 'Home' } });
   const stored = () =>

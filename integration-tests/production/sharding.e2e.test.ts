@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { expect, it } from '@jest/globals';
-import { KubernetesDependentResource, type EventSource } from '@steersman/core';
-import { ConfigMap, Lease } from '@steersman/core/kinds';
+import { ExternalDependentResource, KubernetesDependentResource, type EventSource } from '@steersman/core';
+import { ConfigMap, Lease, Secret, ServiceAccount } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
+import { Webhooks } from '@steersman/webhooks';
 import { gate, Job, LEASE, QUICK, useProduction, type ReplicaOptions } from './production.fixture.ts';
 
 const { env, define, start, create, edit, done } = useProduction();
@@ -233,9 +234,12 @@ it('gives away idle shards first, and keeps one whose run hangs until that run e
   await b.operator.stop();
   await Promise.all([create(names[0]!), create(names[1]!)]);
   await waitFor(() => a.runs.length === 3);
+  const eventsBefore = a.events.length;
   await b.operator.start();
   await waitFor(() => a.log.problems().some((problem) => problem.includes('stays here for now')));
-  await eventually(() => expect(a.shards()).toEqual([0, 1, 2]));
+  // The shard never stopped working meanwhile.
+  expect(a.events.slice(eventsBefore).filter(({ type }) => type === 'shardsChanged')).toEqual([]);
+  expect(a.shards()).toEqual([0, 1, 2]);
   expect(b.runs).toEqual([]);
   finish.open();
   await divided([a, b], [1, 2]);
@@ -301,4 +305,156 @@ it('lets replicas that start together take only their own share', async () => {
     events.map((event) => (event.type === 'shardsChanged' ? event.shards.length : 0)),
   );
   expect(Math.max(...sizes)).toBe(2);
+});
+
+it('hands over another shard in place of one whose run has outlived its timeout', async () => {
+  const [finish, [slow, hung]] = [gate(), namesFor(2) as [string, string]];
+  env.defer(finish.open);
+  const a = await start(
+    'a',
+    sharded(2, {
+      timeout: '300ms',
+      shutdownTimeout: '1h',
+      during: (job) => job.metadata.name === hung && finish.opened,
+    }),
+  );
+  await Promise.all([create(slow), create(hung)]);
+  await waitFor(() => a.log.problems().some((problem) => problem.includes('timeout of')));
+  const b = await start('b', sharded(2));
+  await done(slow, { by: 'b' });
+  expect([a.shards(), b.shards()]).toEqual([[1], [0]]);
+  // Nor does a stop wait out the shutdownTimeout for that run.
+  await a.operator.stop();
+});
+
+it.each([404, 500])('fails over for one controller while the lists of another answer %i', async (status) => {
+  const proxy = await env.startProxy();
+  const accounts: string[] = [];
+  const replicas = ['a', 'b'].map((name) => define(name, sharded(2, { kubeConfig: proxy.kubeConfig })));
+  for (const { operator } of replicas) {
+    operator.register(
+      { reconcile: ({ metadata }) => void accounts.push(metadata.name) },
+      { resource: ServiceAccount, name: 'accounts' },
+    );
+    await env.start(operator);
+  }
+  await divided(replicas, [1, 1]);
+  const [leaving, survivor] = [holderOf(replicas, 0), holderOf(replicas, 1)];
+  const refusal = proxy.respond({ verb: 'list', resource: ServiceAccount }, { status });
+  await leaving.operator.stop();
+  const names = namesFor(2);
+  for (const name of names) await create(name).then(() => done(name, { by: survivor.name }));
+  await waitFor(() => survivor.operator.getRuntimeInfo().unhealthyEventSources.length > 0);
+
+  await env.client.create(ServiceAccount, { metadata: { name: names[0]! } });
+  refusal.remove();
+  await waitFor(() => accounts.includes(names[0]!));
+  await eventually(() => expect(survivor.operator.getRuntimeInfo().unhealthyEventSources).toEqual([]));
+});
+
+it('reports, in all-events mode, the deletion of a primary that never got its label', async () => {
+  const proxy = await env.startProxy();
+  const deleted: string[] = [];
+  const options = (replica: string) =>
+    sharded(2, {
+      kubeConfig: proxy.kubeConfig,
+      controller: { triggerReconcilerOnAllEvents: true },
+      during: (job, context) =>
+        context.isPrimaryResourceDeleted() && deleted.push(`${replica} ${job.metadata.name}`),
+    });
+  const replicas = [await start('a', options('a')), await start('b', options('b'))];
+  await divided(replicas, [1, 1]);
+  proxy.respond({ verb: 'patch', resource: Job, subresource: '' }, { status: 503 });
+  const names = namesFor(2, 3);
+  for (const name of names) await create(name).then(() => env.client.delete(Job, name));
+  await waitFor(() => deleted.length >= names.length);
+  await Promise.all(replicas.map(({ operator }) => operator.idle()));
+  expect(deleted.toSorted()).toEqual(
+    names.map((name) => `${holderOf(replicas, shardOf(name, 2)).name} ${name}`).toSorted(),
+  );
+});
+
+it('labels a stored primary that its own webhooks would now refuse, and still checks other changes', async () => {
+  await create('job', 'old');
+  const a = define('a', sharded(1));
+  const namespaces = [env.namespace];
+  a.operator.use(
+    new Webhooks()
+      .mutate(Job, { namespaces, handler: ({ metadata }) => void (metadata.annotations = { seen: 'yes' }) })
+      .validate(Job, { namespaces, handler: (_, { deny }) => deny('no longer allowed') }),
+  );
+  await env.start(a.operator);
+  await done('job', { text: 'old' });
+  const relabel = (labels: object, more = {}) =>
+    env.client.patch(Job, 'job', { metadata: { labels: { [LABEL]: '1-of-9', ...labels } }, ...more });
+  await expect(relabel({ team: 'a' })).rejects.toThrow('no longer allowed');
+  await expect(relabel({}, { spec: { text: 'new' } })).rejects.toThrow('no longer allowed');
+});
+
+it('gives every sort of stored object its label when shards are turned on, change, and are turned off', async () => {
+  const config = (name: string, options = {}) =>
+    new KubernetesDependentResource(ConfigMap, {
+      name,
+      desired: (job: Job) => ({ metadata: { name: `${name}-${job.spec.text}` }, data: { text: 'same' } }),
+      ...options,
+    });
+  const first = config('first');
+  const servers = new Set<string>();
+  const server = new ExternalDependentResource<{ id: string }, object, Job>({
+    name: 'server',
+    state: { in: Secret, of: ({ id }) => id },
+    desired: () => ({}),
+    match: () => true,
+    fetch: () => (servers.has('s-1') ? { id: 's-1' } : undefined),
+    create: () => (servers.add('s-1'), { id: 's-1' }),
+  });
+  let isFirstReady = true;
+  const dependents = [
+    { dependent: first, readyPostcondition: () => isFirstReady },
+    { dependent: config('blocked'), dependsOn: [first] },
+    config('once', { createOnly: true }),
+    config('kept', { prune: false }),
+    config('matched', { match: () => true }),
+    server,
+  ];
+  const stored = async () =>
+    [...(await env.client.list(ConfigMap)), ...(await env.client.list(Secret))].map(
+      ({ metadata }) => metadata,
+    );
+  const run = async (options: ReplicaOptions) => {
+    const proxy = await env.startProxy();
+    const controller = { workflow: { dependents } };
+    return { proxy, ...(await start('a', { ...options, kubeConfig: proxy.kubeConfig, controller })) };
+  };
+  await create('job');
+  const unsharded = await run({});
+  await done('job');
+  await edit('job', 'two');
+  await done('job', { text: 'two' });
+  await unsharded.operator.stop();
+  const before = await stored();
+  expect(before.map(({ name }) => name)).toEqual(
+    expect.arrayContaining(['kept-one', 'once-one', 'blocked-two']),
+  );
+  expect(before).toHaveLength(8);
+  isFirstReady = false;
+
+  for (const count of [2, 3, undefined]) {
+    const options = count ? sharded(count) : {};
+    const label = count && `${shardOf('job', count)}-of-${count}`;
+    const replica = await run(options);
+    await eventually(async () =>
+      expect((await stored()).map(({ name, uid, labels }) => [name, uid, labels?.[OWNER_LABEL]])).toEqual(
+        before.map(({ name, uid }) => [name, uid, label]),
+      ),
+    );
+    await replica.operator.stop();
+    expect(replica.log.problems()).toEqual([]);
+
+    const restarted = await run(options);
+    await waitFor(() => restarted.runs.length > 0);
+    await restarted.operator.stop();
+    for (const resource of [ConfigMap, Secret])
+      expect(restarted.proxy.count({ verb: 'write', resource })).toBe(0);
+  }
 });

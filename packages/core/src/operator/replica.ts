@@ -6,16 +6,17 @@ import type { InformerEnvironment } from '../cache/informer.ts';
 import { Connection } from '../client/connection.ts';
 import { directClient } from '../client/create-client.ts';
 import { targetOf } from '../client/kube-config.ts';
-import { managedByValue } from '../dependent/stamping.ts';
 import type { LinkedWorkflow } from '../dependent/workflow.ts';
 import { ConfigurationError, toError } from '../resource/errors.ts';
 import type { Logger } from '../resource/logger.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import { finishesWithin, systemClock, type Clock } from '../time/clock.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
+import { finishesWithin, sleep, systemClock, type Clock } from '../time/clock.ts';
 import { Controller } from './controller.ts';
 import { soloCoordinator, type Coordinator } from './coordination/coordinator.ts';
 import { LeaderElection } from './coordination/leader-election.ts';
 import { LeaseBoard } from './coordination/lease-board.ts';
+import { defaultLeaseName } from './coordination/lease-names.ts';
 import { ShardLabeller } from './coordination/shard-labeller.ts';
 import { Sharding } from './coordination/sharding.ts';
 import type { OperatorExtension } from './extension.ts';
@@ -38,7 +39,7 @@ export class Replica implements Inspected {
   readonly pool: InformerPool;
   readonly fleet: Fleet;
   readonly extensions: OperatorExtension[] = [];
-  /** Both come with the first controller, which the Leases are named after. */
+  /** Both come with the first controller. */
   coordinator: Coordinator | undefined;
   board: LeaseBoard | undefined;
   readonly #clock: Clock;
@@ -104,6 +105,7 @@ export class Replica implements Inspected {
     assignStatus(controllers);
     controller.observer.startCounting();
     this.coordinator = coordinator;
+    this.board?.addController(configuration.fieldManager);
   }
 
   /** Extensions, then the caches, then the claim on work. After a failure, {@link stop} has to follow. */
@@ -123,16 +125,19 @@ export class Replica implements Inspected {
     const stopped = new Promise<void>((resolve) => signal.addEventListener('abort', () => resolve()));
     await Promise.race([this.#startExtensions(), stopped]);
     signal.throwIfAborted();
-    const prepared = coordinator?.prepare();
+    let isPrepared = false;
+    const prepared = this.#prepareCoordinator(signal).then(() => void (isPrepared = true));
+    // The selectors of shards hold the name of the Leases, which is known only once those have been read.
+    const filled = coordinator?.shards ? prepared.then(() => fleet.start(signal)) : fleet.start(signal);
     const isSynced = await finishesWithin(
       this.#clock,
       cacheSyncTimeout,
-      Promise.race([Promise.all([prepared, fleet.start(signal)]), stopped]),
+      Promise.race([Promise.all([prepared, filled]), stopped]),
     );
     signal.throwIfAborted();
     if (!isSynced && stopOnInformerErrorDuringStartup) {
-      const pending =
-        fleet.pendingStarts.join(' ') || (coordinator?.failure?.message ?? 'The Leases were not read.');
+      const unread = isPrepared ? '' : (coordinator?.failure?.message ?? 'The Leases were not read.');
+      const pending = [unread, ...fleet.pendingStarts].join(' ').trim();
       throw new Error(
         `The caches were not filled within ${cacheSyncTimeout} ms. ${pending} If the cluster is only slow, raise "cacheSyncTimeout".`,
       );
@@ -142,7 +147,12 @@ export class Replica implements Inspected {
       { controllers: fleet.controllers.map(({ configuration }) => configuration.name) },
       'Started',
     );
-    coordinator?.begin(signal);
+    const begin = (): void => {
+      if (!signal.aborted) coordinator?.begin(signal);
+    };
+    if (isPrepared) begin();
+    // From here on, only a stop makes it reject.
+    else prepared.then(begin, () => {});
     telemetry.emit({ type: 'started' });
   }
 
@@ -193,6 +203,20 @@ export class Replica implements Inspected {
     return this.isStarted ? failing : [`The operator is ${this.#phase}.`, ...failing];
   }
 
+  /** A failure fails the start, unless `stopOnInformerErrorDuringStartup: false` has let that go on without the Leases. */
+  async #prepareCoordinator(signal: AbortSignal): Promise<void> {
+    for (let attempt = 1; ; attempt++) {
+      signal.throwIfAborted();
+      try {
+        return await this.coordinator?.prepare(signal);
+      } catch (error) {
+        if (!this.isStarted || signal.aborted) throw error;
+        this.log.error(toError(error).message);
+        await sleep(this.#clock, backoffDelay(RECONNECT_BACKOFF, attempt), signal);
+      }
+    }
+  }
+
   async #startExtensions(): Promise<void> {
     const { connection } = this.pool;
     const { namespace } = connection;
@@ -232,11 +256,9 @@ export class Replica implements Inspected {
     const { leaderElection, sharding } = this.options;
     const leaseOptions = leaderElection ?? sharding;
     if (!leaseOptions) return soloCoordinator(this.fleet);
-    const defaultName = managedByValue(fieldManager)
-      .toLowerCase()
-      .replace(/[^a-z\d]{2,}|_/g, '-');
-    const board = (this.board = new LeaseBoard(this.#newEnvironment(), leaseOptions, defaultName));
+    const board = (this.board = new LeaseBoard(this.#newEnvironment(), leaseOptions));
     const parts = { board, fleet: this.fleet, log: this.log, emit: this.telemetry.emit };
-    return sharding ? new Sharding(parts, sharding.shards) : new LeaderElection(parts, leaderElection ?? {});
+    if (!sharding) return new LeaderElection(parts, leaderElection ?? {});
+    return new Sharding(parts, sharding.leaseName ?? defaultLeaseName(fieldManager), sharding.shards);
   }
 }

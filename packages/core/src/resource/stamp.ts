@@ -33,5 +33,8 @@ export const HOLDER_ANNOTATION = 'steersman.dev/holder-process';
 /** Label on all Leases of an operator, a leader's too: its Lease name. */
 export const SHARD_GROUP_LABEL = 'steersman.dev/shard-group';
 
+/** Annotation on the same Leases: all default Lease names of their holder, joined by commas, if it has several. */
+export const LEASE_NAMES_ANNOTATION = 'steersman.dev/lease-names';
+
 /** Label on the same Leases: the number of shards that their holder runs with. */
 export const SHARD_COUNT_LABEL = 'steersman.dev/shard-count';

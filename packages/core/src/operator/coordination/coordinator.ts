@@ -17,8 +17,9 @@ export interface Coordinator {
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
   assertMayWrite(primaryKey?: string): void;
   /** Checks permissions and reads the Leases. It claims nothing yet. */
-  prepare(): Promise<void>;
-  /** Claims work until `signal` aborts. What it holds by then stays held, so that runs can finish. */
+  prepare(signal: AbortSignal): Promise<void>;
+  /** Claims work until `signal` aborts, once {@link prepare} has ended.
+   * What it holds by then stays held, so that runs can finish. */
   begin(signal: AbortSignal): void;
   /** Gives up what it holds. A Lease under which a run is still going on is left to run out instead. */
   end(): Promise<void>;

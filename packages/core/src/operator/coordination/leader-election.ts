@@ -1,9 +1,11 @@
 import { isApiError } from '../../client/errors.ts';
 import { toError } from '../../resource/errors.ts';
+import { SHARD_COUNT_LABEL, SHARD_GROUP_LABEL } from '../../resource/stamp.ts';
 import { sleep } from '../../time/clock.ts';
 import type { Coordinator, CoordinatorParts } from './coordinator.ts';
 import type { Sighting } from './lease-board.ts';
 import { LeaseClaim } from './lease-claim.ts';
+import { isReplicaLease } from './lease-names.ts';
 import type { LeaderElectionOptions } from './options.ts';
 
 /** The verbs that leader election needs on its Lease. The watch is what lets a standby take over at once. */
@@ -11,11 +13,15 @@ export const ELECTION_VERBS = ['get', 'list', 'watch', 'create', 'update'];
 
 type Callbacks = Pick<LeaderElectionOptions, 'onStartedLeading' | 'onStoppedLeading' | 'onNewLeader'>;
 
-/** Lets runs start only while this process holds the Lease. After losing it, the process is a standby again. */
+/**
+ * Lets runs start only while this process holds the Lease of each of its Lease names, which is mostly just one.
+ * After losing any of them, the process is a standby again.
+ */
 export class LeaderElection implements Coordinator {
   readonly #parts: CoordinatorParts;
   readonly #callbacks: Callbacks;
-  readonly #claim: LeaseClaim;
+  /** Sorted by name, so that replicas which race for several Leases meet at the same one first. */
+  #claims: LeaseClaim[] = [];
   #isLeading = false;
   #knownLeader: string | undefined;
   #campaign: Promise<void> | undefined;
@@ -23,15 +29,6 @@ export class LeaderElection implements Coordinator {
   constructor(parts: CoordinatorParts, callbacks: Callbacks) {
     this.#parts = parts;
     this.#callbacks = callbacks;
-    this.#claim = new LeaseClaim(parts.board, {
-      name: parts.board.leaseName,
-      log: parts.log,
-      onLost: (reason) => {
-        parts.fleet.deactivate(reason);
-        parts.log.error(`${reason.message} This replica has stopped writing, and stands by.`);
-        this.#stopLeading();
-      },
-    });
   }
 
   get failure(): Error | undefined {
@@ -39,20 +36,36 @@ export class LeaderElection implements Coordinator {
   }
 
   get isLeader(): boolean {
-    return this.#isLeading && this.#claim.isHeld;
+    return this.#isLeading && this.#isHeld;
   }
 
   get leases(): [string, boolean][] {
-    return [[this.#claim.name, this.isLeader]];
+    return this.#parts.board.leaseNames.map((name) => [name, this.isLeader]);
   }
 
   assertMayWrite(): void {
-    if (!this.#claim.isHeld) throw new Error('This replica is not the leader, so it writes nothing.');
+    if (!this.#isHeld) throw new Error('This replica is not the leader, so it writes nothing.');
   }
 
-  prepare(): Promise<void> {
-    const { board } = this.#parts;
-    return board.open(ELECTION_VERBS, { fieldSelector: `metadata.name=${board.leaseName}` });
+  async prepare(signal: AbortSignal): Promise<void> {
+    const { board, log } = this.#parts;
+    const names = await board.openEach(ELECTION_VERBS, signal);
+    const denied = board.leaseNames.filter((name) => !names.includes(name));
+    if (denied.length > 0) {
+      log.warn(
+        `The account may use the Leases ${names.join(', ')}, but not ${denied.join(', ')}. A later release without the ` +
+          `controllers of the former could lead beside this one. Add the latter to the Role, or set "leaseName" to "${names[0]}".`,
+      );
+    }
+    const onLost = (reason: Error): void => this.#onLost(reason);
+    // A claim is kept across restarts, because it recognises a Lease that it has left to run out.
+    this.#claims = names
+      .toSorted()
+      .map(
+        (name) =>
+          this.#claims.find((claim) => claim.name === name) ??
+          new LeaseClaim(board, { name, labels: { [SHARD_GROUP_LABEL]: name }, log, onLost }),
+      );
   }
 
   begin(signal: AbortSignal): void {
@@ -62,19 +75,49 @@ export class LeaderElection implements Coordinator {
   async end(): Promise<void> {
     await this.#campaign;
     this.#stopLeading();
-    if (this.#parts.fleet.isRunning()) this.#claim.abandon();
-    else await this.#claim.release();
+    await this.#giveUp(this.#claims);
     await this.#parts.board.close();
+  }
+
+  get #isHeld(): boolean {
+    return this.#claims.length > 0 && this.#claims.every((claim) => claim.isHeld);
+  }
+
+  get #isAvailable(): boolean {
+    return this.#claims.every((claim) => claim.isAvailable);
+  }
+
+  #onLost(reason: Error): void {
+    const { fleet, log } = this.#parts;
+    // Two replicas that each kept some of the Leases would wait for each other for ever.
+    for (const claim of this.#claims) claim.abandon();
+    fleet.deactivate(reason);
+    log.error(`${reason.message} This replica has stopped writing, and stands by.`);
+    this.#stopLeading();
+  }
+
+  /** Takes all of the Leases or none, and tells which. */
+  async #acquire(): Promise<boolean> {
+    if (!this.#isAvailable) return false;
+    for (const claim of this.#claims) if (!(await claim.acquire())) break;
+    if (this.#isHeld) return true;
+    await this.#giveUp(this.#claims.filter((claim) => claim.isHeld));
+    return false;
+  }
+
+  async #giveUp(claims: readonly LeaseClaim[]): Promise<void> {
+    const isRunning = this.#parts.fleet.isRunning();
+    await Promise.all(claims.map(async (claim) => (isRunning ? claim.abandon() : claim.release())));
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
     const { board, fleet, log, emit } = this.#parts;
     // The caches were filled a moment ago, unless we have had to wait.
     for (let hasWaited = false; !signal.aborted; hasWaited = true) {
-      if (await this.#claim.acquire()) {
+      if (await this.#acquire()) {
         // The last leader's last writes must be in the caches, or its work would be done again.
         if ((await this.#awaitShards(signal)) || hasWaited) await fleet.catchUp(signal);
-        if (this.#claim.isHeld && !signal.aborted) {
+        if (this.#isHeld && !signal.aborted) {
           this.#isLeading = true;
           fleet.activate();
           log.info({ identity: board.identity }, 'Leading');
@@ -83,7 +126,7 @@ export class LeaderElection implements Coordinator {
         }
       }
       this.#noteLeader();
-      if (!this.#claim.isAvailable) await board.nextChange(signal);
+      if (!this.#isAvailable) await board.nextChange(signal);
     }
   }
 
@@ -91,9 +134,11 @@ export class LeaderElection implements Coordinator {
   async #awaitShards(signal: AbortSignal): Promise<boolean> {
     const { board, log } = this.#parts;
     const isHeldShard = (sighting: Sighting): boolean =>
-      sighting.lease.metadata.name.startsWith(`${board.leaseName}-shard-`) && board.isLive(sighting);
+      sighting.lease.metadata.labels?.[SHARD_COUNT_LABEL] !== undefined &&
+      !isReplicaLease(sighting.lease) &&
+      board.isLive(sighting);
     let notice: string | undefined;
-    while (this.#claim.isHeld && !signal.aborted) {
+    while (this.#isHeld && !signal.aborted) {
       let reason = 'Waiting for the replicas that run with shards to stop.';
       try {
         await board.rereadAll();
@@ -111,10 +156,13 @@ export class LeaderElection implements Coordinator {
 
   #noteLeader(): void {
     const { board, log, emit } = this.#parts;
-    const identity = board.get(board.leaseName)?.lease.spec?.holderIdentity;
+    const identity = this.#claims
+      .map(({ name }) => board.get(name))
+      .filter((sighting) => sighting && board.isLive(sighting))
+      .at(0)?.lease.spec?.holderIdentity;
     if (!identity || identity === this.#knownLeader) return;
     this.#knownLeader = identity;
-    if (!this.#claim.isHeld) log.info({ leader: identity }, 'Standing by');
+    if (!this.#isHeld) log.info({ leader: identity }, 'Standing by');
     emit({ type: 'newLeader', identity });
     this.#call('onNewLeader', () => this.#callbacks.onNewLeader?.(identity));
   }

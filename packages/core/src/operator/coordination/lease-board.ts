@@ -9,6 +9,7 @@ import { Lease, SelfSubjectAccessReview } from '../../resource/kinds.ts';
 import { isNewerVersion } from '../../resource/object.ts';
 import { SHARD_GROUP_LABEL } from '../../resource/stamp.ts';
 import { finishesWithin, type Clock } from '../../time/clock.ts';
+import { defaultLeaseName, sharesLeaseName } from './lease-names.ts';
 import type { ResolvedLeaseOptions } from './options.ts';
 
 /** A Lease as we last saw it. */
@@ -23,7 +24,8 @@ export interface Sighting {
 /** What this process knows of an operator's Leases. It has sockets of its own, so no burst of work delays a renewal. */
 export class LeaseBoard {
   readonly options: ResolvedLeaseOptions;
-  readonly leaseName: string;
+  /** The configured `leaseName`, or else one name for each controller, in the order of registration. */
+  readonly leaseNames: string[];
   readonly identity: string;
   readonly clock: Clock;
   /** Called for each change that is seen. */
@@ -32,15 +34,21 @@ export class LeaseBoard {
   changes = 0;
   readonly #environment: InformerEnvironment;
   readonly #sightings = new Map<string, Sighting>();
-  #informer: Informer<Lease> | undefined;
+  #informers: Informer<Lease>[] = [];
 
-  constructor(environment: InformerEnvironment, options: ResolvedLeaseOptions, defaultLeaseName: string) {
+  constructor(environment: InformerEnvironment, options: ResolvedLeaseOptions) {
     this.options = options;
-    this.leaseName = options.leaseName ?? defaultLeaseName;
+    this.leaseNames = options.leaseName === undefined ? [] : [options.leaseName];
     this.identity = options.identity ?? `${hostname()}_${randomBytes(4).toString('hex')}`;
     this.clock = environment.connection.clock;
     // A held Lease changes every retryPeriod, so a short silence already suggests a stalled watch.
     this.#environment = { ...environment, watchIdleTimeout: Math.max(1000, 3 * options.retryPeriod) };
+  }
+
+  /** Adds a controller's default Lease name, unless `leaseName` is set. */
+  addController(fieldManager: string): void {
+    const name = this.options.leaseName ?? defaultLeaseName(fieldManager);
+    if (!this.leaseNames.includes(name)) this.leaseNames.push(name);
   }
 
   get namespace(): string {
@@ -57,39 +65,47 @@ export class LeaseBoard {
   }
 
   get failure(): Error | undefined {
-    return this.#informer?.failure;
+    return this.#informers.find(({ failure }) => failure)?.failure;
   }
 
   get connection(): Connection {
     return this.#environment.connection;
   }
 
-  /** Checks that we have these permissions, and starts watching the selected Leases. */
-  async open(
-    verbs: readonly string[],
-    selector: { labelSelector: string } | { fieldSelector: string },
-  ): Promise<void> {
+  /** Checks that we have these permissions on all Leases, and starts watching those of the operator. */
+  async openAll(verbs: readonly string[]): Promise<void> {
+    this.#stopWatching();
     this.connection.reopen();
-    const informer = (this.#informer = new Informer<Lease>(
-      { type: Lease, namespace: this.namespace, ...selector },
-      this.#environment,
-    ));
-    informer.store.observers.add({
-      onChange() {},
-      onEvent: ({ action, entry }) => this.note(entry.read(), action === 'deleted'),
-    });
-    const [permissions, sync] = await Promise.allSettled([
-      this.#checkPermissions(verbs, 'fieldSelector' in selector),
-      informer.whenSynced(),
+    const [missing, sync] = await Promise.allSettled([
+      this.#missingVerbs(verbs),
+      this.#watch({ labelSelector: this.#selector }),
     ]);
     // The review names every missing verb, but only the informer can say why the server is out of reach.
-    if (permissions.status === 'fulfilled' && permissions.value) throw permissions.value;
+    if (missing.status === 'fulfilled' && missing.value.length > 0) throw this.#refusal(missing.value);
     if (sync.status === 'rejected') throw sync.reason;
   }
 
+  /**
+   * Starts watching each of {@link leaseNames} on which we have these permissions, and returns those names.
+   * A Role may name only one Lease. It then binds all replicas alike, so that one keeps them apart.
+   */
+  async openEach(verbs: readonly string[], signal: AbortSignal): Promise<string[]> {
+    this.#stopWatching();
+    this.connection.reopen();
+    // If a review fails, the informer will say why the server is out of reach.
+    const missing = await Promise.all(
+      this.leaseNames.map((name) => this.#missingVerbs(verbs, name).catch(() => [])),
+    );
+    // A watch that began after a stop would never be closed.
+    signal.throwIfAborted();
+    const allowed = this.leaseNames.filter((_, index) => missing[index]?.length === 0);
+    if (allowed.length === 0) throw this.#refusal(missing[0] ?? []);
+    await Promise.all(allowed.map((name) => this.#watch({ fieldSelector: `metadata.name=${name}` })));
+    return allowed;
+  }
+
   async close(): Promise<void> {
-    this.#informer?.stop();
-    this.#informer = undefined;
+    this.#stopWatching();
     this.#sightings.clear();
     this.listeners.clear();
     await this.connection.close();
@@ -99,8 +115,9 @@ export class LeaseBoard {
     return this.#sightings.get(name);
   }
 
+  /** The Leases of every process that has a Lease name in common with this one. */
   all(): Sighting[] {
-    return [...this.#sightings.values()];
+    return [...this.#sightings.values()].filter(({ lease }) => sharesLeaseName(lease, this.leaseNames));
   }
 
   /** Takes in a Lease from the watch or from an answer, unless a newer one is known. */
@@ -142,7 +159,7 @@ export class LeaseBoard {
 
   /** Reads all of the operator's Leases from the server. Of two that claim and then call this, at least one sees the other. */
   async rereadAll(): Promise<void> {
-    const listed = this.client.list(Lease, { labelSelector: `${SHARD_GROUP_LABEL}=${this.leaseName}` });
+    const listed = this.client.list(Lease, { labelSelector: this.#selector });
     const limit = this.options.renewDeadline;
     if (!(await finishesWithin(this.clock, limit, listed))) throw new Error(`No answer within ${limit} ms`);
     for (const lease of await listed) this.note(lease);
@@ -174,19 +191,44 @@ export class LeaseBoard {
     });
   }
 
-  async #checkPermissions(verbs: readonly string[], isSingle: boolean): Promise<Error | undefined> {
+  /** With default names, another release may work under a name that this one does not know. */
+  get #selector(): string {
+    const { leaseName } = this.options;
+    return leaseName === undefined ? SHARD_GROUP_LABEL : `${SHARD_GROUP_LABEL}=${leaseName}`;
+  }
+
+  #watch(selector: { labelSelector: string } | { fieldSelector: string }): Promise<void> {
+    const informer = new Informer<Lease>(
+      { type: Lease, namespace: this.namespace, ...selector },
+      this.#environment,
+    );
+    this.#informers.push(informer);
+    informer.store.observers.add({
+      onChange() {},
+      onEvent: ({ action, entry }) => this.note(entry.read(), action === 'deleted'),
+    });
+    return informer.whenSynced();
+  }
+
+  #stopWatching(): void {
+    for (const informer of this.#informers.splice(0)) informer.stop();
+  }
+
+  async #missingVerbs(verbs: readonly string[], leaseName?: string): Promise<string[]> {
     const { client, namespace } = this;
     const isAllowed = async (verb: string): Promise<boolean | undefined> => {
       // A permission to create cannot be tied to a name.
-      const name = isSingle && verb !== 'create' ? this.leaseName : undefined;
+      const name = verb === 'create' ? undefined : leaseName;
       const resourceAttributes = { group: Lease.group, resource: Lease.plural, namespace, name, verb };
       return (await client.create(SelfSubjectAccessReview, { spec: { resourceAttributes } })).status?.allowed;
     };
     const allowed = await Promise.all(verbs.map(isAllowed));
-    const missing = verbs.filter((_, index) => !allowed[index]);
-    if (missing.length === 0) return undefined;
+    return verbs.filter((_, index) => !allowed[index]);
+  }
+
+  #refusal(missing: readonly string[]): Error {
     return new Error(
-      `Cannot ${missing.join(', ')} leases.coordination.k8s.io in namespace "${namespace}", which the replicas need to ` +
+      `Cannot ${missing.join(', ')} leases.coordination.k8s.io in namespace "${this.namespace}", which the replicas need to ` +
         `agree on who works. Grant these verbs with a Role there, or choose another "leaseNamespace".`,
     );
   }

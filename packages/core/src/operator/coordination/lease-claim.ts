@@ -3,7 +3,7 @@ import { isApiError } from '../../client/errors.ts';
 import { toError } from '../../resource/errors.ts';
 import { Lease } from '../../resource/kinds.ts';
 import type { Logger } from '../../resource/logger.ts';
-import { HOLDER_ANNOTATION, SHARD_GROUP_LABEL } from '../../resource/stamp.ts';
+import { HOLDER_ANNOTATION, LEASE_NAMES_ANNOTATION } from '../../resource/stamp.ts';
 import { finishesWithin, sleep } from '../../time/clock.ts';
 import { microTime } from '../micro-time.ts';
 import type { LeaseBoard, Sighting } from './lease-board.ts';
@@ -11,7 +11,7 @@ import type { LeaseBoard, Sighting } from './lease-board.ts';
 /** What a {@link LeaseClaim} is for. */
 export interface LeaseClaimOptions {
   readonly name: string;
-  readonly labels?: Record<string, string>;
+  readonly labels: Record<string, string>;
   readonly log: Logger;
   /** The Lease was held and is lost. Called synchronously, before anything else can run. */
   readonly onLost: (reason: Error) => void;
@@ -157,11 +157,17 @@ export class LeaseClaim {
     };
     const send = async (): Promise<void> => {
       const stored = sighting && !sighting.isDeleted ? sighting.lease : undefined;
+      const annotations: Record<string, string> = {
+        ...stored?.metadata.annotations,
+        [HOLDER_ANNOTATION]: this.#token,
+      };
+      if (board.leaseNames.length > 1) annotations[LEASE_NAMES_ANNOTATION] = board.leaseNames.join();
+      else delete annotations[LEASE_NAMES_ANNOTATION];
       const metadata = {
         ...stored?.metadata,
         name: this.name,
-        labels: { ...stored?.metadata.labels, [SHARD_GROUP_LABEL]: board.leaseName, ...this.#options.labels },
-        annotations: { ...stored?.metadata.annotations, [HOLDER_ANNOTATION]: this.#token },
+        labels: { ...stored?.metadata.labels, ...this.#options.labels },
+        annotations,
       };
       try {
         board.note(

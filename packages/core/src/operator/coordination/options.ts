@@ -5,7 +5,10 @@ import type { Duration } from '../../time/duration.ts';
 
 /** Where the Leases are, and how they are kept. The timings are client-go's. */
 export interface LeaseOptions {
-  /** By default the first controller's field manager, which is `<plural>.<group>`. All replicas must agree on it. */
+  /**
+   * All replicas must agree on it. By default each controller's field manager gives a name, and replicas that have a
+   * controller in common never work on it at once.
+   */
   leaseName?: string;
   /** By default the namespace that the operator runs in. */
   leaseNamespace?: string;

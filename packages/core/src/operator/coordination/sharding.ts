@@ -8,6 +8,7 @@ import type { Coordinator, CoordinatorParts } from './coordinator.ts';
 import type { Sighting } from './lease-board.ts';
 import { LeaseClaim } from './lease-claim.ts';
 import { ELECTION_VERBS } from './leader-election.ts';
+import { isReplicaLease, lastShardGroup } from './lease-names.ts';
 import { ShardLoader } from './shard-loader.ts';
 import { ShardMap } from './shard-map.ts';
 
@@ -21,8 +22,9 @@ export const SHARDING_VERBS = [...ELECTION_VERBS, 'delete'];
 export class Sharding implements Coordinator {
   readonly shards: ShardMap;
   readonly #parts: CoordinatorParts;
-  readonly #claims: LeaseClaim[];
-  readonly #membership: LeaseClaim;
+  /** One for each shard. Like the membership, they are made once the name of the Leases is known. */
+  #claims: LeaseClaim[] = [];
+  #membership: LeaseClaim | undefined;
   readonly #loader: ShardLoader;
   /** The shards that are being handed over. That goes on beside the campaign, so that it delays no failover. */
   readonly #handovers = new Map<number, Promise<void>>();
@@ -32,25 +34,12 @@ export class Sharding implements Coordinator {
   #begunAt = 0;
   #lastNotice: string | undefined;
 
-  constructor(parts: CoordinatorParts, count: number) {
-    const { board, log } = parts;
+  constructor(parts: CoordinatorParts, leaseName: string, count: number) {
     this.#parts = parts;
-    this.shards = new ShardMap(board.leaseName, count);
+    this.shards = new ShardMap(leaseName, count);
     const mayRun = (shard: number): boolean =>
       Boolean(this.#claims[shard]?.isHeld) && !this.#closed.has(shard);
     this.#loader = new ShardLoader(parts, this.shards, mayRun);
-    const labels = { [SHARD_COUNT_LABEL]: String(count) };
-    this.#claims = Array.from({ length: count }, (_, shard) => {
-      const onLost = (reason: Error): void => {
-        log.error(`${reason.message} This replica has stopped working on that shard.`);
-        this.#loader.invalidate();
-        this.#loader.deactivate(shard);
-        parts.fleet.abortRuns(reason, this.#isIn(shard));
-      };
-      return new LeaseClaim(board, { name: `${board.leaseName}-shard-${shard}`, labels, log, onLost });
-    });
-    const name = `${board.leaseName}-replica-${randomBytes(5).toString('hex')}`;
-    this.#membership = new LeaseClaim(board, { name, labels, log, onLost() {} });
   }
 
   get failure(): Error | undefined {
@@ -72,9 +61,13 @@ export class Sharding implements Coordinator {
       throw new Error('This replica does not hold the shard, so it writes nothing.');
   }
 
-  prepare(): Promise<void> {
+  async prepare(): Promise<void> {
     const { board } = this.#parts;
-    return board.open(SHARDING_VERBS, { labelSelector: `${SHARD_GROUP_LABEL}=${board.leaseName}` });
+    await board.openAll(SHARDING_VERBS);
+    const leases = board.all().map(({ lease }) => lease);
+    const leaseName = lastShardGroup(leases, board.leaseNames) ?? this.shards.leaseName;
+    // The claims are kept across restarts, because each recognises a Lease that it has left to run out.
+    if (!this.#membership || leaseName !== this.shards.leaseName) this.#claimUnder(leaseName);
   }
 
   begin(signal: AbortSignal): void {
@@ -89,12 +82,30 @@ export class Sharding implements Coordinator {
     await Promise.all(this.#handovers.values());
     this.#loader.reset();
     await Promise.all([
-      this.#membership.release(),
+      this.#membership?.release(),
       ...this.#claims.map(async (claim, shard) => (this.#isBusy(shard) ? claim.abandon() : claim.release())),
     ]);
-    const own = board.get(this.#membership.name);
+    const own = this.#membership && board.get(this.#membership.name);
     if (own) await this.#delete(own);
     await board.close();
+  }
+
+  #claimUnder(leaseName: string): void {
+    const { board, fleet, log } = this.#parts;
+    const { count } = this.shards;
+    this.shards.leaseName = leaseName;
+    const labels = { [SHARD_GROUP_LABEL]: leaseName, [SHARD_COUNT_LABEL]: String(count) };
+    this.#claims = Array.from({ length: count }, (_, shard) => {
+      const onLost = (reason: Error): void => {
+        log.error(`${reason.message} This replica has stopped working on that shard.`);
+        this.#loader.invalidate();
+        this.#loader.deactivate(shard);
+        fleet.abortRuns(reason, this.#isIn(shard));
+      };
+      return new LeaseClaim(board, { name: `${leaseName}-shard-${shard}`, labels, log, onLost });
+    });
+    const name = `${leaseName}-replica-${randomBytes(5).toString('hex')}`;
+    this.#membership = new LeaseClaim(board, { name, labels, log, onLost() {} });
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
@@ -115,7 +126,7 @@ export class Sharding implements Coordinator {
   /** One step towards our fair share. */
   async #rebalance(signal: AbortSignal): Promise<void> {
     const { board } = this.#parts;
-    await this.#membership.acquire();
+    await this.#membership?.acquire();
     const kept = this.#kept();
     const share = signal.aborted ? undefined : this.#fairShare();
     if (share && kept.length > share.length) this.#giveAway(kept, kept.length - share.length, signal);
@@ -126,8 +137,8 @@ export class Sharding implements Coordinator {
       this.#loader.load(this.#held(), signal);
     const dead = board
       .all()
-      .filter((sighting) => this.#isReplica(sighting) && !sighting.isDeleted && !board.isLive(sighting));
-    for (const sighting of this.#membership.isHeld ? dead : []) await this.#delete(sighting);
+      .filter((sighting) => isReplicaLease(sighting.lease) && !sighting.isDeleted && !board.isLive(sighting));
+    for (const sighting of this.#membership?.isHeld ? dead : []) await this.#delete(sighting);
   }
 
   #isIn(shard: number): KeyFilter {
@@ -143,7 +154,7 @@ export class Sharding implements Coordinator {
     const { board } = this.#parts;
     const isAnyoneWorking = board
       .all()
-      .some((sighting) => !this.#isReplica(sighting) && board.isLive(sighting));
+      .some((sighting) => !isReplicaLease(sighting.lease) && board.isLive(sighting));
     return !isAnyoneWorking && board.clock.now() < this.#begunAt + board.options.retryPeriod;
   }
 
@@ -166,14 +177,14 @@ export class Sharding implements Coordinator {
       .all()
       .filter(
         (sighting) =>
-          this.#isReplica(sighting) &&
+          isReplicaLease(sighting.lease) &&
           !sighting.isDeleted &&
           board.isLive(sighting) &&
-          this.#hasOurCount(sighting),
+          this.#hasOurArrangement(sighting),
       )
       .map(({ lease }) => lease.metadata.name)
       .toSorted();
-    const rank = replicas.indexOf(this.#membership.name);
+    const rank = replicas.findIndex((name) => name === this.#membership?.name);
     return rank < 0 ? undefined : this.#claims.filter((_, shard) => shard % replicas.length === rank);
   }
 
@@ -182,28 +193,30 @@ export class Sharding implements Coordinator {
     const free = [...new Set([...preferred, ...this.#claims])]
       .filter((claim) => claim.isAvailable && !this.#handovers.has(this.#claims.indexOf(claim)))
       .slice(0, wanted);
-    if (free.length === 0 || this.#isOtherCountInUse()) return;
+    if (free.length === 0 || this.#isOtherArrangementInUse()) return;
     await Promise.all(free.map((claim) => claim.acquire()));
-    // A replica with another count may have taken its Leases at the same moment.
+    // A replica with another arrangement may have taken its Leases at the same moment.
     try {
       await board.rereadAll();
-      if (!this.#isOtherCountInUse()) return;
+      if (!this.#isOtherArrangementInUse()) return;
     } catch (error) {
       this.#notify('warn', `The Leases cannot be listed: ${toError(error).message}`);
     }
     await Promise.all(free.map((claim) => claim.release()));
   }
 
-  /** Replicas with different counts put one primary into different shards, so only one count may be at work. A leader has none. */
-  #isOtherCountInUse(): boolean {
+  /** Replicas with another count or Lease name, and a leader, do not compete for our Leases. So only one arrangement may be at work. */
+  #isOtherArrangementInUse(): boolean {
     const { board } = this.#parts;
     const other = board
       .all()
       .find(
-        (sighting) => !this.#isReplica(sighting) && board.isLive(sighting) && !this.#hasOurCount(sighting),
+        (sighting) =>
+          !isReplicaLease(sighting.lease) && board.isLive(sighting) && !this.#hasOurArrangement(sighting),
       );
-    const count = other?.lease.metadata.labels?.[SHARD_COUNT_LABEL];
-    const how = count === undefined ? 'leader election' : `${count} shards`;
+    const { [SHARD_COUNT_LABEL]: count, [SHARD_GROUP_LABEL]: group } = other?.lease.metadata.labels ?? {};
+    const under = group === this.shards.leaseName ? '' : ` under the name "${group}"`;
+    const how = count === undefined ? 'leader election' : `${count} shards${under}`;
     if (other) this.#notify('info', `Waiting for the replicas that run with ${how} to stop.`);
     return other !== undefined;
   }
@@ -256,12 +269,10 @@ export class Sharding implements Coordinator {
     await finishesWithin(board.clock, board.options.retryPeriod, deleted);
   }
 
-  #isReplica({ lease }: Sighting): boolean {
-    return lease.metadata.name.startsWith(`${this.#parts.board.leaseName}-replica-`);
-  }
-
-  #hasOurCount({ lease }: Sighting): boolean {
-    return lease.metadata.labels?.[SHARD_COUNT_LABEL] === String(this.shards.count);
+  #hasOurArrangement({ lease }: Sighting): boolean {
+    const { labels = {} } = lease.metadata;
+    const { leaseName, count } = this.shards;
+    return labels[SHARD_GROUP_LABEL] === leaseName && labels[SHARD_COUNT_LABEL] === String(count);
   }
 
   #notify(level: 'info' | 'warn', message: string): void {

@@ -19,7 +19,7 @@ import { toAccess, type Access } from './rules.ts';
 export function accessOf(operator: Operator, target: InstallationTarget, leaseName?: string): Access {
   const { fleet, extensions, options, board } = operator.replica;
   const isSharded = options.sharding !== undefined;
-  const lease = leaseName ?? board?.leaseName;
+  const leaseNames = leaseName === undefined ? board?.leaseNames : [leaseName];
   const ofExtensions = extensions.flatMap((extension) =>
     checked(extension.installation?.(target).permissions, `Extension "${extension.name}"`),
   );
@@ -30,7 +30,7 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
     ...within('current', ofExtensions),
     ...within(
       board?.options.leaseNamespace ? [board.options.leaseNamespace] : 'current',
-      lease === undefined ? [] : leasePermissions(lease, isSharded),
+      leaseNames ? leasePermissions(leaseNames, isSharded) : [],
     ),
   ]);
 }
@@ -105,12 +105,12 @@ function mayAddFinalizer({ configuration, usesFinalizer, workflow }: Controller)
   );
 }
 
-function leasePermissions(name: string, isSharded: boolean): Permission[] {
+function leasePermissions(names: string[], isSharded: boolean): Permission[] {
   // Each replica of a sharded operator has a Lease with a name of its own.
   if (isSharded) return [{ resource: Lease, verbs: SHARDING_VERBS }];
   // A permission to create cannot be tied to a name.
   return [
     { resource: Lease, verbs: ['create'] },
-    { resource: Lease, verbs: ELECTION_VERBS.filter((verb) => verb !== 'create'), names: [name] },
+    { resource: Lease, verbs: ELECTION_VERBS.filter((verb) => verb !== 'create'), names },
   ];
 }

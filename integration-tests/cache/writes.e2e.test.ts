@@ -11,7 +11,7 @@ import { useTestCluster } from '@steersman/testing/jest';
 import fc from 'fast-check';
 import { z } from 'zod';
 import { parseFieldSelector, parseLabelSelector } from '../../packages/core/src/cache/selectors.ts';
-import { group, Item, rig } from './rig.fixture.ts';
+import { fastClock, group, Item, rig } from './rig.fixture.ts';
 
 const Part = defineResource({
   group,
@@ -340,6 +340,26 @@ describe('the brake', () => {
       `Fields: data.side. The field manager "${fields.controller === 'left' ? 'right' : 'left'}"`,
     );
     expect(proxy.count({ verb: 'apply' })).toBeLessThan(80);
+  });
+
+  test('never holds an edit of the spec', async () => {
+    // On this clock a pause of the brake never ends.
+    const clock = { ...fastClock(1), now: () => 0, setTimer: () => () => {} };
+    const { add, create, edit, start, log, operator } = await rig(env, { clock });
+    const { ran } = add((_, { client }) => client.apply(ConfigMap, map('a')), { sources: [byName()] });
+    await start();
+    await create('a').then(() => ran('a:'));
+    const applied = async () => (await env.client.get(ConfigMap, 'a'))?.data?.a === '1';
+    for (let fights = 0; fights < 21; fights++) {
+      await env.client.patch(ConfigMap, 'a', { data: { a: 'rival' } });
+      await waitFor(applied);
+    }
+    await report(log);
+    await env.client.patch(ConfigMap, 'a', { data: { a: 'held' } });
+    await waitFor(() =>
+      JSON.stringify(operator.explain({ name: 'a', namespace: env.namespace })).includes('postponed'),
+    );
+    await edit('a', 'edited').then(() => ran('a:edited'));
   });
 
   test('slows a reconciler that raises its own generation', async () => {

@@ -12,7 +12,7 @@ import type { InformerPool } from './informer-pool.ts';
 import { changesNothing, digestOfApply } from './no-op.ts';
 import { Receipt } from './receipt.ts';
 import type { ResourceCache } from './resource-cache.ts';
-import { explainRewrites, type RewriteBrake } from './rewrite-brake.ts';
+import { explainRewrites, objectId, type RewriteBrake } from './rewrite-brake.ts';
 
 /** On whose behalf a write is made. */
 export interface WriteOrigin {
@@ -59,7 +59,7 @@ export class CachingWriter {
       this.#onSkip?.(write);
       return { object: WireObject.of(cached.read()), created: false };
     }
-    const before = brake?.isAboutToEngage(`${type.id} ${key}`) ? await this.#readLive(write) : undefined;
+    const before = brake?.isAboutToEngage(objectId(type, key)) ? await this.#readLive(write) : undefined;
 
     let receipt: Receipt | undefined;
     if (primaryKey !== undefined) this.echoes.begin(type.id, primaryKey);
@@ -87,7 +87,7 @@ export class CachingWriter {
       if (brake && version !== cached?.resourceVersion) {
         const isPrimary = object.metadata.uid === origin.primaryUid;
         const rewrite = { found: cached, written: object, created: result.created, isPrimary };
-        if (brake.note(`${type.id} ${key}`, rewrite))
+        if (brake.note(objectId(type, key), rewrite))
           origin.onBrake?.(explainRewrites(withinDepthLimit(before), object.read(), write.fieldManager));
       }
       return result;

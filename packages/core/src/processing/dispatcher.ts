@@ -57,9 +57,8 @@ export class Dispatcher<P extends KubernetesObject> {
     } catch (error) {
       outcome = await this.#fail(context, toError(error), isCleanup);
     }
-    const pause = context.end();
-    if (isCleanup) outcome = { ...outcome, isCleanup };
-    return pause > (outcome.pause ?? 0) ? { ...outcome, pause } : outcome;
+    context.end();
+    return isCleanup ? { ...outcome, isCleanup } : outcome;
   }
 
   async #reconcile(context: RunContext<P>): Promise<Outcome> {

@@ -19,6 +19,7 @@ import {
 } from '../resource/json.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../resource/object.ts';
 import { parseObject } from '../resource/parse.ts';
+import { checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
 import { mergeChanges, type MergeHooks } from './merge.ts';
@@ -222,6 +223,9 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   #checkIsPrimary(resource: P): void {
+    // What the run's own copy lacks is known, and is left alone. What a source's copy lacks would count as removed.
+    const reduction = reductionOf(resource);
+    if (reduction === 'metadataOnly' || reduction === 'transform') checkIsWhole('a control', resource);
     const metadata = resource.metadata as P['metadata'] | undefined;
     if (metadata && keyOf(metadata) === this.entry.key) return;
     throw new TerminalError(

@@ -1,5 +1,6 @@
 import type { RetryInfo, Trigger } from '../api/context.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
+import type { RewriteBrake } from '../cache/rewrite-brake.ts';
 import { idOf } from '../resource/object.ts';
 import type { Scheduled } from '../time/deadline-heap.ts';
 import { Priority, type Queued } from './fair-queue.ts';
@@ -62,8 +63,10 @@ export class ResourceState<D> implements Scheduled {
   heapIndex = -1;
   /** Present from a failure until a success. `deadline` is that of the last retry that was scheduled. */
   retry: { attempts: number; deadline: number } | undefined;
-  /** No run starts before this, by the server's `Retry-After` or the brake on rewrites. */
+  /** No run starts before this, by the server's `Retry-After`. */
   notBefore = 0;
+  /** Present while its runs keep rewriting an object. */
+  brake: RewriteBrake | undefined;
   /** Our part in its deletion is done. */
   isFinalized = false;
   deletion: Deletion<D> | undefined;
@@ -100,7 +103,8 @@ export class ResourceState<D> implements Scheduled {
 
   /** Counts a run that starts now, or returns the time until which it has to wait. */
   admit(now: number, limit: ResolvedConfiguration['rateLimit']): number | undefined {
-    if (now < this.notBefore) return this.notBefore;
+    const notBefore = Math.max(this.notBefore, this.brake?.holdsUntil(this.triggers ?? []) ?? 0);
+    if (now < notBefore) return notBefore;
     if (!limit) return undefined;
     const window = this.#window;
     if (!window || (window.runs >= limit.maxReconciliations && now >= window.start + limit.within)) {

@@ -1,12 +1,12 @@
 import type { Context, RecordedEvent, RetryInfo, Trigger } from '../api/context.ts';
-import type { PrimaryCache, SecondarySource } from '../api/event-source.ts';
+import type { PrimaryCache, ResourceEventSource, SecondarySource } from '../api/event-source.ts';
 import { finalizerName } from '../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Partition } from '../api/partition.ts';
 import type { ManagedWorkflow } from '../api/workflow.ts';
 import type { CachingWriter, WriteOrigin } from '../cache/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
-import { RewriteBrake } from '../cache/rewrite-brake.ts';
+import { objectId, RewriteBrake, type Cause } from '../cache/rewrite-brake.ts';
 import type { ClientScope, KubernetesClient } from '../client/client.ts';
 import type { Connection } from '../client/connection.ts';
 import { isObjectNotFound } from '../client/errors.ts';
@@ -60,7 +60,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.retryInfo = run.retryInfo;
     this.copy = this.#copyOf(entry);
     this.workflow = new RunWorkflow(environment, this, entry.marked || run.deletion !== undefined);
-    this.#brake?.beginRun(this.clock.now());
+    run.state.brake?.beginRun(this.clock.now(), this.#causes);
   }
 
   get client(): KubernetesClient {
@@ -165,17 +165,19 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     return true;
   }
 
-  /** Ends the run. Returns how long the next one has to wait because of endless rewrites. */
-  end(): number {
-    const brake = this.#brake;
-    if (!brake) return 0;
-    const pause = brake.endRun(this.clock.now());
-    if (brake.isIdle) this.memory.delete(RewriteBrake);
-    return pause;
+  /** Ends the run, so that the brake on endless rewrites can space out the next one. */
+  end(): void {
+    const { state } = this.run;
+    state.brake?.endRun(this.clock.now());
+    if (state.brake?.isIdle) state.brake = undefined;
   }
 
-  get #brake(): RewriteBrake | undefined {
-    return this.run.state.memory?.get(RewriteBrake) as RewriteBrake | undefined;
+  get #causes(): Cause[] {
+    return this.triggers.map(({ reason, source = '', key }) => {
+      const type = (this.eventSources.get(source) as ResourceEventSource<unknown, P> | undefined)
+        ?.resourceType;
+      return { reason, object: type && key !== undefined ? objectId(type, key) : undefined };
+    });
   }
 
   #copyOf(entry: CacheEntry<P>): PrimaryCopy<P> {
@@ -222,6 +224,8 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
         this.recordEvent({ type: 'Warning', reason: 'EndlessRewrites', message });
       },
       onWritten: (write, answer) => {
+        if (run.state.brake && !this.#mayLoop(write))
+          run.state.brake.noteUncounted(objectId(write.type, answer.key), answer);
         if (answer.metadata.uid !== run.uid || !this.#isPrimary(write)) return;
         this.copy.noteOwnWrite(write, answer as WireObject<P>);
         primaries.inDoubt.delete(run.key);
@@ -236,6 +240,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
         if (this.#isPrimary(write) && writesReady(write)) this.copy.claimsReady = true;
         return writer.write(write, origin);
       },
+      isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: idOf(run.key).namespace,
       fieldManager: configuration.fieldManager,
     };
@@ -246,18 +251,22 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     return type.id === this.configuration.resource.id && keyOf({ namespace, name }) === this.run.key;
   }
 
+  #brakeFor(write: Write): RewriteBrake | undefined {
+    if (!this.#mayLoop(write)) return undefined;
+    const { state } = this.run;
+    if (!state.brake) (state.brake = new RewriteBrake()).beginRun(this.clock.now(), this.#causes);
+    return state.brake;
+  }
+
   /**
    * Only writes that may be feeding a loop are counted. Those that follow from a new spec, or from the
    * reconciler's own timer, are not; unless they go to the spec itself, and so call for the next run.
    */
-  #brakeFor(write: Write): RewriteBrake | undefined {
+  #mayLoop(write: Write): boolean {
     const has = (...reasons: Trigger['reason'][]): boolean =>
       this.triggers.some(({ reason }) => reasons.includes(reason));
-    const mayLoop = has('specChanged')
+    return has('specChanged')
       ? write.subresource === undefined && this.#isPrimary(write)
       : has('secondary', 'updated');
-    if (!mayLoop) return undefined;
-    if (!this.#brake) this.memory.set(RewriteBrake, new RewriteBrake());
-    return this.#brake;
   }
 }

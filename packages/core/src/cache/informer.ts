@@ -291,6 +291,6 @@ export function entryOf<T extends KubernetesObject, S>(
   const kept = spec.metadataOnly
     ? WireObject.of({ apiVersion, kind, metadata: object.metadata } as T)
     : object;
-  const isReduced = spec.metadataOnly || spec.view?.transform;
+  const isReduced = spec.metadataOnly || spec.view?.transform !== undefined;
   return isReduced ? new ReducedEntry(kept, spec.view, arena) : new CacheEntry(kept, spec.view, arena);
 }

@@ -22,7 +22,7 @@ export interface ClientScope {
   readonly writer: Writer;
   readonly namespace: string | undefined;
   readonly fieldManager: string;
-  /** Whether a cache that callers read this object from may be far behind the server. */
+  /** @internal Whether a cache that callers read this object from may be far behind the server. */
   readonly isCacheUnreliable?: (type: ResourceType, key: string) => boolean;
 }
 

@@ -19,7 +19,7 @@ export class JsonCursor {
   readonly bytes: Buffer;
   /** The next byte to be read. */
   at: number;
-  /** The most levels of objects and lists in any value that it has skipped, since this was last reset. */
+  /** @internal The most levels of objects and lists in any value that it has skipped since this was reset. */
   deepest = 0;
   readonly #words: DataView;
   #keyStart = 0;

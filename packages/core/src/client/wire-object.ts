@@ -22,7 +22,7 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
   readonly type: KindOf | undefined;
   /** That of its status. */
   readonly observedGeneration: number | undefined;
-  /** Whether it is nested beyond the limit, so that {@link read} cuts it. */
+  /** @internal Whether it is nested beyond the limit, so that {@link read} cuts it. */
   readonly isTooDeep: boolean = false;
   readonly #bytes: Buffer;
   readonly #start: number;

@@ -35,7 +35,7 @@ export { idOf, keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';
 export { backoffDelay, RECONNECT_BACKOFF } from './time/backoff.ts';
 export { finishesWithin, sleep, systemClock } from './time/clock.ts';
-export type { Exact } from './dependent/desired.ts';
+export type { Checked, KeepLiterals, UnknownField } from './dependent/desired.ts';
 export type { JsonObject } from './resource/json.ts';
 export type { SchemaNode } from './resource/schema-node.ts';
 export { Operator } from './operator/operator.ts';

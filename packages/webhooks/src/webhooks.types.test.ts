@@ -25,6 +25,19 @@ test('a conversion that misspells or forgets a field does not compile', () => {
   expect(misspelt.versions).toEqual(forgetful.versions);
 });
 
+test('a conversion returns enum values and tuples as literals', () => {
+  const spec = z.object({ tier: z.enum(['gold', 'tin']), range: z.tuple([z.int(), z.int()]) });
+  const [Old, New] = [
+    defineResource({ ...shared, version: 'v1', spec }),
+    defineResource({ ...shared, version: 'v2', spec }),
+  ];
+  const conversion = new Conversion(New).spoke(Old, {
+    toHub: ({ status }) => ({ spec: { tier: 'gold', range: [1, 2] }, status }),
+    fromHub: ({ status }) => ({ spec: { tier: 'tin', range: [1, 2] }, status }),
+  });
+  expect(conversion.versions).toEqual([New, Old]);
+});
+
 test('a handler is typed by its resource, and returns no verdict', () => {
   const webhooks = new Webhooks()
     // @ts-expect-error the field is another version's

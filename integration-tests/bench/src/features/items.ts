@@ -63,7 +63,7 @@ export const copyOfText = (name = 'copy') =>
 export async function checkCopies(client: KubernetesClient, count: number, each = 1): Promise<void> {
   const texts = new Map((await client.list(Item)).map(({ metadata, spec }) => [metadata.uid, spec.text]));
   const right = (await client.list(ConfigMap)).filter(
-    ({ metadata, data }) => data && texts.get(metadata.ownerReferences?.[0]?.uid) === data['text'],
+    ({ metadata, data }) => data && texts.get(metadata.ownerReferences?.[0]?.uid ?? '') === data['text'],
   );
   assert.deepEqual({ items: texts.size, copies: right.length }, { items: count, copies: count * each });
 }

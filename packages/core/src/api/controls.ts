@@ -1,9 +1,9 @@
-import type { KubernetesObject } from '../resource/object.ts';
+import type { KubernetesObject, WithAnyMetadata } from '../resource/object.ts';
 import { toMilliseconds, type Duration } from '../time/duration.ts';
 
 /** What `reconcile` asks for: which of its changes to the primary to write, and when to run again. */
 export class UpdateControl<P extends KubernetesObject = KubernetesObject> {
-  readonly resource: P | undefined;
+  readonly resource: WithAnyMetadata<P> | undefined;
   readonly patchesResource: boolean;
   readonly patchesStatus: boolean;
   /** In milliseconds. */
@@ -15,7 +15,7 @@ export class UpdateControl<P extends KubernetesObject = KubernetesObject> {
     patchesStatus: boolean,
     delay?: number,
   ) {
-    this.resource = resource;
+    this.resource = resource as WithAnyMetadata<P> | undefined;
     this.patchesResource = patchesResource;
     this.patchesStatus = patchesStatus;
     this.scheduleDelay = delay;
@@ -44,7 +44,12 @@ export class UpdateControl<P extends KubernetesObject = KubernetesObject> {
   /** Also runs again after this time, or sooner if an event arrives. */
   rescheduleAfter(delay: Duration): UpdateControl<P> {
     const milliseconds = toMilliseconds(delay, 'rescheduleAfter');
-    return new UpdateControl(this.resource, this.patchesResource, this.patchesStatus, milliseconds);
+    return new UpdateControl(
+      this.resource as P | undefined,
+      this.patchesResource,
+      this.patchesStatus,
+      milliseconds,
+    );
   }
 
   /** Also runs again at once. */
@@ -92,7 +97,7 @@ export class DeleteControl {
 
 /** What `updateErrorStatus` asks for. The failed run is retried, unless {@link withNoRetry} says otherwise. */
 export class ErrorStatusUpdateControl<P extends KubernetesObject = KubernetesObject> {
-  readonly resource: P | undefined;
+  readonly resource: WithAnyMetadata<P> | undefined;
   /** Whether the reconciler has dealt with the error, which is then logged at debug level until the last attempt. */
   readonly isHandled: boolean;
   readonly retries: boolean;
@@ -100,7 +105,7 @@ export class ErrorStatusUpdateControl<P extends KubernetesObject = KubernetesObj
   readonly scheduleDelay: number | undefined;
 
   private constructor(resource: P | undefined, isHandled: boolean, retries = true, delay?: number) {
-    this.resource = resource;
+    this.resource = resource as WithAnyMetadata<P> | undefined;
     this.isHandled = isHandled;
     this.retries = retries;
     this.scheduleDelay = delay;
@@ -142,6 +147,6 @@ export class ErrorStatusUpdateControl<P extends KubernetesObject = KubernetesObj
         'defaultErrorProcessing() always retries. Start from noStatusUpdate() or patchStatus() to change that.',
       );
     }
-    return new ErrorStatusUpdateControl(this.resource, true, false, delay);
+    return new ErrorStatusUpdateControl(this.resource as P | undefined, true, false, delay);
   }
 }

@@ -14,18 +14,22 @@ export interface Reconciler<P extends KubernetesObject> {
    */
   reconcile(primary: P, context: Context<P>): MaybePromise<UpdateControl<P> | void>;
 
+  // The other methods use NoInfer, or a source or a function that suits any kind would widen P to KubernetesObject.
+
   /** Called once, at registration. Returns the sources, besides the primaries themselves, that trigger runs. */
-  prepareEventSources?(context: EventSourceContext<P>): readonly (EventSource<P> | EventSourceProvider<P>)[];
+  prepareEventSources?(
+    context: EventSourceContext<NoInfer<P>>,
+  ): readonly (EventSource<NoInfer<P>> | EventSourceProvider<NoInfer<P>>)[];
 
   /** Called at the start of each run, before the workflow. */
-  initContext?(primary: P, context: Context<P>): MaybePromise<void>;
+  initContext?(primary: NoInfer<P>, context: Context<NoInfer<P>>): MaybePromise<void>;
 
   /** Called when a run fails, with the copy that the run may have changed. */
   updateErrorStatus?(
-    primary: P,
-    context: Context<P>,
+    primary: NoInfer<P>,
+    context: Context<NoInfer<P>>,
     error: Error,
-  ): MaybePromise<ErrorStatusUpdateControl<P> | void>;
+  ): MaybePromise<ErrorStatusUpdateControl<NoInfer<P>> | void>;
 }
 
 /** A reconciler with this method gets a finalizer on each primary, so that no deletion passes it by. */
@@ -35,4 +39,4 @@ export interface Cleaner<P extends KubernetesObject> {
 }
 
 /** What can be registered: a reconciler that may be a Cleaner too. */
-export type Registrable<P extends KubernetesObject> = Reconciler<P> & Partial<Cleaner<P>>;
+export type Registrable<P extends KubernetesObject> = Reconciler<P> & Partial<Cleaner<NoInfer<P>>>;

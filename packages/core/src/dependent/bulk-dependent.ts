@@ -8,8 +8,8 @@ import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { attemptAll } from './attempt-all.ts';
-import type { Desired, Exact } from './desired.ts';
-import type { KubernetesDependentOptions } from './kubernetes-dependent.ts';
+import type { Checked, Desired, KeepLiterals, UnknownField } from './desired.ts';
+import type { CheckedOptions, KubernetesDependentOptions } from './kubernetes-dependent.ts';
 import { ManagedDependent } from './managed-dependent.ts';
 import { managedObjectShape } from './managed-options.ts';
 import type { ObjectKeeper } from './object-keeper.ts';
@@ -23,19 +23,24 @@ export class KubernetesBulkDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,
   Input extends KubernetesObject = T,
-  D extends MaybePromise<readonly Desired<Input>[]> = MaybePromise<readonly Desired<Input>[]>,
+  D extends KeepLiterals = MaybePromise<readonly Desired<Input>[]>,
 > extends ManagedDependent<T, T[], P> {
   readonly #options: KubernetesDependentOptions<T, P, unknown>;
 
   /** `desired` returns the list of objects. Each needs a name or a namespace of its own. */
   constructor(
     type: ResourceType<T, Input>,
-    options: KubernetesDependentOptions<NoInfer<T>, P, D & NoInfer<Exact<D, readonly Desired<Input>[]>>>,
+    options: CheckedOptions<
+      NoInfer<T>,
+      P,
+      Checked<D, NoInfer<MaybePromise<readonly Desired<Input>[]>>>,
+      UnknownField<D, readonly Desired<Input>[]>
+    >,
   ) {
     parseOptions(resourceTypeSchema, type, 'The first argument of KubernetesBulkDependentResource');
     parseOptions(optionsSchema, options, `The bulk ${type.kind} dependent`);
     super(type, options);
-    this.#options = options;
+    this.#options = options as unknown as KubernetesDependentOptions<T, P, unknown>;
   }
 
   /** Deletes the surplus, and then creates or updates the objects in the order given, as far as each can be. */

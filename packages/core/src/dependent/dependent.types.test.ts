@@ -24,6 +24,7 @@ import {
 } from '../index.ts';
 import {
   ConfigMap,
+  CustomResourceDefinition,
   Deployment,
   Ingress,
   PersistentVolumeClaim,
@@ -221,6 +222,63 @@ export function ordinaryValues(containers: Container[], labels: Record<string, s
       desired: (_page: WebPage) => ({ metadata: { name: 'a' }, spec: { any: [{ thing: 1 }] } }),
     }),
     new KubernetesBulkDependentResource(ConfigMap, { desired: (_page: WebPage) => [] }),
+  ];
+}
+
+const Key = defineResource({
+  group: 'example.com',
+  version: 'v1',
+  kind: 'Key',
+  spec: z.object({
+    algorithm: z.enum(['RSA', 'ECDSA']),
+    size: z.literal([256, 384]).optional(),
+    uses: z.array(z.enum(['sign', 'verify'])).optional(),
+    store: z
+      .discriminatedUnion('type', [
+        z.object({ type: z.literal('file'), path: z.string() }),
+        z.object({ type: z.literal('memory'), locked: z.literal(true) }),
+      ])
+      .optional(),
+  }),
+});
+
+export function literals() {
+  return [
+    new KubernetesDependentResource(Key, { desired: (_page: WebPage) => ({ spec: { algorithm: 'RSA' } }) }),
+    new KubernetesDependentResource(Key, {
+      desired: async (page: WebPage, context) => ({
+        spec: {
+          algorithm: is<Context<WebPage>>()(context) ? 'RSA' : 'ECDSA',
+          uses: ['sign'],
+          store: { type: 'memory', locked: true },
+          ...(page.spec.exposed && { size: 384 }),
+        },
+      }),
+    }),
+    new KubernetesBulkDependentResource(Key, {
+      desired: async (_page: WebPage, context) => [
+        { spec: { algorithm: 'RSA', uses: [is<Context<WebPage>>()(context)].map(() => 'sign') } },
+      ],
+    }),
+    // @ts-expect-error a value that the enum lacks
+    new KubernetesDependentResource(Key, { desired: (_page: WebPage) => ({ spec: { algorithm: 'DSA' } }) }),
+    // @ts-expect-error the only field is misspelt
+    new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => ({ dataa: {} }) }),
+    // @ts-expect-error a misspelt option
+    new KubernetesDependentResource(ConfigMap, { desired: (_page: WebPage) => ({}), nme: 'a' }),
+  ];
+}
+
+export function unusualResults(crd: CustomResourceDefinition) {
+  class Subclass extends KubernetesDependentResource<ConfigMap, WebPage> {
+    constructor() {
+      super(ConfigMap, { desired: (page) => ({ data: { a: page.spec.html } }) });
+    }
+  }
+  return [
+    new Subclass(),
+    new KubernetesDependentResource(CustomResourceDefinition, { desired: () => ({ spec: crd.spec }) }),
+    new KubernetesDependentResource(ConfigMap, { desired: () => ({ data: JSON.parse('{}') }) }),
   ];
 }
 

@@ -29,17 +29,49 @@ export type DesiredResult<T extends KubernetesObject> = (Desired<T> & { then?: n
 type KeysOf<T> = T extends unknown ? keyof T : never;
 type ValueOf<T, K> = T extends unknown ? (K extends keyof T ? T[K] : never) : never;
 
+/** How deep fields are checked. Without a limit, a recursive type such as a CRD's schema would never end. */
+type MaxDepth = 24;
+
+/** The path of each field of `D` that `T` lacks, such as `.spec.ports[].nam`. */
+type UnknownPaths<D, T, Above extends unknown[] = []> = unknown extends T | D
+  ? never
+  : Above['length'] extends MaxDepth
+    ? never
+    : D extends Promise<infer Result>
+      ? UnknownPaths<Result, T, [...Above, 0]>
+      : D extends readonly (infer Item)[]
+        ? `[]${UnknownPaths<Item, T extends readonly (infer Allowed)[] ? Allowed : never, [...Above, 0]>}`
+        : D extends string | number | boolean | null | undefined
+          ? never
+          : {
+              [K in keyof D & string]: K extends KeysOf<T>
+                ? `.${K}${UnknownPaths<D[K], ValueOf<T, K>, [...Above, 0]>}`
+                : `.${K}`;
+            }[Exclude<keyof D & string, 'then'>];
+
 /**
- * `D`, with `never` for each field that `T` lacks, at any depth. TypeScript checks a function's result only for
- * missing fields, so without this a misspelt one would compile. `D` is the whole result, promise and all: inferred
- * from inside a union, it would stand for only one branch of a ternary.
+ * A text for each field of `D` that `T` lacks, at any depth, or `never` if there is none. The compiler shows it in
+ * its error. TypeScript itself checks a function's result only for missing fields, so a misspelt one would compile.
+ * `D` is the whole result, promise and all: inferred from inside a union, it would stand for only one branch of a
+ * ternary.
  */
-export type Exact<D, T> = unknown extends T
-  ? D
-  : D extends Promise<infer Result>
-    ? Promise<Exact<Result, T>>
-    : D extends readonly (infer Item)[]
-      ? readonly Exact<Item, T extends readonly (infer Allowed)[] ? Allowed : never>[]
-      : D extends object
-        ? { [K in keyof D]: K extends KeysOf<T> ? Exact<D[K], ValueOf<T, K>> : never }
-        : D;
+export type UnknownField<D, T> = `Unknown field ${UnknownPaths<D, T>}`;
+
+/** `D` if it is allowed. Otherwise `Allowed`, so that the compiler explains the difference. */
+export type Checked<D, Allowed> = [D] extends [Allowed] ? D : Allowed;
+
+/**
+ * Any value. As the bound of a type parameter it keeps `'RSA'` from being inferred as `string`, at any depth, because
+ * TypeScript keeps a literal wherever the bound has some literal of its kind. The kind's own type cannot serve as that
+ * bound, since it is still being inferred in the same call.
+ */
+export type KeepLiterals =
+  | ''
+  | 0
+  | boolean
+  | {}
+  | null
+  | undefined
+  | [KeepLiterals?, ...KeepLiterals[]]
+  | Promise<KeepLiterals>
+  | { [field: string]: KeepLiterals };

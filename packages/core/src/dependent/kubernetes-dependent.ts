@@ -5,7 +5,7 @@ import { resourceTypeSchema } from '../api/option-schemas.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../resource/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Desired, DesiredResult, Exact } from './desired.ts';
+import type { Desired, DesiredResult, Checked, KeepLiterals, UnknownField } from './desired.ts';
 import { ManagedDependent } from './managed-dependent.ts';
 import { managedObjectShape, type ManagedObjectOptions } from './managed-options.ts';
 import type { ObjectKeeper } from './object-keeper.ts';
@@ -23,6 +23,25 @@ export interface KubernetesDependentOptions<
   desired: (primary: P, context: Context<P>) => D;
 }
 
+/**
+ * The options, as the compiler checks them. If `desired` returns an `Unknown` field, its type becomes that text alone,
+ * which makes the error one line long. A plain conditional type would do that too, but TypeScript resolves one before
+ * it has inferred P, and an unannotated `context` would lose the primary's type. So the `Pick` types the function's
+ * parameters, and the last branch, which is never taken, is where P and the result are inferred from.
+ */
+export type CheckedOptions<
+  T extends KubernetesObject,
+  P extends KubernetesObject,
+  Result,
+  Unknown,
+> = ManagedObjectOptions<T, P> &
+  Pick<KubernetesDependentOptions<T, P, Result>, [Unknown] extends [never] ? 'desired' : never> &
+  ([Unknown] extends [never]
+    ? unknown
+    : [Unknown] extends [string]
+      ? { desired: Unknown }
+      : KubernetesDependentOptions<T, P, Result>);
+
 const optionsSchema = z.strictObject(managedObjectShape);
 
 /** One Kubernetes object for each primary: created, kept as `desired` says, and removed with the primary. */
@@ -30,18 +49,23 @@ export class KubernetesDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,
   Input extends KubernetesObject = T,
-  D extends DesiredResult<Input> = DesiredResult<Input>,
+  D extends KeepLiterals = DesiredResult<Input>,
 > extends ManagedDependent<T, T, P> {
   readonly #options: KubernetesDependentOptions<T, P, unknown>;
 
   constructor(
     type: ResourceType<T, Input>,
-    options: KubernetesDependentOptions<NoInfer<T>, P, D & NoInfer<Exact<D, Desired<Input>>>>,
+    options: CheckedOptions<
+      NoInfer<T>,
+      P,
+      Checked<D, NoInfer<DesiredResult<Input>>>,
+      UnknownField<D, Desired<Input>>
+    >,
   ) {
     parseOptions(resourceTypeSchema, type, 'The first argument of KubernetesDependentResource');
     parseOptions(optionsSchema, options, `The ${type.kind} dependent`);
     super(type, options);
-    this.#options = options;
+    this.#options = options as unknown as KubernetesDependentOptions<T, P, unknown>;
   }
 
   /** Creates or updates the object. If its desired name has changed, the old one goes once the new one is ready. */

@@ -11,6 +11,7 @@ import { toClientNode } from '../client/kube-config.ts';
 import { LinkedWorkflow } from '../dependent/workflow.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
 import type { RegisteredController } from './controller.ts';
 import { EnvironmentReader } from './environment.ts';
 import type { OperatorExtension } from './extension.ts';
@@ -25,7 +26,9 @@ import { Replica } from './replica.ts';
 export interface RegisterOptions<
   P extends KubernetesObject,
   Rs extends readonly unknown[] = readonly unknown[],
-> extends Partial<ControllerOptions<P>> {
+> extends Partial<Omit<ControllerOptions<P>, 'resource'>> {
+  /** The kind of the primaries. */
+  resource?: ResourceType<KubernetesObject, KubernetesObject, P>;
   workflow?: WorkflowOptions<NoInfer<P>, Rs>;
 }
 

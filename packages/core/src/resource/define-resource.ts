@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { ObjectMeta, UntypedObject } from './object.ts';
+import type { NamespacedObjectMeta, ObjectMeta, StoredObjectMeta, UntypedObject } from './object.ts';
 import { parseOptions } from './parse-options.ts';
 import {
   resourceOptionsSchema,
@@ -12,11 +12,13 @@ import { pluralOf, resourceType, splitApiVersion, type ResourceType, type Scope 
 /** Makes hovers show the fields, not the types they were made from. */
 type Flat<T> = { [K in keyof T]: T[K] } & {};
 
-type Names<Group extends string, Version extends string, Kind> = {
+type Names<Group extends string, Version extends string, Kind, Metadata> = {
   apiVersion: `${Group}/${Version}`;
   kind: Kind;
-  metadata: ObjectMeta;
+  metadata: Metadata;
 };
+
+type ReadMetadata<KindScope> = [KindScope] extends ['Namespaced'] ? NamespacedObjectMeta : StoredObjectMeta;
 
 type ReadFields<Spec, Status> = (Spec extends z.ZodObject
   ? { spec: z.output<Spec> }
@@ -47,11 +49,12 @@ export function defineResource<
   const Kind extends string,
   Spec extends SpecSchema | undefined = undefined,
   Status extends z.ZodObject | undefined = undefined,
+  KindScope extends Scope = 'Namespaced',
 >(
-  options: ResourceOptions<Group, Version, Kind, Spec, Status>,
+  options: ResourceOptions<Group, Version, Kind, Spec, Status, KindScope>,
 ): ResourceType<
-  Flat<Names<Group, Version, Kind> & ReadFields<Spec, Status>>,
-  Flat<Names<Group, Version, Kind> & WrittenFields<Spec, Status>>
+  Flat<Names<Group, Version, Kind, ReadMetadata<NoInfer<KindScope>>> & ReadFields<Spec, Status>>,
+  Flat<Names<Group, Version, Kind, ObjectMeta> & WrittenFields<Spec, Status>>
 >;
 export function defineResource(options: ResourceOptions): ResourceType {
   parseOptions(resourceOptionsSchema, options, `defineResource(${options?.kind ?? ''})`);

@@ -5,9 +5,12 @@ export {
   type KubernetesObject,
   type ManagedFieldsEntry,
   type Manifest,
+  type NamespacedObjectMeta,
   type ObjectMeta,
   type OwnerReference,
   type ResourceID,
+  type Stored,
+  type StoredObjectMeta,
   type UntypedObject,
 } from './object.ts';
 export type { ResourceOf, ResourceType, Scope } from './resource-type.ts';

@@ -1,5 +1,5 @@
 import type * as models from '@kubernetes/client-node';
-import type { KubernetesObject } from './object.ts';
+import type { KubernetesObject, NamespacedObjectMeta, Stored } from './object.ts';
 import { pluralOf, resourceType, splitApiVersion, type ResourceType, type Scope } from './resource-type.ts';
 import type { BuiltIn } from './wire.ts';
 
@@ -7,6 +7,15 @@ export type * from './kind-parts.ts';
 
 // Each kind is an interface, not an alias, so that hovers and errors show its name.
 // The annotation lets bundlers drop the kinds that an operator does not import.
+function builtIn<T extends KubernetesObject>(
+  apiVersion: T['apiVersion'],
+  kind: T['kind'],
+): ResourceType<T, T, Stored<T, NamespacedObjectMeta>>;
+function builtIn<T extends KubernetesObject>(
+  apiVersion: T['apiVersion'],
+  kind: T['kind'],
+  scope: 'Cluster',
+): ResourceType<T, T, Stored<T>>;
 /* @__NO_SIDE_EFFECTS__ */
 function builtIn<T extends KubernetesObject>(
   apiVersion: T['apiVersion'],

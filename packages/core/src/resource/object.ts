@@ -19,7 +19,7 @@ export interface ManagedFieldsEntry {
   fieldsV1?: object;
 }
 
-/** The metadata of a stored object. Times are RFC 3339 text, as on the wire. */
+/** The metadata of an object. Times are RFC 3339 text, as on the wire. */
 export interface ObjectMeta {
   name: string;
   namespace?: string;
@@ -38,12 +38,33 @@ export interface ObjectMeta {
   managedFields?: ManagedFieldsEntry[];
 }
 
+/** The metadata of an object that the API server has stored, and so has given a UID and a creation time. */
+export interface StoredObjectMeta extends ObjectMeta {
+  uid: string;
+  creationTimestamp: string;
+}
+
+/** The metadata of a stored object of a namespaced kind. */
+export interface NamespacedObjectMeta extends StoredObjectMeta {
+  namespace: string;
+}
+
 /** What all objects have in common. Objects are plain JSON, exactly as the API server sends them. */
 export interface KubernetesObject {
   apiVersion: string;
   kind: string;
   metadata: ObjectMeta;
 }
+
+/** A built-in kind as a primary: `Stored<Node>`, or `Stored<Pod, NamespacedObjectMeta>`. A custom kind's type is already so. */
+export type Stored<T extends KubernetesObject, Metadata extends StoredObjectMeta = StoredObjectMeta> = T & {
+  metadata: Metadata;
+};
+
+/** A whole object whose metadata may lack what the API server fills in, such as `uid`. */
+export type WithAnyMetadata<T extends KubernetesObject> = {
+  [K in keyof T]: K extends 'metadata' ? ObjectMeta : T[K];
+};
 
 /** An object of a kind that has no type: any field may be there. */
 export interface UntypedObject extends KubernetesObject {

@@ -62,6 +62,7 @@ export interface ResourceOptions<
   Kind extends string = string,
   Spec extends SpecSchema | undefined = SpecSchema | undefined,
   Status extends z.ZodObject | undefined = z.ZodObject | undefined,
+  KindScope extends Scope = Scope,
 > extends DefinitionOptions {
   /** A domain that you own, such as `shop.example.com`. */
   group: Group;
@@ -70,7 +71,7 @@ export interface ResourceOptions<
   /** Defaults to the regular English plural of the kind, in lower case. */
   plural?: string;
   /** Defaults to `Namespaced`. */
-  scope?: Scope;
+  scope?: KindScope;
   spec?: Spec;
   status?: Status;
   /** The CRD belongs to another project. The schemas need only cover the fields that you use. */

@@ -11,10 +11,12 @@ export type Scope = 'Namespaced' | 'Cluster';
  * A kind of object in one API version: where the server keeps it, and its TypeScript type.
  *
  * `T` is an object as it is read. `Input` is one as it is written, where fields with a default may be left out.
+ * `Primary` is one as a reconciler gets it. That differs for built-in kinds, whose `T` also types objects written by hand.
  */
 export interface ResourceType<
   T extends KubernetesObject = KubernetesObject,
   Input extends KubernetesObject = KubernetesObject,
+  Primary extends KubernetesObject = T,
 > {
   /** Empty for the core group. */
   readonly group: string;
@@ -35,7 +37,7 @@ export interface ResourceType<
   /** What else the kind's CRD is made from. */
   readonly definition?: DefinitionOptions;
   /** Carries the types. It does not exist at run time. */
-  readonly [objectTypes]?: { readonly read: T; readonly written: Input };
+  readonly [objectTypes]?: { readonly read: T; readonly written: Input; readonly primary: Primary };
 }
 
 /** The type of the objects of a resource type: `type WebPage = ResourceOf<typeof WebPage>`. */

@@ -5,7 +5,7 @@ import { defineResource, untypedResource } from './define-resource.ts';
 import { ConfigMap, Secret } from './kinds.ts';
 import type * as kinds from './kinds.ts';
 import * as kube from './kube.ts';
-import type { ObjectMeta, UntypedObject } from './object.ts';
+import type { NamespacedObjectMeta, ObjectMeta, StoredObjectMeta, UntypedObject } from './object.ts';
 import type { ResourceOf, ResourceType } from './resource-type.ts';
 
 // The compiler checks this file: a wrong type, or an expected error that is missing, fails the type check.
@@ -31,6 +31,12 @@ const Shop = defineResource({
 });
 type Shop = ResourceOf<typeof Shop>;
 const Marker = defineResource({ ...names, kind: 'Marker' });
+const Draft = defineResource({
+  ...names,
+  kind: 'Draft',
+  scope: 'Cluster',
+  spec: z.object({ a: z.int() }).optional(),
+});
 const Anything = untypedResource({ apiVersion: 'example.com/v1', kind: 'Anything' });
 
 export type WireTypes = Holds<
@@ -62,6 +68,10 @@ export type DefinedTypes = Holds<
     Same<Field<Shop['spec'], 'pod'>, kinds.PodSpec>,
     Same<Extract<InputOf<typeof Shop>['spec'], undefined>, undefined>,
     Same<keyof ResourceOf<typeof Marker>, 'apiVersion' | 'kind' | 'metadata'>,
+    Same<Site['metadata'], NamespacedObjectMeta>,
+    Same<InputOf<typeof Site>['metadata'], ObjectMeta>,
+    Same<ResourceOf<typeof Draft>['metadata'], StoredObjectMeta>,
+    Same<ResourceOf<typeof Draft>['spec'], { a: number } | undefined>,
     Same<ResourceOf<typeof Anything>, UntypedObject>,
     Same<ReturnType<typeof getCondition<Site>>, Condition | undefined>,
     Same<ReturnType<typeof getCondition<UntypedObject>>, Condition | undefined>,

@@ -16,6 +16,7 @@ export function testObject<T extends KubernetesObject, Input extends KubernetesO
     name: 'test',
     namespace,
     uid: randomUUID(),
+    creationTimestamp: new Date().toISOString().replace(/\.\d+/, ''),
     generation: 1,
     ...jsonCopy(manifest.metadata),
   };

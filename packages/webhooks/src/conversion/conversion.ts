@@ -14,7 +14,9 @@ import {
   parseOptions,
   resourceTypeSchema,
   toError,
-  type Exact,
+  type Checked,
+  type KeepLiterals,
+  type UnknownField,
   type JsonObject,
   type SchemaNode,
 } from '@steersman/core/internal';
@@ -31,6 +33,9 @@ type Entries = Record<string, string | undefined>;
 export type Converted<T> = {
   [K in Exclude<keyof T, keyof KubernetesObject> & string]: T[K];
 } & { metadata?: { labels?: Entries; annotations?: Entries } };
+
+/** What a conversion function may return: `D`, if it is a `T` with no unknown field. */
+type Result<D, T> = [UnknownField<D, T>] extends [never] ? Checked<D, T> : NoInfer<UnknownField<D, T>>;
 
 type Step = (object: KubernetesObject) => unknown;
 
@@ -64,13 +69,13 @@ export class Conversion<
   spoke<
     Spoke extends KubernetesObject,
     SpokeInput extends KubernetesObject,
-    Up extends Converted<HubInput>,
-    Down extends Converted<SpokeInput>,
+    Up extends KeepLiterals,
+    Down extends KeepLiterals,
   >(
     type: ResourceType<Spoke, SpokeInput>,
     steps: {
-      toHub: (object: NoInfer<Spoke>) => Up & NoInfer<Exact<Up, Converted<HubInput>>>;
-      fromHub: (object: Hub) => Down & NoInfer<Exact<Down, Converted<SpokeInput>>>;
+      toHub: (object: NoInfer<Spoke>) => Result<Up, Converted<HubInput>>;
+      fromHub: (object: Hub) => Result<Down, NoInfer<Converted<SpokeInput>>>;
     },
   ): this {
     parseOptions(resourceTypeSchema, type, 'The first argument of spoke()');

@@ -458,3 +458,38 @@ it('gives every sort of stored object its label when shards are turned on, chang
       expect(restarted.proxy.count({ verb: 'write', resource })).toBe(0);
   }
 });
+
+it('keeps a shard until its deleted primaries have had their last run', async () => {
+  const finish = gate();
+  env.defer(finish.open);
+  const deleted: string[] = [];
+  const options = sharded(2, {
+    controller: { triggerReconcilerOnAllEvents: true, concurrency: 1 },
+    async during(job, context) {
+      if (context.isPrimaryResourceDeleted()) deleted.push(job.metadata.name);
+      else if (job.spec.text === 'slow') await finish.opened;
+    },
+  });
+  const [slow, marker, ...doomed] = namesFor(2, 2) as [string, string, string, string];
+  const a = await start('a', options);
+  for (const name of doomed) await create(name).then(() => done(name));
+  await create(slow, 'slow');
+  await waitFor(() => a.runs.includes(slow));
+  for (const name of doomed) await env.client.delete(Job, name);
+  await create(marker);
+  await waitFor(() => a.operator.explain({ namespace: env.namespace, name: marker })[0]?.state === 'queued');
+
+  // Shard 1 has no run under way, so it would be the one to go.
+  const b = await start('b', options);
+  const renewals = new Set<string | undefined>();
+  await waitFor(async () => {
+    const leases = await env.client.list(Lease);
+    const own = leases.find(
+      ({ metadata, spec }) => metadata.name.includes('-replica-') && spec?.holderIdentity === 'b',
+    );
+    return renewals.add(own?.spec?.renewTime).size > 3;
+  });
+  finish.open();
+  await divided([a, b], [1, 1]);
+  await eventually(() => expect(deleted.toSorted()).toEqual(doomed.toSorted()));
+});

@@ -87,6 +87,11 @@ export class Fleet {
     );
   }
 
+  /** The keys of the deleted primaries whose last run or cleanup is still owed. */
+  get owedDeletions(): string[] {
+    return this.controllers.flatMap(({ processor }) => processor.owedDeletions);
+  }
+
   /** What each controller that has not started is waiting for. */
   get pendingStarts(): string[] {
     return this.controllers

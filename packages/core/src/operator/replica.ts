@@ -17,7 +17,6 @@ import { soloCoordinator, type Coordinator } from './coordination/coordinator.ts
 import { LeaderElection } from './coordination/leader-election.ts';
 import { LeaseBoard } from './coordination/lease-board.ts';
 import { defaultLeaseName } from './coordination/lease-names.ts';
-import { ShardLabeller } from './coordination/shard-labeller.ts';
 import { Sharding } from './coordination/sharding.ts';
 import type { OperatorExtension } from './extension.ts';
 import { Fleet, type UnhealthySource } from './fleet.ts';
@@ -83,7 +82,6 @@ export class Replica implements Inspected {
     const { controllers } = this.fleet;
     const coordinator =
       (controllers.length > 0 && this.coordinator) || this.#newCoordinator(configuration.fieldManager);
-    const { shards } = coordinator;
     const log = this.log.child({ controller: configuration.name });
     const controller = new Controller<P>({
       configuration,
@@ -92,14 +90,15 @@ export class Replica implements Inspected {
       pool: this.pool,
       log,
       observer: new ControllerObserver(configuration.name, this.telemetry, this.#clock, log),
-      partition: shards?.partitionFor(configuration) ?? UNPARTITIONED,
+      partition: coordinator.partitionFor?.(configuration) ?? UNPARTITIONED,
       idle: () => this.fleet.idle(),
       guard: (primaryKey) => {
         if (this.#phase === 'stopped') throw new Error('The operator has stopped, so it writes nothing.');
         coordinator.assertMayWrite(primaryKey);
       },
     }) as unknown as Controller;
-    if (shards) controller.sources.add(new ShardLabeller(shards, configuration.resource));
+    for (const source of coordinator.sourcesFor?.(controller.configuration) ?? [])
+      controller.sources.add(source);
     checkCoexistence(controller, controllers);
     controllers.push(controller);
     assignStatus(controllers);
@@ -184,7 +183,7 @@ export class Replica implements Inspected {
   explain(target: ExplainTarget): Explanation[] {
     return explain(this.fleet.controllers, target, {
       isActive: this.fleet.isActive,
-      shards: this.coordinator?.shards,
+      shardOf: (key) => this.coordinator?.shards?.shardOf(key),
       clock: this.#clock,
     });
   }

@@ -69,6 +69,12 @@ export class EventProcessor<D> {
     return this.#lanes.get(key)?.states.at(-1);
   }
 
+  /** The keys of the deleted primaries whose last run or cleanup is still owed. No later list would bring them back. */
+  get owedDeletions(): string[] {
+    const isOwed = ({ deletion }: ResourceState<D>): boolean => deletion?.blocksSuccessor === true;
+    return [...this.#lanes.values()].filter(({ states }) => states.some(isOwed)).map(({ key }) => key);
+  }
+
   /** Lets runs start, beginning with those for the events seen so far. */
   resume(): void {
     this.#isActive = true;

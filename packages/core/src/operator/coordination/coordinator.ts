@@ -1,3 +1,6 @@
+import type { EventSource } from '../../api/event-source.ts';
+import type { ResolvedConfiguration } from '../../api/options.ts';
+import type { Partition } from '../../api/partition.ts';
 import type { Logger } from '../../resource/logger.ts';
 import type { Fleet } from '../fleet.ts';
 import type { OperatorEvent } from '../observability/events.ts';
@@ -14,6 +17,10 @@ export interface Coordinator {
   readonly isLeader: boolean;
   /** Whether each Lease that this replica competes for is held, by name. */
   readonly leases: [name: string, isHeld: boolean][];
+  /** The part of a controller's primaries that this replica works on. Without this method, that is all of them. */
+  partitionFor?(configuration: ResolvedConfiguration): Partition;
+  /** The event sources that it needs each controller to run. */
+  sourcesFor?(configuration: ResolvedConfiguration): EventSource[];
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
   assertMayWrite(primaryKey?: string): void;
   /** Checks permissions and reads the Leases. It claims nothing yet. */

@@ -1,4 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import type { EventSource } from '../../api/event-source.ts';
+import type { ResolvedConfiguration } from '../../api/options.ts';
+import type { Partition } from '../../api/partition.ts';
 import type { KeyFilter } from '../../processing/event-processor.ts';
 import { toError } from '../../resource/errors.ts';
 import { Lease } from '../../resource/kinds.ts';
@@ -9,6 +12,7 @@ import type { Sighting } from './lease-board.ts';
 import { LeaseClaim } from './lease-claim.ts';
 import { ELECTION_VERBS } from './leader-election.ts';
 import { isReplicaLease, lastShardGroup } from './lease-names.ts';
+import { ShardLabeller } from './shard-labeller.ts';
 import { ShardLoader } from './shard-loader.ts';
 import { ShardMap } from './shard-map.ts';
 
@@ -53,6 +57,14 @@ export class Sharding implements Coordinator {
   get leases(): [string, boolean][] {
     const { active } = this.shards;
     return this.#claims.map(({ name }, shard) => [name, active.has(shard)]);
+  }
+
+  partitionFor(configuration: ResolvedConfiguration): Partition {
+    return this.shards.partitionFor(configuration);
+  }
+
+  sourcesFor({ resource }: ResolvedConfiguration): EventSource[] {
+    return [new ShardLabeller(this.shards, resource)];
   }
 
   assertMayWrite(primaryKey?: string): void {
@@ -225,11 +237,13 @@ export class Sharding implements Coordinator {
   #giveAway(kept: number[], count: number, signal: AbortSignal): void {
     const { board, fleet } = this.#parts;
     const stuck = kept.filter((shard) => fleet.hasAbortedRun(this.#isIn(shard)));
+    // Only this replica knows of those deletions. Their shards move at a later step.
+    const owing = new Set(fleet.owedDeletions.map((key) => this.shards.shardOf(key)));
     const surplus = kept
-      .filter((shard) => !stuck.includes(shard))
+      .filter((shard) => !stuck.includes(shard) && !owing.has(shard))
       .toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)))
       .slice(-count);
-    if (surplus.length < count) {
+    if (kept.length - stuck.length < count) {
       this.#notify(
         'warn',
         `Shard ${stuck.at(-1)} stays here for now, because one of its runs has not ended after its abort signal.`,
@@ -251,7 +265,7 @@ export class Sharding implements Coordinator {
     const drain = (): Promise<boolean> =>
       fleet.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
     // The other primaries go on running during this first wait, so a run that turns out to hang has cost them nothing.
-    if (!(await drain()) || signal.aborted) return;
+    if (!(await drain()) || signal.aborted || fleet.owedDeletions.some(this.#isIn(shard))) return;
     this.#closed.add(shard);
     this.#loader.deactivate(shard);
     const isIdle = await drain();

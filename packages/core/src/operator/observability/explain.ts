@@ -3,7 +3,6 @@ import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../../resou
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import type { Clock } from '../../time/clock.ts';
 import type { Controller } from '../controller.ts';
-import type { ShardMap } from '../coordination/shard-map.ts';
 import type { RunSummary, WriteSummary } from './run-history.ts';
 
 /** A primary to explain: the object, or its name. `kind` may also be a plural or a short name, as for kubectl. Without a namespace, all are searched. */
@@ -41,7 +40,7 @@ export interface Explanation {
 
 interface Standpoint {
   readonly isActive: boolean;
-  readonly shards: ShardMap | undefined;
+  readonly shardOf: (key: string) => number | undefined;
   readonly clock: Clock;
 }
 
@@ -82,7 +81,7 @@ function isCalled(type: ResourceType, name: string | undefined): boolean {
 function explainOne(
   controller: Controller,
   id: ResourceID,
-  { isActive, shards, clock }: Standpoint,
+  { isActive, shardOf, clock }: Standpoint,
 ): Explanation {
   const { configuration, processor, primaries, observer } = controller;
   const namespace = configuration.resource.scope === 'Cluster' ? undefined : id.namespace;
@@ -92,8 +91,8 @@ function explainOne(
   const record = recorded?.uid === state?.uid ? recorded : undefined;
   const timeOf = (milliseconds: number): string => new Date(Math.min(milliseconds, 8.64e15)).toISOString();
   const isNamed = namespace !== undefined || configuration.resource.scope === 'Cluster';
-  const shard = isNamed ? shards?.shardOf(key) : undefined;
-  const isElsewhere = shard !== undefined && !shards?.active.has(shard);
+  const shard = isNamed ? shardOf(key) : undefined;
+  const isElsewhere = isNamed && !controller.partition.owns(key);
   const stateOfKnown = state?.lane.isRunning
     ? 'running'
     : !isActive

@@ -1,5 +1,5 @@
 import type { JsonPatchOperation, KubernetesObject } from '@steersman/core';
-import { valueAt } from '@steersman/core/internal';
+import { jsonCopy, valueAt } from '@steersman/core/internal';
 import type { WebhookEntry } from '../admission/types.ts';
 
 /** Each `clientConfig` of a webhook configuration or a CRD, with the way to it. */
@@ -26,7 +26,7 @@ const CONVERSION_BUNDLE = ['fieldsV1', 'f:spec', 'f:conversion', 'f:webhook', 'f
  * A bundle with no owner stays while the manifests have the webhook, and goes with it.
  */
 export function disownConversionBundle({ metadata }: KubernetesObject): JsonPatchOperation[] {
-  const entries = metadata.managedFields ?? [];
+  const entries = jsonCopy(metadata.managedFields ?? []);
   const index = entries.findIndex(
     (entry) => entry.operation === 'Update' && valueAt(entry, CONVERSION_BUNDLE),
   );
@@ -35,7 +35,9 @@ export function disownConversionBundle({ metadata }: KubernetesObject): JsonPatc
   const path = [...CONVERSION_BUNDLE];
   while (path.length > 1 && Object.keys(valueAt(entries[index], path.slice(0, -1)) as object).length === 1)
     path.pop();
-  return [
-    { op: 'remove', path: ['/metadata/managedFields', index, ...(path.length > 1 ? path : [])].join('/') },
-  ];
+  const field = path.pop() as string;
+  if (path.length === 0) entries.splice(index, 1);
+  else Reflect.deleteProperty(valueAt(entries[index], path) as object, field);
+  // A "remove" would be refused as invalid, and not as a conflict, if another replica had been quicker.
+  return [{ op: 'add', path: '/metadata/managedFields', value: entries }];
 }

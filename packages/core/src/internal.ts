@@ -23,6 +23,8 @@ export { CredentialSource } from './client/credentials.ts';
 export { loadKubeConfig } from './client/kube-config.ts';
 export { routeTo, withRoute, type Route } from './client/route.ts';
 export { isObjectNotFound } from './client/errors.ts';
+export { JsonCursor, OPEN_LIST, OPEN_OBJECT, QUOTE } from './client/json-cursor.ts';
+export { patchBetween } from './client/json-patch.ts';
 export { listAll } from './client/reads.ts';
 export { WireObject } from './client/wire-object.ts';
 export { encodeBody } from './client/write.ts';

@@ -4,9 +4,11 @@ import { notJson } from './errors.ts';
 export const COMMA = 0x2c;
 /** As a byte. */
 export const OPEN_OBJECT = 0x7b;
+/** As a byte. */
+export const OPEN_LIST = 0x5b;
+/** As a byte. */
+export const QUOTE = 0x22;
 const SPACE = 0x20;
-const QUOTE = 0x22;
-const OPEN_LIST = 0x5b;
 const BACKSLASH = 0x5c;
 const CLOSE_LIST = 0x5d;
 const CLOSE_OBJECT = 0x7d;

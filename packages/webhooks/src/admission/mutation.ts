@@ -1,6 +1,5 @@
 import type { KubernetesObject, ResourceType } from '@steersman/core';
-import { encodeBody, jsonCopy, mergeChanges, parseObject } from '@steersman/core/internal';
-import jsonPatch from 'fast-json-patch';
+import { encodeBody, jsonCopy, mergeChanges, parseObject, patchBetween } from '@steersman/core/internal';
 
 /** Nobody else writes to an object during its admission. */
 const ALONE = { isOwnWrite: () => false, onConflict: () => {} };
@@ -18,5 +17,5 @@ export function patchFor(type: ResourceType, raw: KubernetesObject, changed: Kub
       ? mergeChanges({ given: handlersCopy(type, raw), returned, original: raw, latest: raw }, ALONE)
       : returned;
   // The handler may have copied the mark of a partial copy to another place.
-  return JSON.parse(encodeBody(jsonPatch.compare(raw, wanted as object))) as object[];
+  return JSON.parse(encodeBody(patchBetween(raw, wanted))) as object[];
 }

@@ -50,10 +50,13 @@ test('a review is split into the same items wherever its chunks end', () => {
     fc.property(items, text, fc.integer({ min: 1, max: 40 }), (objects, uid, size) => {
       const bytes = Buffer.from(JSON.stringify({ request: { uid, objects, after: 1 } }));
       const splitter = new ListSplitter();
-      for (let at = 0; at < bytes.length; at += size) splitter.push(bytes.subarray(at, at + size));
-      const found = splitter.takeItems().map((parts) => Buffer.concat(parts).toString());
+      const found: string[] = [];
+      for (let at = 0; at < bytes.length; at += size) {
+        splitter.push(bytes.subarray(at, at + size));
+        found.push(...Array.from(splitter.takeItems(), String));
+      }
       expect(found).toEqual(objects.map((object) => JSON.stringify(object)));
-      expect(JSON.parse(Buffer.concat(splitter.envelope).toString()).request).toEqual({
+      expect(JSON.parse(Buffer.concat(splitter.envelope()).toString()).request).toEqual({
         uid,
         objects: [],
         after: 1,
@@ -71,5 +74,14 @@ test('64-bit integers keep their digits, neighbours too, and text that looks lik
       expect(json.stringify(json.parse(text))).toBe(text);
     }),
     { seed: 1 },
+  );
+});
+
+test('integers and deep values survive among white space and text beyond ASCII', () => {
+  const deep = `${'[ '.repeat(300)}9007199254740993${' ]'.repeat(300)}`;
+  const json = new ExactJson();
+  const value = json.parse(`{ "é😀" : [ { } , [ ] , 9007199254740995 , null ] , "deep" : ${deep} }`);
+  expect(json.stringify(value).replaceAll(' ', '')).toBe(
+    `{"é😀":[{},[],9007199254740995,null],"deep":${deep.replaceAll(' ', '')}}`,
   );
 });

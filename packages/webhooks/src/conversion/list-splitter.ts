@@ -1,89 +1,85 @@
-const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
-const [OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = [0x7b, 0x7d, 0x5b, 0x5d];
-/** Within the review, its `request` and that one's `objects`, which is the only list there. */
-const ITEM_DEPTH = 3;
+import { JsonCursor, OPEN_LIST } from '@steersman/core/internal';
+
+const CLOSE_ENVELOPE = Buffer.from(']}}');
 
 /**
  * Takes a ConversionReview apart as its bytes arrive. The API server sends a whole list in one review, which may be
  * larger than the operator's memory, and than the longest string. It checks nothing: each piece is parsed later.
  */
 export class ListSplitter {
-  /** The review with its list left empty, as far as it has arrived. */
-  readonly envelope: Buffer[] = [];
-  #items: Buffer[][] = [];
-  #current: Buffer[] = [];
-  #envelopeSize = 0;
-  #currentSize = 0;
-  #itemsSize = 0;
-  #depth = 0;
-  #inList = false;
-  #inString = false;
-  #isEscaped = false;
-
-  /** Whether the bytes so far end within the list. */
-  get isInList(): boolean {
-    return this.#inList;
-  }
+  /** The review up to and including the bracket that opens `request.objects`, once that has been found. */
+  #head: Buffer | undefined;
+  /** What has arrived and has not been handed over. After the head, it begins at a bracket or a comma of the list. */
+  #parts: Buffer[] = [];
+  #partsSize = 0;
 
   /** The bytes that it holds. */
   get size(): number {
-    return this.#envelopeSize + this.#currentSize + this.#itemsSize;
-  }
-
-  /** The bytes of the whole items that it holds. */
-  get itemsSize(): number {
-    return this.#itemsSize;
-  }
-
-  get itemCount(): number {
-    return this.#items.length;
+    return (this.#head?.length ?? 0) + this.#partsSize;
   }
 
   push(chunk: Buffer): void {
-    let start = 0;
-    for (let at = 0; at < chunk.length; at++) {
-      const byte = chunk[at];
-      if (this.#inString) {
-        if (this.#isEscaped) this.#isEscaped = false;
-        else if (byte === BACKSLASH) this.#isEscaped = true;
-        else if (byte === QUOTE) this.#inString = false;
-      } else if (byte === QUOTE) {
-        this.#inString = true;
-      } else if (byte === OPEN_OBJECT || byte === OPEN_LIST) {
-        if (++this.#depth !== ITEM_DEPTH || byte !== OPEN_LIST) continue;
-        this.#keep(chunk.subarray(start, at + 1));
-        start = at + 1;
-        this.#inList = true;
-      } else if (this.#inList && this.#depth === ITEM_DEPTH && (byte === COMMA || byte === CLOSE_LIST)) {
-        this.#keep(chunk.subarray(start, at));
-        this.#endItem();
-        start = byte === COMMA ? at + 1 : at;
-        this.#inList = byte === COMMA;
-        if (!this.#inList) this.#depth--;
-      } else if (byte === CLOSE_OBJECT || byte === CLOSE_LIST) {
-        this.#depth--;
-      }
+    this.#parts.push(chunk);
+    this.#partsSize += chunk.length;
+  }
+
+  /** The review as if it ended with an empty list, or `undefined` while the list has not begun. */
+  beginning(): Buffer[] | undefined {
+    const head = this.#findHead();
+    return head && [head, CLOSE_ENVELOPE];
+  }
+
+  /** The whole review with its list left empty. Call it once everything has arrived. */
+  envelope(): Buffer[] {
+    const head = this.#findHead();
+    if (!head) return this.#parts;
+    const cursor = this.#cursor();
+    const hasEnded = withinBytes(() => {
+      while (cursor.nextItem()) cursor.skip();
+      return true;
+    });
+    return hasEnded ? [head, cursor.bytes.subarray(cursor.at - 1)] : [head];
+  }
+
+  /** Hands over the items that are complete. */
+  *takeItems(): Generator<Buffer> {
+    if (!this.#findHead()) return;
+    const cursor = this.#cursor();
+    while (withinBytes(() => cursor.nextItem())) {
+      const start = cursor.at;
+      if (!withinBytes(() => (cursor.skip(), true))) return;
+      this.#keep(cursor.bytes.subarray(cursor.at));
+      yield cursor.bytes.subarray(start, cursor.at);
     }
-    this.#keep(chunk.subarray(start));
   }
 
-  /** Hands over the items that are complete, each in parts. */
-  takeItems(): Buffer[][] {
-    this.#itemsSize = 0;
-    return this.#items.splice(0);
+  #findHead(): Buffer | undefined {
+    if (this.#head) return this.#head;
+    const cursor = this.#cursor();
+    if (withinBytes(() => cursor.find('request') && cursor.find('objects') && cursor.peek() === OPEN_LIST)) {
+      this.#head = cursor.bytes.subarray(0, cursor.at + 1);
+      this.#keep(cursor.bytes.subarray(cursor.at));
+    }
+    return this.#head;
   }
 
-  #keep(part: Buffer): void {
-    if (part.length === 0) return;
-    (this.#inList ? this.#current : this.envelope).push(part);
-    if (this.#inList) this.#currentSize += part.length;
-    else this.#envelopeSize += part.length;
+  #cursor(): JsonCursor {
+    const bytes = this.#parts.length === 1 ? (this.#parts[0] as Buffer) : Buffer.concat(this.#parts);
+    this.#keep(bytes);
+    return new JsonCursor(bytes);
   }
 
-  #endItem(): void {
-    if (this.#currentSize > 0) this.#items.push(this.#current);
-    this.#itemsSize += this.#currentSize;
-    this.#current = [];
-    this.#currentSize = 0;
+  #keep(bytes: Buffer): void {
+    this.#parts = [bytes];
+    this.#partsSize = bytes.length;
+  }
+}
+
+/** The result of a cursor's move, or false if the bytes end first, which is the only reason why a cursor throws. */
+function withinBytes(move: () => boolean): boolean {
+  try {
+    return move();
+  } catch {
+    return false;
   }
 }

@@ -9,11 +9,8 @@ import { ListSplitter } from './list-splitter.ts';
 
 const API_VERSION = 'apiextensions.k8s.io/v1';
 const OPENING = `{"apiVersion":"${API_VERSION}","kind":"ConversionReview","response":{"convertedObjects":[`;
-const CLOSE_ENVELOPE = Buffer.from(']}}');
 /** Objects are converted and sent back whenever this many bytes of them have arrived. */
 const BATCH_BYTES = 256 * 1024;
-/** No object is smaller. Without this floor, a list of digits would cost far more memory than its bytes. */
-const SMALLEST_OBJECT = 16;
 
 /** Where a kind's conversion is served. */
 export function conversionPath({ hub }: Conversion): string {
@@ -28,39 +25,44 @@ export function conversionRoute(conversion: Conversion, log: Logger): Route {
     let separator = '';
     let failure: string | undefined;
     const convertBatch = (apiVersion: string): string => {
-      const items = splitter.takeItems();
-      let text = opening;
-      opening = '';
-      for (const item of failure === undefined ? items : []) {
+      let text = '';
+      for (const item of splitter.takeItems()) {
+        if (failure !== undefined) continue;
         const json = new ExactJson();
-        const object = objectIn(parseJson(json, item));
+        const object = objectIn(parseJson(json, [item]));
         try {
           text += separator + json.stringify(conversion.convert(object, { ...conversion.hub, apiVersion }));
           separator = ',';
         } catch (error) {
           log.error({ err: toError(error) }, 'A conversion failed');
           failure = toError(error).message;
-          break;
         }
       }
       return text;
     };
 
     let early: Header | Refusal | undefined;
+    let batchSize = BATCH_BYTES;
     for await (const chunk of request.iterator({ destroyOnReturn: false })) {
       splitter.push(chunk as Buffer);
-      if (splitter.size > MAX_BYTES) throw tooLarge('An object, or what precedes "desiredAPIVersion",');
-      if (splitter.itemsSize < splitter.itemCount * SMALLEST_OBJECT) throw notAnObject();
-      if (splitter.itemsSize < BATCH_BYTES || !splitter.isInList) continue;
+      if (splitter.size <= batchSize) continue;
       // The API server names the version before the objects. If a sender does not, they wait for it.
-      early ??= headerIn([...splitter.envelope, CLOSE_ENVELOPE]);
-      if (!(early instanceof Refusal)) await send(response, convertBatch(early.desiredAPIVersion));
+      const beginning = splitter.beginning();
+      if (beginning) early ??= headerIn(beginning);
+      const text = early && !(early instanceof Refusal) ? convertBatch(early.desiredAPIVersion) : '';
+      if (splitter.size > MAX_BYTES) throw tooLarge('An object, or what precedes "desiredAPIVersion",');
+      if (text) {
+        await send(response, opening + text);
+        opening = '';
+      }
+      // An incomplete object is scanned again from its start. Doubling keeps the cost of that linear.
+      batchSize = Math.min(Math.max(BATCH_BYTES, 2 * splitter.size), MAX_BYTES);
     }
-    const header = headerIn(splitter.envelope);
+    const header = headerIn(splitter.envelope());
     if (header instanceof Refusal) throw header;
     const rest = convertBatch(header.desiredAPIVersion);
     const result = failure === undefined ? { status: 'Success' } : { status: 'Failure', message: failure };
-    return `${rest}],"uid":${JSON.stringify(header.uid)},"result":${JSON.stringify(result)}}}`;
+    return `${opening}${rest}],"uid":${JSON.stringify(header.uid)},"result":${JSON.stringify(result)}}}`;
   };
 }
 
@@ -74,7 +76,9 @@ function headerIn(envelope: readonly Buffer[]): Header | Refusal {
   const [uid, desiredAPIVersion, objects] = ['uid', 'desiredAPIVersion', 'objects'].map((key) =>
     field(field(review, 'request'), key),
   );
-  const isWhole = typeof uid === 'string' && typeof desiredAPIVersion === 'string' && Array.isArray(objects);
+  // Objects that are still here were not found by the splitter, and would go unanswered.
+  const isSplit = Array.isArray(objects) && objects.length === 0;
+  const isWhole = typeof uid === 'string' && typeof desiredAPIVersion === 'string' && isSplit;
   if (isWhole && field(review, 'apiVersion') === API_VERSION) return { uid, desiredAPIVersion };
   return new Refusal(
     400,
@@ -82,13 +86,9 @@ function headerIn(envelope: readonly Buffer[]): Header | Refusal {
   );
 }
 
-function notAnObject(): Refusal {
-  return new Refusal(400, 'An item of "request.objects" is no Kubernetes object.');
-}
-
 function objectIn(item: unknown): KubernetesObject {
   if (typeof field(item, 'apiVersion') !== 'string' || !isJsonObject(field(item, 'metadata')))
-    throw notAnObject();
+    throw new Refusal(400, 'An item of "request.objects" is no Kubernetes object.');
   return item as KubernetesObject;
 }
 

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
+import { replaceValues } from './replace-values.ts';
 
-const STRING_OR_BRACKET = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}]/g;
 const STAND_IN = /"steersman:deep:[\w-]{43}"/g;
 
 /**
@@ -13,22 +13,12 @@ export class DeepValues {
 
   /** The text, which has to be well-formed, with a stand-in for each object or list below `levels` others. */
   takeOut(text: string, levels: number): string {
-    let result = '';
-    let depth = 0;
-    let from = 0;
-    for (const { 0: token, index } of text.matchAll(STRING_OR_BRACKET)) {
-      if ((token === '{' || token === '[') && depth++ === levels) {
-        result += text.slice(from, index);
-        from = index;
-      } else if ((token === '}' || token === ']') && --depth === levels) {
-        const value = text.slice(from, index + 1);
-        const standIn = `"steersman:deep:${hash('sha256', value, 'base64url')}"`;
-        this.#values.set(standIn, value);
-        result += standIn;
-        from = index + 1;
-      }
-    }
-    return result + text.slice(from);
+    return replaceValues(text, levels, (json) => {
+      if (!json.startsWith('{') && !json.startsWith('[')) return json;
+      const standIn = `"steersman:deep:${hash('sha256', json, 'base64url')}"`;
+      this.#values.set(standIn, json);
+      return standIn;
+    });
   }
 
   /** The text with the original values in place of their stand-ins. */

@@ -1,9 +1,9 @@
 import { isDeeperThan, MAX_DEPTH } from '@steersman/core/internal';
 import { DeepValues } from './deep-values.ts';
+import { replaceValues } from './replace-values.ts';
 
 /** A number of 16 digits may be beyond 2^53. Text that only looks like one merely takes the slow way. */
 const MAY_HOLD_LARGE_INTEGER = /[:,[]\s*-?\d{16}/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const LONG_INTEGER = /^-?\d{16,19}$/;
 
 /**
@@ -24,13 +24,13 @@ export class ExactJson {
 
   /** @throws SyntaxError, whose message may quote the text. */
   parse(text: string): unknown {
-    // First as it is: the search for numbers takes linear time only in well-formed text.
+    // First as it is: replaceValues needs well-formed text.
     const value: unknown = JSON.parse(text);
     if (isDeeperThan(value, this.#levels))
       return this.parse((this.deepValues = new DeepValues()).takeOut(text, this.#levels));
     if (!MAY_HOLD_LARGE_INTEGER.test(text)) return value;
     return JSON.parse(
-      text.replace(STRING_OR_NUMBER, (token) => (LONG_INTEGER.test(token) ? this.#standIn(token) : token)),
+      replaceValues(text, Infinity, (token) => (LONG_INTEGER.test(token) ? this.#standIn(token) : token)),
     );
   }
 
@@ -38,7 +38,7 @@ export class ExactJson {
     const text = JSON.stringify(value);
     const digits = this.#standIns?.digits;
     const exact = digits
-      ? text.replace(STRING_OR_NUMBER, (token) => digits.get(Number(token)) ?? token)
+      ? replaceValues(text, Infinity, (token) => digits.get(Number(token)) ?? token)
       : text;
     return this.deepValues?.putBack(exact) ?? exact;
   }

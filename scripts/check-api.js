@@ -12,7 +12,7 @@ const { update } = parseArgs({ options: { update: { type: 'boolean' } } }).value
 
 const entries = readdirSync('packages').flatMap((folder) =>
   Object.entries(JSON.parse(readFileSync(`packages/${folder}/package.json`, 'utf8')).exports)
-    .filter(([subpath, target]) => subpath !== './internal' && target.startsWith('./dist/'))
+    .filter(([subpath, target]) => !subpath.startsWith('./internal') && target.startsWith('./dist/'))
     .map(([subpath, target]) => ({
       name: path.posix.join(folder, subpath),
       projectFolder: path.resolve('packages', folder),

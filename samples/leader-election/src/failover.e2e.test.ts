@@ -6,7 +6,7 @@ import { untypedResource } from '@steersman/core';
 import { Lease } from '@steersman/core/kinds';
 import { eventually, Sandbox, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
-import { load } from 'js-yaml';
+import { parse } from 'yaml';
 import { Logbook } from './logbook.ts';
 import operator from './operator.ts';
 
@@ -84,7 +84,7 @@ it('moves Lease requests to the leader-election priority level with its FlowSche
   const manifest = readFileSync(pathOf('flow-schema.yaml'), 'utf8').replaceAll('operators', env.namespace);
   const schema = await env.client.create(
     flowControl('FlowSchema'),
-    load(manifest) as { metadata: { name: string } },
+    parse(manifest) as { metadata: { name: string } },
   );
   env.defer(() => env.client.delete(flowControl('FlowSchema'), schema));
   await waitFor(levelOfRequest, (level) => level === 'leader-election');

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import type { Cluster, Context, User } from '@kubernetes/client-node';
-import { load, YAMLException } from 'js-yaml';
 import * as z from 'zod';
 import { ConfigurationError } from '../resource/errors.ts';
+import { readYaml, YamlError } from './yaml.ts';
 
 /** A kubeconfig cluster, with the field that client-node has no place for. */
 export interface ClusterEntry extends Cluster {
@@ -162,19 +162,27 @@ function readEntries(path: string): KubeConfigEntries {
   };
 }
 
-function parse(path: string): z.output<typeof fileSchema> {
-  let document: unknown;
-  try {
-    document = load(readConfiguredFile('kubeconfig', path));
-  } catch (error) {
-    if (!(error instanceof YAMLException)) throw error;
-    // The parser's message and reason quote the file, tokens included, so neither is passed on.
-    const place = error.mark ? ` (line ${error.mark.line + 1}, column ${error.mark.column + 1})` : '';
-    throw new ConfigurationError(
+/** The content of one kubeconfig file, unchecked. */
+export function readKubeConfigDocument(path: string): unknown {
+  const unreadable = (place = '') =>
+    new ConfigurationError(
       `The kubeconfig ${path} cannot be parsed${place}. It must be one YAML or JSON document in UTF-8, with no repeated key.`,
     );
+  const content = readConfiguredFile('kubeconfig', path);
+  // Text in UTF-16 is full of NULs.
+  if (content.includes('\0')) throw unreadable();
+  try {
+    const [first, second] = readYaml(content).filter(({ value }) => value !== null);
+    if (second) throw unreadable(` (line ${second.lineOf([])})`);
+    return first?.value ?? {};
+  } catch (error) {
+    // The parser's message may quote the file, tokens included, so it is not passed on.
+    throw error instanceof YamlError ? unreadable(` (line ${error.line}, column ${error.column})`) : error;
   }
-  const result = fileSchema.safeParse(document ?? {}, { jitless: true });
+}
+
+function parse(path: string): z.output<typeof fileSchema> {
+  const result = fileSchema.safeParse(readKubeConfigDocument(path), { jitless: true });
   if (result.success) return result.data;
   throw new ConfigurationError(
     `The file ${path} is not a valid kubeconfig:\n${z.prettifyError(result.error)}`,

@@ -2,7 +2,7 @@ import { delimiter } from 'node:path';
 import { inspect } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
 import { KubeConfig } from '@kubernetes/client-node';
-import { dump } from 'js-yaml';
+import { stringify } from 'yaml';
 import { ConfigurationError } from '../resource/errors.ts';
 import { kubeConfigOf, useFolder } from './kube-config.fixture.ts';
 import { findKubeConfig, loadKubeConfig, targetOf, toClientNode } from './kube-config.ts';
@@ -101,7 +101,7 @@ describe('several files', () => {
 
 describe('a file', () => {
   const document = kubeConfigOf({ token: 's3cret' }, { server: 'https://main.invalid/k8s/' });
-  const yaml = dump(document);
+  const yaml = stringify(document);
 
   it.each([
     ['a byte order mark', `\uFEFF${yaml}`],
@@ -113,10 +113,19 @@ describe('a file', () => {
     expect([cluster.server, user.token]).toEqual(['https://main.invalid/k8s', 's3cret']);
   });
 
+  it("has kubectl's booleans, and no dates", () => {
+    const content = yaml
+      .replace(/( +)server:/, '$1insecure-skip-tls-verify: yes\n$&')
+      .replace('s3cret', '2020-01-01');
+    const { cluster, user } = targetOf(loadKubeConfig(write('config', content)));
+    expect([cluster.skipTLSVerify, user.token]).toEqual([true, '2020-01-01']);
+  });
+
   it.each([
     ['broken YAML', `${yaml}     bad: [`, /cannot be parsed \(line \d+/],
     ['a token that reads as an alias', yaml.replace('s3cret', '*s3cret'), /cannot be parsed \(line \d+/],
     ['UTF-16', Buffer.from(`\uFEFF${yaml}`, 'utf16le'), /UTF-8/],
+    ['two documents', `${yaml}---\n${yaml}`, /cannot be parsed \(line \d+/],
     ['a bare token', 's3cret', /not a valid kubeconfig/],
     ['a field of the wrong type', kubeConfigOf({ token: ['s3cret'] }), /users\[0]\.user\.token/],
     [
@@ -166,7 +175,7 @@ describe('a file', () => {
 describe('a KubeConfig', () => {
   it('is copied, so that switching its context later changes nothing', () => {
     const given = new KubeConfig();
-    given.loadFromString(dump(kubeConfigOf()));
+    given.loadFromString(stringify(kubeConfigOf()));
     const loaded = loadKubeConfig(given);
     given.setCurrentContext('other');
     expect(targetOf(loaded).cluster.server).toBe('https://main.invalid');
@@ -182,7 +191,7 @@ describe('a KubeConfig', () => {
 
   it('is refused when its authenticators are not where client-node has kept them so far', () => {
     const given = new KubeConfig();
-    given.loadFromString(dump(kubeConfigOf()));
+    given.loadFromString(stringify(kubeConfigOf()));
     const authenticator = { isAuthProvider: () => true, applyAuthentication: async () => {} };
     given.addAuthenticator(authenticator);
     expect(loadKubeConfig(given).authenticators).toEqual([authenticator]);

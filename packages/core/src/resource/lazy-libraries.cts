@@ -14,4 +14,9 @@ function loadUndici(): typeof import('undici') {
   return require('undici') as typeof import('undici');
 }
 
-export = { loadRxjs, loadUndici };
+/** yaml is needed only to read a kubeconfig, which a pod does not have. */
+function loadYaml(): typeof import('yaml') {
+  return require('yaml') as typeof import('yaml');
+}
+
+export = { loadRxjs, loadUndici, loadYaml };

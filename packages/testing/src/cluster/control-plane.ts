@@ -220,7 +220,7 @@ export class ControlPlane {
   }
 
   async #waitUntilAnswers(program: SupervisedProcess, url: string): Promise<void> {
-    const dispatcher = new Agent({ connect: { ca: this.#certificate.cert } });
+    const dispatcher = new Agent({ connect: { ca: this.#certificate.authority } });
     const headers = url.startsWith('https:') ? { authorization: `Bearer ${this.#token}` } : {};
     try {
       await program.waitUntilReady(async () => {

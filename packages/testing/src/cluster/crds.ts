@@ -12,8 +12,8 @@ import {
   type UntypedObject,
 } from '@steersman/core';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
-import { CORE_SCHEMA, loadAll, Type } from 'js-yaml';
 import { waitFor } from '../wait-for.ts';
+import { readManifestFile } from './manifest-file.ts';
 
 /** A resource type, a CRD, or the path of a YAML or JSON file, or of a folder of them, that holds CRDs. */
 export type CrdSource = ResourceType | Manifest<CustomResourceDefinition> | UntypedObject | string | URL;
@@ -21,10 +21,6 @@ export type CrdSource = ResourceType | Manifest<CustomResourceDefinition> | Unty
 // The server holds every create for 2 s while a CRD's Established condition is less than 5 s old, so that its
 // peers can catch up. A lone server has none.
 const LONG_AGO = '2000-01-01T00:00:00Z';
-
-// Without YAML's timestamps, since a default such as 2020-01-01 must stay text, but with its merge keys.
-const MERGE = new Type('tag:yaml.org,2002:merge', { kind: 'scalar', resolve: (text) => text === '<<' });
-const MANIFEST_SCHEMA = CORE_SCHEMA.extend({ implicit: [MERGE] });
 
 /** The CRDs that a source stands for. */
 export function crdsOf(source: CrdSource): CustomResourceDefinition[] {
@@ -46,17 +42,11 @@ function readCrds(path: string): CustomResourceDefinition[] {
         .map((name) => join(path, name))
     : [path];
   const crds = files
-    .flatMap(readDocuments)
-    .flatMap((document) => (document?.kind?.endsWith('List') ? (document.items ?? []) : [document]))
-    .filter((document) => document?.kind === CustomResourceDefinition.kind);
+    .flatMap((file) => readManifestFile(readFileSync(file), file))
+    .filter(({ kind }) => kind === CustomResourceDefinition.kind)
+    .map(({ value }) => value);
   if (crds.length === 0) throw new Error(`${path} holds no CustomResourceDefinition.`);
   return crds as CustomResourceDefinition[];
-}
-
-type Document = { kind?: string; items?: Document[] } | null;
-
-function readDocuments(filename: string): Document[] {
-  return loadAll(readFileSync(filename, 'utf8'), null, { filename, schema: MANIFEST_SCHEMA }) as Document[];
 }
 
 /** The resource type of one version of a CRD, by default the stored one. */

@@ -3,8 +3,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 
-/** A certificate and its private key, as PEM. */
+/** A serving certificate, its private key and the CA that has signed it, as PEM. */
 export interface Certificate {
+  authority: string;
   cert: string;
   key: string;
 }
@@ -24,25 +25,11 @@ export interface Access {
 
 const DAY = 86_400_000;
 
-/** A self-signed serving certificate for 127.0.0.1 and localhost. Clients trust it directly. */
+/** A serving certificate for 127.0.0.1 and localhost, from a CA of its own. */
 export async function createLoopbackCertificate(): Promise<Certificate> {
-  const { generate } = await import('selfsigned');
-  const altNames = [
-    { type: 2 as const, value: 'localhost' },
-    { type: 7 as const, ip: '127.0.0.1' },
-  ];
-  const generated = await generate([{ name: 'commonName', value: `steersman-${randomName()}` }], {
-    keyType: 'ec',
-    algorithm: 'sha256',
-    notBeforeDate: new Date(Date.now() - DAY),
-    notAfterDate: new Date(Date.now() + 365 * DAY),
-    extensions: [
-      // Clients on rustls refuse a server whose own certificate is marked as an authority.
-      { name: 'basicConstraints', cA: false },
-      { name: 'subjectAltName', altNames },
-    ],
-  });
-  return { cert: generated.cert, key: generated.private };
+  const { makeCertificates } = await import('@steersman/core/internal/x509');
+  const period = { notBefore: new Date(Date.now() - DAY), notAfter: new Date(Date.now() + 365 * DAY) };
+  return makeCertificates(['localhost', '127.0.0.1'], period);
 }
 
 /** An unguessable bearer token. */
@@ -56,8 +43,8 @@ export function randomName(): string {
 }
 
 /** Access by token to a server on loopback. */
-export function loopbackAccess(port: number, { cert }: Certificate, token: string): Access {
-  const authority = Buffer.from(cert).toString('base64');
+export function loopbackAccess(port: number, certificate: Certificate, token: string): Access {
+  const authority = Buffer.from(certificate.authority).toString('base64');
   return {
     cluster: { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': authority },
     user: { token },

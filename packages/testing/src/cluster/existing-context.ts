@@ -1,7 +1,7 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
-import { load } from 'js-yaml';
+import { readKubeConfigDocument } from '@steersman/core/internal';
 import type { Access } from './credentials.ts';
 
 type Fields = Record<string, unknown>;
@@ -11,16 +11,6 @@ type KubeConfigContent = {
 };
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
-
-function parse(path: string): KubeConfigContent {
-  const text = readFileSync(path, 'utf8');
-  try {
-    return load(text) ?? {};
-  } catch {
-    // The parser's message quotes the file, tokens included.
-    throw new Error(`The kubeconfig ${path} is not valid YAML. Check it with: kubectl config view`);
-  }
-}
 
 function withAbsolutePaths(fields: Fields, folder: string): Fields {
   const result = { ...fields };
@@ -40,7 +30,9 @@ export function readContext(contextName: string, kubeConfigPath?: string): Acces
   const paths = (kubeConfigPath || process.env['KUBECONFIG'] || join(homedir(), '.kube', 'config')).split(
     delimiter,
   );
-  const files = paths.filter((path) => existsSync(path)).map((path) => ({ path, content: parse(path) }));
+  const files = paths
+    .filter((path) => existsSync(path))
+    .map((path) => ({ path, content: readKubeConfigDocument(path) as KubeConfigContent }));
   const find = (kind: Kind, name: unknown): Fields => {
     const entries = files.flatMap(({ path, content }) =>
       (content[`${kind}s`] ?? []).map((entry) => ({ entry, path })),

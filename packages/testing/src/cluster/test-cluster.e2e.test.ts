@@ -14,7 +14,7 @@ import {
   Secret,
   StatefulSet,
 } from '@steersman/core/kinds';
-import { dump } from 'js-yaml';
+import { stringify } from 'yaml';
 import { useTestCluster } from '../jest/use-test-cluster.ts';
 import { Sandbox } from '../process/sandbox.ts';
 import { eventually, waitFor } from '../wait-for.ts';
@@ -44,10 +44,13 @@ describe('CRDs', () => {
     const folder = await scratchFolder();
     const types = ['yaml-a', 'yaml-b', 'listed'].map(widgetType);
     const [a, b, listed] = types.map((type) => toCustomResourceDefinition(type));
-    const dated = dump(a).replace('metadata:\n', 'metadata:\n  labels: { <<: { since: 2020-01-01 } }\n');
-    const text = `\uFEFF# comment\n---\n${dated}---\n---\nkind: Namespace\n---\n${dump(b)}`;
+    const dated = stringify(a)
+      .replace('served: true', 'served: yes')
+      .replace('metadata:\n', 'metadata:\n  labels: { <<: { since: 2020-01-01 } }\n');
+    const text = `\uFEFF# comment\n---\n${dated}---\n---\nkind: Namespace\n---\n${stringify(b)}`;
     writeFileSync(`${folder}/crds.yaml`, text.replaceAll('\n', '\r\n'));
     writeFileSync(`${folder}/list.json`, JSON.stringify({ kind: 'List', items: [listed] }));
+    writeFileSync(`${folder}/kustomization.yaml`, 'resources: [crds.yaml]');
     writeFileSync(`${folder}/README.md`, '# {');
     await env.cluster.installCrds(folder);
     for (const type of types) expect(await env.client.list(type)).toEqual([]);
@@ -171,7 +174,7 @@ describe('an existing cluster', () => {
       { name: 'production', context: { cluster: 'must-not-be-used' } },
       { ...config.contexts[0], name: 'kind' },
     ];
-    writeFileSync(`${folder}/config`, dump({ ...config, 'current-context': 'production' }));
+    writeFileSync(`${folder}/config`, stringify({ ...config, 'current-context': 'production' }));
     return `${folder}/config`;
   }
 

@@ -10,8 +10,8 @@ const BACKDATING = 3_600_000;
 
 /** A new CA and its one serving certificate. The X.509 library is loaded only now: nearly every start needs none. */
 export async function issue(host: string, now: number, lifetime: number): Promise<Issued> {
-  const { makeCertificates } = await import('./x509.ts');
-  return makeCertificates(host, {
+  const { makeCertificates } = await import('@steersman/core/internal/x509');
+  return makeCertificates([host], {
     notBefore: new Date(now - BACKDATING),
     notAfter: new Date(now + lifetime),
   });

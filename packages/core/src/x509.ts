@@ -1,7 +1,10 @@
+// The entry `@steersman/core/internal/x509`, for the webhooks and the test kit. It stands apart from `/internal` so that
+// only a process which makes a certificate loads the ASN.1 libraries. Not for users: any release may change it.
 import { generateKeyPairSync, randomBytes, sign, X509Certificate, type KeyObject } from 'node:crypto';
 import { isIP } from 'node:net';
 import { AsnConvert, OctetString } from '@peculiar/asn1-schema';
-// Not @peculiar/x509, which is built on this: two of its releases in one process break each other.
+// Not @peculiar/x509 or selfsigned, which are built on this: they fail to load in a project that also has another
+// major release of @peculiar/x509.
 import * as x509 from '@peculiar/asn1-x509';
 
 const ECDSA_WITH_SHA256 = new x509.AlgorithmIdentifier({ algorithm: '1.2.840.10045.4.3.2' });
@@ -15,10 +18,10 @@ interface Party {
 }
 
 /** Makes a CA and has it sign one serving certificate. The CA's key is then dropped, so nobody can ever steal it. */
-export function makeCertificates(host: string, period: { notBefore: Date; notAfter: Date }) {
+export function makeCertificates(hosts: readonly string[], period: { notBefore: Date; notAfter: Date }) {
   // During a renewal two CAs are trusted, and some verifiers tell them apart by name alone.
-  const authority = newParty(`Steersman webhook CA ${randomBytes(6).toString('hex')}`);
-  const server = newParty('Steersman webhooks');
+  const authority = newParty(`Steersman CA ${randomBytes(6).toString('hex')}`);
+  const server = newParty('Steersman server');
   const certify = (subject: Party, extensions: x509.Extension[]): string => {
     const tbsCertificate = new x509.TBSCertificate({
       version: x509.Version.v3,
@@ -42,7 +45,9 @@ export function makeCertificates(host: string, period: { notBefore: Date; notAft
     });
     return new X509Certificate(Buffer.from(AsnConvert.serialize(certificate))).toString();
   };
-  const address = new x509.GeneralName(isIP(host) ? { iPAddress: host } : { dNSName: host });
+  const addresses = hosts.map(
+    (host) => new x509.GeneralName(isIP(host) ? { iPAddress: host } : { dNSName: host }),
+  );
   const keyIdentifier = new x509.KeyIdentifier(authority.keyId);
   return {
     authority: certify(authority, [
@@ -53,7 +58,7 @@ export function makeCertificates(host: string, period: { notBefore: Date; notAft
     cert: certify(server, [
       extension(x509.id_ce_keyUsage, new x509.KeyUsage(x509.KeyUsageFlags.digitalSignature), true),
       extension(x509.id_ce_extKeyUsage, new x509.ExtendedKeyUsage([x509.id_kp_serverAuth])),
-      extension(x509.id_ce_subjectAltName, new x509.SubjectAlternativeName([address])),
+      extension(x509.id_ce_subjectAltName, new x509.SubjectAlternativeName(addresses)),
       extension(x509.id_ce_authorityKeyIdentifier, new x509.AuthorityKeyIdentifier({ keyIdentifier })),
     ]),
     key: server.privateKey.export({ type: 'pkcs8', format: 'pem' }) as string,

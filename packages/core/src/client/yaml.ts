@@ -1,0 +1,111 @@
+import type { Document, ScalarTag } from 'yaml';
+import { loadYaml } from '../resource/lazy-libraries.cts';
+
+/** The most that a document may hold with its aliases written out. */
+const MAX_VALUES = 1_000_000;
+const MAX_LEVELS = 200;
+
+/** Where kubectl's YAML differs from YAML 1.2. */
+const KUBECTL_TAGS: ScalarTag[] = [
+  {
+    tag: 'tag:yaml.org,2002:bool',
+    default: true,
+    test: /^(?:[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF)$/,
+    resolve: (text) => /^(?:y|on)/i.test(text),
+  },
+  {
+    tag: 'tag:yaml.org,2002:int',
+    default: true,
+    test: /^[-+]?0[0-7]+$/,
+    resolve: (text) => parseInt(text, 8),
+  },
+  {
+    tag: 'tag:yaml.org,2002:int',
+    default: true,
+    test: /^[-+]?[1-9]\d*(?:_\d+)+$/,
+    resolve: (text) => Number(text.replaceAll('_', '')),
+  },
+];
+
+/** One document of a YAML file. */
+export interface YamlDocument {
+  /** `null` for an empty document. */
+  readonly value: unknown;
+  /** The line on which the value at `path` begins; for one that is missing, its parent's. */
+  lineOf(path: readonly PropertyKey[]): number;
+}
+
+/** Text that cannot be read as YAML. The message may quote the text, so do not show it for a file with secrets. */
+export class YamlError extends Error {
+  override readonly name = 'YamlError';
+  readonly line: number;
+  readonly column: number;
+
+  constructor(message: string, { line, col }: { line: number; col: number }) {
+    super(message);
+    this.line = line;
+    this.column = col;
+  }
+}
+
+/**
+ * Reads YAML or JSON as kubectl does: `yes` is true, `0644` is octal, `<<` merges, and a date stays text.
+ *
+ * @throws YamlError
+ */
+export function readYaml(text: string): YamlDocument[] {
+  const { isNode, LineCounter, parseAllDocuments } = loadYaml();
+  const lineCounter = new LineCounter();
+  const fail = (offset: number, problem: string): never => {
+    throw new YamlError(problem, lineCounter.linePos(offset));
+  };
+  // A lone CR ends a line in YAML too, and files that were joined have a BOM at the start of each.
+  const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n').replace(/^\uFEFF/gm, ''), {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+    stringKeys: true,
+    customTags: (tags) => [...KUBECTL_TAGS, ...tags],
+  });
+  return documents.map((document) => {
+    const [syntaxError] = document.errors;
+    if (syntaxError) fail(syntaxError.pos[0], `this is no valid YAML or JSON. ${syntaxError.message}.`);
+    const offsetOf = (path: readonly PropertyKey[]): number => {
+      const node = document.getIn(path, true);
+      if (isNode(node) && node.range) return node.range[0];
+      return path.length > 0 ? offsetOf(path.slice(0, -1)) : 0;
+    };
+    return {
+      value: valueOf(document, (problem, offset = offsetOf([])) => fail(offset, problem)),
+      lineOf: (path) => lineCounter.linePos(offsetOf(path)).line,
+    };
+  });
+}
+
+function valueOf(document: Document, fail: (problem: string, offset?: number) => never): unknown {
+  // The library would report an alias that has no anchor too, but not where it stands.
+  const anchors = new Set<string | undefined>();
+  loadYaml().visit(document, {
+    Value: (_, node) => void anchors.add(node.anchor),
+    Alias(_, { source, range }) {
+      if (!anchors.has(source))
+        fail(`the alias *${source} has no anchor. If it is text, put it in quotes.`, range?.[0]);
+    },
+  });
+  let value: unknown;
+  try {
+    value = document.toJS({ maxAliasCount: 10_000 });
+  } catch (error) {
+    fail(`${(error as Error).message}. Write the aliases out.`);
+  }
+  // Aliases share their objects, so only a walk shows how much they stand for, or that one contains itself.
+  let count = 0;
+  const walk = (node: unknown, depth: number): void => {
+    if (++count > MAX_VALUES || depth > MAX_LEVELS)
+      fail(`with its aliases written out, this has over ${MAX_VALUES} values or ${MAX_LEVELS} levels.`);
+    if (typeof node === 'object' && node !== null)
+      for (const child of Object.values(node)) walk(child, depth + 1);
+  };
+  walk(value, 0);
+  return value;
+}

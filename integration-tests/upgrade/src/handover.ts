@@ -6,6 +6,7 @@ import type { KubernetesClient } from '@steersman/core';
 import { ConfigMap, Deployment, Namespace, Secret } from '@steersman/core/kinds';
 import { Cloud } from './cloud.ts';
 import { Shop } from './programs/kinds.ts';
+import type { Launch } from './programs/shops.ts';
 import { Replicas } from './replicas.ts';
 import { terminate, until, withOperators, type Rig } from './rig.ts';
 import * as shops from './shops.ts';
@@ -13,7 +14,8 @@ import { assertKept, assertStores, leases, snapshot, workloadsOf, type Snapshot 
 
 /** How the operator is deployed. Its Leases always have their default names. */
 export interface Arrangement {
-  readonly controllers: 1 | 2;
+  /** Today's build registers them in reverse order, which must not change the Lease that replicas meet at. */
+  readonly controllers: Launch['controllers'];
   readonly shards?: number;
   /** The strategy of the operator's own Deployment: whether old and new replicas run side by side. */
   readonly strategy: 'RollingUpdate' | 'Recreate';
@@ -36,7 +38,7 @@ function namesStoredBy({ controllers, shards }: Arrangement): string[] {
     'shops.upgrade.steersman.dev/finalizer',
     'state.json',
     ...marks.map((name) => `steersman.dev/${name}`),
-    ...(controllers > 1 ? ['pages.steersman.dev/finalizer'] : []),
+    ...(controllers.includes('pages') ? ['pages.steersman.dev/finalizer'] : []),
     ...(shards ? [...shardMarks, 'steersman.dev/shard-group'] : []),
   ];
 }
@@ -48,7 +50,7 @@ export async function handOver(t: TestContext, rig: Rig, arrangement: Arrangemen
   const namespace = t.name;
   await rig.cluster.client.create(Namespace, { metadata: { name: namespace } });
   const client = rig.cluster.client.inNamespace(namespace);
-  const primaries = controllers > 1 ? [...SHOP_NAMES, shops.PAGE] : SHOP_NAMES;
+  const primaries = controllers.includes('pages') ? [...SHOP_NAMES, shops.PAGE] : SHOP_NAMES;
   const cloud = new Cloud();
   cloud.losesAnswersFor = 'lost-answers';
   // A Lease changes hands only when it is released, however busy the machine is.
@@ -64,7 +66,6 @@ export async function handOver(t: TestContext, rig: Rig, arrangement: Arrangemen
       namespaces: [namespace],
       ...(shards ? { sharding: { ...lease, shards } } : { leaderElection: lease }),
     },
-    hasPageController: controllers > 1,
     cloudUrl: await cloud.listen(),
     journalPath: join(rig.sandbox.folder, `${namespace}.journal`),
   };
@@ -72,7 +73,7 @@ export async function handOver(t: TestContext, rig: Rig, arrangement: Arrangemen
   await withOperators(async (started) => {
     const replicas = new Replicas(rig.sandbox, launch, started);
     await shops.createPrimaries(client);
-    const old = await replicas.start('old', rig.released);
+    const old = await replicas.start('old', rig.released, controllers);
     await replicas.recorded('old', 'runEnded', primaries);
     for (const name of shops.TERMINATING) await client.delete(Shop, name);
     await shops.reasonsBecome(client, shops.TROUBLED_REASONS);
@@ -88,7 +89,7 @@ export async function handOver(t: TestContext, rig: Rig, arrangement: Arrangemen
       const rotated = { stringData: { seats: '7' } };
       before['Secret/steady-license'] = await client.patch(Secret, 'steady-license', rotated);
     }
-    await replicas.start('new', rig.today);
+    await replicas.start('new', rig.today, controllers.toReversed());
     if (strategy === 'RollingUpdate') {
       await shops.touchShops(client, 'side by side');
       await terminate(old);
@@ -112,7 +113,7 @@ export async function handOver(t: TestContext, rig: Rig, arrangement: Arrangemen
 
     // A pod of the release can start late in a rollout. With shards it would rightly be given a share.
     if (strategy === 'RollingUpdate' && !shards) {
-      const late = await replicas.start('late', rig.released);
+      const late = await replicas.start('late', rig.released, controllers);
       await shops.touchShops(client, 'with a late replica');
       await terminate(late);
     }

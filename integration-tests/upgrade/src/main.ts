@@ -11,10 +11,10 @@ import { releasedBuild, today, type Rig } from './rig.ts';
 import { handOverWebhooks } from './webhooks.ts';
 
 const ARRANGEMENTS: Record<string, Arrangement> = {
-  'one-controller': { controllers: 1, strategy: 'RollingUpdate' },
-  'two-controllers': { controllers: 2, strategy: 'RollingUpdate' },
-  recreate: { controllers: 2, strategy: 'Recreate' },
-  shards: { controllers: 2, shards: 4, strategy: 'RollingUpdate' },
+  'one-controller': { controllers: ['shops'], strategy: 'RollingUpdate' },
+  'two-controllers': { controllers: ['shops', 'pages'], strategy: 'RollingUpdate' },
+  recreate: { controllers: ['shops', 'pages'], strategy: 'Recreate' },
+  shards: { controllers: ['shops', 'pages'], shards: 4, strategy: 'RollingUpdate' },
 };
 const SCENARIOS = [...Object.keys(ARRANGEMENTS), 'webhooks'];
 

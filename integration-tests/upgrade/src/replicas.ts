@@ -8,10 +8,14 @@ import { until, type Build } from './rig.ts';
 /** Starts the replicas of the shop operator, and answers questions from the journal that they share. */
 export class Replicas {
   readonly #sandbox: Sandbox;
-  readonly #launch: Omit<Launch, 'replica'>;
+  readonly #launch: Omit<Launch, 'replica' | 'controllers'>;
   readonly #started: SupervisedProcess[];
 
-  constructor(sandbox: Sandbox, launch: Omit<Launch, 'replica'>, started: SupervisedProcess[]) {
+  constructor(
+    sandbox: Sandbox,
+    launch: Omit<Launch, 'replica' | 'controllers'>,
+    started: SupervisedProcess[],
+  ) {
     this.#sandbox = sandbox;
     this.#launch = launch;
     this.#started = started;
@@ -19,8 +23,8 @@ export class Replicas {
   }
 
   /** Resolves once the replica has taken part in the election: it knows a leader, or it runs primaries. */
-  async start(replica: string, build: Build): Promise<SupervisedProcess> {
-    const launch: Launch = { ...this.#launch, replica };
+  async start(replica: string, build: Build, controllers: Launch['controllers']): Promise<SupervisedProcess> {
+    const launch: Launch = { ...this.#launch, replica, controllers };
     const args = [join(build.programs, 'shops.js'), JSON.stringify(launch)];
     const operator = this.#sandbox.spawn(process.execPath, args);
     this.#started.push(operator);

@@ -22,7 +22,8 @@ import { PAGE_LABEL, Shop } from './kinds.ts';
 export interface Launch {
   readonly replica: string;
   readonly options: OperatorOptions;
-  readonly hasPageController: boolean;
+  /** In the order in which they are registered. */
+  readonly controllers: readonly ('shops' | 'pages')[];
   readonly cloudUrl: string;
   readonly journalPath: string;
 }
@@ -127,35 +128,39 @@ const operator = new Operator({
   port: false,
   explainPort: false,
   retry: { maxInterval: '2s' },
-}).register(
-  {
-    reconcile({ spec }) {
-      if (spec.trouble === 'failing') throw new Error('This shop fails.');
-    },
-    cleanup({ metadata, spec }) {
-      if (spec.trouble === 'cleanup-failing') throw new Error('This cleanup fails.');
-      if (spec.trouble === 'cleanup-pending') return DeleteControl.noFinalizerRemoval();
-      record('cleanedUp', metadata.name);
-      return DeleteControl.defaultDelete();
-    },
-  },
-  {
-    resource: Shop,
-    workflow: {
-      dependents: [
-        server,
-        disks,
-        bucket,
-        settings,
-        credentials,
-        license,
-        { dependent: pods, readyPostcondition: (_, shop) => shop.spec.trouble !== 'waiting' },
-      ],
-    },
-  },
-);
+});
 
-if (launch.hasPageController) {
+function registerShops(): void {
+  operator.register(
+    {
+      reconcile({ spec }) {
+        if (spec.trouble === 'failing') throw new Error('This shop fails.');
+      },
+      cleanup({ metadata, spec }) {
+        if (spec.trouble === 'cleanup-failing') throw new Error('This cleanup fails.');
+        if (spec.trouble === 'cleanup-pending') return DeleteControl.noFinalizerRemoval();
+        record('cleanedUp', metadata.name);
+        return DeleteControl.defaultDelete();
+      },
+    },
+    {
+      resource: Shop,
+      workflow: {
+        dependents: [
+          server,
+          disks,
+          bucket,
+          settings,
+          credentials,
+          license,
+          { dependent: pods, readyPostcondition: (_, shop) => shop.spec.trouble !== 'waiting' },
+        ],
+      },
+    },
+  );
+}
+
+function registerPages(): void {
   const copy = new KubernetesDependentResource(Secret, {
     desired: (page: ConfigMap) => ({ stringData: page.data }),
   });
@@ -172,6 +177,7 @@ if (launch.hasPageController) {
   );
 }
 
+for (const name of launch.controllers) ({ shops: registerShops, pages: registerPages })[name]();
 operator.events$.subscribe((event) =>
   record(
     event.type,

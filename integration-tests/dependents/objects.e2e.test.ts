@@ -727,7 +727,7 @@ describe('deletion', () => {
 
   test.each([
     ['Foreground', []],
-    ['Orphan', ['owned']],
+    ['Orphan', ['explicit', 'owned']],
   ])('follows a deletion with propagation %s', async (propagation, left) => {
     const rig = await converge([configMap('owned'), configMap('explicit', { garbageCollected: false })]);
     await env.client.delete(App, 'app', { propagation });

@@ -14,6 +14,8 @@ export interface ReconcileResult<R> {
   readonly waitingFor?: string | undefined;
   /** The fields that made a write necessary, as paths. Never their values. */
   readonly changedFields?: readonly string[] | undefined;
+  /** @internal What the ready postcondition is asked about, if `resource` also holds what was true only earlier. */
+  readonly observed?: R | undefined;
 }
 
 /** What deleting a dependent did. Returning nothing means that it is gone. */
@@ -26,6 +28,8 @@ export interface DeleteResult<R> {
   readonly waitingFor?: string | undefined;
   /** @internal What is left goes only after the primary has, so waiting for it to go would never end. */
   readonly isLeftToCollector?: boolean;
+  /** @internal It would have been deleted, but the primary's deletion orphans it, so there is nothing to wait for. */
+  readonly isOrphaned?: boolean;
 }
 
 /** What a workflow offers to the dependent that it is reconciling. */
@@ -35,6 +39,8 @@ export interface WorkflowStep {
   readonly hasReadyPostcondition: boolean;
   /** Runs `action` at the end of the workflow, if the dependent is ready and those that depend on it have had their turn. */
   whenReady(action: () => Promise<void>): void;
+  /** @internal Runs `action` at the end of the workflow, if no dependent is waiting, blocked or failed. */
+  whenComplete(action: () => Promise<void>): void;
 }
 
 /**
@@ -48,6 +54,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readonly reads?: readonly object[] | undefined;
   /** What it asks of the API server, beyond what its event source does. RBAC is generated from this. */
   readonly permissions?: readonly Permission[] | undefined;
+  /** If true, a workflow does not delete it merely because something that it depends on is not wanted. */
+  readonly holdsData?: boolean | undefined;
 
   /** Creates or updates the resource. `step` is absent outside a workflow. */
   reconcile(primary: P, context: Context<P>, step?: WorkflowStep): MaybePromise<ReconcileResult<R>>;

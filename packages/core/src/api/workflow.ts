@@ -20,7 +20,7 @@ export interface WorkflowNode<R = unknown, P extends KubernetesObject = Kubernet
   dependsOn?: readonly DependentResource<unknown, P>[];
   /** While false, the dependent is neither watched, reconciled nor deleted: for kinds that a cluster may lack. */
   activationCondition?: (primary: P, context: Context<P>) => ConditionResult;
-  /** While false, the dependent is deleted, and so is all that depends on it. */
+  /** While false, the dependent is deleted, and so is all that depends on it, except what holds data. */
   reconcilePrecondition?: (primary: P, context: Context<P>) => ConditionResult;
   /** While false, what depends on it waits. */
   readyPostcondition?: (actual: NoInfer<R>, primary: P, context: Context<P>) => ConditionResult;
@@ -73,7 +73,8 @@ export interface DependentResult<R = unknown> {
    * - `waiting`: reconciled or deleted, but not there yet.
    * - `blocked`: not reached, because another dependent is waiting or has failed.
    * - `absent`: not wanted, and not there.
-   * - `inactive`: its activation condition is false.
+   * - `inactive`: left as it is, because its activation condition is false, or because it holds data and depends on
+   *   something that is not wanted.
    */
   readonly state: 'ready' | 'waiting' | 'blocked' | 'failed' | 'absent' | 'inactive';
   readonly operation: 'created' | 'updated' | 'deleted' | 'unchanged';

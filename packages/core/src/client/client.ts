@@ -9,7 +9,7 @@ import { sleep } from '../time/clock.ts';
 import { eventsOf } from './event-stream.ts';
 import { listAll, readObject, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './connection.ts';
-import { ApiError, isApiError, isObjectNotFound } from './errors.ts';
+import { ApiError, isApiError, isObjectNotFound, wordingOf } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
@@ -212,7 +212,7 @@ export class KubernetesClient {
       const isHeld = Boolean(finalizers?.length || deletionGracePeriodSeconds) || type.id === 'namespaces.v1';
       return deletionTimestamp !== undefined && isHeld ? 'terminating' : 'gone';
     } catch (error) {
-      const hasOtherUid = isApiError(error, 409) && error.message.includes('UID in');
+      const hasOtherUid = isApiError(error, 409) && wordingOf(error.message).includes('UID in');
       if (isObjectNotFound(error) || hasOtherUid) return 'absent';
       throw error;
     }

@@ -62,9 +62,31 @@ export function wasClosedByPeer(error: unknown): boolean {
 
 const CLOSED_BY_PEER = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
 
-/** Whether a create was refused because its namespace is being deleted. The server calls that a 403. */
-export function isNamespaceTerminating(error: unknown): boolean {
-  return isApiError(error, 403) && error.causes.some((cause) => cause.reason === 'NamespaceTerminating');
+/**
+ * Whether a create was refused because its namespace is being deleted, which the server calls a 403.
+ * With `namespace`, whether it was that very one.
+ */
+export function isNamespaceTerminating(error: unknown, namespace?: string): boolean {
+  return (
+    isApiError(error, 403) &&
+    error.causes.some(
+      ({ reason, message }) =>
+        reason === 'NamespaceTerminating' &&
+        (namespace === undefined || message?.startsWith(`namespace ${namespace} `)),
+    )
+  );
+}
+
+/**
+ * A message of the server's, without the names and values that it quotes. Where no reason tells refusals apart, match
+ * on this and never on the whole text: users choose those names and values.
+ */
+export function wordingOf(message = ''): string {
+  // Structured values, and the diff that follows the first line of some messages, hold users' text as well.
+  const [firstLine = ''] = message.split('\n', 1);
+  const unquoted = firstLine.replace(/"(?:[^"\\]|\\.)*"|(?<!\w)'[^']*'(?!\w)/g, '""');
+  const [start, end] = [unquoted.indexOf('{'), unquoted.lastIndexOf('}')];
+  return start >= 0 && end > start ? unquoted.slice(0, start) + unquoted.slice(end + 1) : unquoted;
 }
 
 /** Parses what the server sent. `JSON.parse` would quote the text in its error, and that may be a Secret. */

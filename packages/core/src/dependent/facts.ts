@@ -6,6 +6,7 @@ import { shared } from '../resource/shared-text.ts';
 import {
   DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
+  INPUTS_CHECK_LABEL,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
   OWNER_SHARD_LABEL_PREFIX,
@@ -19,6 +20,7 @@ export interface Facts {
   readonly owner: string | undefined;
   readonly dependent: string | undefined;
   readonly hash: string | undefined;
+  readonly inputsCheck: string | undefined;
   /** The labels by which we select it. */
   readonly labels: Readonly<Record<string, string>>;
   /** The type in its reference to the `owner`, if the rest of that is as we write it. */
@@ -71,6 +73,7 @@ class ManagedView implements View<KubernetesObject, Facts> {
       owner: isWhole ? owner : undefined,
       dependent: isWhole ? shared(dependent.slice(0, separator)) : undefined,
       hash: annotations[HASH_ANNOTATION],
+      inputsCheck: labels[INPUTS_CHECK_LABEL],
       labels: this.#ours(labels),
       ownerType: isWhole && controller ? this.#typeIn(controller, owner) : undefined,
       ownership: ownershipOf(object),

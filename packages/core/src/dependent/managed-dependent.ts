@@ -5,12 +5,13 @@ import { isApiError } from '../client/errors.ts';
 import { TerminalError, toError } from '../resource/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
-import type { ResourceType } from '../resource/resource-type.ts';
+import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import { attemptAll } from './attempt-all.ts';
 import type { ManagedEntry } from './facts.ts';
 import type { ManagedObjectOptions } from './managed-options.ts';
 import { ManagedSource } from './managed-source.ts';
 import { ObjectKeeper } from './object-keeper.ts';
+import { wasDeletedWithOrphaning } from './orphaning.ts';
 import type { Wanted } from './wanted.ts';
 
 const HOLDS_DATA = new Set([
@@ -18,6 +19,8 @@ const HOLDS_DATA = new Set([
   'PersistentVolume',
   'Namespace',
   'CustomResourceDefinition',
+  'VolumeSnapshot',
+  'VolumeSnapshotContent',
 ]);
 
 /** What the single and the bulk Kubernetes dependent share: their source, and how their objects are deleted. */
@@ -29,12 +32,16 @@ export abstract class ManagedDependent<
   readonly name: string;
   readonly resourceType: ResourceType<T>;
   readonly reads: readonly object[] | undefined;
+  readonly holdsData: boolean;
   readonly #options: ManagedObjectOptions<T, P>;
 
   protected constructor(type: ResourceType<T>, options: ManagedObjectOptions<T, P>) {
     this.name = options.name ?? type.kind;
     this.resourceType = type;
     this.reads = options.rollOnChange;
+    // A password that was generated once is as hard to replace as the volume that it opens.
+    const isGeneratedOnce = options.createOnly || (isSecretType(type) && options.fixedAtCreation?.length);
+    this.holdsData = !(options.prune ?? !(isGeneratedOnce || HOLDS_DATA.has(type.kind)));
     this.#options = options;
   }
 
@@ -46,7 +53,7 @@ export abstract class ManagedDependent<
   abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;
 
   createEventSource(context: EventSourceContext<P>): ManagedSource<T, P> {
-    return new ManagedSource(this.resourceType, this.name, this.#options.namespaces, context);
+    return new ManagedSource(this.resourceType, this.name, this.#options, context);
   }
 
   needsFinalizer(primaryType: ResourceType): boolean {
@@ -62,13 +69,17 @@ export abstract class ManagedDependent<
     return this.#remove(keeper, context, keeper.owned, []);
   }
 
-  /** Deletes those of the objects that the garbage collector will not. */
+  /** Deletes those of the objects that the garbage collector will not, unless the primary's deletion orphans them. */
   async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
     const keeper = await this.keeper(primary, context);
     const desiredKeys = await this.#desiredKeys(keeper, primary, context);
     // The reconciler's cleanup may ask for the dependent's object, and no reconcile may have told old from new yet.
     if (desiredKeys) this.surplus(keeper, (key) => desiredKeys.has(key));
     const doomed = keeper.owned.filter(({ key }) => keeper.needsDeleting(key));
+    if (await wasDeletedWithOrphaning(primary, context)) {
+      const result = await this.#remove(keeper, context, [], keeper.source.current(primary));
+      return { ...result, isOrphaned: doomed.length > 0 };
+    }
     const unseen = await this.#findUnseen(keeper, context, desiredKeys ?? [], doomed);
     const result = await this.#remove(
       keeper,
@@ -97,8 +108,7 @@ export abstract class ManagedDependent<
   protected surplus(keeper: ObjectKeeper<T, P>, isWanted: (key: string) => boolean): ManagedEntry<T>[] {
     const surplus = keeper.owned.filter(({ key }) => !isWanted(key));
     for (const { uid } of surplus) keeper.source.superseded.add(uid);
-    const { prune, createOnly } = this.#options;
-    return (prune ?? !(createOnly || HOLDS_DATA.has(this.resourceType.kind))) ? surplus : [];
+    return this.holdsData ? [] : surplus;
   }
 
   async #remove(
@@ -111,6 +121,7 @@ export abstract class ManagedDependent<
       ? 'deleted'
       : 'unchanged';
     const lingering: ManagedEntry<T>[] = [];
+    for (const entry of doomed) if (entry.summary.deletion !== 'gone') keeper.source.awaitDeletionOf(entry);
     await attemptAll(
       context.signal,
       doomed.map((entry) => async () => (await keeper.remove(entry)) || lingering.push(entry)),

@@ -1,15 +1,18 @@
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { SecondarySource } from '../api/event-source.ts';
-import { callback, namespacesSchema } from '../api/option-schemas.ts';
-import type { Namespaces } from '../api/options.ts';
+import { callback, filterShape, namespacesSchema } from '../api/option-schemas.ts';
+import type { Filters, Namespaces } from '../api/options.ts';
 import type { MaybePromise } from '../api/reconciler.ts';
 import type { Propagation } from '../client/request-options.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { FieldPath } from './field-paths.ts';
 
-/** How a dependent treats the Kubernetes objects that it writes. */
-export interface ManagedObjectOptions<T extends KubernetesObject, P extends KubernetesObject> {
+/** How a dependent treats the Kubernetes objects that it writes. Its filters decide which of their events cause a run. */
+export interface ManagedObjectOptions<
+  T extends KubernetesObject,
+  P extends KubernetesObject,
+> extends Filters<T> {
   /** The kind by default. It is recorded in each object, so that a dependent removes only its own. */
   name?: string;
   /** Creates the object if it is missing and never updates it, as for a generated password. */
@@ -24,8 +27,9 @@ export interface ManagedObjectOptions<T extends KubernetesObject, P extends Kube
   /** Takes over an existing object of the desired name that has no owner. */
   adopt?: boolean;
   /**
-   * Deletes objects that `desired` no longer names. On by default, except for what holds data: claims, volumes,
-   * namespaces, CRDs and create-only objects.
+   * Deletes objects that `desired` no longer names, and all of them while something that the dependent depends on is
+   * not wanted. On by default, except for what holds data: claims, volumes, snapshots, namespaces, CRDs, create-only
+   * objects and Secrets with fixed fields.
    */
   prune?: boolean;
   /** Fields that another manager, such as an autoscaler, is in charge of. `desired` gives only their first value. */
@@ -79,4 +83,5 @@ export const managedObjectShape = {
     )
     .optional(),
   match: callback.optional(),
+  ...filterShape,
 };

@@ -1,5 +1,5 @@
 import type { EventSourceContext, EventSourceHost } from '../api/event-source.ts';
-import type { Namespaces } from '../api/options.ts';
+import type { Filters } from '../api/options.ts';
 import type { View } from '../cache/entry.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { extended } from '../resource/hot-path.ts';
@@ -7,8 +7,17 @@ import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { MANAGED_BY_LABEL } from '../resource/stamp.ts';
 import { CacheSource } from '../source/cache-source.ts';
+import { passesFilters } from '../source/user-code.ts';
 import { managedView, type Facts, type ManagedEntry } from './facts.ts';
+import type { ManagedObjectOptions } from './managed-options.ts';
 import { managedByValue, ownerKeyOf, ownerValue } from './stamping.ts';
+
+/** The finalizer by which the API server asks the garbage collector to orphan an object's dependents. */
+const ORPHAN_FINALIZER = 'orphan';
+
+/** The options of a dependent that concern its source. */
+type ManagedSourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
+  Pick<ManagedObjectOptions<T, P>, 'namespaces' | 'garbageCollected'>;
 
 /** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
 export class ManagedSource<T extends KubernetesObject, P extends KubernetesObject> extends CacheSource<
@@ -20,20 +29,43 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   readonly managedBy: string;
   /** @internal The UIDs of objects that are kept though no longer desired. They are no one's secondary resources. */
   readonly superseded = new Set<string>();
+  /** @internal The UIDs of the primaries that the watch has shown with the `orphan` finalizer. */
+  readonly orphaning = new Set<string>();
+  /** @internal */
+  readonly options: ManagedSourceOptions<T, P>;
   readonly #labels: Readonly<Record<string, string>>;
+  /** The UIDs of the objects for whose end a primary waits. */
+  readonly #awaited = new Set<string>();
 
   /** @internal */
   constructor(
     type: ResourceType<T>,
     name: string,
-    namespaces: Namespaces | undefined,
+    options: ManagedSourceOptions<T, P>,
     { configuration }: EventSourceContext<P>,
   ) {
     const managedBy = managedByValue(configuration.fieldManager);
     const view = managedView(configuration.fieldManager) as View<T, Facts>;
-    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, view }, namespaces);
+    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, view }, options.namespaces);
+    this.options = options;
     this.managedBy = managedBy;
     this.#labels = { [MANAGED_BY_LABEL]: managedBy };
+  }
+
+  override start(host: EventSourceHost<P>): Promise<void> {
+    // The garbage collector may have removed that finalizer again before a cleanup gets its turn.
+    host.onPrimaryChange((change) => {
+      if (change.isRemoval) return void this.orphaning.delete(change.uid);
+      const isMarked = host.runtime.primaries.get(change.key)?.marked;
+      if (isMarked && change.read().metadata.finalizers?.includes(ORPHAN_FINALIZER))
+        this.orphaning.add(change.uid);
+    });
+    return super.start(host);
+  }
+
+  /** @internal Lets the object's deletion cause a run, whatever the filters say. */
+  awaitDeletionOf({ uid }: ManagedEntry<T>): void {
+    if (this.options.onDeleteFilter ?? this.options.genericFilter) this.#awaited.add(uid);
   }
 
   getSecondaryResources(primary: P): T[] {
@@ -102,17 +134,22 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
 
   /** @internal */
   protected primariesOf(
-    { action, entry, previous }: CacheEvent<T, Facts>,
-    _: unknown,
+    event: CacheEvent<T, Facts>,
+    { log, runtime }: EventSourceHost<P>,
     isInitial: boolean,
   ): string[] {
+    const { action, entry, previous } = event;
     if (action === 'deleted') this.superseded.delete(entry.uid);
+    const isAwaited = action === 'deleted' && this.#awaited.delete(entry.uid);
     // Whoever needs this source waits for it to start, and then reads it.
     if (isInitial) return [];
     const [owner] = this.#byOwner(entry);
     const [formerOwner] = previous ? this.#byOwner(previous) : [];
     const owners = formerOwner === undefined || formerOwner === owner ? [owner] : [owner, formerOwner];
-    return owners.filter((value) => value !== undefined).map(ownerKeyOf);
+    const keys = owners.filter((value) => value !== undefined).map(ownerKeyOf);
+    if (keys.length === 0 || isAwaited || passesFilters(this.options, event, log)) return keys;
+    // No filter may keep a cleanup waiting for ever.
+    return keys.filter((key) => runtime.primaries.get(key)?.marked);
   }
 
   readonly #byOwner = ({ summary }: ManagedEntry<T>): string[] =>

@@ -29,7 +29,7 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
   if (!hasPlainReference(wanted, actual) && wanted.lacksReference(object())) return false;
   if (options.createOnly) return true;
   if (options.match) return options.match(object(), wanted.toObject() as T, primary, context);
-  if (actual.summary.hash !== wanted.hash) return false;
+  if (actual.summary.hash !== wanted.hash || actual.summary.inputsCheck !== wanted.inputsCheck) return false;
   const drifts = driftOf(assignment, wanted, actual, object);
   return (
     drifts.length === 0 ||

@@ -13,11 +13,12 @@ import type { ManagedObjectOptions } from './managed-options.ts';
 import type { ManagedSource } from './managed-source.ts';
 import { isKnownToMatch, matches, noteMatch, readOnce, tolerate } from './matching.ts';
 import { ObjectResult } from './object-result.ts';
-import { isImmutableChange, isOutdated, ObjectWriter } from './object-writer.ts';
-import { readInputs, rolloutStampOf, withRolloutStamp, type Inputs } from './rollout.ts';
+import { ObjectWriter } from './object-writer.ts';
+import { isImmutableChange, isOutdated } from './refusals.ts';
+import { marksFor, marksOn, readInputs, withRolloutStamp, type Inputs } from './rollout.ts';
 import { holdPrimary, isBeingOrphaned, reserve } from './safeguards.ts';
 import { canRefer, ownerValue } from './stamping.ts';
-import { Wanted, type Stamp } from './wanted.ts';
+import { keyOfDesired, Wanted, type Stamp } from './wanted.ts';
 
 /** Each attempt follows a live read, so only an object in constant flux needs more than two. */
 const MAX_ATTEMPTS = 5;
@@ -46,17 +47,9 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
 
   /** Completes one result of `desired`. */
   want(desired: unknown): Wanted {
-    const { options, context } = this.#assignment;
     const stamp = (this.#stamp ??= this.#createStamp());
-    if (!options.rollOnChange) return new Wanted(desired, stamp);
-    const inputs = (this.#inputs ??= readInputs(options.rollOnChange, context));
-    if ('digest' in inputs) return new Wanted(withRolloutStamp(desired, inputs.digest), stamp);
-    // Pods that start now would have to roll again once the input is in order. So those that run stay as they are.
-    const unstamped = new Wanted(desired, stamp);
-    const workload = this.source.entry(unstamped.key)?.read();
-    if (workload) return new Wanted(withRolloutStamp(desired, rolloutStampOf(workload)), stamp);
-    unstamped.waitingFor = `its input "${inputs.unsettled}" is not ready`;
-    return unstamped;
+    if (!this.#assignment.options.rollOnChange) return new Wanted(desired, stamp);
+    return this.#wantWorkload(desired, stamp, this.source.entry(keyOfDesired(desired, stamp)));
   }
 
   /** The objects that the dependent has written for this very primary. */
@@ -81,6 +74,8 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     if (cached) this.source.superseded.delete(cached.uid);
     let actual = cached?.summary.deletion === 'gone' ? undefined : cached;
     for (let attempt = 1; ; attempt++) {
+      if (this.#assignment.options.rollOnChange && actual && actual !== wanted.markedFor)
+        wanted = this.#wantWorkload(wanted.desired, wanted.stamp, actual);
       try {
         if (actual) return await this.#keepExisting(wanted, actual);
         return new ObjectResult('created', await this.#writer.create(wanted));
@@ -104,6 +99,20 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
   /** Whether an object that was read live is this primary's. */
   isOurs(entry: ManagedEntry<T>): boolean {
     return claimOn(entry.read(), this.#assignment.primary, this.source.managedBy).holder === 'us';
+  }
+
+  /** Adds the marks of `rollOnChange`, which depend on those that the stored workload has. */
+  #wantWorkload(desired: unknown, stamp: Stamp, workload: ManagedEntry<T> | undefined): Wanted {
+    const { options, context } = this.#assignment;
+    const inputs = (this.#inputs ??= readInputs(options.rollOnChange ?? [], context));
+    // Pods that start now would have to roll again once the input is in order. So those that run stay as they are.
+    const marks = 'unsettled' in inputs ? workload && marksOn(workload) : marksFor(inputs, workload);
+    const wanted = new Wanted(marks ? withRolloutStamp(desired, marks.stamp) : desired, stamp);
+    wanted.inputsCheck = marks?.check;
+    wanted.markedFor = workload;
+    if ('unsettled' in inputs && !workload)
+      wanted.waitingFor = `its input "${inputs.unsettled}" is not ready`;
+    return wanted;
   }
 
   #createStamp(): Stamp {
@@ -168,6 +177,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
       );
     }
     await this.#writer.checkReplacement(wanted);
+    this.source.awaitDeletionOf(actual);
     if (await this.remove(actual, policy === 'recreate' ? 'Background' : policy.recreate))
       return new ObjectResult('created', await this.#writer.create(wanted));
     return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'updated');
@@ -181,6 +191,7 @@ export class ObjectKeeper<T extends KubernetesObject, P extends KubernetesObject
     // No event will tell us when an object that is not watched for this primary has gone, so that takes a retry.
     if (!this.source.reportsOn(old, this.#assignment.primary))
       throw new Error(`${this.source.describe(old.key)}: ${waitingFor}.`);
+    this.source.awaitDeletionOf(old);
     return new ObjectResult<T>(operation, undefined, { waitingFor });
   }
 }

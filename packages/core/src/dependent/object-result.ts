@@ -2,7 +2,9 @@ import type { ReconcileResult } from '../api/dependent.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import { contentChangesBetween } from '../resource/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import { HASH_ANNOTATION } from '../resource/stamp.ts';
+import { CONTENT_VERSION_ANNOTATION, HASH_ANNOTATION, INPUTS_CHECK_LABEL } from '../resource/stamp.ts';
+
+const BOOKKEEPING = new Set<unknown>([HASH_ANNOTATION, INPUTS_CHECK_LABEL, CONTENT_VERSION_ANNOTATION]);
 
 /** What became of one object. Most runs never look at the object, so it is parsed only on demand. */
 export class ObjectResult<T extends KubernetesObject> implements ReconcileResult<T> {
@@ -30,7 +32,7 @@ export class ObjectResult<T extends KubernetesObject> implements ReconcileResult
   get changedFields(): string[] | undefined {
     if (!this.#before || !this.#entry) return undefined;
     return contentChangesBetween(this.#before.read(), this.#entry.read())
-      .filter(({ path }) => path[0] !== 'status' && path.at(-1) !== HASH_ANNOTATION)
+      .filter(({ path }) => path[0] !== 'status' && !BOOKKEEPING.has(path.at(-1)))
       .map(({ path }) => path.join('.'));
   }
 }

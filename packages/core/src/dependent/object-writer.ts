@@ -1,35 +1,20 @@
 import { CacheEntry } from '../cache/entry.ts';
-import { isApiError, type ApiError } from '../client/errors.ts';
 import type { Propagation } from '../client/request-options.ts';
 import { WireObject } from '../client/wire-object.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
-import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
+import { CONTENT_VERSION_ANNOTATION, DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../resource/stamp.ts';
 import type { Assignment } from './assignment.ts';
 import { claimOn, conflictOver } from './claims.ts';
+import { changesData, contentVersionOf } from './content-version.ts';
 import { managedView, type Facts, type ManagedEntry } from './facts.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
 import { noteMatch } from './matching.ts';
 import { parseOwnership } from './ownership.ts';
+import { isOnlyTaken } from './refusals.ts';
 import type { Wanted } from './wanted.ts';
 
 /** No object has this version, so an apply that demands it can only create. */
 const CREATE_ONLY_VERSION = '1';
-/** The server has no one reason for this: each kind words it in its own way. */
-const IMMUTABLE =
-  /immutable|may not (change|be changed|be updated)|cannot (change|be changed)|updates to .* are forbidden/i;
-
-/** Whether a write was refused because the object is not the one, or not the version, that it was decided on. */
-export function isOutdated(error: unknown): boolean {
-  return (
-    isApiError(error, 409) ||
-    (isApiError(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'))
-  );
-}
-
-/** Whether a write was refused because it changes an immutable field. */
-export function isImmutableChange(error: unknown): error is ApiError {
-  return isApiError(error, 422) && IMMUTABLE.test(error.message) && !isOutdated(error);
-}
 
 /** The requests that a dependent sends. Each write is guarded, so that it reaches only the object that was judged. */
 export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject> {
@@ -53,14 +38,23 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   update(wanted: Wanted, actual: ManagedEntry<T>, object: T): Promise<ManagedEntry<T>> {
     // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
     const { fieldManager } = this.#assignment.context.configuration;
+    const { ours } = parseOwnership(actual.summary.ownership, fieldManager);
     let body = wanted.enforced;
-    for (const path of wanted.stamp.ceded) {
-      if (ownsField(parseOwnership(actual.summary.ownership, fieldManager).ours, path))
-        body = withField(body, path, readField(object, path));
-    }
+    for (const path of wanted.stamp.ceded)
+      if (ownsField(ours, path)) body = withField(body, path, readField(object, path));
     for (const path of wanted.stamp.fixed)
       body = withField(body, path, readField(object, path) ?? readField(wanted.content, path));
-    return this.#apply(wanted, wanted.toObject(body, actual));
+    const update = wanted.toObject(body, actual);
+    const isRecorded = Boolean(object.metadata.annotations?.[CONTENT_VERSION_ANNOTATION]);
+    // An apply of the same desired state may change nothing, and must not become a write by recording a version.
+    const version =
+      (isRecorded || (actual.summary.hash ?? wanted.hash) !== wanted.hash) && contentVersionOf(object);
+    if (version && !changesData(body, object, ours))
+      Object.assign(update.metadata.annotations ?? {}, version);
+    // Leaving the annotation out would not remove it if a patch has written it.
+    else if (isRecorded)
+      Object.assign(update.metadata.annotations ?? {}, { [CONTENT_VERSION_ANNOTATION]: '' });
+    return this.#apply(wanted, update);
   }
 
   /** Marks a create-only object as ours, and leaves its content alone. */
@@ -73,7 +67,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
       if (claim.holder === 'other') throw conflictOver(current, claim);
       const { metadata } = current;
       metadata.labels = { ...metadata.labels, ...source.labelsFor(primary) };
-      metadata.annotations ??= {};
+      metadata.annotations = { ...metadata.annotations, ...contentVersionOf(current) };
       for (const key of [OWNER_ANNOTATION, DEPENDENT_ANNOTATION])
         metadata.annotations[key] = stamp.annotations?.[key] ?? '';
       if (!stamp.ownerReferences) return;
@@ -93,9 +87,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
         dryRun: true,
       });
     } catch (error) {
-      const isOnlyTaken =
-        isApiError(error) && (error.code === 409 || /already allocated|exceeded quota/.test(error.message));
-      if (!isOnlyTaken) throw error;
+      if (!isOnlyTaken(error)) throw error;
     }
   }
 

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { ConfigMap, Secret } from '../resource/kinds.ts';
-import { digestOfInputs, withRolloutStamp } from './rollout.ts';
+import { digestOfInputs, digestsOf, marksFor, withRolloutStamp } from './rollout.ts';
 import { managedByValue } from './stamping.ts';
 import { Wanted } from './wanted.ts';
 
@@ -70,6 +70,25 @@ test('the mark on a pod template stays as it is', () => {
     jobTemplate: { spec: { template } },
   });
   expect(() => stamped({})).toThrow('needs a pod template');
+});
+
+test("the check on a workload stays as it is, and cannot be worked out without the Secret's UID", () => {
+  const marks = (uid, password) =>
+    marksFor(
+      digestsOf([
+        { kind: 'Secret', metadata: { name: 'db', uid, resourceVersion: '7' }, data: { password } },
+      ]),
+      undefined,
+    );
+  const keyedHash = (...secret) => marks(...secret).check.split('.')[2];
+  expect(marks('u-1', 'YQ==')).toEqual({
+    stamp: '-_U0Y41julrEm2GgKcP6us',
+    check: '1.-_U0Y41julrEm2GgKcP6us.16765fd017e475b710faceeb987b1e1e',
+  });
+  expect(marks('u-1', 'Yg==').stamp).toBe(marks('u-1', 'YQ==').stamp);
+  expect(new Set([keyedHash('u-1', 'YQ=='), keyedHash('u-1', 'Yg=='), keyedHash('u-2', 'YQ==')]).size).toBe(
+    3,
+  );
 });
 
 test('a field manager that is no label value is shortened in a way that stays as it is', () => {

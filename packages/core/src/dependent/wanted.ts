@@ -5,8 +5,10 @@ import { keyOf, type KubernetesObject, type ObjectMeta, type OwnerReference } fr
 import { checkIsNoPartialCopyOf, PARTIAL_MARK } from '../resource/partial-copy.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
 import {
+  CONTENT_VERSION_ANNOTATION,
   DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
+  INPUTS_CHECK_LABEL,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
   OWNER_SHARD_LABEL_PREFIX,
@@ -54,6 +56,12 @@ export class Wanted {
   readonly fingerprint: string;
   /** Why it should not be created yet. */
   waitingFor: string | undefined;
+  /** The value of a workload's `steersman.dev/inputs-check` label. The hash leaves it out. */
+  inputsCheck: string | undefined;
+  /** The cached version of the workload for which the marks of `rollOnChange` were chosen. */
+  markedFor: object | undefined;
+  /** What it was made from. */
+  readonly desired: JsonObject;
   readonly #name: string;
   readonly #namespace: string | undefined;
 
@@ -71,6 +79,7 @@ export class Wanted {
     this.key = keyOf({ name, namespace });
     checkIsNoPartialCopyOf('returning it from desired()', desired, type.kind, this.key);
     this.stamp = stamp;
+    this.desired = desired;
     this.refersToPrimary = stamp.isGarbageCollected && canRefer(primary, namespace);
     const others = given.ownerReferences?.filter(
       ({ uid }) => !this.refersToPrimary || uid !== primary.metadata.uid,
@@ -126,6 +135,8 @@ export class Wanted {
       ownerReferences: this.ownerReferences,
       finalizers: given?.finalizers,
     };
+    if (this.inputsCheck)
+      metadata.labels = extended(metadata.labels, { [INPUTS_CHECK_LABEL]: this.inputsCheck });
     return { ...content, apiVersion: type.apiVersion, kind: type.kind, metadata };
   }
 
@@ -135,6 +146,12 @@ export class Wanted {
       metadata.ownerReferences?.some((other) => other.uid === uid) ?? false;
     return !(this.ownerReferences ?? []).every(isPresent);
   }
+}
+
+/** The key of the object that a result of `desired` names. */
+export function keyOfDesired(desired: unknown, stamp: Stamp): string {
+  const given = (field(desired, 'metadata') ?? {}) as Partial<ObjectMeta>;
+  return keyOf({ name: nameOf(given, stamp), namespace: namespaceOf(given, stamp) });
 }
 
 function nameOf(given: Partial<ObjectMeta>, { primary }: Stamp): string {
@@ -176,7 +193,14 @@ function withoutMarks(given: Record<string, string> | undefined): Record<string,
   return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
-const MARKS = new Set([MANAGED_BY_LABEL, OWNER_ANNOTATION, DEPENDENT_ANNOTATION, HASH_ANNOTATION]);
+const MARKS = new Set([
+  MANAGED_BY_LABEL,
+  OWNER_ANNOTATION,
+  DEPENDENT_ANNOTATION,
+  HASH_ANNOTATION,
+  INPUTS_CHECK_LABEL,
+  CONTENT_VERSION_ANNOTATION,
+]);
 
 function isMark(key: string): boolean {
   return MARKS.has(key) || key.startsWith(SHARD_LABEL_PREFIX) || key.startsWith(OWNER_SHARD_LABEL_PREFIX);

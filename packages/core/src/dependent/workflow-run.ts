@@ -11,6 +11,8 @@ import { toError } from '../resource/errors.ts';
 import { mapped } from '../resource/hot-path.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
+import { ManagedDependent } from './managed-dependent.ts';
+import { wasDeletedWithOrphaning } from './orphaning.ts';
 import { isDeleted } from './readiness.ts';
 
 /** Some of a workflow's dependents failed. */
@@ -43,6 +45,7 @@ class NodeRun implements DependentResult, WorkflowStep {
   /** On the way down: neither it nor anything that depends on it is left. */
   isCleared = false;
   afterReady: (() => Promise<void>) | undefined;
+  afterComplete: (() => Promise<void>) | undefined;
 
   constructor(name: string, isManaged: boolean, hasReadyPostcondition: boolean) {
     this.name = name;
@@ -65,6 +68,11 @@ class NodeRun implements DependentResult, WorkflowStep {
   whenReady(action: () => Promise<void>): void {
     const earlier = this.afterReady;
     this.afterReady = earlier ? () => earlier().then(action) : action;
+  }
+
+  whenComplete(action: () => Promise<void>): void {
+    const earlier = this.afterComplete;
+    this.afterComplete = earlier ? () => earlier().then(action) : action;
   }
 
   end(state: DependentResult['state'], message?: string): void {
@@ -119,11 +127,17 @@ export class WorkflowRun<P extends KubernetesObject> {
       if (children.some((child) => ['failed', 'blocked'].includes(this.#run(child).state))) continue;
       await run.afterReady().catch((error: unknown) => run.fail(error));
     }
+    for (const run of this.#runs)
+      if (run.afterComplete && this.#isComplete)
+        await run.afterComplete().catch((error: unknown) => run.fail(error));
     return this.#result();
   }
 
   /** Deletes everything, children first. */
   async cleanup(): Promise<WorkflowResult> {
+    // This records an orphaning at once, though the dependents that ask about it may have to wait for others.
+    if (this.#graph.nodes.some(({ dependent }) => dependent instanceof ManagedDependent))
+      await wasDeletedWithOrphaning(this.#primary, this.#context);
     await this.#traverse(this.#graph.order.toReversed(), 'children', (node, run) =>
       this.#deleteNode(node, run, 'cleanup'),
     );
@@ -173,7 +187,11 @@ export class WorkflowRun<P extends KubernetesObject> {
       throw new TypeError(`reconcile() must return a result, such as { operation: 'unchanged', resource }.`);
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (conditions.readyPostcondition) {
-      const answer = conditions.readyPostcondition(outcome.resource, this.#primary, this.#context);
+      const answer = conditions.readyPostcondition(
+        outcome.observed ?? outcome.resource,
+        this.#primary,
+        this.#context,
+      );
       if (!(await run.ask('readyPostcondition', answer)))
         return run.end('waiting', run.conditions.readyPostcondition?.message ?? 'it is not ready yet');
     }
@@ -189,13 +207,19 @@ export class WorkflowRun<P extends KubernetesObject> {
       run.isCleared = !obstacle;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
+    if (method === 'delete' && dependent.holdsData && !(await this.#isUnwantedItself(node, run))) {
+      const parent = node.parents.map((index) => this.#run(index)).find(({ isUnwanted }) => isUnwanted);
+      run.isCleared = true;
+      return run.end('inactive', `"${parent?.name}" is not wanted, but what holds data is kept`);
+    }
     const chosen = dependent[method] ? method : 'delete';
     const outcome = await this.#context.workflow.observe(run.name, 'delete', () =>
       dependent[chosen]?.(this.#primary, this.#context),
     );
     run.outcome = outcome ?? { operation: dependent[chosen] ? 'deleted' : 'unchanged' };
     if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
-    const wouldWaitForEver = conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector;
+    const wouldWaitForEver =
+      outcome?.isOrphaned || (conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector);
     if (conditions.deletePostcondition && !wouldWaitForEver) {
       const answer = conditions.deletePostcondition(run.resource, this.#primary, this.#context);
       if (!(await run.ask('deletePostcondition', answer))) {
@@ -205,6 +229,30 @@ export class WorkflowRun<P extends KubernetesObject> {
     }
     run.isCleared = true;
     run.end('absent');
+  }
+
+  /**
+   * Whether the dependent's own precondition is false. Below an unwanted ancestor, only an answer from the primary
+   * alone counts: one that looks into the context may be false, or throw, just because that ancestor is missing.
+   */
+  async #isUnwantedItself({ conditions }: GraphNode<P>, run: NodeRun): Promise<boolean> {
+    const known = run.conditions.reconcilePrecondition;
+    if (known || !conditions.reconcilePrecondition) return known?.met === false;
+    let usesContext = false;
+    const context = new Proxy(this.#context, {
+      get(target, key): unknown {
+        usesContext = true;
+        const member: unknown = Reflect.get(target, key);
+        return typeof member === 'function' ? member.bind(target) : member;
+      },
+    });
+    try {
+      const answer = conditions.reconcilePrecondition(this.#primary, context);
+      return !(await run.ask('reconcilePrecondition', answer)) && !usesContext;
+    } catch (error) {
+      if (usesContext) return false;
+      throw error;
+    }
   }
 
   async #isActive({ dependent, conditions }: GraphNode<P>, run: NodeRun): Promise<boolean> {
@@ -222,14 +270,16 @@ export class WorkflowRun<P extends KubernetesObject> {
     return this.#runs[index] as NodeRun;
   }
 
+  get #isComplete(): boolean {
+    return this.#runs.every(({ state }) => state === 'ready' || state === 'absent' || state === 'inactive');
+  }
+
   #result(): WorkflowResult {
     let failed: Map<string, Error> | undefined;
     for (const { name, error } of this.#runs) if (error) (failed ??= new Map()).set(name, error);
     return {
       dependents: this.#runs,
-      isComplete: this.#runs.every(
-        ({ state }) => state === 'ready' || state === 'absent' || state === 'inactive',
-      ),
+      isComplete: this.#isComplete,
       error: failed && new WorkflowError(failed),
     };
   }

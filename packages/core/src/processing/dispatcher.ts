@@ -169,7 +169,8 @@ export class Dispatcher<P extends KubernetesObject> {
     }
 
     const reason = isCleanup ? 'CleanupFailed' : 'ReconcileFailed';
-    const isMoot = run.isObsolete || isFromNamespaceDeletion(error);
+    const primary = context.getPrimaryResource();
+    const isMoot = run.isObsolete || isFromNamespaceDeletion(error, primary);
     const isQuiet = isMoot || (control?.isHandled && !retryInfo.isLastAttempt);
     context.log[isQuiet ? 'debug' : 'error'](
       { err: error, attempt: retryInfo.attemptCount },
@@ -187,7 +188,7 @@ export class Dispatcher<P extends KubernetesObject> {
     }
     if (control && !control.retries)
       return { kind: 'succeeded', rescheduleAfter: control.scheduleDelay, error };
-    return { kind: 'failed', error, isTerminal: isTerminal(error), pause: retryAfterOf(error) };
+    return { kind: 'failed', error, isTerminal: isTerminal(error, primary), pause: retryAfterOf(error) };
   }
 
   async #writeStatus(

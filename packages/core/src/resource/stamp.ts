@@ -21,6 +21,18 @@ export const HASH_ANNOTATION = 'steersman.dev/desired-hash';
 /** Annotation on a pod template: stands for the content of the objects whose change rolls the pods. */
 export const ROLLOUT_ANNOTATION = 'steersman.dev/inputs';
 
+/**
+ * Label on a workload, as `1.<pod template's annotation>.<keyed hash>`: tells whether that annotation still stands for
+ * the content of its inputs. It is a label because a new annotation would raise a Deployment's generation.
+ */
+export const INPUTS_CHECK_LABEL = 'steersman.dev/inputs-check';
+
+/** Annotation on a Secret or an empty ConfigMap: the resourceVersion that it had before we changed only its metadata. */
+export const CONTENT_VERSION_ANNOTATION = 'steersman.dev/content-version';
+
+/** Annotation on a primary, with its own UID as the value: it was deleted with the propagation policy `Orphan`. */
+export const ORPHAN_ANNOTATION = 'steersman.dev/orphan-dependents';
+
 /** Label on a primary, followed by the Lease name: its shard, as `<index>-of-<count>`. */
 export const SHARD_LABEL_PREFIX = 'shard.steersman.dev/';
 

@@ -7,6 +7,7 @@ import type { EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { Connection } from '../client/connection.ts';
+import { ApiError, isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { ConfigurationError } from '../resource/errors.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { parseOptions } from '../resource/parse-options.ts';
@@ -145,7 +146,7 @@ export class InformerEventSource<
     const writer = new CachingWriter(pool);
     this.#client = new KubernetesClient({
       connection,
-      writer: (write) => writer.write(write, { guard: host.runtime.guard }),
+      writer: (write) => writer.write(write, { guard: host.runtime.guard }).catch(rethrowAsRemote),
       isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: connection.namespace,
       fieldManager: host.configuration.fieldManager,
@@ -207,4 +208,15 @@ export class InformerEventSource<
         `which ${this.resourceType.plural} are there. Keep to the watched namespaces, or widen the source's "namespaces".`,
     );
   }
+}
+
+/** A namespace in another cluster must not pass for the primary's own of the same name, whose deletion ends retries. */
+function rethrowAsRemote(error: unknown): never {
+  if (!isApiError(error) || !isNamespaceTerminating(error)) throw error;
+  const { code, reason, message, objectName: name } = error;
+  const causes = error.causes.map((cause) => ({
+    ...cause,
+    message: `in the other cluster, ${cause.message}`,
+  }));
+  throw new ApiError({ code, reason, message, details: { name, causes } });
 }

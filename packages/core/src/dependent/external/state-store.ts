@@ -72,7 +72,7 @@ export class StateStore<P extends KubernetesObject> {
     this.source = new ManagedSource(
       this.#type,
       dependent,
-      state.namespace ? [state.namespace] : undefined,
+      { namespaces: state.namespace ? [state.namespace] : undefined },
       context,
     );
   }

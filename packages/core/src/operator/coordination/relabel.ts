@@ -1,9 +1,10 @@
 import type { EventSource, EventSourceContext } from '../../api/event-source.ts';
 import type { Partition } from '../../api/partition.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
+import { contentVersionOf } from '../../dependent/content-version.ts';
 import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
 import { ManagedSource } from '../../dependent/managed-source.ts';
-import { isOutdated } from '../../dependent/object-writer.ts';
+import { isOutdated } from '../../dependent/refusals.ts';
 import { ownerValue } from '../../dependent/stamping.ts';
 import type { Run } from '../../processing/run.ts';
 import { toError } from '../../resource/errors.ts';
@@ -30,12 +31,16 @@ export async function relabelStoredObjects<P extends KubernetesObject>(
   for (const [, declared] of sources) {
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
     if (!(source instanceof ManagedSource)) continue;
-    for (const { key, uid, marked, summary } of source.ownedBy(owner)) {
+    for (const entry of source.ownedBy(owner)) {
+      const { key, uid, marked, summary } = entry;
       const labels = labelPatch(summary.labels, wanted);
       if (!labels || marked || summary.deletion) continue;
       if (run.abortReason || !partition.owns(run.key)) return;
+      // A new label must not restart the pods that use a Secret. The annotation is true only of this very version.
+      const annotations = source === declared ? contentVersionOf(entry.read()) : undefined;
+      const metadata = { uid, labels, annotations, resourceVersion: annotations && entry.resourceVersion };
       try {
-        await client.patch<KubernetesObject>(source.resourceType, idOf(key), { metadata: { uid, labels } });
+        await client.patch<KubernetesObject>(source.resourceType, idOf(key), { metadata });
       } catch (error) {
         if (isObjectNotFound(error) || isOutdated(error)) continue;
         const message = `${source.describe(key)} keeps an outdated shard label until its primary's next run`;

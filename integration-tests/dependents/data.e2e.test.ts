@@ -1,0 +1,197 @@
+import { describe, expect, test } from '@jest/globals';
+import { defineResource, kube, KubernetesDependentResource } from '@steersman/core';
+import { ClusterRole, ConfigMap, Namespace, PersistentVolumeClaim, Secret } from '@steersman/core/kinds';
+import { eventually, waitFor } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { z } from 'zod';
+import { App, configMap, FINALIZER, GROUP, harnessFor } from './harness.fixture.ts';
+
+const Disk = defineResource({
+  group: GROUP,
+  version: 'v1',
+  kind: 'Disk',
+  spec: z.object({ size: kube.rules(z.int(), { rule: 'self >= oldSelf', message: 'may only grow' }) }),
+});
+const env = useTestCluster({ crds: [App, Disk] });
+const { start, create, change, ready, get, exists, gone, names, setFinalizers } = harnessFor(env);
+
+const dependent = (type, desired, options = {}) =>
+  new KubernetesDependentResource(type, { desired, ...options });
+const claim = (name, options = {}) =>
+  dependent(
+    PersistentVolumeClaim,
+    () => ({
+      metadata: { name },
+      spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+    }),
+    { name, ...options },
+  );
+const isOn = (app) => app.spec.on;
+
+async function converge(dependents, options?) {
+  const rig = await start(dependents, options);
+  await create();
+  await ready();
+  return rig;
+}
+
+test('an object with "immutable" in its name is not recreated over an ordinary refusal', async () => {
+  const desired = (app) => ({ metadata: { name: 'immutable' }, spec: { size: app.spec.on ? 2 : 1 } });
+  await converge([dependent(Disk, desired, { onImmutableChange: 'recreate' })]);
+  const { metadata } = await get(Disk, 'immutable');
+  expect((await change({ on: false }, 'ReconcileFailed')).message).toContain('may only grow');
+  expect((await get(Disk, 'immutable')).metadata.uid).toBe(metadata.uid);
+});
+
+describe('below an ancestor that is not wanted', () => {
+  const deletions = (rig) => rig.writes().filter((write) => write.startsWith('delete'));
+
+  test.each(['activationCondition', 'reconcilePrecondition'])(
+    'what holds data outlasts a false %s, and goes with its primary',
+    async (condition) => {
+      const [gate, middle] = [configMap('gate'), configMap('middle')];
+      const password = dependent(Secret, () => ({ stringData: { password: 'x' } }), {
+        fixedAtCreation: ['stringData.password'],
+        garbageCollected: false,
+      });
+      const below = [
+        claim('data'),
+        claim('scratch', { prune: true }),
+        password,
+        configMap('once', { createOnly: true }),
+        configMap('precious', { prune: false }),
+      ];
+      const rig = await converge([
+        { dependent: gate, [condition]: isOn },
+        { dependent: middle, dependsOn: [gate] },
+        ...below.map((one) => ({ dependent: one, dependsOn: [middle] })),
+      ]);
+      await change({ on: false });
+      expect(deletions(rig)).toEqual([
+        'delete persistentvolumeclaims/scratch',
+        'delete configmaps/middle',
+        ...(condition === 'reconcilePrecondition' ? ['delete configmaps/gate'] : []),
+      ]);
+      expect((await rig.run()).result.dependents[2]).toMatchObject({
+        state: 'inactive',
+        message: '"middle" is not wanted, but what holds data is kept',
+      });
+      await env.client.delete(App, 'app');
+      await gone(App);
+      expect(await get(Secret)).toBeUndefined();
+    },
+  );
+
+  test('its own precondition deletes it, unless that only misses the ancestor', async () => {
+    const gate = configMap('gate');
+    const held = (name, reconcilePrecondition) => ({
+      dependent: configMap(name, { createOnly: true }),
+      dependsOn: [gate],
+      reconcilePrecondition,
+    });
+    await converge([
+      { dependent: gate, reconcilePrecondition: isOn },
+      held('own', isOn),
+      held('asks', (_, context) => context.workflow.resultOf(gate).resource !== undefined),
+      held('throws', (_, { workflow }) => workflow.resultOf(gate).resource.data.value === 'one'),
+    ]);
+    await change({ on: false });
+    expect(await names(ConfigMap)).toEqual(['asks', 'throws']);
+  });
+});
+
+describe('a deletion that orphans', () => {
+  const role = () => dependent(ClusterRole, () => ({ metadata: { name: env.namespace } }));
+  const explicit = () => configMap('explicit', { garbageCollected: false });
+  const collectorHasFinished = () =>
+    eventually(async () => expect((await get(App)).metadata.finalizers).toEqual([FINALIZER]));
+  const orphan = () => env.client.delete(App, 'app', { propagation: 'Orphan' });
+  async function expectSpared() {
+    await gone(App);
+    expect(await names(ConfigMap)).toContain('explicit');
+    await expect(env.client.delete(ClusterRole, env.namespace)).resolves.toBe('gone');
+  }
+
+  test('spares what the operator would delete, even if the cleanup starts after the collector has finished', async () => {
+    let blocker;
+    const rig = await converge([role(), { dependent: explicit(), deletePostcondition: (left) => !left }], {
+      reconciler: { reconcile: () => blocker?.() },
+    });
+    const blocked = new Promise((resolve) => (blocker = () => new Promise((release) => resolve(release))));
+    void rig.run();
+    const release = await blocked;
+    await orphan();
+    await collectorHasFinished();
+    release();
+    await expectSpared();
+  });
+
+  test('spares them if it happened while the operator was down', async () => {
+    const rig = await converge([role(), explicit(), configMap('collected')]);
+    await rig.stop();
+    await orphan();
+    await collectorHasFinished();
+    await rig.restart();
+    await expectSpared();
+  });
+
+  test('spares them if another process finishes the cleanup', async () => {
+    let isDone = false;
+    const [parents, slow] = [
+      [role(), explicit()],
+      {
+        name: 'slow',
+        reconcile: () => ({ operation: 'unchanged' }),
+        delete: () => ({ operation: 'deleted', waitingFor: isDone ? undefined : 'time' }),
+      },
+    ];
+    const rig = await converge([...parents, { dependent: slow, dependsOn: parents }]);
+    await orphan();
+    await waitFor(async () => (await get(App)).metadata.annotations?.['steersman.dev/orphan-dependents']);
+    await collectorHasFinished();
+    await rig.stop();
+    isDone = true;
+    await rig.restart();
+    await expectSpared();
+  });
+});
+
+test('an object is created again when its namespace is, and the primary is not ready until then', async () => {
+  const far = { name: 'copy', namespace: await env.cluster.createNamespace() };
+  await converge([dependent(ConfigMap, () => ({ metadata: far }), { namespaces: [far.namespace] })]);
+  await env.client.delete(Namespace, far.namespace);
+  await env.client.delete(ConfigMap, far);
+  expect((await ready('ReconcileFailed')).message).toContain(far.namespace);
+  await waitFor(async () => !(await get(Namespace, far.namespace)), { timeout: 45_000 });
+  await env.client.create(Namespace, { metadata: { name: far.namespace } });
+  await exists(ConfigMap, far);
+  await ready();
+}, 60_000);
+
+describe('event filters', () => {
+  test('decide which changes cause a run', async () => {
+    const onUpdateFilter = (object, previous) => object.data.value !== previous.data.value;
+    const rig = await converge([configMap('a', { onUpdateFilter })]);
+    await rig.run();
+    const before = rig.runs.length;
+    await env.client.patch(ConfigMap, 'a', { metadata: { labels: { noise: '1' } } });
+    await env.client.patch(ConfigMap, 'a', { data: { value: 'edited' } });
+    await eventually(async () => expect((await get(ConfigMap, 'a')).data.value).toBe('one'));
+    await rig.run();
+    const triggers = rig.runs.slice(before).flatMap((run) => run.triggers);
+    expect(triggers.filter(({ reason }) => reason === 'secondary')).toHaveLength(1);
+  });
+
+  test('keep neither a workflow nor a cleanup waiting for an object that has gone', async () => {
+    const deaf = (name) => configMap(name, { garbageCollected: false, genericFilter: () => false });
+    await converge([{ dependent: deaf('a'), reconcilePrecondition: isOn }, deaf('b')]);
+    for (const name of ['a', 'b']) await setFinalizers(ConfigMap, name, ['example.com/hold']);
+    await change({ on: false }, 'WaitingForDependents');
+    await setFinalizers(ConfigMap, 'a', null);
+    await ready();
+    await env.client.delete(App, 'app');
+    await ready('CleanupPending');
+    await setFinalizers(ConfigMap, 'b', null);
+    expect(await gone(App)).toBeUndefined();
+  });
+});

@@ -1,0 +1,89 @@
+import { describe, expect, test } from '@jest/globals';
+import { KubernetesDependentResource, ReadOnlyDependentResource } from '@steersman/core';
+import { ConfigMap, Deployment, Secret } from '@steersman/core/kinds';
+import { waitFor } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { App, harnessFor, workload } from './harness.fixture.ts';
+
+const env = useTestCluster({ crds: [App] });
+const { start, create, ready, get } = harnessFor(env);
+
+const CHECK = 'steersman.dev/inputs-check';
+const rolled = (...rollOnChange) =>
+  new KubernetesDependentResource(Deployment, { desired: () => workload(), rollOnChange });
+const stamp = async () => (await get(Deployment)).spec.template.metadata.annotations['steersman.dev/inputs'];
+
+/** The dependents of one release of an operator. */
+function release({ label = '1', password = 'a', ...options } = {}) {
+  const metadata = { labels: { release: label } };
+  const secret = new KubernetesDependentResource(Secret, {
+    desired: () => ({ metadata, stringData: { password } }),
+    ...options,
+  });
+  const empty = new KubernetesDependentResource(ConfigMap, { desired: () => ({ metadata }) });
+  return [secret, empty, rolled(secret, empty)];
+}
+
+async function converge(dependents) {
+  const rig = await start(dependents);
+  await create();
+  await ready();
+  return rig;
+}
+
+test("someone else's Secret rolls the pods for its content alone, also while the operator is down", async () => {
+  await env.client.create(Secret, { metadata: { name: 'tls' }, stringData: { key: 'a' } });
+  const tls = new ReadOnlyDependentResource(Secret, { primaryToSecondaryMapper: () => 'tls' });
+  const rig = await converge([tls, rolled(tls)]);
+  const first = await stamp();
+  const whileDown = async (patch) => {
+    await rig.stop();
+    await env.client.patch(Secret, 'tls', patch);
+    await rig.restart();
+    await rig.run();
+  };
+  await whileDown({ metadata: { annotations: { renewed: 'soon' } } });
+  await rig.expectSettled();
+  expect((await get(Deployment)).metadata.generation).toBe(1);
+  await whileDown({ stringData: { key: 'b' } });
+  expect(await stamp()).not.toBe(first);
+  expect((await get(Deployment)).metadata.generation).toBe(2);
+});
+
+test('a workload that the cache has lost keeps its pods', async () => {
+  const rig = await converge(release());
+  await rig.restart(release({ label: '2' }));
+  await rig.run();
+  await env.client.patch(Deployment, 'app', { metadata: { labels: { 'steersman.dev/managed-by': null } } });
+  await waitFor(async () => (await get(Deployment)).metadata.labels['steersman.dev/managed-by']);
+  expect((await get(Deployment)).metadata.generation).toBe(1);
+});
+
+describe('a workload without a check, as release 0.1.0 left it,', () => {
+  async function upgrade(before, ...releases) {
+    const rig = await converge(before);
+    await rig.stop();
+    await env.client.patch(Deployment, 'app', { metadata: { labels: { [CHECK]: null } } });
+    for (const dependents of releases) {
+      await rig.restart(dependents);
+      await rig.run();
+    }
+    const { labels, generation } = (await get(Deployment)).metadata;
+    expect(labels[CHECK]).toContain(await stamp());
+    return generation;
+  }
+
+  test('keeps its pods', async () => {
+    expect(await upgrade(release(), release())).toBe(1);
+  });
+
+  test("keeps them if the inputs' metadata changes too, even with a restart before the workload's turn", async () => {
+    const next = release({ label: '2' });
+    expect(await upgrade(release(), next.slice(0, 2), next)).toBe(1);
+  });
+
+  test('rolls them if a value changes too', async () => {
+    const next = [release({ label: '2' }).slice(0, 2), release({ label: '2', password: 'b' })];
+    expect(await upgrade(release(), ...next)).toBe(2);
+  });
+});

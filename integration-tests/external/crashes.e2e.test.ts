@@ -82,7 +82,8 @@ test.each(MODES)('a crash at any write neither duplicates nor orphans a server f
   await Promise.all(fated('foreground').map(remove));
   for (const name of fated('changed'))
     await env.client.patch(Fleet, name, { spec: { servers: ['b', 'c'], size: 2 } });
-  await world.start(dependent);
+  // A server that was deleted just before the crash must stay missing for two polls, so the period is short now.
+  await world.start(serversOf(service, mode, env.namespace, '1s'));
   for (const name of [...fated('foreground'), ...cleaning]) await gone(name);
   for (const name of [...fated('kept'), ...fated('changed')]) {
     await ready(name);

@@ -3,17 +3,23 @@ import type { Context } from '../../api/context.ts';
 import { toError } from '../../resource/errors.ts';
 import { field } from '../../resource/json.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import { isSecretType } from '../../resource/resource-type.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';
+import { CreateResults } from './create-results.ts';
 import type { ExternalDependentSource } from './dependent-source.ts';
-import { Ledger, pairUp, VISIBILITY_LIMIT } from './ledger.ts';
+import { Ledger, pairUp } from './ledger.ts';
+import { expectedIn, nextLookFor, noteFetch, rememberLost, unwantedLostIn } from './missing-resources.ts';
 import type { ExternalCall, ExternalSpec } from './options.ts';
-import { derivedKey } from './state-format.ts';
+import { derivedKey, type CreatedRecord } from './state-format.ts';
 import type { Journal, Records } from './state-store.ts';
 
 /** What a {@link Convergence} did, and what exists now. */
 export interface Converged<R> {
   readonly did: ReadonlySet<'created' | 'updated' | 'deleted'>;
+  /** They also hold what only `create` has told, until a whole workflow has had that. */
   readonly resources: R[];
+  /** The same, as the service last showed them. */
+  readonly observed: R[];
   readonly changedFields: string[];
   readonly waitingFor: string | undefined;
 }
@@ -27,25 +33,58 @@ export class Convergence<R, D, P extends KubernetesObject> {
   readonly #wanted: ReadonlyMap<string, D>;
   readonly #did = new Set<'created' | 'updated' | 'deleted'>();
   readonly #changedFields = new Set<string>();
+  /** Whether resources that are not wanted are deleted. */
+  readonly #prunes: boolean;
+  readonly #createResults: CreateResults<R>;
   #actual = new Map<string, R>();
+  /** The resources that should exist: from the state object, or else from memory. */
+  #records: Records;
   #ledger: Ledger<R, D> | undefined;
   #journal: Journal | undefined;
   /** Whether a write has left `#actual` behind. */
   #isBehind = false;
   #isAlive: boolean | undefined;
 
+  /** Without `wanted`, it deletes all the resources. */
   constructor(
     spec: ExternalSpec<R, D, P>,
     source: ExternalDependentSource<R, P>,
     primary: P,
     context: Context<P>,
-    wanted: ReadonlyMap<string, D>,
+    wanted: ReadonlyMap<string, D> | undefined,
   ) {
     this.#spec = spec;
     this.#source = source;
     this.#primary = primary;
     this.#context = context;
-    this.#wanted = wanted;
+    this.#wanted = wanted ?? new Map();
+    const { options } = spec;
+    this.#prunes = options.delete !== undefined && (!wanted || options.prune !== false);
+    const remembered = source.rememberedOf(primary);
+    this.#records = source.store ? new Map() : (remembered.records ??= new Map());
+    const mayStore = options.state !== undefined && isSecretType(options.state.in);
+    this.#createResults = new CreateResults(
+      remembered,
+      source.keyOf,
+      mayStore,
+      context.getRetryInfo() !== undefined,
+    );
+  }
+
+  /** Whether something that `create` returned has yet to be released. */
+  get holdsCreateResults(): boolean {
+    return this.#createResults.arePending;
+  }
+
+  /** Lets go of what `create` returned, once all that need it have had it. */
+  async releaseCreateResults(): Promise<void> {
+    const { store } = this.#source;
+    if (store && expectedIn(this.#records).some(({ createResult }) => createResult !== undefined)) {
+      const journal = await store.open(this.#primary, this.#context);
+      for (const record of expectedIn(journal.records)) record.createResult = undefined;
+      await journal.save();
+    }
+    this.#createResults.markDelivered();
   }
 
   /** Sends nothing if the caches show that all is well. If they are wrong, an event follows. */
@@ -53,8 +92,9 @@ export class Convergence<R, D, P extends KubernetesObject> {
     const { poller, store } = this.#source;
     const isFresh = !store && !poller.isLoaded(this.#primary);
     const resources = await poller.load(this.#primary);
-    const records = store?.cachedIfIntact(this.#primary);
-    this.#actual = store ? pairUp(records ?? new Map(), resources, this.#stateOf) : this.#byId(resources);
+    const records = store ? store.cachedIfIntact(this.#primary) : this.#records;
+    if (records) this.#records = records;
+    this.#pair(resources);
     return (await this.#isSettled(records)) ? this.#result() : this.run(isFresh);
   }
 
@@ -68,10 +108,13 @@ export class Convergence<R, D, P extends KubernetesObject> {
     const journal = await store.open(this.#primary, this.#context);
     this.#ledger = new Ledger(journal, clock, this.#stateOf, (desired, key) => this.#send(desired, key));
     this.#journal = journal;
+    this.#records = journal.records;
     working.set(uid, journal.records);
     try {
-      for (const id of await this.#ledger.recover(this.#wanted))
-        if (this.#wanted.has(id)) this.#did.add('created');
+      // Even a resource that is no longer wanted has to be created, to learn what to delete.
+      for (const id of this.#ledger.unfinished) await this.#createRecorded(this.#ledger, id);
+      for (const record of this.#unwantedLost())
+        Object.assign(record, { formerId: undefined, deleting: true });
       const result = await this.#converge(false);
       await journal.close();
       if (journal.records.size === 0) memory.set(store, 'empty');
@@ -91,10 +134,11 @@ export class Convergence<R, D, P extends KubernetesObject> {
     const { store } = this.#source;
     // A state object that the cache lacks may only have lost its label, unless we have seen that there is none.
     if (store && !records && !this.#context.memory.has(store)) return false;
-    if (records?.size === 0 && this.#wanted.size === 0) return false;
-    for (const [id, record] of records ?? [])
-      if (!this.#actual.has(id) || ('state' in record && record.unseenSince)) return false;
-    if (this.#surplus().length > 0) return false;
+    if (store && records?.size === 0 && this.#wanted.size === 0) return false;
+    for (const record of this.#records.values()) if ('key' in record) return false;
+    for (const { id, unseenSince, missingSince, deleting } of expectedIn(this.#records))
+      if (!this.#actual.has(id) || unseenSince || missingSince || deleting) return false;
+    if (this.#surplus().length > 0 || this.#unwantedLost().length > 0) return false;
     for (const [id, desired] of this.#wanted)
       if (!this.#actual.has(id) || (await this.#differences(id, desired))) return false;
     return true;
@@ -102,36 +146,73 @@ export class Convergence<R, D, P extends KubernetesObject> {
 
   async #converge(isFresh: boolean): Promise<Converged<R>> {
     const { options } = this.#spec;
-    if (!isFresh) await this.#look();
+    if (isFresh) this.#noteFetch();
+    else await this.#look();
     const surplus = this.#surplus();
+    for (const record of expectedIn(this.#records))
+      if (this.#wanted.has(record.id) && this.#actual.has(record.id)) record.deleting = undefined;
     // After a crash, a deleted resource must not pass for one that has yet to be made or to show.
     if (surplus.length > 0) await this.#journal?.save();
-    for (const [, resource] of surplus) {
+    for (const [id, resource] of surplus) {
       await options.delete?.(resource, this.#write());
       this.#did.add('deleted');
+      (this.#records.get(id) as CreatedRecord).deleting = true;
       // Only a fetch shows that it is gone, rather than going.
       this.#isBehind = true;
     }
     for (const [id, desired] of this.#wanted) {
       if (this.#actual.has(id)) await this.#update(id, desired);
-      else if (!this.#journal?.records.has(id) && (await this.#isPrimaryAlive()))
-        await this.#create(id, desired);
+      else if (!this.#records.has(id) && (await this.#isPrimaryAlive())) await this.#create(id, desired);
     }
     if (this.#isBehind) await this.#look();
     return this.#result();
   }
 
   async #look(): Promise<void> {
-    const resources = await this.#source.poller.refresh(this.#primary);
-    this.#actual = this.#ledger?.observe(resources) ?? this.#byId(resources);
+    this.#pair(await this.#source.poller.refresh(this.#primary));
+    this.#noteFetch();
+  }
+
+  #pair(resources: R[]): void {
+    if (this.#source.store) {
+      this.#actual = pairUp(this.#records, resources, this.#stateOf);
+      return;
+    }
+    this.#actual = new Map(resources.map((resource) => [this.#spec.idOf(resource), resource]));
+    for (const id of this.#actual.keys())
+      if (!this.#records.has(id)) this.#records.set(id, { id, state: id });
+  }
+
+  /** Draws the conclusions from a fetch that this run has made. */
+  #noteFetch(): void {
+    const { store, name, gracePeriod } = this.#source;
+    for (const record of noteFetch(this.#records, this.#actual, this.#context.clock.date(), gracePeriod)) {
+      if (!this.#wanted.has(record.id)) continue;
+      if (store && this.#spec.options.delete) rememberLost(this.#records, record);
+      const message = `${name}: ${describe(record.id)} has disappeared from the service, and is created anew.`;
+      this.#context.recordEvent({ type: 'Warning', reason: 'ExternalResourceLost', message });
+    }
+    this.#createResults.dropRedundant(this.#records, this.#actual);
   }
 
   async #create(id: string, desired: D): Promise<void> {
-    this.#did.add('created');
-    if (this.#ledger) return this.#note(id, await this.#ledger.create(id, desired));
+    if (this.#ledger) return this.#createRecorded(this.#ledger, id);
     const { fieldManager } = this.#context.configuration;
     const scope = { uid: this.#primary.metadata.uid ?? '', fieldManager, dependent: this.#source.name };
-    this.#note(id, await this.#send(desired, derivedKey(scope, id)));
+    const result = await this.#send(desired, derivedKey(scope, id));
+    this.#did.add('created');
+    this.#records.set(id, { id, state: id });
+    this.#note(id, result);
+    if (result != null) this.#createResults.keep(result);
+  }
+
+  async #createRecorded(ledger: Ledger<R, D>, id: string): Promise<void> {
+    const result = await ledger.create(id, this.#wanted.get(id));
+    if (result === undefined || !this.#wanted.has(id)) return;
+    this.#did.add('created');
+    // Later runs find the resource by a fetch alone, so it counts as there only once a fetch shows it.
+    this.#isBehind = true;
+    this.#createResults.keep(result, this.#records.get(id) as CreatedRecord);
   }
 
   async #send(desired: D, idempotencyKey: string): Promise<R | void> {
@@ -176,31 +257,45 @@ export class Convergence<R, D, P extends KubernetesObject> {
   }
 
   #surplus(): [id: string, resource: R][] {
-    return this.#spec.options.delete ? [...this.#actual].filter(([id]) => !this.#wanted.has(id)) : [];
+    return this.#prunes ? [...this.#actual].filter(([id]) => !this.#wanted.has(id)) : [];
+  }
+
+  #unwantedLost(): CreatedRecord[] {
+    return this.#prunes ? unwantedLostIn(this.#records, this.#wanted) : [];
   }
 
   #result(): Converged<R> {
-    const lingering = this.#surplus();
-    const unseen = [...this.#wanted.keys(), ...(this.#journal?.records.keys() ?? [])].find(
-      (id) => !this.#actual.has(id),
-    );
-    // If it never shows, no poll will say so.
-    if (unseen !== undefined && this.#journal?.records.has(unseen))
-      this.#source.triggerLater(this.#primary, VISIBILITY_LIMIT);
-    let waitingFor: string | undefined;
-    if (this.#isAlive === false) waitingFor = 'its primary is being deleted';
-    else if (unseen !== undefined)
-      waitingFor = `${describe(unseen)} has been created, but no fetch shows it yet`;
-    else if (lingering[0]) waitingFor = `${describe(lingering[0][0])} is still being deleted`;
-    const shown = this.#wanted.size > 0 ? this.#wanted : this.#actual;
-    const resources = [...shown.keys()]
+    const waitingFor = this.#awaitService();
+    const shown = this.#wanted.size > 0 || !this.#prunes ? this.#wanted : this.#actual;
+    const views = [...shown.keys()]
       .filter((id) => this.#actual.has(id))
-      .map((id) => this.#actual.get(id) as R);
-    return { did: this.#did, resources, changedFields: [...this.#changedFields], waitingFor };
+      .map((id) => this.#createResults.complete(this.#actual.get(id) as R, this.#records.get(id)));
+    // The fetch has already overtaken what `create` returned, so no poll will report that change.
+    if (views.some(({ isOvertaken }) => isOvertaken)) this.#source.triggerLater(this.#primary, 0);
+    return {
+      did: this.#did,
+      resources: views.map(({ resource }) => resource),
+      observed: views.map(({ observed }) => observed),
+      changedFields: [...this.#changedFields],
+      waitingFor,
+    };
   }
 
-  #byId(resources: R[]): Map<string, R> {
-    return new Map(resources.map((resource) => [this.#spec.idOf(resource), resource]));
+  /** Tells what the service has yet to show, and sees to it that a run follows even if no poll causes one. */
+  #awaitService(): string | undefined {
+    if (this.#isAlive === false) return 'its primary is being deleted';
+    const { period, gracePeriod } = this.#source;
+    const missing = expectedIn(this.#records).filter(({ id }) => !this.#actual.has(id));
+    for (const record of missing)
+      this.#source.triggerLater(this.#primary, nextLookFor(record, this.#context.clock.date(), gracePeriod));
+    const [[first], [lingering]] = [missing, this.#surplus()];
+    const { options } = this.#spec;
+    if ((first ?? lingering) && (options.onAddFilter ?? options.onDeleteFilter ?? options.genericFilter))
+      this.#source.triggerLater(this.#primary, period);
+    if (!first) return lingering && `${describe(lingering[0])} is still being deleted`;
+    return first.unseenSince || this.#did.has('created')
+      ? `${describe(first.id)} has been created, but no fetch shows it yet`
+      : `no fetch shows ${describe(first.id)} any more, which may be a stale read`;
   }
 
   readonly #stateOf = (resource: R): string => this.#spec.options.state?.of(resource) as string;

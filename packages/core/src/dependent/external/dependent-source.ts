@@ -9,9 +9,18 @@ import {
 } from '../../resource/object.ts';
 import type { FetchContext } from '../../source/external/external-source.ts';
 import { PerResourcePollingEventSource } from '../../source/external/per-resource-polling-event-source.ts';
-import { PollingEventSource } from '../../source/external/polling-event-source.ts';
+import { periodSchema, PollingEventSource } from '../../source/external/polling-event-source.ts';
+import { filledFrom, type KeptResults } from './create-results.ts';
+import { expectedIn, gracePeriodFor } from './missing-resources.ts';
 import type { ExternalSpec } from './options.ts';
 import { StateStore, type Records } from './state-store.ts';
+
+/** What this process remembers of one primary's external resources. */
+export interface Remembered {
+  /** Without `state`: the resources that are known to exist, so that a stale read does not make us create one again. */
+  records?: Records;
+  createResults?: KeptResults | undefined;
+}
 
 /** An external dependent's source: it polls the resources, and watches their state objects if there are any. */
 export class ExternalDependentSource<R, P extends KubernetesObject> implements ResourceEventSource<R, P> {
@@ -22,9 +31,16 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
   readonly store: StateStore<P> | undefined;
   /** @internal The records that runs are working on, by the primary's UID. They are ahead of the cache. */
   readonly working = new Map<string | undefined, Records>();
-  readonly #keyOf: (resource: R) => string;
-  /** By the primary's key, what cancels its timer. */
-  readonly #timers = new Map<string, () => void>();
+  /** @internal What identifies a resource among its primary's: its state, or else its id. */
+  readonly keyOf: (resource: R) => string;
+  /** @internal The wait between polls, in milliseconds. */
+  readonly period: number;
+  /** @internal How long a resource must stay missing before it is taken for gone, in milliseconds. */
+  readonly gracePeriod: number;
+  /** By the primary's UID. */
+  readonly #remembered = new Map<string | undefined, Remembered>();
+  /** By the primary's key. */
+  readonly #timers = new Map<string, { readonly deadline: number; cancel(): void }>();
   #host: EventSourceHost<P> | undefined;
 
   /** @internal */
@@ -33,8 +49,19 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     const { name, state, period, timeout, concurrency } = options;
     this.name = name;
     this.store = state && new StateStore(state, name, options.delete !== undefined, context);
-    this.#keyOf = (resource) => (state ? state.of(resource) : spec.idOf(resource));
-    const shared = { name, period, timeout, id: this.#keyOf };
+    this.period = periodSchema.parse(period);
+    this.gracePeriod = gracePeriodFor(this.period);
+    this.keyOf = (resource) => (state ? state.of(resource) : spec.idOf(resource));
+    const shared = {
+      name,
+      period,
+      timeout,
+      id: this.keyOf,
+      onAddFilter: options.onAddFilter?.bind(options),
+      onUpdateFilter: options.onUpdateFilter?.bind(options),
+      onDeleteFilter: options.onDeleteFilter?.bind(options),
+      genericFilter: options.genericFilter?.bind(options),
+    };
     const fetch = async (primary: P, { signal }: FetchContext): Promise<readonly R[] | undefined> => {
       const recorded = this.#recordedFor(primary.metadata);
       return state && recorded.length === 0 ? [] : fetchOne?.(primary, signal, recorded);
@@ -60,8 +87,13 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
   async start(host: EventSourceHost<P>): Promise<void> {
     this.#host = host;
     host.signal.addEventListener('abort', () => {
-      for (const cancel of this.#timers.values()) cancel();
+      for (const timer of this.#timers.values()) timer.cancel();
       this.#timers.clear();
+      this.#remembered.clear();
+    });
+    host.onPrimaryChange(({ uid, isRemoval }) => {
+      if (isRemoval) this.#remembered.delete(uid);
+      else if (!this.#remembered.has(uid)) this.#remembered.set(uid, {});
     });
     await this.store?.source.start(host);
     host.signal.throwIfAborted();
@@ -73,10 +105,18 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
   }
 
   getSecondaryResources(primary: P): R[] {
-    const resources = this.poller.getSecondaryResources(primary);
+    const results = this.rememberedOf(primary).createResults?.byKey;
+    const resources = this.poller
+      .getSecondaryResources(primary)
+      .map((resource) => filledFrom(resource, results?.get(this.keyOf(resource))));
     if (!this.store) return resources;
     const recorded = new Set(this.#recordedFor(primary.metadata));
-    return resources.filter((resource) => recorded.has(this.#keyOf(resource)));
+    return resources.filter((resource) => recorded.has(this.keyOf(resource)));
+  }
+
+  /** @internal What is remembered goes with the primary. A run that outlasts it gets a blank. */
+  rememberedOf(primary: P): Remembered {
+    return this.#remembered.get(primary.metadata.uid) ?? {};
   }
 
   /** @internal Throws unless this process may write on behalf of the primary. */
@@ -84,21 +124,25 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     this.#host?.runtime.guard(keyOf(primary.metadata));
   }
 
-  /** @internal Runs the primary again after `delay` milliseconds, unless an earlier call is still to do so. */
+  /** @internal Runs the primary again after `delay` milliseconds, unless an earlier call will do so sooner. */
   triggerLater({ metadata: { name, namespace } }: P, delay: number): void {
     const host = this.#host;
     const key = keyOf({ name, namespace });
-    if (!host || host.signal.aborted || this.#timers.has(key)) return;
+    if (!host || host.signal.aborted) return;
+    const deadline = host.clock.now() + delay;
+    const earlier = this.#timers.get(key);
+    if (earlier && earlier.deadline <= deadline) return;
+    earlier?.cancel();
     const cancel = host.clock.setTimer(delay, () => {
       this.#timers.delete(key);
       host.trigger({ name, namespace });
     });
-    this.#timers.set(key, cancel);
+    this.#timers.set(key, { deadline, cancel });
   }
 
   #recordedFor(primary: ObjectMeta): string[] {
     const records = this.working.get(primary.uid) ?? this.store?.cached(primary);
-    return [...(records?.values() ?? [])].flatMap((record) => ('state' in record ? record.state : []));
+    return expectedIn(records).map(({ state }) => state);
   }
 
   #allRecorded(): Map<string, ResourceID> {

@@ -1,5 +1,5 @@
 import type { Context } from '../../api/context.ts';
-import type { DeleteResult, DependentResource, ReconcileResult } from '../../api/dependent.ts';
+import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import type { EventSourceContext } from '../../api/event-source.ts';
 import { TerminalError } from '../../resource/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -22,10 +22,12 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   P
 > {
   readonly name: string;
+  readonly holdsData: boolean;
   readonly #spec: ExternalSpec<R, D, P>;
 
   protected constructor(spec: ExternalSpec<R, D, P>) {
     this.name = spec.options.name;
+    this.holdsData = !spec.options.prune;
     this.#spec = spec;
   }
 
@@ -47,14 +49,24 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   }
 
   /** Deletes the surplus, and then creates or updates the resources in the order given. An error stops the rest. */
-  async reconcile(primary: P, context: Context<P>): Promise<ReconcileResult<Result>> {
+  async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<Result>> {
     // A controller of Secrets or ConfigMaps would otherwise keep state for its own state, without end.
     if (primary.metadata.finalizers?.includes(STATE_FINALIZER)) return { operation: 'unchanged' };
     const convergence = await this.#towards(await this.wanted(primary, context), primary, context);
-    const { did, resources, changedFields, waitingFor } = await convergence.unlessSettled();
+    const { did, resources, observed, changedFields, waitingFor } = await convergence.unlessSettled();
+    if (convergence.holdsCreateResults) {
+      if (step) step.whenComplete(() => convergence.releaseCreateResults());
+      else if (waitingFor === undefined) await convergence.releaseCreateResults();
+    }
     const operation =
       did.has('updated') || did.has('deleted') ? 'updated' : did.has('created') ? 'created' : 'unchanged';
-    return { operation, resource: this.resultOf(resources), changedFields, waitingFor };
+    return {
+      operation,
+      resource: this.resultOf(resources),
+      observed: this.resultOf(observed),
+      changedFields,
+      waitingFor,
+    };
   }
 
   /** Deletes the primary's resources, if the last poll shows any. */
@@ -73,7 +85,11 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   /** @internal */
   protected abstract resultOf(resources: R[]): Result | undefined;
 
-  async #towards(wanted: Map<string, D>, primary: P, context: Context<P>): Promise<Convergence<R, D, P>> {
+  async #towards(
+    wanted: Map<string, D> | undefined,
+    primary: P,
+    context: Context<P>,
+  ): Promise<Convergence<R, D, P>> {
     return new Convergence(this.#spec, await context.eventSources.of(this), primary, context, wanted);
   }
 
@@ -83,7 +99,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     work: (convergence: Convergence<R, D, P>) => Promise<Converged<R>>,
   ): Promise<DeleteResult<Result>> {
     if (!this.needsFinalizer()) return { operation: 'unchanged' };
-    const { did, resources, waitingFor } = await work(await this.#towards(new Map(), primary, context));
+    const { did, resources, waitingFor } = await work(await this.#towards(undefined, primary, context));
     return {
       operation: did.has('deleted') ? 'deleted' : 'unchanged',
       resource: this.resultOf(resources),
@@ -103,7 +119,7 @@ export class ExternalDependentResource<R, D, P extends KubernetesObject> extends
 
   constructor(options: ExternalDependentOptions<R, D, P>) {
     parseOptions(singleSchema, options, 'ExternalDependentResource');
-    const fetch = async (primary: P, signal: AbortSignal, [recorded = '']: string[]): Promise<R[]> => {
+    const fetchOne = async (primary: P, signal: AbortSignal, recorded: string): Promise<R[]> => {
       const resource = await options.fetch?.(primary, { signal, recorded });
       // An empty list would pass for a resource that exists.
       if (Array.isArray(resource))
@@ -111,6 +127,14 @@ export class ExternalDependentResource<R, D, P extends KubernetesObject> extends
           'fetch() must return one resource or nothing. For a list, use ExternalBulkDependentResource.',
         );
       return resource == null ? [] : [resource];
+    };
+    const fetch = async (primary: P, signal: AbortSignal, recorded: string[]): Promise<R[]> => {
+      if (recorded.length <= 1) return fetchOne(primary, signal, recorded[0] ?? '');
+      // A deletion also looks for the resources that were given up for lost.
+      const found = await Promise.all(recorded.map((state) => fetchOne(primary, signal, state)));
+      return found.flatMap((one, index) =>
+        one.filter((resource) => options.state?.of(resource) === recorded[index]),
+      );
     };
     super({ options, fetch: options.fetch && fetch, idOf: () => '' });
     this.#options = options;

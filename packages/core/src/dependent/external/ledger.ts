@@ -4,10 +4,8 @@ import { TerminalError, toError } from '../../resource/errors.ts';
 import { jsonCopy, jsonEqual } from '../../resource/json.ts';
 import { copyData } from '../../source/external/data.ts';
 import type { Clock } from '../../time/clock.ts';
+import { expectedIn } from './missing-resources.ts';
 import type { Journal, Records } from './state-store.ts';
-
-/** How long a service may take to show a new resource. One that is missing after that is taken to be gone. */
-export const VISIBILITY_LIMIT = 300_000;
 
 /** The recorded ones among the resources, by id. */
 export function pairUp<R>(
@@ -17,9 +15,8 @@ export function pairUp<R>(
 ): Map<string, R> {
   const byState = new Map(resources.map((resource) => [stateOf(resource), resource]));
   const paired = new Map<string, R>();
-  for (const [id, record] of records) {
-    if ('state' in record && byState.has(record.state)) paired.set(id, byState.get(record.state) as R);
-  }
+  for (const { id, state } of expectedIn(records))
+    if (byState.has(state)) paired.set(id, byState.get(state) as R);
   return paired;
 }
 
@@ -45,15 +42,13 @@ export class Ledger<R, D> {
     this.#send = send;
   }
 
-  /** Finishes each interrupted creation, also of a resource that is no longer wanted. Returns their ids. */
-  async recover(wanted: ReadonlyMap<string, D>): Promise<string[]> {
-    const ids = [...this.#journal.records.values()].filter((record) => 'key' in record).map(({ id }) => id);
-    for (const id of ids) await this.create(id, wanted.get(id));
-    return ids;
+  /** The ids of the resources whose creation was interrupted. */
+  get unfinished(): string[] {
+    return [...this.#journal.records.values()].filter((record) => 'key' in record).map(({ id }) => id);
   }
 
-  /** Without `desired`, it only repeats what was sent before. */
-  async create(id: string, desired: D | undefined): Promise<void> {
+  /** Returns what the service answered. Without `desired`, it only repeats what was sent before, which may make nothing. */
+  async create(id: string, desired: D | undefined): Promise<R | undefined> {
     const { records } = this.#journal;
     const known = records.get(id);
     const { key, attempts: earlier } = known && 'key' in known ? known : { key: randomUUID(), attempts: [] };
@@ -78,7 +73,7 @@ export class Ledger<R, D> {
           'With "state", create() must return the resource, and state.of() a string for it.',
         );
       records.set(id, { id, state, unseenSince: this.#clock.date().toISOString() });
-      return;
+      return resource as R;
     }
     const doubt = errors.find((error) => !(error instanceof TerminalError));
     if (doubt && desired === undefined) {
@@ -91,20 +86,7 @@ export class Ledger<R, D> {
     if (doubt) throw doubt;
     records.delete(id);
     if (desired !== undefined) throw errors[0] as Error;
-  }
-
-  /** Pairs a fresh fetch with the records, and drops those whose resource is gone. */
-  observe(resources: R[]): Map<string, R> {
-    const { records } = this.#journal;
-    const paired = pairUp(records, resources, this.#stateOf);
-    const now = this.#clock.date().getTime();
-    for (const [id, record] of records) {
-      if (!('state' in record)) continue;
-      if (paired.has(id)) records.set(id, { id, state: record.state });
-      else if (!record.unseenSince || now - Date.parse(record.unseenSince) >= VISIBILITY_LIMIT)
-        records.delete(id);
-    }
-    return paired;
+    return undefined;
   }
 }
 

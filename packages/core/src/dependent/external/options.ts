@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
-import { callback, positiveDuration } from '../../api/option-schemas.ts';
+import { callback, filterShape, positiveDuration } from '../../api/option-schemas.ts';
+import type { Filters } from '../../api/options.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { ConfigMap, Secret } from '../../resource/kinds.ts';
 import type { KubernetesObject, ResourceID } from '../../resource/object.ts';
@@ -29,7 +30,7 @@ export interface ExplicitState<R> {
 }
 
 /** What single and bulk external dependents share. `R` is a resource as fetched, and `D` as desired. */
-export interface ExternalOptions<R, D, P extends KubernetesObject> {
+export interface ExternalOptions<R, D, P extends KubernetesObject> extends Filters<NoInfer<R>> {
   /** Unique within the controller. Idempotency keys and state objects derive from it, so it must not change. */
   name: string;
   /** Polls the resources of all primaries at once. `recorded` leads from each recorded state to its primary. */
@@ -50,6 +51,11 @@ export interface ExternalOptions<R, D, P extends KubernetesObject> {
   delete?(actual: NoInfer<R>, call: ExternalCall<P>): unknown;
   /** Whether no update is needed. By default, whether each field of `desired` equals that of `actual`. */
   match?(actual: NoInfer<R>, desired: NoInfer<D>, call: ExternalCall<P>): MaybePromise<boolean>;
+  /**
+   * By default a resource is kept while something that the dependent depends on is not wanted; `true` deletes it then.
+   * `false` also keeps the resources that a bulk dependent's `desired` no longer lists.
+   */
+  prune?: boolean;
   state?: ExplicitState<NoInfer<R>>;
   /** The wait between polls. 5 seconds by default. */
   period?: Duration;
@@ -102,6 +108,7 @@ const shape = {
   update: callback.optional(),
   delete: callback.optional(),
   match: callback.optional(),
+  prune: z.boolean().optional(),
   state: z
     .strictObject({
       in: z.custom(
@@ -115,6 +122,7 @@ const shape = {
   period: positiveDuration.optional(),
   timeout: positiveDuration.optional(),
   concurrency: z.int().positive().optional(),
+  ...filterShape,
 };
 
 const canFetch = (options: { fetch?: unknown; fetchAll?: unknown }): unknown =>

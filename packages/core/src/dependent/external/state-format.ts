@@ -15,12 +15,28 @@ const VERSION = 1;
 
 /** A resource that `create` may or may not have made. `attempts` are the desired states that were sent with `key`. */
 const pending = z.object({ id: z.string(), key: z.string(), attempts: z.array(z.unknown()).min(1) });
-/** A resource that was made. `unseenSince` is the time of that, for as long as no fetch has shown it. */
-const created = z.object({ id: z.string(), state: z.string(), unseenSince: z.iso.datetime().optional() });
+/** A resource that was made. */
+const created = z.object({
+  id: z.string(),
+  state: z.string(),
+  /** When it was made, for as long as no fetch has shown it. */
+  unseenSince: z.iso.datetime().optional(),
+  /** Since when fetches that used to show it have not. */
+  missingSince: z.iso.datetime().optional(),
+  /** We have asked for its deletion, so a fetch that does not show it is believed at once. */
+  deleting: z.boolean().optional(),
+  /** The id that it had until it was given up for lost. It is looked for again only when that id is deleted. */
+  formerId: z.string().optional(),
+  /** What `create` returned, until the workflow has had it. Only a Secret holds this. */
+  createResult: z.unknown().optional(),
+});
 const document = z.object({ version: z.literal(VERSION), items: z.array(z.union([pending, created])) });
 
+/** What is recorded about a resource that was made. */
+export type CreatedRecord = z.output<typeof created>;
+
 /** What is recorded about one resource. */
-export type StateRecord = z.output<typeof pending> | z.output<typeof created>;
+export type StateRecord = z.output<typeof pending> | CreatedRecord;
 
 /** The text under {@link STATE_KEY}. */
 export function encodeState(records: Iterable<StateRecord>): string {

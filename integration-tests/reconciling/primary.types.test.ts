@@ -89,6 +89,11 @@ export class ControlsTakeFreshMetadata implements Reconciler<App> {
   }
 }
 
+export function updateTakesFreshMetadata(app: App, { client }: Context<App>) {
+  const { name, resourceVersion } = app.metadata;
+  return client.update(App, { ...app, metadata: { name, resourceVersion } });
+}
+
 test('a test object has the metadata that its type promises', () => {
   const { uid, creationTimestamp, namespace } = testObject(App, { spec: { size: 1 } }).metadata;
   texts(uid, creationTimestamp, namespace);

@@ -2,7 +2,13 @@ import { isDeeperThan, MAX_DEPTH, TOO_DEEP, withinDepthLimit } from '../resource
 import { TerminalError } from '../resource/errors.ts';
 import { extended } from '../resource/hot-path.ts';
 import { isJsonObject, jsonCopy } from '../resource/json.ts';
-import { keyOf, type KubernetesObject, type Manifest, type ResourceID } from '../resource/object.ts';
+import {
+  keyOf,
+  type KubernetesObject,
+  type Manifest,
+  type ResourceID,
+  type WithAnyMetadata,
+} from '../resource/object.ts';
 import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../time/clock.ts';
@@ -115,7 +121,7 @@ export class KubernetesClient {
   /** Replaces an object that was read before. Rejects with a 409 if it has changed since. */
   async update<T extends KubernetesObject>(
     type: ResourceType<T>,
-    object: NoInfer<T>,
+    object: NoInfer<T | WithAnyMetadata<T>>,
     options: WriteOptions = {},
   ): Promise<T> {
     checkMayReplace(type, object);

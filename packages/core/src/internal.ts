@@ -16,6 +16,10 @@ export {
   positiveDuration,
   resourceTypeSchema,
 } from './api/option-schemas.ts';
+export type { Interceptor } from './client/connection.ts';
+export type { ApiRequest, ApiResponse } from './client/exchange.ts';
+export { OperatorProbe, type ObjectPolicy } from './operator/tooling/operator-probe.ts';
+export { overrideOperatorOptions } from './operator/tooling/test-overrides.ts';
 export { Informer } from './cache/informer.ts';
 export { Connection } from './client/connection.ts';
 export { directClient } from './client/create-client.ts';

@@ -21,6 +21,12 @@ export interface ConnectionOptions {
   readonly onRequest?: ((request: ApiRequest, status: number, milliseconds: number) => void) | undefined;
 }
 
+/** Takes each request of a {@link Connection}. `send` passes it on to the server. */
+export type Interceptor = (
+  request: ApiRequest,
+  send: (request: ApiRequest) => Promise<ApiResponse>,
+) => Promise<ApiResponse>;
+
 /** Requests beyond this number wait in a queue. Watches have a pool of their own, so they never hold up a write. */
 const MAX_REQUESTS_IN_FLIGHT = 64;
 /** The API server gives up on a request after a minute, and its answer says more than our timeout would. */
@@ -51,6 +57,8 @@ export class Connection {
   readonly clock: Clock;
   /** Set by tests of RBAC. Each request then impersonates `user`, and `onError` is called with each failure. */
   impersonation: { readonly user: string; onError(error: unknown): void } | undefined;
+  /** Set by `explore()`, which counts the requests under way and injects its faults here. */
+  interceptor: Interceptor | undefined;
   readonly #options: ConnectionOptions;
   readonly #dispatchers = new Set<Dispatcher>();
   readonly #batcher = new Batcher();
@@ -83,7 +91,11 @@ export class Connection {
   }
 
   /** Sends a request. Rejects with an `ApiError` unless the answer is a success. */
-  async send(request: ApiRequest): Promise<ApiResponse> {
+  send(request: ApiRequest): Promise<ApiResponse> {
+    return this.interceptor ? this.interceptor(request, (passed) => this.#send(passed)) : this.#send(request);
+  }
+
+  async #send(request: ApiRequest): Promise<ApiResponse> {
     for (let attempt = 1; ; attempt++) {
       const current = this.#endpoint.credentials.current();
       const credentials = 'headers' in current ? current : await current;

@@ -45,6 +45,11 @@ export abstract class ManagedDependent<
     this.#options = options;
   }
 
+  /** @internal Tells `explore()` which differences between two histories are intended. */
+  get options(): ManagedObjectOptions<T, P> {
+    return this.#options;
+  }
+
   get permissions(): Permission[] {
     const verbs = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
     return [{ resource: this.resourceType, verbs, namespaces: this.#options.namespaces }];

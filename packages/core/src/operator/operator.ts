@@ -21,6 +21,7 @@ import type { OperatorEvent } from './observability/events.ts';
 import type { ExplainTarget, Explanation } from './observability/explain.ts';
 import { controllerOptionsFrom, resolveOperatorOptions, type OperatorOptions } from './options.ts';
 import { Replica } from './replica.ts';
+import { withTestOverrides } from './tooling/test-overrides.ts';
 
 /** What `register` takes: all that the decorators take. */
 export interface RegisterOptions<
@@ -54,7 +55,7 @@ export class Operator {
   /** @throws ConfigurationError if an option or an environment variable is wrong. */
   constructor(options: OperatorOptions = {}) {
     this.replica = new Replica(
-      this.#environment.blame(() => resolveOperatorOptions(options, this.#environment)),
+      this.#environment.blame(() => resolveOperatorOptions(withTestOverrides(options), this.#environment)),
     );
   }
 

@@ -217,6 +217,11 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     }
   }
 
+  /** @internal Whether a call to the service is under way. */
+  get isFetching(): boolean {
+    return this.#fetches.size > 0;
+  }
+
   /** @internal Triggers the primary for each change that the filters accept. */
   protected announce(slot: Slot<R, P>, changes: readonly ItemChange<R>[]): void {
     const { host } = this;

@@ -136,6 +136,9 @@ export async function handOver(t: TestContext, rig: Rig, arrangement: Arrangemen
 }
 
 async function changeInputs(client: KubernetesClient, before: Snapshot): Promise<void> {
+  // The release's annotation follows a Secret's version. Today's build must see that the content is the same.
+  for (const name of ['steady', 'steady-license'])
+    await client.patch(Secret, name, { metadata: { labels: { team: 'sales' } } });
   await client.patch(Shop, 'new-settings', { spec: { settings: { theme: null } } });
   await client.patch(Shop, 'new-api-key', { spec: { apiKey: 'second' } });
   await client.patch(Secret, 'new-license-license', { stringData: { seats: '6' } });

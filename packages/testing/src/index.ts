@@ -1,7 +1,17 @@
 export type { CrdSource } from './cluster/crds.ts';
 export type { ServiceAccountOptions } from './cluster/service-account.ts';
 export { TestCluster, type ClusterHandle, type TestClusterOptions } from './cluster/test-cluster.ts';
-export { startSharedCluster, stopSharedCluster } from './jest/shared-cluster.ts';
+export { startSharedCluster, stopSharedCluster } from './runners/shared-cluster.ts';
+export type {
+  ExecRequest,
+  ExecResult,
+  LogRequest,
+  ObjectFilter,
+  PodBehaviour,
+  PodFields,
+  PodFilter,
+} from './nodes/pod-rules.ts';
+export type { ContainerState } from './nodes/pod-status.ts';
 export { freePort } from './process/free-port.ts';
 export { Sandbox, type SandboxOptions, type SpawnOptions } from './process/sandbox.ts';
 export type { ProcessEnd, SupervisedProcess } from './process/supervised-process.ts';

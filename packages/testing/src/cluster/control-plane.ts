@@ -26,54 +26,90 @@ export interface ControlPlaneOptions {
   apiServerFlags?: readonly string[];
   /** Admission plugins to enable beside the default ones, such as `'OwnerReferencesPermissionEnforcement'`. */
   admissionPlugins?: readonly string[];
-  /** `false` leaves out kube-controller-manager: owned objects and deleted namespaces then stay. */
+  /** `false` leaves out the garbage collector: owned objects and deleted namespaces then stay. */
   garbageCollector?: boolean;
+  /** How many nodes to simulate. With any, Kubernetes' own workload controllers and its scheduler run. Default: 0. */
+  nodes?: number;
   /** Takes the progress of a first installation, line by line. Default: stderr. */
   onProgress?: (line: string) => void;
 }
 
 const START_ATTEMPTS = 3;
+const MAX_NODES = 1000;
+
+/** The short names of controllers are the ones that every version knows. */
+const WORKLOAD_CONTROLLERS = [
+  ['deployment', 'replicaset', 'replicationcontroller', 'statefulset', 'daemonset'],
+  ['job', 'cronjob', 'ttl-after-finished', 'disruption', 'podgc', 'endpoint', 'endpointslice'],
+  [
+    'persistentvolume-binder',
+    'persistentvolume-expander',
+    'ephemeral-volume',
+    'pvc-protection',
+    'pv-protection',
+  ],
+].flat();
+
+/** The API server's flags for simulated nodes. It and the kubelet know each other by the one certificate. */
+const NODE_FLAGS = [
+  '--kubelet-preferred-address-types=InternalIP',
+  '--kubelet-certificate-authority=authority.crt',
+  '--kubelet-client-certificate=serving.crt',
+  '--kubelet-client-key=serving.key',
+  // The default is five minutes, which no test would wait for the Pods of a lost node to be evicted.
+  '--default-unreachable-toleration-seconds=1',
+];
 
 function flagName(flag: string): string {
   return flag.replace(/=.*/s, '');
 }
 
-/**
- * From 1.32 the API server serves a watch that names no resourceVersion as a streaming list. That needs progress
- * reports, which an old etcd such as conda-forge's cannot give, and the watch then fails with a 504.
- */
-async function compatibilityFlags({ etcd, apiServer }: KubernetesPrograms): Promise<string[]> {
-  const [etcdVersion, serverVersion] = await Promise.all([versionOf(etcd), versionOf(apiServer)]);
-  const isBefore = (version: string, than: string) =>
-    version.localeCompare(than, 'en', { numeric: true }) < 0;
-  const reportsProgress = !isBefore(etcdVersion, etcdVersion.startsWith('3.4.') ? '3.4.31' : '3.5.13');
-  return reportsProgress || isBefore(serverVersion, '1.32') ? [] : ['--feature-gates=WatchList=false'];
+function isBefore(version: string, than: string): boolean {
+  return version.localeCompare(than, 'en', { numeric: true }) < 0;
+}
+
+/** The API server's feature gates that have to be off with these versions. */
+function featureGateFlags(etcd: string, server: string, { nodes }: ControlPlaneOptions): string[] {
+  const off = [];
+  // From 1.32 the API server serves a watch that names no resourceVersion as a streaming list. That needs progress
+  // reports, which an old etcd such as conda-forge's cannot give, and the watch then fails with a 504.
+  const reportsProgress = !isBefore(etcd, etcd.startsWith('3.4.') ? '3.4.31' : '3.5.13');
+  if (!reportsProgress && !isBefore(server, '1.32')) off.push('WatchList');
+  // From 1.30 it turns the WebSocket of an exec into SPDY, which the simulated kubelet does not speak.
+  if (nodes && !isBefore(server, '1.30')) off.push('TranslateStreamCloseWebsocketRequests');
+  return off.map((gate) => `--feature-gates=${gate}=false`);
 }
 
 /** The processes of a local cluster. */
 export class ControlPlane {
   readonly programs: KubernetesPrograms;
+  /** Of the API server, such as `1.34.3`. */
+  readonly version: string;
   readonly kubeConfigPath: string;
+  readonly certificate: Certificate;
   readonly #sandbox: Sandbox;
   readonly #options: ControlPlaneOptions;
-  readonly #certificate: Certificate;
   readonly #token = createToken();
   readonly #ports: { etcd: number; peer: number; api: number };
   #apiServer: SupervisedProcess | undefined;
-  #controllerManager: SupervisedProcess | undefined;
+  #garbageCollector: SupervisedProcess | undefined;
+  #scheduler: SupervisedProcess | undefined;
+  #workloadControllers: SupervisedProcess | undefined;
   #changes: Promise<unknown> = Promise.resolve();
 
   private constructor(
     sandbox: Sandbox,
     programs: KubernetesPrograms,
+    version: string,
     options: ControlPlaneOptions,
     certificate: Certificate,
     ports: { etcd: number; peer: number; api: number },
   ) {
     this.programs = programs;
+    this.version = version;
     this.#sandbox = sandbox;
     this.#options = options;
-    this.#certificate = certificate;
+    this.certificate = certificate;
     this.#ports = ports;
     const access = loopbackAccess(ports.api, certificate, this.#token);
     this.kubeConfigPath = writeKubeConfig(sandbox.folder, access).path;
@@ -85,25 +121,34 @@ export class ControlPlane {
     if (malformed !== undefined) {
       throw new TypeError(`apiServerFlags: "${malformed}" is no flag; write each as one '--name=value'.`);
     }
+    const { nodes = 0 } = options;
+    if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES)
+      throw new TypeError(
+        `nodes: ${JSON.stringify(nodes)} is no number of nodes; use a whole number up to ${MAX_NODES}.`,
+      );
     const programs = await findKubernetesPrograms({
       version: options.kubernetesVersion,
-      controllerManager: options.garbageCollector ?? true,
+      controllerManager: (options.garbageCollector ?? true) || nodes > 0,
+      scheduler: nodes > 0,
       onProgress: options.onProgress,
     });
-    const [certificate, flags] = await Promise.all([
+    const [certificate, etcdVersion, version] = await Promise.all([
       createLoopbackCertificate(),
-      compatibilityFlags(programs),
+      versionOf(programs.etcd),
+      versionOf(programs.apiServer),
     ]);
+    const flags = featureGateFlags(etcdVersion, version, options);
     // Repeated feature gates add up, and the last word on each is the caller's.
     options = { ...options, apiServerFlags: [...flags, ...(options.apiServerFlags ?? [])] };
     for (let attempt = 1; ; attempt++) {
       const ports = { etcd: await freePort(), peer: await freePort(), api: await freePort() };
       const sandbox = await Sandbox.create('cluster');
       try {
-        const plane = new ControlPlane(sandbox, programs, options, certificate, ports);
+        const plane = new ControlPlane(sandbox, programs, version, options, certificate, ports);
         plane.#writeCredentials();
         await plane.#startEtcd();
         await plane.#startApiServer();
+        plane.#startWorkloadPrograms();
         return plane;
       } catch (error) {
         await sandbox.close();
@@ -116,24 +161,34 @@ export class ControlPlane {
   /** Kills the API server, runs `whileDown`, and starts it again on the same port and data. */
   restartApiServer(whileDown?: () => unknown): Promise<void> {
     return this.#inTurn(async () => {
-      const hadControllerManager = this.#controllerManager !== undefined;
-      // Left running, it would back off for many seconds.
-      await Promise.all([this.#apiServer?.stop(), this.#controllerManager?.stop()]);
+      const hadGarbageCollector = this.#garbageCollector !== undefined;
+      // Left running, the server's clients would back off for many seconds.
+      const programs = [this.#apiServer, this.#garbageCollector, this.#scheduler, this.#workloadControllers];
+      await Promise.all(programs.map(async (program) => program?.stop()));
       try {
         await whileDown?.();
       } finally {
         await this.#startApiServer();
-        if (hadControllerManager) this.#startControllerManager();
+        if (hadGarbageCollector) this.#startGarbageCollector();
+        this.#startWorkloadPrograms();
       }
     });
   }
 
   /** Starts the garbage collector and the namespace controller anew. */
-  restartControllerManager(): Promise<void> {
+  restartGarbageCollector(): Promise<void> {
     return this.#inTurn(async () => {
-      await this.#controllerManager?.stop();
-      this.#startControllerManager();
+      await this.#garbageCollector?.stop();
+      this.#startGarbageCollector();
     });
+  }
+
+  /** Polls a probe for each program that `nodes` adds. If one has ended, it fails with that program's output. */
+  async waitForWorkloadPrograms(probes: Record<'scheduler' | 'controllers', () => unknown>): Promise<void> {
+    await Promise.all([
+      this.#scheduler?.waitUntilReady(probes.scheduler),
+      this.#workloadControllers?.waitUntilReady(probes.controllers),
+    ]);
   }
 
   /** Stops everything and removes the data. */
@@ -150,8 +205,9 @@ export class ControlPlane {
   #writeCredentials(): void {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     const files = {
-      'serving.crt': this.#certificate.cert,
-      'serving.key': this.#certificate.key,
+      'authority.crt': this.certificate.authority,
+      'serving.crt': this.certificate.cert,
+      'serving.key': this.certificate.key,
       'service-account.key': privateKey.export({ type: 'sec1', format: 'pem' }),
       'tokens.csv': `${this.#token},admin,admin,system:masters\n`,
     };
@@ -179,7 +235,9 @@ export class ControlPlane {
   }
 
   async #startApiServer(): Promise<void> {
-    const { apiServerFlags = [], admissionPlugins = [] } = this.#options;
+    const { apiServerFlags = [], admissionPlugins = [], nodes } = this.#options;
+    // Each of these waits for a controller that does not run: for an account, or to remove a finalizer.
+    const disabled = nodes ? ['ServiceAccount'] : ['ServiceAccount', 'StorageObjectInUseProtection'];
     const replaced = new Set(apiServerFlags.map(flagName));
     const flags = [
       `--etcd-servers=http://127.0.0.1:${this.#ports.etcd}`,
@@ -196,8 +254,8 @@ export class ControlPlane {
       '--authorization-mode=RBAC',
       '--service-cluster-ip-range=10.96.0.0/16',
       '--allow-privileged=true',
-      // Each of these waits for a controller that does not run: for an account, or to remove a finalizer.
-      `--disable-admission-plugins=${['ServiceAccount', 'StorageObjectInUseProtection'].filter((name) => !admissionPlugins.includes(name)).join(',')}`,
+      `--disable-admission-plugins=${disabled.filter((name) => !admissionPlugins.includes(name)).join(',')}`,
+      ...(nodes ? NODE_FLAGS : []),
     ].filter((flag) => !replaced.has(flagName(flag)));
     if (admissionPlugins.length > 0) flags.push(`--enable-admission-plugins=${admissionPlugins.join(',')}`);
     this.#apiServer = this.#sandbox.spawn(this.programs.apiServer, [...flags, ...apiServerFlags]);
@@ -206,21 +264,39 @@ export class ControlPlane {
     await this.#waitUntilAnswers(this.#apiServer, `${url}/api/v1/namespaces/default`);
   }
 
-  #startControllerManager(): void {
-    if (!this.programs.controllerManager) return;
-    this.#controllerManager = this.#sandbox.spawn(this.programs.controllerManager, [
+  #startGarbageCollector(): void {
+    const controllers = '--controllers=garbagecollector,namespace';
+    this.#garbageCollector = this.#spawnClient(this.programs.controllerManager, controllers);
+  }
+
+  /** These controllers have a process of their own, so that restarts of the garbage collector do not interrupt them. */
+  #startWorkloadPrograms(): void {
+    if (!this.#options.nodes) return;
+    const names = [...WORKLOAD_CONTROLLERS];
+    if (!isBefore(this.version, '1.29')) names.push('taint-eviction-controller');
+    this.#scheduler = this.#spawnClient(this.programs.scheduler);
+    this.#workloadControllers = this.#spawnClient(
+      this.programs.controllerManager,
+      `--controllers=${names.join(',')}`,
+      // The volume controller can miss a new volume, and then binds it only in its next round.
+      '--pvclaimbinder-sync-period=1s',
+    );
+  }
+
+  #spawnClient(program: string | undefined, ...flags: string[]): SupervisedProcess | undefined {
+    if (!program) return undefined;
+    return this.#sandbox.spawn(program, [
       `--kubeconfig=${this.kubeConfigPath}`,
-      // The short names are the ones that every version knows.
-      '--controllers=garbagecollector,namespace',
       '--leader-elect=false',
       '--secure-port=0',
       '--kube-api-qps=1000',
       '--kube-api-burst=1000',
+      ...flags,
     ]);
   }
 
   async #waitUntilAnswers(program: SupervisedProcess, url: string): Promise<void> {
-    const dispatcher = new Agent({ connect: { ca: this.#certificate.authority } });
+    const dispatcher = new Agent({ connect: { ca: this.certificate.authority } });
     const headers = url.startsWith('https:') ? { authorization: `Bearer ${this.#token}` } : {};
     try {
       await program.waitUntilReady(async () => {

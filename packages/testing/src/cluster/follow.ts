@@ -6,19 +6,22 @@ const RETRY_PAUSE = 200;
 /**
  * Calls `handle` with each object and each change to one, until `signal` aborts. After any failure, such as a
  * restart of the API server, it begins again with the objects as they are then. It never rejects.
+ *
+ * `onDeleted` hears of the deletions that the watch reports, and so not of those between two watches.
  */
 export async function follow<T extends KubernetesObject>(
   client: KubernetesClient,
   type: ResourceType<T>,
   options: ListOptions & { signal: AbortSignal },
   handle: (object: T) => unknown,
+  onDeleted?: (object: T) => unknown,
 ): Promise<void> {
   const { signal } = options;
   while (!signal.aborted) {
     try {
       for await (const event of client.watch(type, options)) {
         if (signal.aborted) return;
-        if (event.type !== 'DELETED') await handle(event.object);
+        await (event.type === 'DELETED' ? onDeleted : handle)?.(event.object);
       }
     } catch {
       // The next round sees whatever was missed.

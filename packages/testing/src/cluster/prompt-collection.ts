@@ -37,7 +37,7 @@ export async function collectGarbagePromptly(
     for (let life = 0; ; life = SHORTEST_LIFE) {
       await sleep(GATHER, undefined, { signal });
       isStale = false;
-      await plane.restartControllerManager();
+      await plane.restartGarbageCollector();
       await sleep(life, undefined, { signal });
       if (!isStale) await new Promise<void>((resolve) => (wake = resolve));
     }

@@ -3,6 +3,19 @@ import { accessOf, impersonate, namespaceOf } from '@steersman/core/internal';
 import { randomName } from './credentials.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 
+/**
+ * How the API server words a 403 that a right would prevent. Any other 403, such as that of a quota, a webhook or
+ * Pod security, says nothing about RBAC.
+ */
+const MISSING_RIGHT = [
+  /User "[^"]*" cannot \S+ (resource|path) "/,
+  // Writing a Role or a binding needs the rights that it grants.
+  /is attempting to grant RBAC permissions not currently held/,
+  // These admission checks ask the authorizer, about owner references and about certificate signers.
+  /on a resource you can't delete|a resource you can't set finalizers on/,
+  /user not permitted to \w+ .*signerName/,
+];
+
 /** The generated RBAC of an operator that runs in `home`. */
 export function rulesOf(
   operator: Operator,
@@ -27,11 +40,13 @@ export async function restrictToRbac(
   const name = `operator-${randomName()}`;
   await createServiceAccount(admin, { namespace, name, ...rulesOf(operator, namespaceOf(operator)) });
   const refusals: string[] = [];
-  impersonate(operator, `system:serviceaccount:${namespace}:${name}`, (message) => refusals.push(message));
+  impersonate(operator, `system:serviceaccount:${namespace}:${name}`, (message) => {
+    if (MISSING_RIGHT.some((wording) => wording.test(message))) refusals.push(message);
+  });
   return refusals;
 }
 
-/** Throws if the server has refused any request. */
+/** Throws if the server has refused any request for lack of a right. */
 export function assertNoRefusals(refusals: readonly string[]): void {
   if (refusals.length === 0) return;
   throw new Error(

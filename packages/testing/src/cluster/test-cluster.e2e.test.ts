@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { createClient, toCustomResourceDefinition } from '@steersman/core';
+import { createClient, Operator, toCustomResourceDefinition } from '@steersman/core';
 import {
   ConfigMap,
   CustomResourceDefinition,
@@ -10,12 +10,15 @@ import {
   Namespace,
   PersistentVolumeClaim,
   Pod,
+  PodDisruptionBudget,
+  Role,
   ReplicaSet,
   Secret,
   StatefulSet,
 } from '@steersman/core/kinds';
 import { stringify } from 'yaml';
 import { useTestCluster } from '../jest/use-test-cluster.ts';
+import { evict } from '../nodes/nodes.fixture.ts';
 import { Sandbox } from '../process/sandbox.ts';
 import { eventually, waitFor } from '../wait-for.ts';
 import { TestCluster } from './test-cluster.ts';
@@ -132,6 +135,37 @@ describe('workloads', () => {
     expect(await client.delete(PersistentVolumeClaim, 'app')).toBe('gone');
   });
 
+  test('evictions obey a budget, and a Pod that names a node finishes deleting', async () => {
+    const { client } = env;
+    env.defer(env.cluster.simulateWorkloads({ namespace: env.namespace }));
+    const owner = await client.create(StatefulSet, { metadata, spec: { ...spec, replicas: 3 } });
+    const { apiVersion, kind } = owner;
+    const ownerReferences = [{ apiVersion, kind, name: 'app', uid: owner.metadata.uid!, controller: true }];
+    const createPod = (name: string) =>
+      client.create(Pod, {
+        metadata: { name, labels, ownerReferences },
+        spec: { ...podSpec, nodeName: 'n' },
+      });
+    const reports = (status: object) =>
+      eventually(async () => expect(await client.get(PodDisruptionBudget, 'app')).toMatchObject({ status }));
+    await Promise.all(['a', 'b', 'c'].map(createPod));
+    await client.create(PodDisruptionBudget, {
+      metadata,
+      spec: { maxUnavailable: 1, selector: spec.selector },
+    });
+    await reports({ disruptionsAllowed: 1 });
+
+    await evict(client, 'a');
+    await eventually(async () => expect(await client.get(Pod, 'a')).toBeUndefined());
+    await reports({ expectedPods: 3, currentHealthy: 2, disruptionsAllowed: 0 });
+    await expect(evict(client, 'b')).rejects.toMatchObject({ code: 429 });
+    await createPod('a');
+    await reports({ currentHealthy: 3, disruptionsAllowed: 1 });
+
+    await client.patch(PodDisruptionBudget, 'app', { spec: { maxUnavailable: null, minAvailable: '30%' } });
+    await reports({ observedGeneration: 2, desiredHealthy: 1, disruptionsAllowed: 2 });
+  });
+
   test('markReady readies one, and refuses other kinds', async () => {
     const created = await env.client.create(Deployment, { metadata, spec });
     expect((await env.cluster.markReady(Deployment, created)).status?.readyReplicas).toBe(1);
@@ -158,6 +192,41 @@ test('a service account has just its rights, and naming it again replaces them',
   await env.cluster.serviceAccount({ ...account, rules: list('secrets') });
   expect(await client.list(Secret)).toEqual([]);
   await expect(client.list(ConfigMap)).rejects.toMatchObject({ code: 403 });
+});
+
+test("restrictToRbac collects the refusals that a right would prevent, and not an admission plugin's", async () => {
+  const namespace = await env.cluster.createNamespace({
+    labels: { 'pod-security.kubernetes.io/enforce': 'restricted' },
+  });
+  const metadata = { name: 'app' };
+  let codes: unknown[] | undefined;
+  const operator = new Operator({ kubeConfig: env.kubeConfig, logLevel: 'silent' }).register(
+    {
+      async reconcile(_, { client }) {
+        const rules = [{ apiGroups: [''], resources: ['secrets'], verbs: ['get'] }];
+        const results = await Promise.allSettled([
+          client.create(Pod, { metadata, spec: { containers: [{ name: 'main', image: 'nginx' }] } }),
+          client.create(Role, { metadata, rules }),
+          client.list(Secret),
+        ]);
+        codes = results.map((result) => result.status === 'rejected' && result.reason.code);
+      },
+    },
+    {
+      resource: ConfigMap,
+      name: 'refusals',
+      namespaces: [namespace],
+      permissions: [Pod, Role].map((resource) => ({ resource, verbs: ['create'] })),
+    },
+  );
+  const refusals = await env.cluster.restrictToRbac(operator, namespace);
+  await env.start(operator);
+  await env.client.create(ConfigMap, { metadata: { ...metadata, namespace } });
+  expect(await waitFor(() => codes)).toEqual([403, 403, 403]);
+  expect(refusals.toSorted()).toEqual([
+    expect.stringContaining('attempting to grant'),
+    expect.stringContaining('cannot list resource "secrets"'),
+  ]);
 });
 
 describe('an existing cluster', () => {

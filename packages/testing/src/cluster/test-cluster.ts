@@ -12,6 +12,8 @@ import {
 } from '@steersman/core';
 import { markAsTestCluster } from '@steersman/core/internal';
 import { Namespace, Node } from '@steersman/core/kinds';
+import type { ObjectFilter, PodBehaviour, PodFilter } from '../nodes/pod-rules.ts';
+import { SimulatedNodes } from '../nodes/simulated-nodes.ts';
 import { Sandbox } from '../process/sandbox.ts';
 import { executablesIn, pathFolders } from '../programs/find-programs.ts';
 import { FaultProxy } from '../proxy/fault-proxy.ts';
@@ -36,9 +38,13 @@ export interface ClusterHandle {
   readonly kubeConfigPath: string;
   readonly kubectlPath: string | undefined;
   readonly isLocal: boolean;
+  readonly nodeNames?: readonly string[];
 }
 
-/** A real Kubernetes control plane for tests: etcd, the API server and the garbage collector, on loopback. */
+/**
+ * A real Kubernetes control plane for tests: etcd, the API server and the garbage collector, on loopback.
+ * With the option `nodes` it also runs the scheduler and the workload controllers, on simulated nodes.
+ */
 export class TestCluster implements ClusterHandle {
   /** An administrator's access. */
   readonly kubeConfig: KubeConfig;
@@ -48,16 +54,20 @@ export class TestCluster implements ClusterHandle {
   readonly kubectlPath: string | undefined;
   /** False for a cluster that existed before, reached by {@link TestCluster.connect}. */
   readonly isLocal: boolean;
+  /** The simulated nodes: `node-1`, `node-2` and so on. Empty without the option `nodes`. */
+  readonly nodeNames: readonly string[];
   readonly #client: StandaloneClient;
   readonly #plane: ControlPlane | undefined;
   /** What `stop` has to end, oldest first. */
   readonly #stoppers = new Set<() => Promise<unknown>>();
+  #nodes: SimulatedNodes | undefined;
   #stopped: Promise<void> | undefined;
 
   private constructor(handle: ClusterHandle, plane?: ControlPlane) {
     this.kubeConfigPath = handle.kubeConfigPath;
     this.kubectlPath = handle.kubectlPath;
     this.isLocal = handle.isLocal;
+    this.nodeNames = handle.nodeNames ?? [];
     this.kubeConfig = readKubeConfig(handle.kubeConfigPath).kubeConfig;
     this.#plane = plane;
     this.#client = createClient({ kubeConfig: handle.kubeConfigPath, fieldManager: 'steersman-test' });
@@ -68,11 +78,18 @@ export class TestCluster implements ClusterHandle {
     const crds = (options.crds ?? []).flatMap(crdsOf);
     const plane = await ControlPlane.start(options);
     const { kubeConfigPath, programs } = plane;
-    const cluster = new TestCluster({ kubeConfigPath, kubectlPath: programs.kubectl, isLocal: true }, plane);
+    const nodeNames = Array.from({ length: options.nodes ?? 0 }, (_, index) => `node-${index + 1}`);
+    const handle = { kubeConfigPath, kubectlPath: programs.kubectl, isLocal: true, nodeNames };
+    const cluster = new TestCluster(handle, plane);
     cluster.#stoppers.add(() => plane.stop());
     await cluster.#orStop(() => markAsTestCluster(cluster.client));
     await cluster.#orStop(() => cluster.installCrds(...crds));
-    if (programs.controllerManager) {
+    if (nodeNames.length > 0) {
+      const nodes = (cluster.#nodes = new SimulatedNodes(cluster.client, plane, nodeNames));
+      cluster.#stoppers.add(() => nodes.stop());
+      await cluster.#orStop(() => nodes.start());
+    }
+    if (options.garbageCollector ?? true) {
       cluster.#inBackground((signal) => collectGarbagePromptly(plane, cluster.client, signal));
     }
     return cluster;
@@ -103,7 +120,8 @@ export class TestCluster implements ClusterHandle {
 
   /** For {@link TestCluster.attach} in another process, such as a test runner's worker. */
   get handle(): ClusterHandle {
-    return { kubeConfigPath: this.kubeConfigPath, kubectlPath: this.kubectlPath, isLocal: this.isLocal };
+    const { kubeConfigPath, kubectlPath, isLocal, nodeNames } = this;
+    return { kubeConfigPath, kubectlPath, isLocal, nodeNames };
   }
 
   /** An administrator's client. */
@@ -131,24 +149,59 @@ export class TestCluster implements ClusterHandle {
 
   /**
    * Stands in for kubelets and workload controllers: keeps Deployments, ReplicaSets, StatefulSets, DaemonSets,
-   * Jobs, Pods and PersistentVolumeClaims ready as they change. Returns a function that stops it.
-   * On an existing cluster that has nodes it does nothing.
+   * Jobs, Pods and PersistentVolumeClaims ready as they change, and PodDisruptionBudgets current. Returns a function
+   * that stops it. On a cluster that has nodes, real or simulated, it does nothing.
    */
   simulateWorkloads(options: { namespace?: string } = {}): () => Promise<void> {
     return this.#inBackground(async (signal) => {
-      if (!this.isLocal && (await this.client.list(Node)).length > 0) return;
+      const nodes = this.isLocal ? this.nodeNames : await this.client.list(Node);
+      if (nodes.length > 0) return;
       await keepWorkloadsReady(this.client, options.namespace, signal);
     });
   }
 
   /** Writes the status of a ready workload, once. `id` may be the object itself. */
-  markReady<T extends KubernetesObject>(
+  async markReady<T extends KubernetesObject>(
     type: ResourceType<T>,
     id: ResourceID | KubernetesObject,
   ): Promise<T> {
+    if (this.nodeNames.length > 0) {
+      throw new Error(
+        "With nodes, Kubernetes' controllers would overwrite what markReady writes. To choose the moment, " +
+          "call simulatePods(filter, { state: 'NotReady' }), and later the function that it returns.",
+      );
+    }
     // By name, since an object that the caller holds may be out of date and yet look ready.
     const { name, namespace } = 'metadata' in id ? id.metadata : id;
     return markReady(this.client, type, { name, namespace });
+  }
+
+  /**
+   * Decides what the selected Pods do, those that exist and those to come: their state, their logs and the answer
+   * to a command. Returns a function that removes the rule. It needs the option `nodes`.
+   *
+   * @example
+   * ```ts
+   * const recover = cluster.simulatePods({ namespace, name: 'db-0' }, { state: 'Crashing' });
+   * ```
+   */
+  simulatePods(filter: PodFilter, behaviour: PodBehaviour): () => void {
+    return this.#nodesFor('simulatePods').simulatePods(filter, behaviour);
+  }
+
+  /** Keeps the selected claims from getting a volume and from growing, until the returned function is called. */
+  holdVolumes(filter: ObjectFilter = {}): () => void {
+    return this.#nodesFor('holdVolumes').holdVolumes(filter);
+  }
+
+  /** Cuts a node off. Its Pods turn unready and are evicted, and stay terminating until {@link restoreNode}. */
+  async loseNode(name: string): Promise<void> {
+    await this.#nodesFor('loseNode').setNodeUp(name, false);
+  }
+
+  /** Brings back a node that {@link loseNode} has cut off. */
+  async restoreNode(name: string): Promise<void> {
+    await this.#nodesFor('restoreNode').setNodeUp(name, true);
   }
 
   /** The kubeconfig of a service account with just these rights. `path` is the same as a file. */
@@ -167,7 +220,7 @@ export class TestCluster implements ClusterHandle {
 
   /**
    * From now on the server treats the operator as a service account in `namespace` that holds just its generated RBAC.
-   * The returned list grows by the message of each request that is refused.
+   * The returned list grows by the message of each request that is refused for lack of a right.
    */
   restrictToRbac(operator: Operator, namespace: string): Promise<readonly string[]> {
     return restrictToRbac(this.client, operator, namespace);
@@ -196,6 +249,14 @@ export class TestCluster implements ClusterHandle {
   stop(): Promise<void> {
     this.#stopped ??= runAll([() => this.#client.close(), ...this.#stoppers].reverse());
     return this.#stopped;
+  }
+
+  #nodesFor(method: string): SimulatedNodes {
+    if (this.#nodes) return this.#nodes;
+    throw new Error(
+      `${method} needs simulated nodes that this process has started. ` +
+        'Use TestCluster.start({ nodes: 3 }), or useTestCluster({ nodes: 3 }).',
+    );
   }
 
   async #orStop(step: () => Promise<unknown>): Promise<void> {

@@ -15,6 +15,15 @@ import {
   ReplicaSet,
   StatefulSet,
 } from '@steersman/core/kinds';
+import {
+  isFinished,
+  isSidecar,
+  nextPodStatus,
+  timestamp,
+  type Container,
+  type Intent,
+} from '../nodes/pod-status.ts';
+import { keepBudgetsCurrent } from './disruption-budgets.ts';
 import { follow } from './follow.ts';
 
 /** A kind, and the status that its controller or a kubelet writes once all is well. */
@@ -94,10 +103,8 @@ const WORKLOADS = [
   })),
   workload(Job, (object, now) => {
     const { spec, status } = object;
-    const isFinished = status?.conditions?.some(
-      (c) => c.status === 'True' && /^(Complete|Fail)/.test(c.type),
-    );
-    if (spec?.suspend || isFinished) return undefined;
+    const hasEnded = status?.conditions?.some((c) => c.status === 'True' && /^(Complete|Fail)/.test(c.type));
+    if (spec?.suspend || hasEnded) return undefined;
     const succeeded = spec?.completions ?? 1;
     const indexes = succeeded > 1 ? `0-${succeeded - 1}` : '0';
     return {
@@ -113,19 +120,18 @@ const WORKLOADS = [
       }),
     };
   }),
-  workload(Pod, (object, now) => {
-    const { spec, status } = object;
-    if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return undefined;
-    const startedAt = status?.startTime ?? now;
-    const state = { running: { startedAt } };
-    const running = { ready: true, started: true, restartCount: 0, imageID: '', state, lastState: {} };
-    const types = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'];
-    return {
-      phase: 'Running',
-      startTime: startedAt,
-      conditions: conditions(object, now, Object.fromEntries(types.map((type) => [type, undefined]))),
-      containerStatuses: spec?.containers.map(({ name, image }) => ({ name, image, ...running })),
-    };
+  workload(Pod, (pod, now) => {
+    if (isFinished(pod) || !pod.spec) return undefined;
+    // The Pod is to be ready whatever its gates say, and whatever a test has written of its containers.
+    const running = pod.status?.containerStatuses?.filter(({ state }) => !state?.terminated);
+    const spec = { ...pod.spec, readinessGates: [] };
+    const ends = (container: Container) => !spec.containers.includes(container) && !isSidecar(container);
+    const intentOf = (container: Container): Intent => ({ state: ends(container) ? 'Completed' : 'Ready' });
+    return nextPodStatus(
+      { ...pod, spec, status: { ...pod.status, containerStatuses: running } },
+      intentOf,
+      now,
+    );
   }),
   workload(PersistentVolumeClaim, ({ spec }) => ({
     phase: 'Bound',
@@ -140,7 +146,7 @@ async function writeReady<T extends KubernetesObject>(
   target: Target,
 ) {
   const change = (object: WithStatus) => {
-    const status = ready(object, new Date().toISOString().replace(/\.\d+/, ''));
+    const status = ready(object, timestamp());
     if (status) object.status = JSON.parse(JSON.stringify({ ...object.status, ...status })) as object;
   };
   const write = (edit: typeof change) =>
@@ -179,12 +185,15 @@ export async function keepWorkloadsReady(
   let refusal: unknown;
   const keepReady = (known: Workload) =>
     follow(client, known.type, { ...scope, signal }, async (object) => {
+      // A Pod that names a node stays until that node's kubelet confirms its end.
+      if (known.type === Pod && object.metadata.deletionGracePeriodSeconds)
+        await client.delete(Pod, object, { gracePeriodSeconds: 0 });
       if (object.metadata.deletionTimestamp) return;
       await writeReady(client, known, object).catch((error: { code?: unknown }) => {
         if (error.code === 422) refusal ??= error;
         else if (error.code !== 404) throw error;
       });
     });
-  await Promise.all(WORKLOADS.map(keepReady));
+  await Promise.all([...WORKLOADS.map(keepReady), keepBudgetsCurrent(client, { ...scope, signal })]);
   if (refusal) throw refusal;
 }

@@ -1,1 +1,1 @@
-export { stopSharedCluster as default } from './shared-cluster.ts';
+export { stopSharedCluster as default } from '../runners/shared-cluster.ts';

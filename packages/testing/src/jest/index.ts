@@ -1,1 +1,2 @@
-export { useTestCluster, type ClusterFixture, type UseTestClusterOptions } from './use-test-cluster.ts';
+export type { ClusterFixture, UseTestClusterOptions } from '../runners/cluster-fixture.ts';
+export { useTestCluster } from './use-test-cluster.ts';

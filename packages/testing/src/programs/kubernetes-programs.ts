@@ -13,12 +13,14 @@ export interface KubernetesPrograms {
   etcd: string;
   apiServer: string;
   controllerManager: string | undefined;
+  scheduler: string | undefined;
   kubectl: string | undefined;
 }
 
 interface Wanted {
   version?: string | undefined;
   controllerManager: boolean;
+  scheduler: boolean;
   onProgress?: ((line: string) => void) | undefined;
 }
 
@@ -31,10 +33,14 @@ export async function findKubernetesPrograms(wanted: Wanted): Promise<Kubernetes
   const assets = process.env['KUBEBUILDER_ASSETS'];
   const common = { folders: assets ? [assets] : [], onProgress: wanted.onProgress };
 
+  const programs: ('kube-apiserver' | 'kube-controller-manager' | 'kube-scheduler')[] = ['kube-apiserver'];
+  if (wanted.controllerManager) programs.push('kube-controller-manager');
+  if (wanted.scheduler) programs.push('kube-scheduler');
+
   const servers = await findPrograms({
     ...common,
     name: `kubernetes-${version}`,
-    programs: wanted.controllerManager ? ['kube-apiserver', 'kube-controller-manager'] : ['kube-apiserver'],
+    programs,
     accept: async (path) => asked === undefined || `${await versionOf(path)}.`.startsWith(`${asked}.`),
     conda: [`kubernetes-server=${version}`, `kubernetes-client=${version}`],
     downloads: () => kubernetesDownloads(version),
@@ -49,7 +55,13 @@ export async function findKubernetesPrograms(wanted: Wanted): Promise<Kubernetes
   });
   const apiServer = servers['kube-apiserver'];
   const [kubectl] = executablesIn([dirname(apiServer), ...pathFolders()], 'kubectl');
-  return { etcd, apiServer, controllerManager: servers['kube-controller-manager'], kubectl };
+  return {
+    etcd,
+    apiServer,
+    controllerManager: servers['kube-controller-manager'],
+    scheduler: servers['kube-scheduler'],
+    kubectl,
+  };
 }
 
 function parseVersion(version: unknown): string | undefined {
@@ -86,7 +98,7 @@ async function kubernetesDownloads(version: string): Promise<Download[]> {
   const { downloadText } = await import('./download.ts');
   const isMinor = version.split('.').length === 2;
   const release = isMinor ? parseVersion(await downloadText(`${base}/stable-${version}.txt`)) : version;
-  return ['kube-apiserver', 'kube-controller-manager', 'kubectl'].map((program) => {
+  return ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'].map((program) => {
     const url = `${base}/v${release}/bin/linux/${goArchitecture()}/${program}`;
     return { url, checksumUrl: `${url}.sha256` };
   });

@@ -84,6 +84,7 @@ export class Exchange {
     this.#upstream = upstream;
     this.request.status = upstream.statusCode;
     upstream.on('error', () => {});
+    if (upstream.statusCode === 101) return this.#tunnel(upstream);
     if (!(await this.#pass('response')) || this.#response.destroyed) return void upstream.destroy();
 
     this.#response.writeHead(upstream.statusCode ?? 502, endToEnd(upstream.headers)).flushHeaders();
@@ -130,6 +131,15 @@ export class Exchange {
     this.request.status = status;
     this.#response.setHeader('content-type', isText ? 'text/plain' : 'application/json');
     this.#response.writeHead(status, headers).end(isText ? body : JSON.stringify(body));
+  }
+
+  /** Once the server has switched protocols, as it does for an exec, bytes pass unread in both directions. */
+  async #tunnel({ socket: server, headers }: IncomingMessage): Promise<void> {
+    const client = (await this.#pass('response')) ? this.#response.socket : undefined;
+    if (!client || client.destroyed) return void server.destroy();
+    this.#response.writeHead(101, headers).flushHeaders();
+    client.once('close', () => server.destroy()).pipe(server);
+    server.once('close', () => client.end()).pipe(client);
   }
 
   #take(): void {

@@ -1,12 +1,7 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
-import {
-  validateHeaderName,
-  validateHeaderValue,
-  type IncomingMessage,
-  type ServerResponse,
-} from 'node:http';
+import { ServerResponse, validateHeaderName, validateHeaderValue, type IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
@@ -77,6 +72,14 @@ export class FaultProxy {
       socket.once('close', () => this.#sockets.delete(socket));
     });
     server.on('request', (request, response) => {
+      this.#serve(request, response).catch(() => response.destroy());
+    });
+    server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+      socket.on('error', () => {}).unshift(head);
+      // Node hands over the bare socket. With a response on it, the request meets the rules like any other.
+      const response = new ServerResponse(request).once('finish', () => socket.end());
+      response.shouldKeepAlive = false;
+      response.assignSocket(socket);
       this.#serve(request, response).catch(() => response.destroy());
     });
   }

@@ -41,6 +41,7 @@ export class Upstream {
       path: route.pathPrefix + url,
       headers: {
         ...passed,
+        ...(headers.upgrade && { connection: 'Upgrade', upgrade: headers.upgrade }),
         ...route.headers,
         ...credentials.headers,
         host: new URL(this.#credentials.server).host,
@@ -49,7 +50,12 @@ export class Upstream {
     };
     // `node:http` serves an https:// server too, because the route's sockets already speak TLS.
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      http.request(options, resolve).on('error', reject).end(body);
+      const request = http.request(options, resolve).on('error', reject);
+      request.on('upgrade', (switched, socket, head) => {
+        socket.on('error', () => {}).unshift(head);
+        resolve(switched);
+      });
+      request.end(body);
     });
     if (response.statusCode === 401) this.#credentials.invalidate(credentials);
     return response;

@@ -18,13 +18,24 @@ export function setEnvironment(variables: Record<string, string>): () => void {
   };
 }
 
+/** Connects to the context in `STEERSMAN_TEST_CONTEXT`, or else starts a local cluster. */
+export async function openCluster(options: TestClusterOptions): Promise<TestCluster> {
+  const context = process.env['STEERSMAN_TEST_CONTEXT'];
+  if (!context) return TestCluster.start(options);
+  const cluster = await TestCluster.connect({ context });
+  await cluster.installCrds(...(options.crds ?? [])).catch(async (error: unknown) => {
+    await cluster.stop();
+    throw error;
+  });
+  return cluster;
+}
+
 /**
  * Starts the cluster that a test run shares, or connects to the context in `STEERSMAN_TEST_CONTEXT`, and points
  * `KUBECONFIG` at it. Call it from a `globalSetup` of your own to pass options.
  */
 export async function startSharedCluster(options: TestClusterOptions = {}): Promise<TestCluster> {
-  const context = process.env['STEERSMAN_TEST_CONTEXT'];
-  const cluster = context ? await TestCluster.connect({ context }) : await TestCluster.start(options);
+  const cluster = await openCluster(options);
   const restore = setEnvironment({
     [HANDLE_VARIABLE]: JSON.stringify(cluster.handle),
     KUBECONFIG: cluster.kubeConfigPath,
@@ -33,12 +44,6 @@ export async function startSharedCluster(options: TestClusterOptions = {}): Prom
     restore();
     return cluster.stop();
   };
-  if (context) {
-    await cluster.installCrds(...(options.crds ?? [])).catch(async (error: unknown) => {
-      await stopSharedCluster();
-      throw error;
-    });
-  }
   return cluster;
 }
 
@@ -49,12 +54,15 @@ export async function stopSharedCluster(): Promise<void> {
   await stop?.();
 }
 
-/** How a worker reaches the shared cluster. */
-export function sharedClusterHandle(): ClusterHandle {
+/** The shared cluster, if this process or one that started it has called {@link startSharedCluster}. */
+export function findSharedCluster(): TestCluster | undefined {
   const handle = process.env[HANDLE_VARIABLE];
-  if (handle) return JSON.parse(handle) as ClusterHandle;
-  throw new Error(
-    "No shared cluster is running. Add preset: '@steersman/testing' to the Jest project that runs this file, " +
-      'or use useTestCluster({ dedicated: true }).',
-  );
+  return handle ? TestCluster.attach(JSON.parse(handle) as ClusterHandle) : undefined;
+}
+
+/** The shared cluster. If there is none, the error gives `remedy`, which tells how to set up the test runner. */
+export function attachSharedCluster(remedy: string): TestCluster {
+  const cluster = findSharedCluster();
+  if (cluster) return cluster;
+  throw new Error(`No shared cluster is running. ${remedy}, or use useTestCluster({ dedicated: true }).`);
 }

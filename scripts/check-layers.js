@@ -4,14 +4,21 @@ import path from 'node:path';
 
 /** Lowest first. Folders in one row do not know each other. */
 const LAYERS = [
-  ['time'],
+  ['util'],
   ['resource'],
+  ['crd'],
   ['client'],
   ['cache'],
+  ['write'],
   ['api'],
   ['source'],
-  ['processing', 'dependent'],
-  ['operator'],
+  ['workflow'],
+  ['dependent'],
+  ['controller'],
+  ['telemetry'],
+  ['coordination'],
+  ['manager'],
+  ['tooling'],
 ];
 
 const root = process.argv[2] ?? path.join(import.meta.dirname, '../packages/core/src');

@@ -12,8 +12,8 @@ import { ConfigMap, Lease } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { generate } from 'selfsigned';
-import { systemClock } from '../../packages/core/src/time/clock.ts';
-import { ManualClock } from '../../packages/core/src/time/manual-clock.fixture.ts';
+import { systemClock } from '../../packages/core/src/util/clock.ts';
+import { ManualClock } from '../../packages/core/src/util/manual-clock.fixture.ts';
 import { captureLog } from '../support/log.fixture.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'credentials-'));

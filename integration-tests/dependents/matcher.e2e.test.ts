@@ -4,13 +4,13 @@ import { ConfigMap, Deployment, NetworkPolicy, Secret, Service } from '@steersma
 import { useTestCluster } from '@steersman/testing/jest';
 import fc from 'fast-check';
 import { CacheEntry } from '../../packages/core/src/cache/entry.ts';
-import { WireObject } from '../../packages/core/src/client/wire-object.ts';
-import { managedView } from '../../packages/core/src/dependent/facts.ts';
-import { ManagedSource } from '../../packages/core/src/dependent/managed-source.ts';
-import { matches } from '../../packages/core/src/dependent/matching.ts';
-import { ownerValue } from '../../packages/core/src/dependent/stamping.ts';
-import { Wanted } from '../../packages/core/src/dependent/wanted.ts';
-import { jsonCopy } from '../../packages/core/src/resource/json.ts';
+import { WireObject } from '../../packages/core/src/client/wire/wire-object.ts';
+import { managedView } from '../../packages/core/src/dependent/kubernetes/facts.ts';
+import { ManagedSource } from '../../packages/core/src/dependent/kubernetes/managed-source.ts';
+import { matches } from '../../packages/core/src/dependent/kubernetes/matching.ts';
+import { ownerValue } from '../../packages/core/src/dependent/kubernetes/stamping.ts';
+import { Wanted } from '../../packages/core/src/dependent/kubernetes/wanted.ts';
+import { jsonCopy } from '../../packages/core/src/util/json.ts';
 import { foreignKind, workload } from './harness.fixture.ts';
 
 const { type: Gadget, crd } = foreignKind('Gadget');

@@ -12,9 +12,9 @@ import {
 import { Event, Secret } from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { Subject } from 'rxjs';
-import { ShardMap } from '../../packages/core/src/operator/coordination/shard-map.ts';
-import { systemClock } from '../../packages/core/src/time/clock.ts';
-import { ManualClock } from '../../packages/core/src/time/manual-clock.fixture.ts';
+import { ShardMap } from '../../packages/core/src/coordination/shard-map.ts';
+import { systemClock } from '../../packages/core/src/util/clock.ts';
+import { ManualClock } from '../../packages/core/src/util/manual-clock.fixture.ts';
 import { captureLog } from '../support/log.fixture.ts';
 import { useFleets } from './fleets.fixture.ts';
 import { Fleet, MODES, serversOf } from './service.fixture.ts';

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { ExternalDependentResource, KubernetesDependentResource, Operator } from '@steersman/core';
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
-import { systemClock } from '../../packages/core/src/time/clock.ts';
+import { systemClock } from '../../packages/core/src/util/clock.ts';
 import { captureLog } from '../support/log.fixture.ts';
 import { useFleets } from './fleets.fixture.ts';
 import { Fleet, serversOf } from './service.fixture.ts';

@@ -5,7 +5,7 @@ import { expect, it } from '@jest/globals';
 import { ErrorStatusUpdateControl, type Clock } from '@steersman/core';
 import { ConfigMap, Lease } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
-import { systemClock } from '../../packages/core/src/time/clock.ts';
+import { systemClock } from '../../packages/core/src/util/clock.ts';
 import { CONTROLLER, gate, Job, LEASE, NEVER, QUICK, useProduction } from './production.fixture.ts';
 
 const { env, define, start, create, edit, done } = useProduction();

@@ -15,8 +15,8 @@ import {
 } from '@steersman/core';
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
-import type { Controller } from '../../packages/core/src/operator/controller.ts';
-import { systemClock } from '../../packages/core/src/time/clock.ts';
+import type { Controller } from '../../packages/core/src/controller/controller.ts';
+import { systemClock } from '../../packages/core/src/util/clock.ts';
 import { CONTROLLER, gate, Job, parseMetrics, useProduction } from './production.fixture.ts';
 
 const { env, define, start, serve, create, edit, done } = useProduction();

@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { ConfigurationError } from '../resource/errors.ts';
-import { isJsonObject } from '../resource/json.ts';
+import { ConfigurationError } from '../util/errors.ts';
+import { isJsonObject } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import { parseOptions } from '../resource/parse-options.ts';
+import { parseOptions } from '../util/parse-options.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import {
   callback,

@@ -1,8 +1,8 @@
 import type { KubernetesClient } from '../client/client.ts';
-import type { Logger } from '../resource/logger.ts';
+import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Clock } from '../time/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import type { EventSourceRetriever, PrimaryCache, SecondarySource } from './event-source.ts';
 import type { ResolvedConfiguration } from './options.ts';
 import type { WorkflowContext } from './workflow.ts';

@@ -1,5 +1,5 @@
 import type { KubernetesObject, WithAnyMetadata } from '../resource/object.ts';
-import { toMilliseconds, type Duration } from '../time/duration.ts';
+import { toMilliseconds, type Duration } from '../util/duration.ts';
 
 /** What `reconcile` asks for: which of its changes to the primary to write, and when to run again. */
 export class UpdateControl<P extends KubernetesObject = KubernetesObject> {

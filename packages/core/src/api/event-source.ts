@@ -1,12 +1,12 @@
-import type { CachingWriter } from '../cache/caching-writer.ts';
+import type { CachingWriter } from '../write/caching-writer.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
 import type { KubernetesClient } from '../client/client.ts';
-import type { Logger } from '../resource/logger.ts';
+import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Clock } from '../time/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import type { PrimaryReference, RecordedEvent, Trigger } from './context.ts';
 import type { ResolvedConfiguration } from './options.ts';
 import type { Partition } from './partition.ts';

@@ -1,5 +1,5 @@
 import type { KubernetesObject } from '../resource/object.ts';
-import { toMilliseconds, type Duration } from '../time/duration.ts';
+import { toMilliseconds, type Duration } from '../util/duration.ts';
 import type { Context } from './context.ts';
 
 /** Something that a run has set in motion, and that later runs should wait for. */

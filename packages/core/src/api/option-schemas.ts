@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { parseFieldSelector, parseLabelSelector } from '../cache/selectors.ts';
-import { toError } from '../resource/errors.ts';
+import { toError } from '../util/errors.ts';
 import { DNS_NAME, NAMESPACE_NAME } from '../resource/name-patterns.ts';
 import { isResourceType, type ResourceType } from '../resource/resource-type.ts';
-import { DURATION_HINT, parseDuration } from '../time/duration.ts';
+import { DURATION_HINT, parseDuration } from '../util/duration.ts';
 
 /** A duration of any sign, as milliseconds. */
 const signedDuration = z.unknown().transform((value, context) => {

@@ -1,8 +1,8 @@
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Backoff } from '../time/backoff.ts';
-import type { Duration } from '../time/duration.ts';
+import type { Backoff } from '../util/backoff.ts';
+import type { Duration } from '../util/duration.ts';
 
 /** All namespaces, the one that the operator runs in, or those named. */
 export type Namespaces = 'all' | 'current' | readonly string[];

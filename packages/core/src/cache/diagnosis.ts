@@ -1,8 +1,8 @@
 import type { Collection } from '../client/reads.ts';
-import type { Connection } from '../client/connection.ts';
+import type { Connection } from '../client/transport/connection.ts';
 import { ConnectionError, isApiError, parseBody } from '../client/errors.ts';
 import { apiPath } from '../client/paths.ts';
-import { ConfigurationError } from '../resource/errors.ts';
+import { ConfigurationError } from '../util/errors.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 
 /** A collection as a person would name it. */

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { JsonCursor } from '../client/json-cursor.ts';
-import { WireObject } from '../client/wire-object.ts';
+import { JsonCursor } from '../client/wire/json-cursor.ts';
+import { WireObject } from '../client/wire/wire-object.ts';
 import { ConfigMap } from '../resource/kinds.ts';
 import { CacheEntry } from './entry.ts';
 

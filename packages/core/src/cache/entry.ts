@@ -1,5 +1,5 @@
-import { parseAs, type KindOf, type WireObject } from '../client/wire-object.ts';
-import { jsonEqual } from '../resource/json.ts';
+import { parseAs, type KindOf, type WireObject } from '../client/wire/wire-object.ts';
+import { jsonEqual } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { markAsPartial } from '../resource/partial-copy.ts';
 import { StoredText, type TextArena } from './text-arena.ts';

@@ -1,10 +1,10 @@
-import type { Connection } from '../client/connection.ts';
-import type { WireObject } from '../client/wire-object.ts';
+import type { Connection } from '../client/transport/connection.ts';
+import type { WireObject } from '../client/wire/wire-object.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
-import type { Receipt } from './receipt.ts';
+import type { PendingWrite } from '../write/pending-write.ts';
 
 /** Informers, each with the number of its users. */
 type Users = Map<Informer, number>;
@@ -59,7 +59,7 @@ export class InformerPool {
   }
 
   /** Makes a write's answer readable from every cache that selects the object. */
-  recordWrite(object: WireObject, receipt: Receipt): void {
+  recordWrite(object: WireObject, receipt: PendingWrite): void {
     for (const informer of this.#covering(receipt.write.type, object.metadata.namespace))
       informer.recordWrite(object, receipt);
   }

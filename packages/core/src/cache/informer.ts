@@ -1,16 +1,16 @@
 import { currentVersion, listAll, watchOnce, type Collection } from '../client/reads.ts';
-import type { Connection } from '../client/connection.ts';
+import type { Connection } from '../client/transport/connection.ts';
 import { isApiError, wasClosedByPeer } from '../client/errors.ts';
-import { WireObject } from '../client/wire-object.ts';
+import { WireObject } from '../client/wire/wire-object.ts';
 import { TOO_DEEP } from '../resource/depth-limit.ts';
-import { toError } from '../resource/errors.ts';
-import type { Logger } from '../resource/logger.ts';
+import { toError } from '../util/errors.ts';
+import type { Logger } from '../util/logger.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
-import { backoffDelay, RECONNECT_BACKOFF } from '../time/backoff.ts';
-import { sleep } from '../time/clock.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
+import { sleep } from '../util/clock.ts';
 import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
 import { CacheEntry, ReducedEntry, type View } from './entry.ts';
-import type { Receipt } from './receipt.ts';
+import type { PendingWrite } from '../write/pending-write.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
 import { Store } from './store.ts';
 import type { TextArena } from './text-arena.ts';
@@ -104,7 +104,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   }
 
   /** Makes a write's answer readable here, if the watch is going to report that write. */
-  recordWrite(object: WireObject<T>, receipt: Receipt): void {
+  recordWrite(object: WireObject<T>, receipt: PendingWrite): void {
     const { namespace } = this.spec;
     if (namespace !== undefined && namespace !== object.metadata.namespace) return;
     // Labels alone need no more than the metadata.

@@ -1,5 +1,5 @@
-import { toError } from '../resource/errors.ts';
-import { mapped } from '../resource/hot-path.ts';
+import { toError } from '../util/errors.ts';
+import { mapped } from '../util/hot-path.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';

@@ -1,5 +1,5 @@
 import type { Collection } from '../client/reads.ts';
-import { field, valueAt } from '../resource/json.ts';
+import { field, valueAt } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 
 /** Tells whether the server would select an object. */

@@ -1,10 +1,10 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { WireObject } from '../client/wire-object.ts';
+import { WireObject } from '../client/wire/wire-object.ts';
 import { ConfigMap } from '../resource/kinds.ts';
 import { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
-import { Receipt } from './receipt.ts';
+import { PendingWrite } from '../write/pending-write.ts';
 import { Store, type CacheEvent } from './store.ts';
 
 const NAMES = ['a', 'b', 'c'];
@@ -26,7 +26,7 @@ function setUp() {
   const answer = (object: ConfigMap) => {
     const { name, resourceVersion = '' } = object.metadata;
     const write = { verb: 'update', type: ConfigMap, namespace: undefined, name, body: object } as const;
-    store.recordWrite(WireObject.of(object), new Receipt(write, {}, undefined, resourceVersion, false));
+    store.recordWrite(WireObject.of(object), new PendingWrite(write, {}, undefined, resourceVersion, false));
   };
   const list = (objects: ConfigMap[], version: bigint | number) =>
     store.replace(

@@ -1,7 +1,7 @@
-import type { WireObject } from '../client/wire-object.ts';
+import type { WireObject } from '../client/wire/wire-object.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
-import type { Receipt } from './receipt.ts';
+import type { PendingWrite } from '../write/pending-write.ts';
 import { TextArena } from './text-arena.ts';
 
 /** A change that the server has reported. */
@@ -13,7 +13,7 @@ export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = u
   /** It was found by comparing lists: an addition may be old, and a deletion's last state may be stale. */
   readonly inferred: boolean;
   /** Our write that was answered with this version, if its answer came first. */
-  readonly receipt?: Receipt | undefined;
+  readonly receipt?: PendingWrite | undefined;
 }
 
 /** Hears of a store's changes. */
@@ -29,7 +29,7 @@ const DECIMAL = /^\d+$/;
 /** A key whose readable version comes from a write that the watch has not reached. */
 interface Ahead<T extends KubernetesObject, S> {
   watched: CacheEntry<T, S> | undefined;
-  receipts: Receipt[];
+  receipts: PendingWrite[];
 }
 
 /**
@@ -82,7 +82,7 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
-  recordWrite(object: WireObject<T>, receipt: Receipt): void {
+  recordWrite(object: WireObject<T>, receipt: PendingWrite): void {
     const version = receipt.resourceVersion;
     if (!this.isOrdered || !DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
     const { key } = object;
@@ -145,7 +145,7 @@ export class Store<T extends KubernetesObject, S> {
     this.#ahead.clear();
   }
 
-  #upsert(entry: CacheEntry<T, S>, inferred: boolean, receipt: Receipt | undefined): void {
+  #upsert(entry: CacheEntry<T, S>, inferred: boolean, receipt: PendingWrite | undefined): void {
     const previous = this.#advance(entry.key, entry);
     if (previous?.uid === entry.uid) {
       if (previous.isSameVersion(entry)) return;

@@ -2,8 +2,8 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { ConfigMap } from '../resource/kinds.ts';
 import { KubernetesClient } from './client.ts';
-import type { Connection } from './connection.ts';
-import type { ApiRequest } from './exchange.ts';
+import type { Connection } from './transport/connection.ts';
+import type { ApiRequest } from './transport/exchange.ts';
 
 /** Lists two objects. Its watch fails after so many turns of the microtask queue. */
 function clientWhoseWatchFails(turns: number) {

@@ -1,7 +1,7 @@
 import { isDeeperThan, MAX_DEPTH, TOO_DEEP, withinDepthLimit } from '../resource/depth-limit.ts';
-import { TerminalError } from '../resource/errors.ts';
-import { extended } from '../resource/hot-path.ts';
-import { isJsonObject, jsonCopy } from '../resource/json.ts';
+import { TerminalError } from '../util/errors.ts';
+import { extended } from '../util/hot-path.ts';
+import { isJsonObject, jsonCopy } from '../util/json.ts';
 import {
   keyOf,
   type KubernetesObject,
@@ -11,15 +11,15 @@ import {
 } from '../resource/object.ts';
 import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import { sleep } from '../time/clock.ts';
+import { sleep } from '../util/clock.ts';
 import { eventsOf } from './event-stream.ts';
 import { listAll, readObject, type Collection, type WatchEvent } from './reads.ts';
-import type { Connection } from './connection.ts';
+import type { Connection } from './transport/connection.ts';
 import { ApiError, isApiError, isObjectNotFound, wordingOf } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
-import type { WireObject } from './wire-object.ts';
+import type { WireObject } from './wire/wire-object.ts';
 import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
 
 /** What a client is bound to. */

@@ -1,7 +1,7 @@
-import { systemClock, type Clock } from '../time/clock.ts';
+import { systemClock, type Clock } from '../util/clock.ts';
 import { KubernetesClient, type ClientScope } from './client.ts';
-import { Connection } from './connection.ts';
-import type { KubeConfigSource } from './kube-config.ts';
+import { Connection } from './transport/connection.ts';
+import type { KubeConfigSource } from './auth/kube-config.ts';
 import { sendWrite, type Writer } from './write.ts';
 
 /** Options of {@link createClient}. */

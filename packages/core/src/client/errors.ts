@@ -1,4 +1,4 @@
-import { isJsonObject } from '../resource/json.ts';
+import { isJsonObject } from '../util/json.ts';
 
 /** One thing that the server found wrong with a request. */
 export interface StatusCause {

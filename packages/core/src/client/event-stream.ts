@@ -1,9 +1,9 @@
 import { EventEmitter, on } from 'node:events';
-import { jsonEqual } from '../resource/json.ts';
+import { jsonEqual } from '../util/json.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
-import type { Connection } from './connection.ts';
+import type { Connection } from './transport/connection.ts';
 import { listAll, watchOnce, type Collection, type WatchEvent } from './reads.ts';
-import { WireObject } from './wire-object.ts';
+import { WireObject } from './wire/wire-object.ts';
 
 /** A list and then one watch, for `for await`. It ends with the watch, when `until` aborts, or when its reader leaves. */
 export async function* eventsOf<T extends KubernetesObject>(

@@ -10,5 +10,5 @@ export type {
 export type { WatchEvent } from './reads.ts';
 export { createClient, type ClientOptions, type StandaloneClient } from './create-client.ts';
 export { ApiError, ConnectionError, isApiError, type StatusCause } from './errors.ts';
-export type { KubeConfigSource } from './kube-config.ts';
+export type { KubeConfigSource } from './auth/kube-config.ts';
 export type { JsonPatchOperation } from './write.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { fromPointer, valueAt } from '../resource/json.ts';
+import { fromPointer, valueAt } from '../util/json.ts';
 import { patchBetween } from './json-patch.ts';
 
 /** RFC 6902, as far as `patchBetween` uses it. */

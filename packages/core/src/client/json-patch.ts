@@ -1,6 +1,6 @@
-import { TerminalError } from '../resource/errors.ts';
-import { field, isJsonObject, jsonEqual, toPointer, type Path } from '../resource/json.ts';
-import { pair } from '../resource/list-pairing.ts';
+import { TerminalError } from '../util/errors.ts';
+import { field, isJsonObject, jsonEqual, toPointer, type Path } from '../util/json.ts';
+import { pair } from '../util/list-pairing.ts';
 import type { JsonPatchOperation } from './write.ts';
 
 /** The API server refuses a JSON Patch with more operations than this. */

@@ -1,4 +1,4 @@
-import { TerminalError } from '../resource/errors.ts';
+import { TerminalError } from '../util/errors.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 
 /** Query parameters. Those that are `undefined` or empty are left out. */

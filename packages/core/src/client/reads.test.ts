@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { ConfigMap } from '../resource/kinds.ts';
-import type { Connection } from './connection.ts';
-import type { ApiRequest } from './exchange.ts';
+import type { Connection } from './transport/connection.ts';
+import type { ApiRequest } from './transport/exchange.ts';
 import { watchOnce } from './reads.ts';
 
 /** Feeds the decoder `text`, cut after each of `sizes` bytes in turn. */

@@ -1,11 +1,11 @@
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Connection } from './connection.ts';
+import type { Connection } from './transport/connection.ts';
 import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status } from './errors.ts';
-import { JsonCursor } from './json-cursor.ts';
-import { lineSplitter } from './line-splitter.ts';
+import { JsonCursor } from './wire/json-cursor.ts';
+import { lineSplitter } from './wire/line-splitter.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
-import { WireObject } from './wire-object.ts';
+import { WireObject } from './wire/wire-object.ts';
 
 /** A set of objects that can be listed and watched. */
 export interface Collection<T extends KubernetesObject = KubernetesObject> {

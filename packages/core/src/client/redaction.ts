@@ -1,4 +1,4 @@
-import { field, isJsonObject } from '../resource/json.ts';
+import { field, isJsonObject } from '../util/json.ts';
 import { ApiError } from './errors.ts';
 
 const HIDDEN = '[hidden]';

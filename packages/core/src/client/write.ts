@@ -1,13 +1,13 @@
 import { CUT_VALUE, TOO_DEEP } from '../resource/depth-limit.ts';
-import { TerminalError } from '../resource/errors.ts';
+import { TerminalError } from '../util/errors.ts';
 import { PARTIAL_MARK } from '../resource/partial-copy.ts';
 import { isSecretType, type ResourceType } from '../resource/resource-type.ts';
-import type { Connection } from './connection.ts';
+import type { Connection } from './transport/connection.ts';
 import { ApiError } from './errors.ts';
-import { JsonCursor } from './json-cursor.ts';
+import { JsonCursor } from './wire/json-cursor.ts';
 import { collectionPath, objectPath, withQuery } from './paths.ts';
 import { withoutSecretContent } from './redaction.ts';
-import { WireObject } from './wire-object.ts';
+import { WireObject } from './wire/wire-object.ts';
 
 /** One step of a JSON Patch (RFC 6902). */
 export type JsonPatchOperation =

@@ -1,5 +1,5 @@
 import type { Document, ScalarTag } from 'yaml';
-import { loadYaml } from '../resource/lazy-libraries.cts';
+import { loadYaml } from '../util/lazy-libraries.cts';
 
 /** The most that a document may hold with its aliases written out. */
 const MAX_VALUES = 1_000_000;

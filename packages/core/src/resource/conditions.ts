@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { cutToBytes } from './cut-text.ts';
-import { listMap } from './kube.ts';
+import { cutToBytes } from '../util/cut-text.ts';
+import { listMap } from '../crd/kube.ts';
 import type { KubernetesObject } from './object.ts';
 
 /** One aspect of an object's state, in the standard shape of Kubernetes. */

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import * as z from 'zod';
 import { defineResource, untypedResource } from './define-resource.ts';
-import { ConfigurationError } from './errors.ts';
+import { ConfigurationError } from '../util/errors.ts';
 
 const names = { group: 'example.com', version: 'v1', kind: 'Site' };
 

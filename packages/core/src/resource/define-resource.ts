@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { NamespacedObjectMeta, ObjectMeta, StoredObjectMeta, UntypedObject } from './object.ts';
-import { parseOptions } from './parse-options.ts';
+import { parseOptions } from '../util/parse-options.ts';
 import {
   resourceOptionsSchema,
   untypedOptionsSchema,

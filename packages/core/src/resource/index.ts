@@ -1,5 +1,5 @@
-export { ConfigurationError, TerminalError } from './errors.ts';
-export type { Logger, LogMethod } from './logger.ts';
+export { ConfigurationError, TerminalError } from '../util/errors.ts';
+export type { Logger, LogMethod } from '../util/logger.ts';
 export {
   isMarkedForDeletion,
   type KubernetesObject,
@@ -23,9 +23,9 @@ export {
   type Condition,
   type ConditionUpdate,
 } from './conditions.ts';
-export { toCustomResourceDefinition } from './crd.ts';
+export { toCustomResourceDefinition } from '../crd/crd.ts';
 export { defineResource, untypedResource } from './define-resource.ts';
-export * as kube from './kube.ts';
+export * as kube from '../crd/kube.ts';
 export { matchesLabelSelector } from './label-selector.ts';
 export type { PrinterColumn, ResourceOptions, ValidationRule } from './resource-options.ts';
 export type { Permission } from './permission.ts';

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { labelSelector } from './kube.ts';
+import { labelSelector } from '../crd/kube.ts';
 import { matchesLabelSelector } from './label-selector.ts';
 
 const object = { metadata: { labels: { tier: 'web', blank: '' } } };

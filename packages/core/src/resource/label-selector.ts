@@ -1,5 +1,5 @@
-import { TerminalError } from './errors.ts';
-import { field } from './json.ts';
+import { TerminalError } from '../util/errors.ts';
+import { field } from '../util/json.ts';
 import type { LabelSelector } from './kind-parts.ts';
 import type { ObjectMeta } from './object.ts';
 

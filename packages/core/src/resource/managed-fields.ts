@@ -1,4 +1,4 @@
-import { field, isJsonObject, type Path } from './json.ts';
+import { field, isJsonObject, type Path } from '../util/json.ts';
 
 /**
  * Whether the `fieldsV1` of a `managedFields` entry covers a path. It lists a list's items by their keys or values,

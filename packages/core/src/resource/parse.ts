@@ -1,7 +1,7 @@
 import type { ZodObject, ZodType } from 'zod';
 import { TOO_DEEP } from './depth-limit.ts';
-import { toError } from './errors.ts';
-import { field, isJsonObject, jsonCopy, type JsonObject } from './json.ts';
+import { toError } from '../util/errors.ts';
+import { field, isJsonObject, jsonCopy, type JsonObject } from '../util/json.ts';
 import type { KubernetesObject } from './object.ts';
 import { markAsPartial, reductionOf } from './partial-copy.ts';
 import type { ResourceType } from './resource-type.ts';

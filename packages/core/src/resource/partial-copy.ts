@@ -1,5 +1,5 @@
-import { TerminalError } from './errors.ts';
-import { field, isJsonObject, type JsonObject } from './json.ts';
+import { TerminalError } from '../util/errors.ts';
+import { field, isJsonObject, type JsonObject } from '../util/json.ts';
 import { keyOf, type KubernetesObject } from './object.ts';
 
 /**

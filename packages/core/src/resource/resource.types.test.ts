@@ -4,7 +4,7 @@ import { conditionsSchema, getCondition, setCondition, type Condition } from './
 import { defineResource, untypedResource } from './define-resource.ts';
 import { ConfigMap, Secret } from './kinds.ts';
 import type * as kinds from './kinds.ts';
-import * as kube from './kube.ts';
+import * as kube from '../crd/kube.ts';
 import type { NamespacedObjectMeta, ObjectMeta, StoredObjectMeta, UntypedObject } from './object.ts';
 import type { ResourceOf, ResourceType } from './resource-type.ts';
 

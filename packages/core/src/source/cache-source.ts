@@ -1,12 +1,12 @@
 import type { EventSourceHost, ResourceEventSource } from '../api/event-source.ts';
 import type { Namespaces } from '../api/options.ts';
-import type { CachingWriter } from '../cache/caching-writer.ts';
+import type { CachingWriter } from '../write/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerSpec } from '../cache/informer.ts';
 import { ResourceCache, type NamespaceSet } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
-import { ConfigurationError } from '../resource/errors.ts';
+import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 

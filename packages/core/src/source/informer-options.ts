@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Indexer } from '../api/event-source.ts';
 import { callback, filterShape, namespacesSchema, selectorShape } from '../api/option-schemas.ts';
 import type { Filters, Namespaces } from '../api/options.ts';
-import type { KubeConfigSource } from '../client/kube-config.ts';
+import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { Mappers, type PrimaryToSecondaryMapper, type SecondaryToPrimaryMapper } from './mappers.ts';
 

@@ -1,5 +1,5 @@
 import type { EventSourceContext } from '../api/event-source.ts';
-import { field } from '../resource/json.ts';
+import { field } from '../util/json.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import { splitApiVersion } from '../resource/resource-type.ts';
 

@@ -1,13 +1,13 @@
 import type { Trigger } from '../api/context.ts';
 import type { Indexer, PrimaryCache, PrimaryChange } from '../api/event-source.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
-import type { EchoFilter } from '../cache/echo-filter.ts';
+import type { OwnWriteFilter } from '../write/own-write-filter.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import { ResourceCache } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
-import { jsonEqual } from '../resource/json.ts';
-import type { Logger } from '../resource/logger.ts';
+import { jsonEqual } from '../util/json.ts';
+import type { Logger } from '../util/logger.ts';
 import { idOf, isNewerVersion, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import { noteCacheRead } from './mapping-index.ts';
@@ -29,7 +29,7 @@ export interface PrimarySink<P extends KubernetesObject> {
 export interface PrimarySourceOptions<P extends KubernetesObject> {
   readonly configuration: ResolvedConfiguration<P>;
   readonly pool: InformerPool;
-  readonly echoes: EchoFilter;
+  readonly echoes: OwnWriteFilter;
   readonly log: Logger;
   readonly sink: PrimarySink<P>;
   /** Whether every primary needs our finalizer. */

@@ -1,6 +1,6 @@
 import type { View } from '../cache/entry.ts';
-import { isJsonObject, jsonCopy } from '../resource/json.ts';
-import type { Logger } from '../resource/logger.ts';
+import { isJsonObject, jsonCopy } from '../util/json.ts';
+import type { Logger } from '../util/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { atOnce, shielded } from './user-code.ts';
 

@@ -1,4 +1,4 @@
-import { isJsonObject } from '../resource/json.ts';
+import { isJsonObject } from '../util/json.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { References } from './mappers.ts';
 import { atOnce, present } from './user-code.ts';

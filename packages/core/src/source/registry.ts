@@ -9,7 +9,7 @@ import type {
 } from '../api/event-source.ts';
 import type { MaybePromise } from '../api/reconciler.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
-import { ConfigurationError, toError } from '../resource/errors.ts';
+import { ConfigurationError, toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 

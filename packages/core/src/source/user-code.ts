@@ -3,8 +3,8 @@ import type { Indexer } from '../api/event-source.ts';
 import type { Filters } from '../api/options.ts';
 import type { EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
-import { toError } from '../resource/errors.ts';
-import type { Logger } from '../resource/logger.ts';
+import { toError } from '../util/errors.ts';
+import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 
 /** Calls a user's function on the event path, where a throw must not end the watch. It is logged instead. */

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../api/context.ts';
-import { toError } from '../../resource/errors.ts';
-import { field } from '../../resource/json.ts';
+import { toError } from '../../util/errors.ts';
+import { field } from '../../util/json.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import { isSecretType } from '../../resource/resource-type.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { field } from '../../resource/json.ts';
+import { field } from '../../util/json.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';
 import { expectedIn } from './missing-resources.ts';
 import type { CreatedRecord, StateRecord } from './state-format.ts';

@@ -1,9 +1,9 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import type { EventSourceContext } from '../../api/event-source.ts';
-import { TerminalError } from '../../resource/errors.ts';
+import { TerminalError } from '../../util/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
-import { parseOptions } from '../../resource/parse-options.ts';
+import { parseOptions } from '../../util/parse-options.ts';
 import type { Permission } from '../../resource/permission.ts';
 import { Convergence, type Converged } from './convergence.ts';
 import { ExternalDependentSource } from './dependent-source.ts';

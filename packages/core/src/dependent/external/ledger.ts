@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { TerminalError, toError } from '../../resource/errors.ts';
-import { jsonCopy, jsonEqual } from '../../resource/json.ts';
+import { TerminalError, toError } from '../../util/errors.ts';
+import { jsonCopy, jsonEqual } from '../../util/json.ts';
 import { copyData } from '../../source/external/data.ts';
-import type { Clock } from '../../time/clock.ts';
+import type { Clock } from '../../util/clock.ts';
 import { expectedIn } from './missing-resources.ts';
 import type { Journal, Records } from './state-store.ts';
 

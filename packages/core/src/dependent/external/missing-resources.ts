@@ -2,7 +2,7 @@
  * Decides when a resource that fetches do not show is gone. Many services are eventually consistent, so one read
  * proves nothing: believing it would create a second resource, or leave the first one behind.
  */
-import { digest } from '../stamping.ts';
+import { digest } from '../kubernetes/stamping.ts';
 import type { CreatedRecord } from './state-format.ts';
 import type { Records } from './state-store.ts';
 

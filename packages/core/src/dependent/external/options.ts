@@ -8,8 +8,8 @@ import type { KubernetesObject, ResourceID } from '../../resource/object.ts';
 import { isResourceType } from '../../resource/resource-type.ts';
 import type { FetchContext } from '../../source/external/external-source.ts';
 import type { FetchedForAll } from '../../source/external/polling-event-source.ts';
-import type { Duration } from '../../time/duration.ts';
-import { dependentName } from '../managed-options.ts';
+import type { Duration } from '../../util/duration.ts';
+import { dependentName } from '../kubernetes/managed-options.ts';
 
 /** The run on whose behalf an external resource is written or matched. */
 export interface ExternalCall<P extends KubernetesObject> {

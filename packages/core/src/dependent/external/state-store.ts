@@ -1,7 +1,7 @@
 import type { Context } from '../../api/context.ts';
 import type { EventSourceContext } from '../../api/event-source.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
-import { ConfigurationError, TerminalError } from '../../resource/errors.ts';
+import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import {
   idOf,
   isMarkedForDeletion,
@@ -10,9 +10,9 @@ import {
   type ObjectMeta,
 } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
-import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stamp.ts';
-import { ManagedSource } from '../managed-source.ts';
-import { canRefer, ownerValue, referenceTo } from '../stamping.ts';
+import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
+import { ManagedSource } from '../kubernetes/managed-source.ts';
+import { canRefer, ownerValue, referenceTo } from '../kubernetes/stamping.ts';
 import type { ExplicitState } from './options.ts';
 import {
   decodeState,

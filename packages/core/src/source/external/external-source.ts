@@ -4,10 +4,10 @@ import type { EventSourceHost, PrimaryChange, ResourceEventSource } from '../../
 import { callback, filterShape, positiveDuration } from '../../api/option-schemas.ts';
 import type { Filters } from '../../api/options.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
-import { ConfigurationError } from '../../resource/errors.ts';
-import { field } from '../../resource/json.ts';
+import { ConfigurationError } from '../../util/errors.ts';
+import { field } from '../../util/json.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
-import { toMilliseconds, type Duration } from '../../time/duration.ts';
+import { toMilliseconds, type Duration } from '../../util/duration.ts';
 import { passesFilters, present } from '../user-code.ts';
 import { copyData } from './data.ts';
 import { nextMoment, Slot, type ItemChange, type Items } from './slot.ts';

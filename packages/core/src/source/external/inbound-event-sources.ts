@@ -3,7 +3,7 @@ import type { PrimaryReference } from '../../api/context.ts';
 import type { EventSource, EventSourceHost } from '../../api/event-source.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
-import { parseOptions } from '../../resource/parse-options.ts';
+import { parseOptions } from '../../util/parse-options.ts';
 import { copyData } from './data.ts';
 import {
   ExternalSource,

@@ -2,11 +2,11 @@ import type { Subscribable, Unsubscribable } from 'rxjs';
 import * as z from 'zod';
 import type { PrimaryReference } from '../../api/context.ts';
 import type { EventSource, EventSourceHost } from '../../api/event-source.ts';
-import { ConfigurationError, toError } from '../../resource/errors.ts';
+import { ConfigurationError, toError } from '../../util/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
-import { parseOptions } from '../../resource/parse-options.ts';
-import { backoffDelay, RECONNECT_BACKOFF } from '../../time/backoff.ts';
-import { sleep } from '../../time/clock.ts';
+import { parseOptions } from '../../util/parse-options.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
+import { sleep } from '../../util/clock.ts';
 import { shielded } from '../user-code.ts';
 import { externalSourceShape, refuseSecondStart } from './external-source.ts';
 

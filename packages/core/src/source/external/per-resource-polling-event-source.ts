@@ -2,11 +2,11 @@ import * as z from 'zod';
 import type { EventSourceHost } from '../../api/event-source.ts';
 import { callback, positiveDuration } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
-import { toError } from '../../resource/errors.ts';
+import { toError } from '../../util/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
-import { parseOptions } from '../../resource/parse-options.ts';
-import { DeadlineHeap } from '../../time/deadline-heap.ts';
-import type { Duration } from '../../time/duration.ts';
+import { parseOptions } from '../../util/parse-options.ts';
+import { DeadlineHeap } from '../../util/deadline-heap.ts';
+import type { Duration } from '../../util/duration.ts';
 import { shielded } from '../user-code.ts';
 import {
   copiesOf,

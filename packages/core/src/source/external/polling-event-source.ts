@@ -3,11 +3,11 @@ import type { PrimaryReference } from '../../api/context.ts';
 import type { EventSourceHost } from '../../api/event-source.ts';
 import { callback, positiveDuration } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
-import { toError } from '../../resource/errors.ts';
+import { toError } from '../../util/errors.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
-import { parseOptions } from '../../resource/parse-options.ts';
-import { sleep } from '../../time/clock.ts';
-import type { Duration } from '../../time/duration.ts';
+import { parseOptions } from '../../util/parse-options.ts';
+import { sleep } from '../../util/clock.ts';
+import type { Duration } from '../../util/duration.ts';
 import {
   copiesOf,
   ExternalSource,

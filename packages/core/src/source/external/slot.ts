@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { PrimaryChange } from '../../api/event-source.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
-import type { Scheduled } from '../../time/deadline-heap.ts';
+import type { Scheduled } from '../../util/deadline-heap.ts';
 
 /** Resources by id. They are private copies that nobody alters, so maps may share them. */
 export type Items<R> = ReadonlyMap<string, R>;

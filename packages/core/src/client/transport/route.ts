@@ -1,0 +1,120 @@
+import type { Agent, AgentOptions } from 'node:http';
+import type { Socket } from 'node:net';
+import { toError } from '../../util/errors.ts';
+import { loadUndici } from '../../util/lazy-libraries.cts';
+import type { TlsOptions } from '../auth/credentials.ts';
+import { CONNECT_TIMEOUT, proxyDialer, serverDialer } from './dial.ts';
+import { addressOf, loginOf, proxyFromEnvironment } from './proxy.ts';
+
+/** The way to one API server with one set of TLS material: directly, or through an HTTP, HTTPS or SOCKS5 proxy. */
+export interface Route {
+  readonly tls: TlsOptions;
+  /** Goes before the path of each request. */
+  readonly pathPrefix: string;
+  /** Headers that each request needs on this route. */
+  readonly headers: Readonly<Record<string, string>>;
+  /** Opens a socket that is ready for requests. `signal` ends a wait for the proxy's answer. */
+  connect(signal?: AbortSignal): Promise<Socket>;
+}
+
+/** Chooses the route as kubectl does. Without a `proxyUrl`, the environment decides whether there is a proxy. */
+export function routeTo(serverUrl: string, proxyUrl: string | undefined, tls: TlsOptions): Route {
+  const server = new URL(serverUrl);
+  const plain = { tls, pathPrefix: server.pathname.replace(/\/$/, ''), headers: {} };
+  const dialServer = serverDialer(server, tls);
+  const chosen = proxyUrl || proxyFromEnvironment(serverUrl, process.env);
+  if (!chosen) return { ...plain, connect: () => dialServer() };
+
+  const proxy = new URL(chosen);
+  const dialProxy = proxyDialer(proxy, tls);
+  // The original error is dropped. That of a SOCKS proxy holds the password, and some codes make undici retry for ever.
+  const blameProxy = (error: unknown): never => {
+    const { message, code } = toError(error) as NodeJS.ErrnoException;
+    throw new Error(`The proxy ${proxy.protocol}//${proxy.host} failed: ${message || code}`);
+  };
+  const isSocks = proxy.protocol.startsWith('socks');
+  if (!isSocks && server.protocol === 'http:') {
+    // Plain HTTP is not tunnelled: the proxy gets each request with its whole URL. Many allow CONNECT only to port 443.
+    return {
+      tls,
+      pathPrefix: server.origin + plain.pathPrefix,
+      headers: authorizationFor(proxy),
+      connect: () => dialProxy().catch(blameProxy),
+    };
+  }
+
+  const openTunnel = async (signal: AbortSignal | undefined): Promise<Socket> => {
+    const socket = await dialProxy();
+    const giveUp = (): void => void socket.destroy();
+    signal?.addEventListener('abort', giveUp);
+    try {
+      signal?.throwIfAborted();
+      await (isSocks ? requestSocksTunnel : requestHttpTunnel)(socket, proxy, server);
+      return socket;
+    } catch (error) {
+      giveUp();
+      throw error;
+    } finally {
+      signal?.removeEventListener('abort', giveUp);
+    }
+  };
+  return { ...plain, connect: (signal) => openTunnel(signal).then(dialServer, blameProxy) };
+}
+
+/** Makes an agent of `node:http` or `node:https` open its sockets by this route. `signal` cancels those still opening. */
+export function withRoute<A extends Agent>(agent: A, route: Route, signal?: AbortSignal): A {
+  const connect = async (): Promise<Socket> => {
+    const socket = await route.connect(signal);
+    // The agent does not know a socket until it is open, so its `destroy()` would miss this one.
+    if (signal?.aborted) socket.destroy();
+    signal?.throwIfAborted();
+    return socket;
+  };
+  return Object.assign(agent, {
+    createConnection(_: AgentOptions, done: (error: unknown, socket?: Socket) => void): void {
+      connect().then((socket) => done(null, socket), done);
+    },
+  });
+}
+
+/** undici's `ProxyAgent` is not used: it sends no login that lacks a password, and mishandles IP addresses in TLS. */
+async function requestHttpTunnel(socket: Socket, proxy: URL, server: URL): Promise<void> {
+  const { Client } = loadUndici();
+  const client = new Client(proxy.origin, {
+    connect: (_, done) => queueMicrotask(() => done(null, socket)),
+    headersTimeout: CONNECT_TIMEOUT,
+  });
+  const target = `${server.hostname}:${addressOf(server).port}`;
+  const headers = { host: target, ...authorizationFor(proxy) };
+  const { statusCode } = await client.connect({ path: target, headers }).finally(() => client.destroy());
+  if (statusCode === 200) return;
+  const remedy =
+    statusCode === 407
+      ? "Check the user name and password in the proxy's URL."
+      : `Check that it may reach ${target}.`;
+  throw new Error(`It answered ${statusCode}. ${remedy}`);
+}
+
+async function requestSocksTunnel(socket: Socket, proxy: URL, server: URL): Promise<void> {
+  const { SocksClient } = await import('socks');
+  const login = loginOf(proxy);
+  await SocksClient.createConnection({
+    command: 'connect',
+    existing_socket: socket,
+    proxy: {
+      ...addressOf(proxy),
+      type: 5,
+      userId: login?.username.toString(),
+      password: login?.password.toString(),
+    },
+    destination: addressOf(server),
+    timeout: CONNECT_TIMEOUT,
+  });
+}
+
+function authorizationFor(proxy: URL): Record<string, string> {
+  const login = loginOf(proxy);
+  if (!login) return {};
+  const pair = Buffer.concat([login.username, Buffer.from(':'), login.password]);
+  return { 'proxy-authorization': `Basic ${pair.toString('base64')}` };
+}

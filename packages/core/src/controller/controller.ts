@@ -1,0 +1,282 @@
+import { idOfReference } from '../api/context.ts';
+import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
+import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
+import type { Partition } from '../api/partition.ts';
+import type { Registrable } from '../api/reconciler.ts';
+import { CachingWriter } from '../write/caching-writer.ts';
+import type { CacheEntry } from '../cache/entry.ts';
+import type { InformerPool } from '../cache/informer-pool.ts';
+import type { NamespaceSet } from '../cache/resource-cache.ts';
+import { KubernetesClient } from '../client/client.ts';
+import { directClient } from '../client/create-client.ts';
+import type { LinkedWorkflow } from '../workflow/workflow.ts';
+import type { RunEnvironment } from './run/run-context.ts';
+import type { Outcome, Run } from './queue/run.ts';
+import type { Logger } from '../util/logger.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { Dispatcher } from './run/dispatcher.ts';
+import { EventProcessor } from './queue/event-processor.ts';
+import { Priority } from './queue/fair-queue.ts';
+import { PrimarySource } from '../source/primary-source.ts';
+import { EventSourceRegistry } from '../source/registry.ts';
+import { shielded } from '../source/user-code.ts';
+import type { Clock } from '../util/clock.ts';
+import { relabelStoredObjects } from '../coordination/relabel.ts';
+import type { ControllerObserver } from '../telemetry/controller-observer.ts';
+import { EventRecorder } from '../telemetry/event-recorder.ts';
+import { sinkInto } from './primary-sink.ts';
+import { decideOnFinalizer } from './registration.ts';
+import { WatchScope } from './watch-scope.ts';
+
+/** A controller, as the operator's user sees it. */
+export interface RegisteredController {
+  readonly configuration: ResolvedConfiguration;
+  /** The namespaces that it watches, or will watch once started. */
+  readonly namespaces: Namespaces;
+  /**
+   * Watches other namespaces, in all sources that follow the controller. Primaries in new ones are reconciled;
+   * those in dropped ones are let go, which is no deletion. If it rejects, nothing has changed.
+   */
+  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void>;
+  /** Runs every primary once more, and resolves when the operator is idle again. */
+  reconcileAll(): Promise<void>;
+}
+
+/** What a {@link Controller} is made of. */
+export interface ControllerParts<P extends KubernetesObject> {
+  readonly configuration: ResolvedConfiguration<P>;
+  readonly reconciler: Registrable<P>;
+  readonly workflow: LinkedWorkflow<P> | undefined;
+  readonly pool: InformerPool;
+  readonly log: Logger;
+  readonly observer: ControllerObserver;
+  readonly partition: Partition;
+  /** Resolves once the operator has no run under way or waiting. */
+  readonly idle: () => Promise<void>;
+  /** Throws unless this process may write: on behalf of that primary, if one is given. */
+  readonly guard: (primaryKey?: string) => void;
+}
+
+const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' } as const);
+/**
+ * The outcome of a run that cannot start, because a source has not read the primary's namespace yet. That source
+ * triggers the primary once it has. The timer covers a primary that is deleted, or a source that stops, before then.
+ */
+const NOT_YET: Outcome = { kind: 'succeeded', rescheduleAfter: 30_000 };
+
+/** Wires one reconciler to its sources, its EventProcessor and its dispatcher. */
+export class Controller<P extends KubernetesObject = KubernetesObject> {
+  readonly configuration: ResolvedConfiguration<P>;
+  /** Whether every primary gets our finalizer. */
+  readonly usesFinalizer: boolean;
+  readonly reconciler: Registrable<P>;
+  readonly workflow: LinkedWorkflow<P> | undefined;
+  readonly processor: EventProcessor<CacheEntry<P>>;
+  readonly dispatcher: Dispatcher<P>;
+  readonly primaries: PrimarySource<P>;
+  readonly sources: EventSourceRegistry<P>;
+  readonly recorder: EventRecorder;
+  readonly log: Logger;
+  readonly observer: ControllerObserver;
+  readonly scope: WatchScope<P>;
+  readonly partition: Partition;
+  readonly #context: EventSourceContext<P>;
+  readonly #idle: () => Promise<void>;
+
+  constructor(parts: ControllerParts<P>) {
+    const { configuration, reconciler, workflow, pool, log, observer, partition, guard } = parts;
+    this.partition = partition;
+    this.log = log;
+    this.observer = observer;
+    this.#idle = parts.idle;
+    this.configuration = configuration;
+    this.reconciler = reconciler;
+    this.workflow = workflow;
+    this.usesFinalizer = decideOnFinalizer(configuration, reconciler, workflow);
+    const { connection } = pool;
+    const { name, fieldManager } = configuration;
+
+    const eventClient = directClient(connection, { namespace: undefined, fieldManager, guard });
+    this.recorder = new EventRecorder(eventClient, name, connection.clock, log);
+    const writer = new CachingWriter(pool, () => observer.countSkippedWrite());
+    this.processor = this.#newProcessor(connection.clock, writer);
+
+    const primaries = (this.primaries = new PrimarySource<P>({
+      configuration,
+      pool,
+      echoes: writer.echoes,
+      log,
+      usesFinalizer: this.usesFinalizer,
+      sink: sinkInto(this.processor, partition),
+    }));
+    writer.caches.add(primaries.cache);
+
+    const context = (this.#context = this.#sourceContext(parts, writer));
+    const runtime = this.#sourceRuntime(parts, writer);
+    const sources = (this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
+      this.#host(context, runtime, sourceName, signal),
+    ));
+    this.scope = new WatchScope(configuration.namespaces, {
+      pool,
+      primaries: primaries.cache,
+      sources,
+      partition,
+    });
+    if (workflow) sources.add(workflow);
+    for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
+
+    const environment = this.#runEnvironment(parts, writer);
+    this.dispatcher = new Dispatcher({ environment, reconciler, usesFinalizer: this.usesFinalizer });
+  }
+
+  get namespaces(): Namespaces {
+    return this.scope.namespaces;
+  }
+
+  /** Whether all its sources have been read, so that runs may start. */
+  get isStarted(): boolean {
+    return this.scope.isOpen;
+  }
+
+  /** Each source that is not working, with the reason. */
+  get failures(): [source: string, failure: Error][] {
+    const { failure } = this.primaries.cache;
+    return [...(failure ? [['primary', failure] as [string, Error]] : []), ...this.sources.failures()];
+  }
+
+  /** Reads the primaries, and then all other sources. Events are remembered until the processor is resumed. */
+  start(signal: AbortSignal): Promise<void> {
+    return this.scope.open(signal);
+  }
+
+  /** Forgets all primaries, and stops all sources. */
+  stop(): Promise<void> {
+    this.processor.stop();
+    return this.scope.close();
+  }
+
+  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void> {
+    return this.scope.changeNamespaces(namespaces);
+  }
+
+  reconcileAll(): Promise<void> {
+    for (const { key } of this.primaries.cache.values())
+      this.processor.secondaryChanged(key, ON_REQUEST, Priority.backlog);
+    return this.#idle();
+  }
+
+  /** Carries out one run. */
+  async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
+    const outcome = await this.dispatcher.dispatch(run);
+    await relabelStoredObjects(run, this.sources.all, this.partition, this.#context);
+    return outcome;
+  }
+
+  #newProcessor(clock: Clock, writer: CachingWriter): EventProcessor<CacheEntry<P>> {
+    const { configuration, log } = this;
+    const { retry } = configuration;
+    const delay: typeof retry.delay = (attempt, error) =>
+      shielded(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error));
+    return new EventProcessor<CacheEntry<P>>({
+      configuration: { ...configuration, retry: { ...retry, delay } },
+      clock,
+      dispatch: (run) => (writer.awaitsNamespaceOf(run.key) ? Promise.resolve(NOT_YET) : this.dispatch(run)),
+      onTimeout: (run) => this.#reportTimeout(run),
+      onForgotten: (key) => {
+        this.sources.releasePrimary(key);
+        this.observer.history.delete(key);
+      },
+    });
+  }
+
+  #reportTimeout({ key, id, abortReason }: Run<CacheEntry<P>>): void {
+    const message = `${abortReason?.message} No other run of this primary starts until it ends.`;
+    this.log.error({ resource: key, run: id }, message);
+    this.observer.countTimeout();
+    const primary = this.primaries.cache.get(key)?.read();
+    if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
+  }
+
+  #runEnvironment(parts: ControllerParts<P>, writer: CachingWriter): RunEnvironment<P> {
+    const { configuration, pool, workflow, log, observer, partition, guard } = parts;
+    return {
+      configuration,
+      connection: pool.connection,
+      writer,
+      primaries: this.primaries,
+      registry: this.sources,
+      workflow,
+      log,
+      guard,
+      recordEvent: (regarding, event) => this.recorder.record(regarding, event),
+      partition,
+      observer,
+    };
+  }
+
+  #sourceContext(parts: ControllerParts<P>, writer: CachingWriter): EventSourceContext<P> {
+    const { configuration, pool, log, guard } = parts;
+    const { connection } = pool;
+    const client = new KubernetesClient({
+      connection,
+      writer: (write) => writer.write(write, { guard }),
+      isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
+      namespace: undefined,
+      fieldManager: configuration.fieldManager,
+    });
+    return { configuration, primaryCache: this.primaries, client, log, clock: connection.clock };
+  }
+
+  #sourceRuntime({ pool, partition, guard }: ControllerParts<P>, writer: CachingWriter): SourceRuntime<P> {
+    const { processor, primaries } = this;
+    return {
+      pool,
+      writer,
+      primaries: primaries.cache,
+      guard,
+      partition,
+      isStarted: () => this.isStarted,
+      triggerKey: (key, trigger, isBacklog) =>
+        processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
+      recordEvent: (key, event) => {
+        const primary = processor.stateOf(key) && primaries.cache.get(key);
+        if (primary) this.recorder.record(primary.read(), event);
+      },
+    };
+  }
+
+  #host(
+    context: EventSourceContext<P>,
+    runtime: SourceRuntime<P>,
+    sourceName: string,
+    signal: AbortSignal,
+  ): EventSourceHost<P> {
+    const watched = (): NamespaceSet => this.scope.watched;
+    const isNamespaced = this.configuration.resource.scope === 'Namespaced';
+    return {
+      ...context,
+      log: context.log.child({ source: sourceName }),
+      sourceName,
+      signal,
+      runtime,
+      get namespaces() {
+        return watched();
+      },
+      trigger: (primary, details) => {
+        const id = idOfReference(primary);
+        if (isNamespaced && !id.namespace) {
+          throw new TypeError(
+            `Event source "${sourceName}" must give the namespace of ${this.configuration.resource.kind} "${id.name}".`,
+          );
+        }
+        if (!signal.aborted)
+          runtime.triggerKey(isNamespaced ? keyOf(id) : id.name, {
+            reason: 'secondary',
+            source: sourceName,
+            ...details,
+          });
+      },
+      onPrimaryChange: (listener) => this.primaries.subscribe(listener, signal),
+    };
+  }
+}

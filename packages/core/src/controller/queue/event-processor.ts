@@ -1,0 +1,326 @@
+import type { Trigger } from '../../api/context.ts';
+import type { ResolvedConfiguration } from '../../api/options.ts';
+import { toError } from '../../util/errors.ts';
+import { backoffDelay } from '../../util/backoff.ts';
+import type { Clock } from '../../util/clock.ts';
+import { DeadlineHeap } from '../../util/deadline-heap.ts';
+import { parseDuration } from '../../util/duration.ts';
+import { FairQueue, Priority } from './fair-queue.ts';
+import { Lane, ResourceState } from './resource-state.ts';
+import { Run, type Outcome } from './run.ts';
+
+/** What an {@link EventProcessor} works with. */
+export interface EventProcessorOptions<D> {
+  readonly configuration: Pick<
+    ResolvedConfiguration,
+    'concurrency' | 'retry' | 'rateLimit' | 'maxReconciliationInterval' | 'timeout'
+  >;
+  readonly clock: Clock;
+  dispatch(run: Run<D>): Promise<Outcome>;
+  /** The run has used up its time. Its name stays busy until its promise settles. */
+  onTimeout?(run: Run<D>): void;
+  /** Nothing is left of this name: no state and no run. */
+  onForgotten?(key: string): void;
+  /** The source of jitter. */
+  readonly random?: () => number;
+}
+
+/** Chooses primaries by their keys. */
+export type KeyFilter = (key: string) => boolean;
+
+/** An event's failed run leaves a pending retry alone if that is further off than this. */
+const RETRY_KEPT_BEYOND = 5000;
+
+const DELETED: Trigger = Object.freeze({ reason: 'deleted' });
+
+/**
+ * Decides when each primary runs: never twice at once, in parallel with others, and once more for any number of
+ * events that arrive meanwhile. Every method is synchronous, so no state changes across an `await`.
+ *
+ * `D` is the last known state of a deleted primary, which it only hands on.
+ */
+export class EventProcessor<D> {
+  readonly #options: EventProcessorOptions<D>;
+  readonly #lanes = new Map<string, Lane<D>>();
+  readonly #queue = new FairQueue<Lane<D>>();
+  readonly #timers: DeadlineHeap<ResourceState<D>>;
+  readonly #timeouts: DeadlineHeap<Run<D>>;
+  /** Runs whose promise has not settled. */
+  readonly #runs = new Map<Run<D>, Promise<void>>();
+  /** Those of them that count against `concurrency`: one that is aborted gives up its place. */
+  readonly #working = new Set<Run<D>>();
+  #isActive = false;
+  #isPumpPending = false;
+
+  constructor(options: EventProcessorOptions<D>) {
+    this.#options = options;
+    this.#timers = new DeadlineHeap(options.clock, (state) => this.#onTimer(state));
+    this.#timeouts = new DeadlineHeap(options.clock, (run) => this.#onTimeout(run));
+  }
+
+  /** How many names it knows, how many wait for a worker, how many are running, and how many timers are set. */
+  get counts(): { known: number; queued: number; running: number; timers: number } {
+    const timers = this.#timers.size + this.#timeouts.size;
+    return { known: this.#lanes.size, queued: this.#queue.size, running: this.#runs.size, timers };
+  }
+
+  /** The state of the newest primary of this name. */
+  stateOf(key: string): Readonly<ResourceState<D>> | undefined {
+    return this.#lanes.get(key)?.states.at(-1);
+  }
+
+  /** The keys of the deleted primaries whose last run or cleanup is still owed. No later list would bring them back. */
+  get owedDeletions(): string[] {
+    const isOwed = ({ deletion }: ResourceState<D>): boolean => deletion?.blocksSuccessor === true;
+    return [...this.#lanes.values()].filter(({ states }) => states.some(isOwed)).map(({ key }) => key);
+  }
+
+  /** Lets runs start, beginning with those for the events seen so far. */
+  resume(): void {
+    this.#isActive = true;
+    this.#pumpSoon();
+  }
+
+  /** Starts no further run. Events are remembered, except deletions. */
+  pause(): void {
+    this.#isActive = false;
+  }
+
+  /** Pauses, and forgets every primary. Runs that end later schedule nothing. */
+  stop(): void {
+    this.pause();
+    this.forgetAll();
+  }
+
+  /** Forgets the chosen primaries. Their runs go on, and schedule nothing. */
+  forgetAll(isChosen: KeyFilter = () => true): void {
+    for (const lane of this.#lanes.values()) if (isChosen(lane.key)) this.#discard(lane, () => true);
+  }
+
+  /** Resolves once the chosen primaries' runs that are under way have ended. */
+  async drained(isChosen: KeyFilter = () => true): Promise<void> {
+    await Promise.all([...this.#runs].filter(([{ key }]) => isChosen(key)).map(([, ended]) => ended));
+  }
+
+  /** Aborts the signal of the chosen primaries' runs. */
+  abortRuns(reason: Error, isChosen: KeyFilter = () => true): void {
+    for (const run of this.#runs.keys()) {
+      if (!isChosen(run.key)) continue;
+      run.isInterrupted = true;
+      this.#abort(run, reason);
+    }
+  }
+
+  /** A primary was created or changed. This is the only event that creates state. */
+  primaryChanged(key: string, uid: string, trigger: Trigger, priority: Priority = Priority.change): void {
+    let state = this.#lanes.get(key)?.states.at(-1);
+    if (state?.uid !== uid || state.deletion) {
+      const lane = this.#laneOf(key);
+      const successor = (state = this.#addState(lane, uid));
+      // A deleted one with this UID had only left the selector, and is back.
+      this.#discard(lane, (old) => old !== successor && (!old.deletion || old.uid === uid));
+    }
+    this.#trigger(state, trigger, priority);
+  }
+
+  /** A primary was deleted, and is owed one last run. `onDone` is called once it gets no further one. */
+  primaryDeleted(
+    key: string,
+    uid: string,
+    lastKnown: D,
+    isFinalStateUnknown: boolean,
+    onDone?: () => void,
+  ): void {
+    if (!this.#isActive) {
+      this.forget(key, uid);
+      return onDone?.();
+    }
+    const lane = this.#laneOf(key);
+    const state = lane.states.find((known) => known.uid === uid) ?? this.#addState(lane, uid);
+    state.deletion = { lastKnown, isFinalStateUnknown, blocksSuccessor: true, onDone };
+    state.isFinalized = false;
+    state.retry = undefined;
+    state.notBefore = 0;
+    this.#setTimer(state, undefined);
+    this.#trigger(state, DELETED, Priority.change);
+  }
+
+  /** A primary is gone or out of sight, and gets no further run. */
+  forget(key: string, uid: string): void {
+    const lane = this.#lanes.get(key);
+    if (lane) this.#discard(lane, (state) => state.uid === uid);
+  }
+
+  /** Something that a primary depends on has changed. Unknown primaries are ignored. */
+  secondaryChanged(key: string, trigger: Trigger, priority: Priority = Priority.change): void {
+    const state = this.#lanes.get(key)?.states.at(-1);
+    if (state) this.#trigger(state, trigger, priority);
+  }
+
+  #laneOf(key: string): Lane<D> {
+    let lane = this.#lanes.get(key);
+    if (!lane) this.#lanes.set(key, (lane = new Lane(key)));
+    return lane;
+  }
+
+  #addState(lane: Lane<D>, uid: string): ResourceState<D> {
+    const state = new ResourceState(lane, uid);
+    // `push` would reserve room for many, and there is hardly ever a second.
+    lane.states = lane.states.concat(state);
+    return state;
+  }
+
+  #discard(lane: Lane<D>, isDiscarded: (state: ResourceState<D>) => boolean): void {
+    const discarded = lane.states.filter(isDiscarded);
+    for (const state of discarded) this.#setTimer(state, undefined);
+    if (discarded.length > 0) lane.states = lane.states.filter((state) => !discarded.includes(state));
+    for (const { deletion } of discarded) deletion?.onDone?.();
+    this.#review(lane);
+  }
+
+  #trigger(state: ResourceState<D>, trigger: Trigger, priority: Priority): void {
+    if (state.isFinalized) return;
+    if (!state.triggers) state.triggeredAt = Math.floor(this.#options.clock.now());
+    state.addTrigger(trigger, priority);
+    if (state.brake) {
+      state.brake.noteTrigger(trigger, this.#options.clock.now());
+      // A run that the brake has postponed is judged anew if this trigger is one that the brake lets pass.
+      if (state.timer === 'postponed' && state.brake.holdsUntil([trigger]) === 0)
+        this.#setTimer(state, undefined);
+    }
+    this.#review(state.lane);
+  }
+
+  /** Restores the invariant: a lane is queued exactly if it is idle and a run is due, and is kept only while in use. */
+  #review(lane: Lane<D>): void {
+    if (lane.isRunning) return;
+    const { due } = lane;
+    if (due) {
+      this.#queue.push(lane, due.priority);
+      return this.#pumpSoon();
+    }
+    this.#queue.delete(lane);
+    if (lane.states.length > 0) return;
+    this.#lanes.delete(lane.key);
+    this.#options.onForgotten?.(lane.key);
+  }
+
+  /** Starting runs from the event loop lets a burst of events coalesce first, and lets I/O in between runs. */
+  #pumpSoon(): void {
+    if (this.#isPumpPending || !this.#canStartRun()) return;
+    this.#isPumpPending = true;
+    setImmediate(() => {
+      this.#isPumpPending = false;
+      while (this.#canStartRun()) this.#start((this.#queue.shift() as Lane<D>).due as ResourceState<D>);
+    });
+  }
+
+  #canStartRun(): boolean {
+    return (
+      this.#isActive && this.#queue.size > 0 && this.#working.size < this.#options.configuration.concurrency
+    );
+  }
+
+  #start(state: ResourceState<D>): void {
+    const { clock, configuration } = this.#options;
+    const now = clock.now();
+    const postponedUntil = state.admit(now, configuration.rateLimit);
+    if (postponedUntil !== undefined) {
+      this.#setTimer(state, 'postponed', postponedUntil);
+      return this.#review(state.lane);
+    }
+    const triggers = state.triggers ?? [];
+    state.triggers = undefined;
+    state.lane.isRunning = true;
+    this.#setTimer(state, undefined);
+    if (state.retry && !state.deletion && triggers.some(({ reason }) => reason === 'specChanged'))
+      state.retry = undefined;
+
+    const run = new Run(state, triggers, state.retryInfo(configuration.retry.maxAttempts), now);
+    this.#working.add(run);
+    if (configuration.timeout !== Infinity) this.#timeouts.set(run, now + configuration.timeout);
+    const ended = this.#options.dispatch(run).then(
+      (outcome) => this.#finish(run, outcome),
+      (error: unknown) => this.#finish(run, { kind: 'failed', error: toError(error), isTerminal: false }),
+    );
+    this.#runs.set(run, ended);
+  }
+
+  #finish(run: Run<D>, outcome: Outcome): void {
+    const { state } = run;
+    this.#runs.delete(run);
+    this.#working.delete(run);
+    this.#timeouts.delete(run);
+    state.lane.isRunning = false;
+    if (run.deletion && !outcome.isCleanup) run.deletion.blocksSuccessor = false;
+    const isDone = !run.isObsolete && this.#plan(state, outcome) === 'done';
+    if (isDone) this.#discard(state.lane, (other) => other === state);
+    else this.#review(state.lane);
+    this.#pumpSoon();
+  }
+
+  /** Sets the timer that follows from an outcome. A deleted primary that needs no further run is `'done'`. */
+  #plan(state: ResourceState<D>, outcome: Outcome): 'done' | 'kept' {
+    const now = this.#options.clock.now();
+    if (outcome.pause) state.notBefore = now + outcome.pause;
+    if (outcome.kind === 'failed' && !outcome.isTerminal) {
+      this.#planRetry(state, outcome.error, now);
+      return 'kept';
+    }
+    state.retry = undefined;
+    const delay = outcome.kind === 'succeeded' ? outcome.rescheduleAfter : undefined;
+    if (state.deletion && delay === undefined) return 'done';
+    if (outcome.kind === 'finalized') {
+      state.isFinalized = true;
+      state.triggers = undefined;
+    } else if (!state.triggers) {
+      if (delay === undefined)
+        this.#setTimer(state, 'maxInterval', now + this.#options.configuration.maxReconciliationInterval);
+      else this.#setTimer(state, 'reschedule', now + delay);
+    }
+    return 'kept';
+  }
+
+  #planRetry(state: ResourceState<D>, error: Error, now: number): void {
+    const { retry: policy, maxReconciliationInterval } = this.#options.configuration;
+    const retry = (state.retry ??= { attempts: 0, deadline: 0 });
+    // The event that is waiting is the next attempt, and uses none up.
+    if (state.triggers) return;
+    if (retry.deadline - now <= RETRY_KEPT_BEYOND) {
+      if (retry.attempts >= policy.maxAttempts)
+        return this.#setTimer(state, 'maxInterval', now + maxReconciliationInterval);
+      retry.attempts++;
+      const chosen = parseDuration(policy.delay?.(retry.attempts, error)) ?? -1;
+      retry.deadline =
+        now + (chosen >= 0 ? chosen : backoffDelay(policy, retry.attempts, this.#options.random));
+    }
+    this.#setTimer(state, 'retry', retry.deadline);
+  }
+
+  #setTimer(state: ResourceState<D>, purpose: ResourceState<D>['timer'], deadline = Infinity): void {
+    state.timer = deadline === Infinity ? undefined : purpose;
+    if (state.timer) this.#timers.set(state, deadline);
+    else this.#timers.delete(state);
+  }
+
+  #onTimer(state: ResourceState<D>): void {
+    const reason = state.timer;
+    state.timer = undefined;
+    if (reason === 'postponed' || reason === undefined) return this.#review(state.lane);
+    this.#trigger(state, { reason }, reason === 'maxInterval' ? Priority.backlog : Priority.change);
+  }
+
+  #onTimeout(run: Run<D>): void {
+    const { timeout } = this.#options.configuration;
+    const remedy = 'Raise "timeout", or do less in one run and reschedule.';
+    this.#abort(run, new Error(`The run took longer than its timeout of ${timeout} ms. ${remedy}`));
+    this.#options.onTimeout?.(run);
+  }
+
+  #abort(run: Run<D>, reason: Error): void {
+    this.#working.delete(run);
+    this.#timeouts.delete(run);
+    run.abort(reason);
+    this.#pumpSoon();
+  }
+}

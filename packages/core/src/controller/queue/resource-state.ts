@@ -1,0 +1,119 @@
+import type { RetryInfo, Trigger } from '../../api/context.ts';
+import type { ResolvedConfiguration } from '../../api/options.ts';
+import type { HotLoopLimiter } from '../../write/hot-loop-limiter.ts';
+import { idOf } from '../../resource/object.ts';
+import type { Scheduled } from '../../util/deadline-heap.ts';
+import { Priority, type Queued } from './fair-queue.ts';
+import type { Owners } from '../status/partial-status.ts';
+
+const MAX_TRIGGERS = 16;
+/** A run that is refused just before its window ends still waits this long, so that the timer finds it over. */
+const SHORTEST_POSTPONEMENT = 50;
+
+/** A deleted primary that is owed a run. */
+export interface Deletion<D> {
+  readonly lastKnown: D;
+  readonly isFinalStateUnknown: boolean;
+  /** A successor of the same name waits for the first delete run, and for the whole of a cleanup. */
+  blocksSuccessor: boolean;
+  readonly onDone: (() => void) | undefined;
+}
+
+/** One name. Runs are serialised by name, so that a successor never overlaps its predecessor's run. */
+export class Lane<D> implements Queued {
+  readonly key: string;
+  /** Oldest first. All but the last belong to deleted primaries. */
+  states: ResourceState<D>[] = [];
+  isRunning = false;
+  ticket: Queued['ticket'];
+
+  constructor(key: string) {
+    this.key = key;
+  }
+
+  get namespace(): string {
+    return idOf(this.key).namespace ?? '';
+  }
+
+  /** The state whose run is next, if one is due. Nothing passes a deletion that blocks its successor. */
+  get due(): ResourceState<D> | undefined {
+    let next: ResourceState<D> | undefined;
+    for (const state of this.states) {
+      const isDue = state.triggers && state.timer !== 'postponed';
+      // The one that has waited longest goes first, or a predecessor that keeps running would starve its successor.
+      if (isDue && (!next || state.triggeredAt <= next.triggeredAt)) next = state;
+      if (state.deletion?.blocksSuccessor) break;
+    }
+    return next;
+  }
+}
+
+/** All that is remembered about one primary. It belongs to a UID: a successor of the same name inherits nothing. */
+export class ResourceState<D> implements Scheduled {
+  readonly lane: Lane<D>;
+  readonly uid: string;
+  /** Present while a run is owed. */
+  triggers: Trigger[] | undefined;
+  priority: Priority = Priority.backlog;
+  /** When the first of those triggers came, in whole milliseconds. */
+  triggeredAt = 0;
+  /** What its one timer is for. */
+  timer: 'retry' | 'reschedule' | 'maxInterval' | 'postponed' | undefined;
+  deadline = 0;
+  heapIndex = -1;
+  /** Present from a failure until a success. `deadline` is that of the last retry that was scheduled. */
+  retry: { attempts: number; deadline: number } | undefined;
+  /** No run starts before this, by the server's `Retry-After`. */
+  notBefore = 0;
+  /** Present while its runs keep rewriting an object. */
+  brake: HotLoopLimiter | undefined;
+  /** Our part in its deletion is done. */
+  isFinalized = false;
+  deletion: Deletion<D> | undefined;
+  memory: Map<unknown, unknown> | undefined;
+  /** Who owned the status at one version. Kept only for a reconciler that returns fresh objects. */
+  statusOwners: { resourceVersion: string; owners: Owners } | undefined;
+  #window: { start: number; runs: number } | undefined;
+
+  constructor(lane: Lane<D>, uid: string) {
+    this.lane = lane;
+    this.uid = uid;
+  }
+
+  /** Notes that a run is owed. Beyond the bound, only reasons of a new kind are kept. */
+  addTrigger(trigger: Trigger, priority: Priority): void {
+    if (!this.triggers) {
+      this.triggers = [trigger];
+      this.priority = priority;
+      return;
+    }
+    if (priority < this.priority) this.priority = priority;
+    const isFull = this.triggers.length >= MAX_TRIGGERS;
+    const isCovered = ({ reason, source, key, action }: Trigger): boolean =>
+      reason === trigger.reason &&
+      (isFull || (source === trigger.source && key === trigger.key && action === trigger.action));
+    if (!this.triggers.some(isCovered)) this.triggers.push(trigger);
+  }
+
+  retryInfo(maxAttempts: number): RetryInfo | undefined {
+    return (
+      this.retry && { attemptCount: this.retry.attempts, isLastAttempt: this.retry.attempts >= maxAttempts }
+    );
+  }
+
+  /** Counts a run that starts now, or returns the time until which it has to wait. */
+  admit(now: number, limit: ResolvedConfiguration['rateLimit']): number | undefined {
+    const notBefore = Math.max(this.notBefore, this.brake?.holdsUntil(this.triggers ?? []) ?? 0);
+    if (now < notBefore) return notBefore;
+    if (!limit) return undefined;
+    const window = this.#window;
+    if (!window || (window.runs >= limit.maxReconciliations && now >= window.start + limit.within)) {
+      this.#window = { start: now, runs: 1 };
+    } else if (window.runs < limit.maxReconciliations) {
+      window.runs++;
+    } else {
+      return Math.max(window.start + limit.within, now + SHORTEST_POSTPONEMENT);
+    }
+    return undefined;
+  }
+}

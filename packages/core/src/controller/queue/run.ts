@@ -1,0 +1,77 @@
+import type { RetryInfo, Trigger } from '../../api/context.ts';
+import type { Scheduled } from '../../util/deadline-heap.ts';
+import type { Deletion, ResourceState } from './resource-state.ts';
+
+/** How a run ended. `pause` is the time for which no further run of the primary may start. */
+export type Outcome = { readonly pause?: number | undefined; readonly isCleanup?: boolean } &
+  /** `error` is a failure that the reconciler has chosen not to retry. */
+  (
+    | { readonly kind: 'succeeded'; readonly rescheduleAfter?: number | undefined; readonly error?: Error }
+    | { readonly kind: 'failed'; readonly error: Error; readonly isTerminal: boolean }
+    /** The primary is marked for deletion, and does not wait for us. */
+    | { readonly kind: 'finalized' }
+  );
+
+let lastRunId = 0;
+
+/** One run for one primary. `D` is the last known state of a deleted one. */
+export class Run<D> implements Scheduled {
+  /** Unique within the process. */
+  readonly id = ++lastRunId;
+  readonly key: string;
+  readonly uid: string;
+  readonly triggers: readonly Trigger[];
+  readonly retryInfo: RetryInfo | undefined;
+  /** Present if the primary was gone when the run began. */
+  readonly deletion: Deletion<D> | undefined;
+  readonly state: ResourceState<D>;
+  /** Milliseconds from its first trigger until it began. */
+  readonly waited: number;
+  deadline = 0;
+  heapIndex = -1;
+  /** It was aborted because this process stops or gives up the primary, and not for taking too long. */
+  isInterrupted = false;
+  #abortReason: Error | undefined;
+  /** Made on demand: most runs never look at it, and it costs more than the rest of this object. */
+  #aborter: AbortController | undefined;
+
+  constructor(
+    state: ResourceState<D>,
+    triggers: readonly Trigger[],
+    retryInfo: RetryInfo | undefined,
+    now: number,
+  ) {
+    this.waited = now - state.triggeredAt;
+    this.key = state.lane.key;
+    this.uid = state.uid;
+    this.triggers = triggers;
+    this.retryInfo = retryInfo;
+    this.deletion = state.deletion;
+    this.state = state;
+  }
+
+  get signal(): AbortSignal {
+    this.#aborter ??= new AbortController();
+    if (this.#abortReason) this.#aborter.abort(this.#abortReason);
+    return this.#aborter.signal;
+  }
+
+  get abortReason(): Error | undefined {
+    return this.#abortReason;
+  }
+
+  /** Whether an event is waiting. A deletion does not count. */
+  get hasWaitingEvent(): boolean {
+    return this.state.triggers?.some(({ reason }) => reason !== 'deleted') ?? false;
+  }
+
+  /** Whether the primary has been deleted or let go of since the run began. */
+  get isObsolete(): boolean {
+    return this.state.deletion !== this.deletion || !this.state.lane.states.includes(this.state);
+  }
+
+  abort(reason: Error): void {
+    this.#abortReason ??= reason;
+    this.#aborter?.abort(this.#abortReason);
+  }
+}

@@ -1,0 +1,92 @@
+import type { ResolvedConfiguration } from '../api/options.ts';
+import type { Registrable } from '../api/reconciler.ts';
+import { ManagedSource } from '../dependent/kubernetes/managed-source.ts';
+import type { LinkedWorkflow } from '../workflow/workflow.ts';
+import { ManagedStatus } from './status/managed-status.ts';
+import { ConfigurationError } from '../util/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
+import type { Controller } from './controller.ts';
+
+/** Whether every primary gets our finalizer. Throws if the options forbid one that is needed. */
+export function decideOnFinalizer<P extends KubernetesObject>(
+  { name, resource, triggerReconcilerOnAllEvents }: ResolvedConfiguration<P>,
+  reconciler: Registrable<P>,
+  workflow: LinkedWorkflow<P> | undefined,
+): boolean {
+  const dependent = workflow?.dependentNeedingFinalizer(resource);
+  const usesFinalizer = reconciler.cleanup !== undefined || dependent !== undefined;
+  if (!usesFinalizer || !triggerReconcilerOnAllEvents) return usesFinalizer;
+  const [cause, remedy] = reconciler.cleanup
+    ? [
+        'A cleanup() method',
+        'Clean up in reconcile(), with context.addFinalizer() and context.removeFinalizer()',
+      ]
+    : [
+        `The dependent "${dependent}"`,
+        'Take it out of the workflow, and reconcile and delete it from reconcile()',
+      ];
+  throw new ConfigurationError(
+    `Controller "${name}": ${cause} needs a managed finalizer, which option "triggerReconcilerOnAllEvents" turns off. ${remedy}; or drop that option.`,
+  );
+}
+
+/** Throws if a new controller would get in the way of one that is registered. */
+export function checkCoexistence(added: Controller, others: readonly Controller[]): void {
+  const { name, finalizerName, fieldManager, manageStatus } = added.configuration;
+  const ours = new Set(dependentNamesOf(added));
+  for (const other of others) {
+    const clash = (what: string, option: string): ConfigurationError =>
+      new ConfigurationError(
+        `Controllers "${other.configuration.name}" and "${name}" ${what}. Give one of them another "${option}".`,
+      );
+    if (other.configuration.name === name) {
+      throw new ConfigurationError(`Two controllers are named "${name}". Give one of them another "name".`);
+    }
+    // Each would release the primary when it alone is done. A workflow may ask for the finalizer at any time.
+    const mayFinalize = (controller: Controller): boolean =>
+      controller.usesFinalizer ||
+      controller.workflow !== undefined ||
+      controller.configuration.triggerReconcilerOnAllEvents;
+    if (other.configuration.finalizerName === finalizerName && mayFinalize(other) && mayFinalize(added)) {
+      throw clash(`would share the finalizer "${finalizerName}"`, 'finalizerName');
+    }
+    // Each would take the other's objects for its own surplus.
+    const theirs = other.configuration.fieldManager === fieldManager ? dependentNamesOf(other) : [];
+    const sharedDependent = theirs.find((dependent) => ours.has(dependent));
+    if (sharedDependent !== undefined) {
+      throw clash(
+        `both have a dependent "${sharedDependent}" under the field manager "${fieldManager}"`,
+        'fieldManager',
+      );
+    }
+    if (manageStatus && other.configuration.manageStatus && isSameKind(added, other)) {
+      throw clash('both manage the status', 'manageStatus');
+    }
+  }
+}
+
+/** Leaves each kind's `observedGeneration` and `Ready` to one controller: the one that asks, or else the first. */
+export function assignStatus(controllers: readonly Controller[]): void {
+  const chosen = new Map<string, Controller>();
+  for (const controller of controllers) {
+    const { resource, manageStatus } = controller.configuration;
+    const kind = qualifiedName(resource);
+    if (manageStatus ?? !chosen.has(kind)) chosen.set(kind, controller);
+  }
+  for (const controller of controllers) {
+    const { dispatcher, configuration } = controller;
+    if (chosen.get(qualifiedName(configuration.resource)) !== controller)
+      dispatcher.managedStatus = undefined;
+    else dispatcher.managedStatus ??= ManagedStatus.of(configuration.resource);
+  }
+}
+
+/** Versions of a kind show the same objects. */
+function isSameKind(a: Controller, b: Controller): boolean {
+  return qualifiedName(a.configuration.resource) === qualifiedName(b.configuration.resource);
+}
+
+function dependentNamesOf({ sources }: Controller): string[] {
+  return sources.all.filter(([, source]) => source instanceof ManagedSource).map(([name]) => name);
+}

@@ -1,0 +1,250 @@
+import { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from '../../api/controls.ts';
+import type { Registrable } from '../../api/reconciler.ts';
+import type { CacheEntry } from '../../cache/entry.ts';
+import { isApiError, isObjectNotFound } from '../../client/errors.ts';
+import { TerminalError, toError } from '../../util/errors.ts';
+import { describePaths } from '../../util/json.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import { isFromNamespaceDeletion, isTerminal, retryAfterOf } from './failures.ts';
+import { verdictOn, type ManagedStatus, type Verdict } from '../status/managed-status.ts';
+import { RunContext, type RunEnvironment } from './run-context.ts';
+import type { Outcome, Run } from '../queue/run.ts';
+
+/** What a {@link Dispatcher} works with. */
+export interface DispatcherOptions<P extends KubernetesObject> {
+  readonly environment: RunEnvironment<P>;
+  readonly reconciler: Registrable<P>;
+  /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
+  readonly usesFinalizer: boolean;
+}
+
+const SUCCEEDED: Outcome = { kind: 'succeeded' };
+const FINALIZED: Outcome = { kind: 'finalized' };
+/** No event reaches a primary that is gone, so its unfinished cleanup is polled, every so many milliseconds. */
+const CLEANUP_POLL = 1000;
+
+/** Carries out one run: it chooses between reconcile and cleanup, calls the user's code, and writes what that asks for. */
+export class Dispatcher<P extends KubernetesObject> {
+  /** Present on the one controller of a kind that keeps `observedGeneration` and `Ready`. */
+  managedStatus: ManagedStatus | undefined;
+  readonly #environment: RunEnvironment<P>;
+  readonly #reconciler: Registrable<P>;
+  readonly #usesFinalizer: boolean;
+
+  constructor({ environment, reconciler, usesFinalizer }: DispatcherOptions<P>) {
+    this.#environment = environment;
+    this.#reconciler = reconciler;
+    this.#usesFinalizer = usesFinalizer;
+  }
+
+  async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
+    const entry = run.deletion?.lastKnown ?? this.#environment.primaries.cache.get(run.key);
+    // The event that explains the absence is on its way.
+    if (entry?.uid !== run.uid) return SUCCEEDED;
+    const context = new RunContext(this.#environment, run, entry);
+    const isCleanup =
+      (entry.marked || run.deletion !== undefined) && !context.configuration.triggerReconcilerOnAllEvents;
+    if (isCleanup && !this.#awaitsCleanup(context)) return FINALIZED;
+    return this.#environment.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
+      this.#carryOut(context, isCleanup),
+    );
+  }
+
+  async #carryOut(context: RunContext<P>, isCleanup: boolean): Promise<Outcome> {
+    let outcome: Outcome;
+    try {
+      outcome = await (isCleanup ? this.#cleanUp(context) : this.#reconcile(context));
+    } catch (error) {
+      outcome = await this.#fail(context, toError(error), isCleanup);
+    }
+    context.end();
+    return isCleanup ? { ...outcome, isCleanup } : outcome;
+  }
+
+  async #reconcile(context: RunContext<P>): Promise<Outcome> {
+    const { workflow } = this.#environment;
+    const { deletion } = context.run;
+    const isLeaving = deletion !== undefined || context.copy.entry.marked;
+    if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
+    if (this.#usesFinalizer && !context.copy.problem && !this.#hasFinalizer(context)) {
+      if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
+    }
+    if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
+
+    const primary = context.getPrimaryResource();
+    if (this.#reconciler.initContext) await this.#reconciler.initContext(primary, context);
+    if (workflow && !workflow.explicitInvocation && !isLeaving)
+      await context.workflow.invoke(workflow, 'reconcile');
+    throwIfAborted(context);
+    const control = expectControl(
+      await this.#reconciler.reconcile(primary, context),
+      UpdateControl,
+      'reconcile() must return an UpdateControl',
+    );
+    throwIfAborted(context);
+
+    // A primary that is gone has nothing to write to. Failing over that would retry its last run for ever.
+    const resource = deletion ? undefined : (control?.resource as P | undefined);
+    try {
+      if (resource && control?.patchesResource) await context.copy.writeResource(context.client, resource);
+      const verdict = isLeaving ? undefined : verdictOn(context.workflow.results.values());
+      await this.#writeStatus(context, control?.patchesStatus ? resource : undefined, verdict);
+    } catch (error) {
+      if (!isObjectNotFound(error)) throw error;
+    }
+    const { conflicts } = context.copy;
+    if (conflicts.length === 0) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
+    context.log.debug(`Running again, because another writer changed ${describePaths(conflicts)} meanwhile`);
+    return { kind: 'succeeded', rescheduleAfter: 0 };
+  }
+
+  async #cleanUp(context: RunContext<P>): Promise<Outcome> {
+    const { workflow } = this.#environment;
+    const { deletion } = context.run;
+    if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
+    const primary = context.getPrimaryResource();
+    // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
+    if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
+    await this.#reconciler.initContext?.(primary, context);
+    const isCleaner = this.#reconciler.cleanup !== undefined;
+    const dependents =
+      workflow && !(workflow.explicitInvocation && isCleaner)
+        ? await context.workflow.invoke(workflow, 'cleanup')
+        : undefined;
+    throwIfAborted(context);
+    const control = expectControl(
+      await this.#reconciler.cleanup?.(primary, context),
+      DeleteControl,
+      'cleanup() must return a DeleteControl',
+    );
+    // The reconciler has had its look at the errors. Without a retry, nothing would ever release the primary.
+    if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
+
+    if ((control?.removesFinalizer ?? true) && (dependents?.isComplete ?? true)) {
+      await context.removeFinalizer();
+      return FINALIZED;
+    }
+    if (deletion) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay ?? CLEANUP_POLL };
+    const message = verdictOn(context.workflow.results.values()).message || 'The cleanup is still under way.';
+    await this.#writeStatus(context, undefined, { reason: 'CleanupPending', message });
+    return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
+  }
+
+  async #reportInvalid(context: RunContext<P>, problem: string): Promise<Outcome> {
+    const message = `Skipped until its spec is corrected: ${problem}`;
+    context.log.warn(message);
+    context.recordEvent({ type: 'Warning', reason: 'SpecInvalid', message });
+    await this.#writeStatus(context, undefined, { reason: 'SpecInvalid', message });
+    return SUCCEEDED;
+  }
+
+  async #fail(context: RunContext<P>, thrown: Error, isCleanup: boolean): Promise<Outcome> {
+    const { run, configuration } = context;
+    if (run.isInterrupted) {
+      // It says nothing about the primary, whose status is for the next replica to write.
+      context.log.debug({ err: thrown }, 'The run was interrupted');
+      return { kind: 'failed', error: thrown, isTerminal: false };
+    }
+    const retryInfo = (context.retryInfo ??= {
+      attemptCount: 0,
+      isLastAttempt: configuration.retry.maxAttempts === 0,
+    });
+    let error = thrown;
+    let control: ErrorStatusUpdateControl | undefined;
+    try {
+      const returned = await this.#reconciler.updateErrorStatus?.(
+        context.getPrimaryResource(),
+        context,
+        thrown,
+      );
+      control = expectControl(
+        returned,
+        ErrorStatusUpdateControl,
+        'updateErrorStatus() must return an ErrorStatusUpdateControl',
+      );
+    } catch (handlerError) {
+      error = toError(handlerError);
+      if (error !== thrown)
+        context.log.error({ err: thrown }, 'The run failed, and then so did updateErrorStatus');
+    }
+
+    const reason = isCleanup ? 'CleanupFailed' : 'ReconcileFailed';
+    const primary = context.getPrimaryResource();
+    const isMoot = run.isObsolete || isFromNamespaceDeletion(error, primary);
+    const isQuiet = isMoot || (control?.isHandled && !retryInfo.isLastAttempt);
+    context.log[isQuiet ? 'debug' : 'error'](
+      { err: error, attempt: retryInfo.attemptCount },
+      isCleanup ? 'Cleanup failed' : 'Reconcile failed',
+    );
+    if (!isMoot && !run.deletion) context.recordEvent({ type: 'Warning', reason, message: error.message });
+    try {
+      const verdict = isMoot ? undefined : ({ reason, message: error.message } as const);
+      if (!run.deletion) await this.#writeStatus(context, control?.resource as P | undefined, verdict, true);
+    } catch (writeError) {
+      context.log[isMoot || isObjectNotFound(writeError) ? 'debug' : 'warn'](
+        { err: toError(writeError) },
+        'The failure could not be written to the status',
+      );
+    }
+    if (control && !control.retries)
+      return { kind: 'succeeded', rescheduleAfter: control.scheduleDelay, error };
+    return { kind: 'failed', error, isTerminal: isTerminal(error, primary), pause: retryAfterOf(error) };
+  }
+
+  async #writeStatus(
+    context: RunContext<P>,
+    resource: P | undefined,
+    verdict: Verdict | undefined,
+    isFailure = false,
+  ): Promise<void> {
+    const managed = this.managedStatus;
+    const report = managed && verdict && { managed, verdict, now: context.clock.date() };
+    try {
+      await context.copy.writeStatus(
+        isFailure ? context.reportingClient : context.client,
+        resource,
+        report,
+        isFailure,
+      );
+    } catch (error) {
+      // The reconciler asked for no write, so a schema that refuses the framework's fields is no failure of its run.
+      if (resource || !(isApiError(error, 422) || isObjectNotFound(error))) throw error;
+      if (isApiError(error, 422))
+        context.log.warn(`The server refuses observedGeneration or Ready: ${error.message}`);
+    }
+  }
+
+  #awaitsCleanup(context: RunContext<P>): boolean {
+    return (this.#usesFinalizer || this.#environment.workflow !== undefined) && this.#hasFinalizer(context);
+  }
+
+  #hasFinalizer(context: RunContext<P>): boolean {
+    return (
+      context.getPrimaryResource().metadata.finalizers?.includes(context.configuration.finalizerName) ?? false
+    );
+  }
+
+  /** A watch reports an object that no longer matches its selector as deleted. */
+  async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
+    const { resource, labelSelector, fieldSelector } = context.configuration;
+    if (!labelSelector && !fieldSelector && !this.#environment.partition.primarySelector()) return false;
+    return (
+      (await context.client.get(resource, context.getPrimaryResource()))?.metadata.uid === context.run.uid
+    );
+  }
+}
+
+function throwIfAborted({ run }: { run: { abortReason: Error | undefined } }): void {
+  if (run.abortReason) throw run.abortReason;
+}
+
+/** Plain JavaScript, or a cast, can return anything. Ignoring it would silently drop the write that was meant. */
+function expectControl<C extends object>(
+  returned: unknown,
+  type: { prototype: C },
+  rule: string,
+): C | undefined {
+  if (returned === undefined || returned === null) return undefined;
+  if (Object.prototype.isPrototypeOf.call(type.prototype, returned)) return returned as C;
+  throw new TerminalError(`${rule}, or nothing.`);
+}

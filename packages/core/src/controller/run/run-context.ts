@@ -1,0 +1,272 @@
+import type { Context, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
+import type { PrimaryCache, ResourceEventSource, SecondarySource } from '../../api/event-source.ts';
+import { finalizerName } from '../../api/option-schemas.ts';
+import type { ResolvedConfiguration } from '../../api/options.ts';
+import type { Partition } from '../../api/partition.ts';
+import type { ManagedWorkflow } from '../../api/workflow.ts';
+import type { CachingWriter, WriteOrigin } from '../../write/caching-writer.ts';
+import type { CacheEntry } from '../../cache/entry.ts';
+import { objectId, HotLoopLimiter, type Cause } from '../../write/hot-loop-limiter.ts';
+import type { ClientScope, KubernetesClient } from '../../client/client.ts';
+import type { Connection } from '../../client/transport/connection.ts';
+import { isObjectNotFound } from '../../client/errors.ts';
+import type { WireObject } from '../../client/wire/wire-object.ts';
+import type { Write } from '../../client/write.ts';
+import type { Logger } from '../../util/logger.ts';
+import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
+import { parseOptions } from '../../util/parse-options.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import type { PrimarySource } from '../../source/primary-source.ts';
+import type { EventSourceRegistry } from '../../source/registry.ts';
+import type { Clock } from '../../util/clock.ts';
+import { writesReady } from '../status/managed-status.ts';
+import { PrimaryCopy } from '../status/primary-copy.ts';
+import { RunClient } from './run-client.ts';
+import type { RunObserver } from './run-observer.ts';
+import { RunWorkflow } from './run-workflow.ts';
+import type { Run } from '../queue/run.ts';
+import { findSecondaries, findSecondary } from './secondary-lookup.ts';
+
+/** What all runs of a controller share. */
+export interface RunEnvironment<P extends KubernetesObject> {
+  readonly configuration: ResolvedConfiguration<P>;
+  readonly connection: Connection;
+  readonly writer: CachingWriter;
+  readonly primaries: PrimarySource<P>;
+  readonly registry: EventSourceRegistry<P>;
+  readonly workflow: ManagedWorkflow<P> | undefined;
+  readonly log: Logger;
+  readonly observer: RunObserver;
+  readonly partition: Partition;
+  /** Throws unless this process may write on behalf of the primary. */
+  guard(primaryKey: string): void;
+  recordEvent(regarding: KubernetesObject, event: RecordedEvent): void;
+}
+
+/** The {@link Context} of one run. Whatever a run may not need is made on first use. */
+export class RunContext<P extends KubernetesObject> implements Context<P> {
+  readonly workflow: RunWorkflow<P>;
+  readonly run: Run<CacheEntry<P>>;
+  copy: PrimaryCopy<P>;
+  retryInfo: RetryInfo | undefined;
+  readonly #environment: RunEnvironment<P>;
+  #client: KubernetesClient | undefined;
+  #log: Logger | undefined;
+  #locals: Map<unknown, unknown> | undefined;
+
+  constructor(environment: RunEnvironment<P>, run: Run<CacheEntry<P>>, entry: CacheEntry<P>) {
+    this.#environment = environment;
+    this.run = run;
+    this.retryInfo = run.retryInfo;
+    this.copy = this.#copyOf(entry);
+    this.workflow = new RunWorkflow(environment, this, entry.marked || run.deletion !== undefined);
+    run.state.brake?.beginRun(this.clock.now(), this.#causes);
+  }
+
+  get client(): KubernetesClient {
+    return (this.#client ??= this.#createClient(true));
+  }
+
+  /** For the framework's report of a failure, which has to get through after a timeout too. */
+  get reportingClient(): KubernetesClient {
+    return this.#createClient(false);
+  }
+
+  get log(): Logger {
+    return (this.#log ??= this.#environment.log.child({ resource: this.run.key, run: this.run.id }));
+  }
+
+  get signal(): AbortSignal {
+    return this.run.signal;
+  }
+
+  get triggers(): readonly Trigger[] {
+    return this.run.triggers;
+  }
+
+  get eventSources(): EventSourceRegistry<P> {
+    return this.#environment.registry;
+  }
+
+  get primaryCache(): PrimaryCache<P> {
+    return this.#environment.primaries;
+  }
+
+  get configuration(): ResolvedConfiguration<P> {
+    return this.#environment.configuration;
+  }
+
+  get clock(): Clock {
+    return this.#environment.connection.clock;
+  }
+
+  get locals(): Map<unknown, unknown> {
+    return (this.#locals ??= new Map());
+  }
+
+  get memory(): Map<unknown, unknown> {
+    return (this.run.state.memory ??= new Map());
+  }
+
+  getPrimaryResource(): P {
+    return this.copy.resource;
+  }
+
+  getSecondaryResource<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T | undefined;
+  getSecondaryResource<R>(from: SecondarySource<R, P>): R | undefined;
+  getSecondaryResource(from: object, sourceName?: string): unknown {
+    return findSecondary({ registry: this.eventSources, primary: this.copy.resource, from, sourceName });
+  }
+
+  getSecondaryResources<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T[];
+  getSecondaryResources<R>(from: SecondarySource<R, P>): R[];
+  getSecondaryResources(from: object, sourceName?: string): unknown[] {
+    return findSecondaries({ registry: this.eventSources, primary: this.copy.resource, from, sourceName });
+  }
+
+  getRetryInfo(): RetryInfo | undefined {
+    return this.retryInfo;
+  }
+
+  isNextReconciliationImminent(): boolean {
+    return this.run.hasWaitingEvent;
+  }
+
+  isPrimaryResourceDeleted(): boolean {
+    return this.run.deletion !== undefined && this.configuration.triggerReconcilerOnAllEvents;
+  }
+
+  isPrimaryResourceFinalStateUnknown(): boolean {
+    return this.run.deletion?.isFinalStateUnknown ?? false;
+  }
+
+  recordEvent(event: RecordedEvent): void {
+    this.#environment.recordEvent(this.copy.entry.read(), event);
+  }
+
+  async addFinalizer(name?: string): Promise<boolean> {
+    const finalizer = this.#finalizer(name);
+    const primary = await this.#editFinalizers((finalizers, isMarked) =>
+      isMarked || finalizers.includes(finalizer) ? finalizers : [...finalizers, finalizer],
+    );
+    return primary?.metadata.finalizers?.includes(finalizer) ?? false;
+  }
+
+  async removeFinalizer(name?: string): Promise<void> {
+    const finalizer = this.#finalizer(name);
+    await this.#editFinalizers((finalizers) => finalizers.filter((other) => other !== finalizer));
+  }
+
+  /** Starts over from the newest version, before any user code has seen the copy. False if the primary is leaving. */
+  refresh(): boolean {
+    const entry = this.#environment.primaries.cache.get(this.run.key);
+    if (entry?.uid !== this.run.uid || entry.marked) return false;
+    this.copy = this.#copyOf(entry);
+    return true;
+  }
+
+  /** Ends the run, so that the brake on endless rewrites can space out the next one. */
+  end(): void {
+    const { state } = this.run;
+    state.brake?.endRun(this.clock.now());
+    if (state.brake?.isIdle) state.brake = undefined;
+  }
+
+  get #causes(): Cause[] {
+    return this.triggers.map(({ reason, source = '', key }) => {
+      const type = (this.eventSources.get(source) as ResourceEventSource<unknown, P> | undefined)
+        ?.resourceType;
+      return { reason, object: type && key !== undefined ? objectId(type, key) : undefined };
+    });
+  }
+
+  #copyOf(entry: CacheEntry<P>): PrimaryCopy<P> {
+    return new PrimaryCopy(this.configuration, entry, this.run.state, () =>
+      this.#environment.primaries.cache.get(entry.key),
+    );
+  }
+
+  #finalizer(name: string | undefined): string {
+    return name === undefined
+      ? this.configuration.finalizerName
+      : parseOptions(finalizerName, name, `Finalizer "${name}"`);
+  }
+
+  async #editFinalizers(
+    change: (finalizers: string[], isMarked: boolean) => string[],
+  ): Promise<P | undefined> {
+    if (this.run.deletion) return undefined;
+    try {
+      return await this.copy.edit(this.client, (primary) => {
+        const before = primary.metadata.finalizers ?? [];
+        const after = change(before, isMarkedForDeletion(primary));
+        if (after.length !== before.length) primary.metadata.finalizers = after;
+      });
+    } catch (error) {
+      if (isObjectNotFound(error)) return undefined;
+      throw error;
+    }
+  }
+
+  #createClient(endsWithRun: boolean): KubernetesClient {
+    const { connection, writer, configuration, primaries } = this.#environment;
+    const { run } = this;
+    const origin: WriteOrigin = {
+      primaryKey: run.key,
+      primaryUid: run.uid,
+      guard: () => {
+        if (run.abortReason && (endsWithRun || run.isObsolete)) throw run.abortReason;
+        this.#environment.guard(run.key);
+      },
+      brakeFor: (write) => this.#brakeFor(write),
+      onBrake: (message) => {
+        this.log.warn(message);
+        this.recordEvent({ type: 'Warning', reason: 'EndlessRewrites', message });
+      },
+      onWritten: (write, answer) => {
+        if (run.state.brake && !this.#mayLoop(write))
+          run.state.brake.noteUncounted(objectId(write.type, answer.key), answer);
+        if (answer.metadata.uid !== run.uid || !this.#isPrimary(write)) return;
+        this.copy.noteOwnWrite(write, answer as WireObject<P>);
+        primaries.inDoubt.delete(run.key);
+      },
+      onUnanswered: (write) => {
+        if (this.#isPrimary(write) && primaries.cache.get(run.key)) primaries.inDoubt.add(run.key);
+      },
+    };
+    const scope: ClientScope = {
+      connection,
+      writer: (write) => {
+        if (this.#isPrimary(write) && writesReady(write)) this.copy.claimsReady = true;
+        return writer.write(write, origin);
+      },
+      isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
+      namespace: idOf(run.key).namespace,
+      fieldManager: configuration.fieldManager,
+    };
+    return new RunClient(scope, ({ metadata }) => (this.copy.claimsReady ||= metadata.uid === run.uid));
+  }
+
+  #isPrimary({ type, namespace, name = '' }: Write): boolean {
+    return type.id === this.configuration.resource.id && keyOf({ namespace, name }) === this.run.key;
+  }
+
+  #brakeFor(write: Write): HotLoopLimiter | undefined {
+    if (!this.#mayLoop(write)) return undefined;
+    const { state } = this.run;
+    if (!state.brake) (state.brake = new HotLoopLimiter()).beginRun(this.clock.now(), this.#causes);
+    return state.brake;
+  }
+
+  /**
+   * Only writes that may be feeding a loop are counted. Those that follow from a new spec, or from the
+   * reconciler's own timer, are not; unless they go to the spec itself, and so call for the next run.
+   */
+  #mayLoop(write: Write): boolean {
+    const has = (...reasons: Trigger['reason'][]): boolean =>
+      this.triggers.some(({ reason }) => reasons.includes(reason));
+    return has('specChanged')
+      ? write.subresource === undefined && this.#isPrimary(write)
+      : has('secondary', 'updated');
+  }
+}

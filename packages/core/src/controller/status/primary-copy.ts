@@ -1,0 +1,256 @@
+import type { ResolvedConfiguration } from '../../api/options.ts';
+import type { CacheEntry } from '../../cache/entry.ts';
+import { wrote } from '../../write/pending-write.ts';
+import type { KubernetesClient } from '../../client/client.ts';
+import { isObjectNotFound } from '../../client/errors.ts';
+import type { WriteOptions } from '../../client/request-options.ts';
+import type { WireObject } from '../../client/wire/wire-object.ts';
+import type { Write } from '../../client/write.ts';
+import type { Condition } from '../../resource/conditions.ts';
+import { TerminalError } from '../../util/errors.ts';
+import {
+  field,
+  jsonCopy,
+  jsonEqual,
+  setField,
+  valueAt,
+  type JsonObject,
+  type Path,
+} from '../../util/json.ts';
+import { isNewerVersion, keyOf, type KubernetesObject } from '../../resource/object.ts';
+import { parseObject } from '../../resource/parse.ts';
+import { checkIsWhole, reductionOf } from '../../resource/partial-copy.ts';
+import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
+import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
+import { mergeChanges, type MergeHooks } from './merge.ts';
+import {
+  completeStatus,
+  isFreshObject,
+  leavesOut,
+  statusManagerOf,
+  statusOwnersIn,
+  type Owners,
+} from './partial-status.ts';
+import type { ResourceState } from '../queue/resource-state.ts';
+
+/** The framework's own part of a status write. */
+export interface StatusReport {
+  readonly managed: ManagedStatus;
+  readonly verdict: Verdict;
+  readonly now: Date;
+}
+
+/** A write of the run to its primary. Few runs look at the answer again. */
+class OwnWrite<P extends KubernetesObject> {
+  readonly write: Write;
+  readonly #unparsed: WireObject<P>;
+  #answer: P | undefined;
+
+  constructor(write: Write, answer: WireObject<P>) {
+    this.write = write;
+    this.#unparsed = answer;
+  }
+
+  get answer(): P {
+    return (this.#answer ??= this.#unparsed.read());
+  }
+}
+
+/** A run's own copy of its primary, and the way back for what the run changes in it. */
+export class PrimaryCopy<P extends KubernetesObject> {
+  readonly resource: P;
+  /** Why its spec is invalid, if it is. */
+  readonly problem: string | undefined;
+  readonly entry: CacheEntry<P>;
+  /** Where another writer changed what the run changed too, and theirs was kept. */
+  readonly conflicts: Path[] = [];
+  /** What the run has written to the primary so far. */
+  readonly ownWrites: OwnWrite<P>[] = [];
+  /** Whether the run has set `Ready` through its client, even if only to what it was. */
+  claimsReady = false;
+  readonly #configuration: ResolvedConfiguration<P>;
+  readonly #type: ResourceType<P>;
+  readonly #state: Pick<ResourceState<unknown>, 'statusOwners'>;
+  readonly #newest: () => CacheEntry<P> | undefined;
+  readonly #handedReady: Condition | undefined;
+  /** The status as it is stored, if the run got a parsed one in its place. The two share their free-form parts. */
+  readonly #storedStatus: unknown;
+
+  /** `newest` gives the version that the cache has by now. */
+  constructor(
+    configuration: ResolvedConfiguration<P>,
+    entry: CacheEntry<P>,
+    state: Pick<ResourceState<unknown>, 'statusOwners'>,
+    newest: () => CacheEntry<P> | undefined,
+  ) {
+    const type = configuration.resource;
+    const raw = entry.read();
+    this.#storedStatus = type.status && field(raw, 'status');
+    const { object, problem } = parseObject(type, raw);
+    this.resource = object;
+    this.problem = problem;
+    this.entry = entry;
+    this.#configuration = configuration;
+    this.#type = type;
+    this.#state = state;
+    this.#newest = newest;
+    this.#handedReady = readyIn(field(object, 'status'));
+  }
+
+  /** The run has written to the primary through its client. */
+  noteOwnWrite(write: Write, answer: WireObject<P>): void {
+    this.ownWrites.push(new OwnWrite(write, answer));
+  }
+
+  /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
+  async edit(client: KubernetesClient, change: (latest: P) => void, options: WriteOptions = {}): Promise<P> {
+    const stored = await client.edit(this.#type, this.#newestEntry().read(), change, options);
+    const isCacheBehind = isNewerVersion(
+      stored.metadata.resourceVersion ?? '',
+      this.#newestEntry().resourceVersion,
+    );
+    if (this.conflicts.length > 0 && isCacheBehind) {
+      // The run is about to repeat, and would meet the same conflict for as long as the watch lags.
+      // The answer to a write enters the cache, also if the write changes nothing.
+      const test = { op: 'test', path: '/metadata/uid', value: this.entry.uid } as const;
+      await client.patch(this.#type, stored, [test], { ...options, always: true });
+    }
+    return stored;
+  }
+
+  /** Writes what the run changed outside `status`. */
+  async writeResource(client: KubernetesClient, resource: P): Promise<void> {
+    this.#checkIsPrimary(resource);
+    const { given, original } = this.#baseOf(resource);
+    if (this.#isFresh(resource, original)) {
+      throw new TerminalError(
+        'patchResource() needs the copy that reconcile() was given, changed in place or spread: ' +
+          'whatever the object lacks is removed from the primary.',
+      );
+    }
+    const returned = jsonCopy(resource);
+    const { resourceVersion, generation } = given.metadata;
+    Object.assign(returned.metadata, { resourceVersion, generation, managedFields: undefined });
+    setField(returned as unknown as JsonObject, 'status', field(given, 'status'));
+    if (jsonEqual(given, returned)) return;
+    await this.edit(client, (latest) => {
+      const merged = mergeChanges({ given, returned, original, latest }, this.#hooks()) as JsonObject;
+      for (const key of Object.keys({ ...latest, ...merged }))
+        setField(latest as unknown as JsonObject, key, merged[key]);
+    });
+  }
+
+  /** Writes what the run changed in the `status` of `resource`, and the framework's report, in one request. */
+  async writeStatus(
+    client: KubernetesClient,
+    resource: P | undefined,
+    report: StatusReport | undefined,
+    isFailure: boolean,
+  ): Promise<void> {
+    if (!resource && !report) return;
+    if (resource) this.#checkIsPrimary(resource);
+    const base = resource && this.#baseOf(resource);
+    const given = field(base?.given, 'status');
+    const original = field(base?.original, 'status');
+    const handedBack = field(resource, 'status');
+    const isFresh = resource !== undefined && base !== undefined && this.#isFresh(resource, base.original);
+    const whole =
+      isFresh && leavesOut(given, handedBack)
+        ? completeStatus(given, handedBack ?? {}, await this.#statusOwners(client))
+        : handedBack;
+    const returned = jsonCopy(whole) ?? (given && {});
+    // What an error handler sets, such as a message, is expected to go with the next fresh status too.
+    const fieldManager =
+      isFresh || (resource && isFailure) ? statusManagerOf(this.#configuration) : undefined;
+    const returnsReady = setsOwnReady(readyIn(handedBack), this.#handedReady, readyIn(given));
+    // A Ready that the run set without returning it counts if it is stored, but does not hide a failure.
+    const confirmsReady =
+      !isFailure && (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#handedReady);
+    const statusAfter = (latest: unknown): unknown => {
+      const merged = mergeChanges({ given, returned, original, latest }, this.#hooks(), ['status']);
+      if (!report) return merged;
+      const { managed, verdict, now } = report;
+      const ownReady = returnsReady || (confirmsReady && isUsersOwn(readyIn(latest)));
+      return managed.complete(merged, latest, {
+        verdict,
+        now,
+        generation: this.entry.generation,
+        setsOwnReady: ownReady,
+      });
+    };
+    // Most runs change nothing, and that can be seen without another copy of the whole primary.
+    const stored =
+      this.#newestEntry() === this.entry && jsonEqual(given, returned) ? this.#storedStatus : undefined;
+    if (stored !== undefined && jsonEqual(stored, statusAfter(stored))) return;
+    const change = (primary: P): void =>
+      setField(primary as unknown as JsonObject, 'status', statusAfter(field(primary, 'status')));
+    try {
+      const written = await this.edit(client, change, { subresource: 'status', fieldManager });
+      if (isFresh && written.metadata.managedFields) this.#noteStatusOwners(written);
+    } catch (error) {
+      // The server answers alike for a missing object and for a missing subresource.
+      const live = isObjectNotFound(error) ? await client.get(this.#type, this.resource) : undefined;
+      if (live?.metadata.uid !== this.entry.uid) throw error;
+      throw new Error(
+        `The status cannot be written, because ${qualifiedName(this.#type)} has no status subresource. ` +
+          `If it is a custom resource, install a definition that has one.`,
+        { cause: error },
+      );
+    }
+  }
+
+  #isFresh(resource: P, stored: P): boolean {
+    return resource !== this.resource && isFreshObject(resource, stored);
+  }
+
+  /** Caches hold no `managedFields`, so this reads the primary: once for each version that another writer makes. */
+  async #statusOwners(client: KubernetesClient): Promise<Owners> {
+    const known = this.#state.statusOwners;
+    if (known?.resourceVersion === this.#newestEntry().resourceVersion) return known.owners;
+    const { name, namespace } = this.resource.metadata;
+    return this.#noteStatusOwners((await client.get(this.#type, { name, namespace })) ?? this.resource);
+  }
+
+  #noteStatusOwners({ metadata: { resourceVersion = '', managedFields = [] } }: P): Owners {
+    const owners = statusOwnersIn(managedFields, statusManagerOf(this.#configuration));
+    this.#state.statusOwners = { resourceVersion, owners };
+    return owners;
+  }
+
+  #newestEntry(): CacheEntry<P> {
+    const newest = this.#newest();
+    return newest?.uid === this.entry.uid ? newest : this.entry;
+  }
+
+  #checkIsPrimary(resource: P): void {
+    // What the run's own copy lacks is known, and is left alone. What a source's copy lacks would count as removed.
+    const reduction = reductionOf(resource);
+    if (reduction === 'metadataOnly' || reduction === 'transform') checkIsWhole('a control', resource);
+    const metadata = resource.metadata as P['metadata'] | undefined;
+    if (metadata && keyOf(metadata) === this.entry.key) return;
+    throw new TerminalError(
+      `A control can write only this run's primary, "${this.entry.key}". Use context.client for other objects.`,
+    );
+  }
+
+  /** What `resource` was derived from: the copy that the run was given, or the answer to one of its writes. */
+  #baseOf(resource: P): { given: P; original: P } {
+    const version = resource.metadata.resourceVersion;
+    const answer =
+      version === this.entry.resourceVersion
+        ? undefined
+        : this.ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
+    if (answer) return { given: answer, original: answer };
+    return { given: parseObject(this.#type, this.entry.read()).object, original: this.entry.read() };
+  }
+
+  #hooks(): MergeHooks {
+    return {
+      isOwnWrite: (path, value) =>
+        this.ownWrites.some(
+          ({ write, answer }) => jsonEqual(valueAt(answer, path), value) && wrote(write, path, value),
+        ),
+      onConflict: (path) => this.conflicts.push(path),
+    };
+  }
+}

@@ -1,0 +1,113 @@
+import { namespacesSchema } from '../api/option-schemas.ts';
+import type { Namespaces } from '../api/options.ts';
+import type { Partition } from '../api/partition.ts';
+import type { InformerPool } from '../cache/informer-pool.ts';
+import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../util/parse-options.ts';
+import { resolveNamespaces } from '../source/cache-source.ts';
+import type { EventSourceRegistry } from '../source/registry.ts';
+
+/** What a {@link WatchScope} directs. */
+export interface WatchScopeParts<P extends KubernetesObject> {
+  readonly pool: InformerPool;
+  readonly primaries: ResourceCache<P>;
+  readonly sources: EventSourceRegistry<P>;
+  readonly partition: Partition;
+}
+
+/** The namespaces and the partition that a controller's sources watch, and the order in which they follow a change. */
+export class WatchScope<P extends KubernetesObject> {
+  /** As the user asked for them. */
+  namespaces: Namespaces;
+  /** What the sources watch. While namespaces change, that is the old and the new together. */
+  watched: NamespaceSet = 'all';
+  /** Whether all sources have been read, so that runs may start. */
+  isOpen = false;
+  readonly #parts: WatchScopeParts<P>;
+  /** A change that was under way at the stop must not open a watch afterwards. */
+  #isClosed = true;
+  /** Starts and changes take turns. */
+  #lastChange: Promise<unknown> = Promise.resolve();
+
+  constructor(namespaces: Namespaces, parts: WatchScopeParts<P>) {
+    this.namespaces = namespaces;
+    this.#parts = parts;
+  }
+
+  /** Reads the primaries, and then all other sources. */
+  open(signal: AbortSignal): Promise<void> {
+    const { pool, sources } = this.#parts;
+    return this.#inTurn(async () => {
+      signal.throwIfAborted();
+      this.#isClosed = false;
+      this.watched = resolveNamespaces(this.namespaces, pool);
+      await this.#watchPrimaries(this.watched);
+      signal.throwIfAborted();
+      await sources.start();
+      signal.throwIfAborted();
+      this.isOpen = true;
+    });
+  }
+
+  close(): Promise<void> {
+    this.isOpen = false;
+    this.#isClosed = true;
+    this.#parts.primaries.close();
+    return this.#parts.sources.stop();
+  }
+
+  async changeNamespaces(requested: Exclude<Namespaces, 'current'>): Promise<void> {
+    const schema = namespacesSchema.refine(
+      (value) => value !== 'current',
+      `name the namespace instead of 'current'`,
+    );
+    const namespaces = parseOptions(schema, requested, 'changeNamespaces()') as NamespaceSet;
+    await this.#inTurn(async () => {
+      const before = this.watched;
+      if (this.isOpen) {
+        try {
+          // A primary must never be in view while its secondary resources are not.
+          await this.#watchSecondaries(
+            before === 'all' || namespaces === 'all' ? 'all' : [...new Set([...before, ...namespaces])],
+          );
+          await this.#watchPrimaries(namespaces);
+          await this.#watchSecondaries(namespaces);
+        } catch (error) {
+          if (this.isOpen) await this.#watchPrimaries(before).then(() => this.#watchSecondaries(before));
+          throw error;
+        }
+      }
+      this.namespaces = namespaces;
+    });
+  }
+
+  /**
+   * Makes the caches follow a change of the partition, unless `signal` has aborted by its turn. It waits for a start
+   * that is pending. If the controller is stopped it does nothing, since the next start reads the new selectors.
+   */
+  rescope(signal: AbortSignal): Promise<void> {
+    return this.#inTurn(async () => {
+      if (!this.isOpen || signal.aborted) return;
+      // Primaries last: their new list runs each of them, which covers what changed between two watches of a dependent.
+      await this.#watchSecondaries(this.watched);
+      await this.#watchPrimaries(this.watched);
+    });
+  }
+
+  async #watchPrimaries(namespaces: NamespaceSet): Promise<void> {
+    if (this.#isClosed) throw new Error('The controller has stopped.');
+    await this.#parts.primaries.watch(namespaces, this.#parts.partition.primarySelector());
+  }
+
+  #watchSecondaries(namespaces: NamespaceSet): Promise<void> {
+    this.watched = namespaces;
+    return this.#parts.sources.changeNamespaces(namespaces);
+  }
+
+  #inTurn(change: () => Promise<void>): Promise<void> {
+    const done = this.#lastChange.then(change);
+    this.#lastChange = done.catch(() => {});
+    return done;
+  }
+}

@@ -1,0 +1,55 @@
+import type { EventSource } from '../api/event-source.ts';
+import type { ResolvedConfiguration } from '../api/options.ts';
+import type { Partition } from '../api/partition.ts';
+import type { Logger } from '../util/logger.ts';
+import type { Fleet } from '../manager/fleet.ts';
+import type { OperatorEvent } from '../telemetry/events.ts';
+import type { LeaseBoard } from './lease-board.ts';
+import type { ShardMap } from './shard-map.ts';
+
+/** Decides which primaries this process works on: all of them, all while it leads, or those of its shards. */
+export interface Coordinator {
+  /** Present if the primaries are divided. */
+  readonly shards?: ShardMap;
+  /** Why it cannot see the Leases or take up its work, if it cannot. */
+  readonly failure?: Error | undefined;
+  /** Whether this process has any work of its own now. */
+  readonly isLeader: boolean;
+  /** Whether each Lease that this replica competes for is held, by name. */
+  readonly leases: [name: string, isHeld: boolean][];
+  /** The part of a controller's primaries that this replica works on. Without this method, that is all of them. */
+  partitionFor?(configuration: ResolvedConfiguration): Partition;
+  /** The event sources that it needs each controller to run. */
+  sourcesFor?(configuration: ResolvedConfiguration): EventSource[];
+  /** Throws unless this process may write: on behalf of that primary, if one is given. */
+  assertMayWrite(primaryKey?: string): void;
+  /** Checks permissions and reads the Leases. It claims nothing yet. */
+  prepare(signal: AbortSignal): Promise<void>;
+  /** Claims work until `signal` aborts, once {@link prepare} has ended.
+   * What it holds by then stays held, so that runs can finish. */
+  begin(signal: AbortSignal): void;
+  /** Gives up what it holds. A Lease under which a run is still going on is left to run out instead. */
+  end(): Promise<void>;
+}
+
+/** What a coordinator on Leases works with. */
+export interface CoordinatorParts {
+  readonly board: LeaseBoard;
+  readonly fleet: Fleet;
+  readonly log: Logger;
+  readonly emit: (event: OperatorEvent) => void;
+}
+
+/** The coordinator of an operator that runs as a single process. */
+export function soloCoordinator(fleet: Fleet): Coordinator {
+  return {
+    get isLeader() {
+      return fleet.isActive;
+    },
+    leases: [],
+    assertMayWrite() {},
+    prepare: () => Promise.resolve(),
+    begin: () => fleet.activate(),
+    end: () => Promise.resolve(),
+  };
+}

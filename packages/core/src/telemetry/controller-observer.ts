@@ -1,0 +1,129 @@
+import type { MaybePromise } from '../api/reconciler.ts';
+import type { ObservedRun, RunObserver } from '../controller/run/run-observer.ts';
+import type { Outcome, Run } from '../controller/queue/run.ts';
+import type { Logger } from '../util/logger.ts';
+import { idOf } from '../resource/object.ts';
+import type { Clock } from '../util/clock.ts';
+import type { RunResult } from './events.ts';
+import { recordOf, type RunRecord } from './run-history.ts';
+import { RunMetrics } from './run-metrics.ts';
+import type { Telemetry } from './telemetry.ts';
+import { markFailed } from './tracing.ts';
+
+type Phase = 'reconcile' | 'cleanup';
+
+/** Turns one controller's runs into metrics, spans, events, log lines and the history that `explain` shows. */
+export class ControllerObserver implements RunObserver {
+  /** By key. */
+  readonly history = new Map<string, RunRecord>();
+  /** The runs under way, with the time at which each began. */
+  readonly running = new Map<Run<unknown>, number>();
+  readonly #controller: string;
+  readonly #telemetry: Telemetry;
+  readonly #clock: Clock;
+  readonly #log: Logger;
+  #metrics: RunMetrics | undefined;
+
+  constructor(controller: string, telemetry: Telemetry, clock: Clock, log: Logger) {
+    this.#controller = controller;
+    this.#telemetry = telemetry;
+    this.#clock = clock;
+    this.#log = log;
+  }
+
+  /** Adds the controller's series to the metrics. That waits until its registration has been accepted. */
+  startCounting(): void {
+    const { metrics } = this.#telemetry;
+    this.#metrics = metrics && new RunMetrics(metrics, this.#controller);
+  }
+
+  run(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {
+    const { tracing } = this.#telemetry;
+    if (!tracing) return this.#observe(observed, phase, work);
+    const { key, id, triggers } = observed.run;
+    const attributes = {
+      'steersman.controller': this.#controller,
+      'steersman.resource': key,
+      'steersman.run': id,
+      'steersman.triggers': triggers.map(({ reason }) => reason),
+    };
+    return tracing.span(`${phase} ${this.#controller}`, { attributes, root: true }, async (span) => {
+      const outcome = await this.#observe(observed, phase, work);
+      if ('error' in outcome && outcome.error) markFailed(span, outcome.error);
+      return outcome;
+    });
+  }
+
+  dependent<T>(name: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T> {
+    const { tracing } = this.#telemetry;
+    if (!tracing && !this.#metrics) return work();
+    const timed = async (): Promise<T> => {
+      const began = this.#clock.now();
+      try {
+        return await work();
+      } finally {
+        this.#metrics?.timeDependent(name, phase, this.#clock.now() - began);
+      }
+    };
+    return tracing
+      ? tracing.span(`${phase} ${name}`, { attributes: { 'steersman.dependent': name } }, timed)
+      : timed();
+  }
+
+  countTimeout(): void {
+    this.#metrics?.timeouts.inc();
+  }
+
+  countSkippedWrite(): void {
+    this.#metrics?.skippedWrites.inc();
+  }
+
+  async #observe(observed: ObservedRun, phase: Phase, work: () => Promise<Outcome>): Promise<Outcome> {
+    const { run } = observed;
+    const { events } = this.#telemetry;
+    const began = this.#clock.now();
+    const about = events.observed
+      ? {
+          controller: this.#controller,
+          resource: idOf(run.key),
+          runId: run.id,
+          phase,
+          triggers: run.triggers,
+        }
+      : undefined;
+    if (about) events.next({ type: 'runStarted', ...about });
+    this.running.set(run, began);
+    let outcome: Outcome;
+    try {
+      outcome = await work();
+    } finally {
+      this.running.delete(run);
+    }
+    const milliseconds = this.#clock.now() - began;
+    const error = 'error' in outcome ? outcome.error : undefined;
+    const problem = phase === 'reconcile' && !run.deletion ? observed.copy.problem : undefined;
+    const result: RunResult = error
+      ? 'failed'
+      : outcome.kind === 'finalized'
+        ? 'finalized'
+        : problem
+          ? 'invalid'
+          : 'succeeded';
+    const ending = {
+      phase,
+      result,
+      message: error?.message ?? problem,
+      endedAt: this.#clock.date().getTime(),
+      milliseconds,
+    };
+    this.history.set(run.key, recordOf(observed, ending, this.history.get(run.key)));
+    this.#metrics?.countRun(observed, outcome, milliseconds);
+    if (phase === 'cleanup') this.#metrics?.timeCleanup(observed, outcome, began, began + milliseconds);
+    this.#log.debug(
+      { resource: run.key, run: run.id, phase, result, triggers: run.triggers, milliseconds },
+      'Run ended',
+    );
+    if (about) events.next({ type: 'runEnded', ...about, result, error, milliseconds });
+    return outcome;
+  }
+}

@@ -1,0 +1,150 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { ConfigurationError, toError } from '../util/errors.ts';
+import type { Logger } from '../util/logger.ts';
+import type { ExplainTarget, Explanation } from './explain.ts';
+import type { Metrics } from './metrics.ts';
+
+/** What the endpoints show. */
+export interface Inspected {
+  readonly metrics: Metrics | undefined;
+  /** Why a restart would help, if it would. */
+  livenessProblems(): string[];
+  /** Why the operator is not doing its job, if it is not. */
+  readinessProblems(): string[];
+  explain(target: ExplainTarget): Explanation[];
+}
+
+/** Where the endpoints listen. A port that is absent has its default; `false` turns that listener off. */
+export interface EndpointOptions {
+  readonly host?: string | undefined;
+  readonly port?: number | false | undefined;
+  readonly explainPort?: number | false | undefined;
+}
+
+/** The port of the probes and metrics. */
+export const DEFAULT_PORT = 8080;
+/** The port of `explain`. */
+const DEFAULT_EXPLAIN_PORT = 8081;
+
+const LOOPBACK = '127.0.0.1';
+
+interface Answer {
+  readonly status: number;
+  readonly body: string;
+  readonly type?: string;
+}
+
+type Routes = Record<string, ((url: URL, request: IncomingMessage) => Answer | Promise<Answer>) | undefined>;
+
+/** Serves the probes and metrics, and on a loopback port of its own, `explain`. Returns the function that closes both. */
+export async function serveEndpoints(
+  inspected: Inspected,
+  options: EndpointOptions,
+  log: Logger,
+): Promise<() => void> {
+  const { metrics } = inspected;
+  const servers: Server[] = [];
+  const close = (): void => {
+    for (const server of servers) server.close().closeAllConnections();
+  };
+  const listen = async (
+    routes: Routes,
+    host: string | undefined,
+    option: 'port' | 'explainPort',
+    usual: number,
+  ): Promise<number | undefined> => {
+    const port = options[option];
+    if (port === false) return undefined;
+    const server = serverFor(routes);
+    servers.push(server);
+    try {
+      await once(server.listen(port ?? usual, host), 'listening');
+    } catch (error) {
+      const isTaken = (error as NodeJS.ErrnoException).code === 'EADDRINUSE';
+      if (!isTaken || port !== undefined) {
+        throw new ConfigurationError(
+          `Cannot listen on port ${port ?? usual}: ${toError(error).message}. Check the options "${option}" and "host".`,
+        );
+      }
+      // Nobody asked for this very port, and a second operator on a developer's machine should still start.
+      await once(server.listen(0, host), 'listening');
+      log.warn(`Port ${usual} is taken, so another is used. Set "${option}" to choose one.`);
+    }
+    return (server.address() as AddressInfo).port;
+  };
+
+  const probes: Routes = {
+    '/healthz': () => verdict(inspected.livenessProblems()),
+    '/readyz': () => verdict(inspected.readinessProblems()),
+    '/metrics':
+      metrics &&
+      (async () => ({
+        status: 200,
+        body: await metrics.registry.metrics(),
+        type: metrics.registry.contentType,
+      })),
+  };
+  try {
+    // The kubelet and Prometheus come from outside the pod. Outside a cluster, nobody has to.
+    const host = options.host ?? (process.env.KUBERNETES_SERVICE_HOST ? undefined : LOOPBACK);
+    const port = await listen(probes, host, 'port', DEFAULT_PORT);
+    const explainPort = await listen(
+      { '/explain': (url, request) => answerExplain(inspected, url, request) },
+      LOOPBACK,
+      'explainPort',
+      DEFAULT_EXPLAIN_PORT,
+    );
+    if (servers.length > 0) log.info({ port, explainPort }, 'Listening');
+  } catch (error) {
+    close();
+    throw error;
+  }
+  return close;
+}
+
+function verdict(problems: string[]): Answer {
+  return problems.length === 0
+    ? { status: 200, body: 'ok\n' }
+    : { status: 503, body: `${problems.join('\n')}\n` };
+}
+
+function answerExplain(inspected: Inspected, { searchParams }: URL, { headers }: IncomingMessage): Answer {
+  // A web page can make a browser call loopback under a name of the page's own.
+  if (!/^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/.test(headers.host ?? ''))
+    return { status: 403, body: 'Call this as localhost.\n' };
+  const [kind, namespace, name] = ['kind', 'namespace', 'name'].map(
+    (key) => searchParams.get(key) ?? undefined,
+  );
+  if (!name)
+    return { status: 400, body: 'Name the primary: /explain?kind=KIND&namespace=NAMESPACE&name=NAME\n' };
+  const explanations = inspected.explain({ kind, namespace, name });
+  if (explanations.length === 0)
+    return { status: 404, body: 'No controller of this operator serves that kind.\n' };
+  return { status: 200, body: `${JSON.stringify(explanations, undefined, 2)}\n`, type: 'application/json' };
+}
+
+function serverFor(routes: Routes): Server {
+  const answer = async (request: IncomingMessage): Promise<Answer> => {
+    const url = new URL(request.url ?? '', 'http://localhost');
+    const route = routes[url.pathname];
+    if (!route)
+      return {
+        status: 404,
+        body: `There are: ${Object.keys(routes)
+          .filter((path) => routes[path])
+          .join(' ')}\n`,
+      };
+    return request.method === 'GET' || request.method === 'HEAD'
+      ? route(url, request)
+      : { status: 405, body: 'Use GET.\n' };
+  };
+  return createServer((request, response) => {
+    void answer(request)
+      .catch((error: unknown): Answer => ({ status: 500, body: `${toError(error).message}\n` }))
+      .then(({ status, body, type = 'text/plain; charset=utf-8' }) =>
+        response.writeHead(status, { 'content-type': type }).end(body),
+      );
+  });
+}

@@ -1,0 +1,131 @@
+import type { Trigger } from '../api/context.ts';
+import type { DependentResult } from '../api/workflow.ts';
+import type { JsonPatchOperation, Write } from '../client/write.ts';
+import type { ObservedRun } from '../controller/run/run-observer.ts';
+import { fromPointer } from '../util/json.ts';
+import { shared } from '../util/shared-text.ts';
+import type { RunResult } from './events.ts';
+
+/** What a run came to. */
+export interface RunSummary {
+  readonly phase: 'reconcile' | 'cleanup';
+  readonly triggers: readonly Trigger[];
+  readonly result: RunResult;
+  /** Why it failed, or what is invalid. */
+  readonly message?: string | undefined;
+  readonly dependents: readonly Pick<DependentResult, 'name' | 'state' | 'operation' | 'message'>[];
+}
+
+/** One write of a run. It names fields, and never holds their values. */
+export interface WriteSummary {
+  /** A dependent's name, or `primary`. */
+  readonly target: string;
+  readonly operation: string;
+  readonly fields: readonly string[];
+}
+
+/** The last run of a primary, and the last that wrote anything. Times are in milliseconds since 1970. */
+export interface RunRecord {
+  readonly uid: string;
+  readonly id: number;
+  readonly endedAt: number;
+  readonly milliseconds: number;
+  /** A {@link RunSummary} as JSON. Most primaries have equal ones, and so share the text. */
+  readonly summary: string;
+  readonly wroteAt: number | undefined;
+  /** A list of {@link WriteSummary} as JSON. */
+  readonly writes: string | undefined;
+}
+
+const MAX_MESSAGE = 2000;
+const MAX_FIELDS = 20;
+
+type Ending = Pick<RunSummary, 'phase' | 'result' | 'message'> & Pick<RunRecord, 'endedAt' | 'milliseconds'>;
+
+/** Most runs go like the one before, and seeing that is cheaper than writing it down. */
+let last: { readonly summary: RunSummary; readonly json: string } | undefined;
+
+/** The record of a run that has just ended. `previous` is the record that it replaces. */
+export function recordOf(observed: ObservedRun, ending: Ending, previous: RunRecord | undefined): RunRecord {
+  const { run, copy } = observed;
+  if (!last || !isSummaryOf(observed, ending, last.summary)) last = summarize(observed, ending);
+  const hasWritten =
+    copy.ownWrites.length > 0 || last.summary.dependents.some(({ operation }) => operation !== 'unchanged');
+  const kept = previous?.uid === run.uid ? previous : undefined;
+  return {
+    uid: run.uid,
+    id: run.id,
+    endedAt: ending.endedAt,
+    milliseconds: ending.milliseconds,
+    summary: last.json,
+    wroteAt: hasWritten ? ending.endedAt : kept?.wroteAt,
+    writes: hasWritten ? shared(JSON.stringify(writesOf(observed))) : kept?.writes,
+  };
+}
+
+function isSummaryOf({ run, workflow }: ObservedRun, ending: Ending, summary: RunSummary): boolean {
+  const { phase, result, message, triggers, dependents } = summary;
+  if (phase !== ending.phase || result !== ending.result || message !== ending.message) return false;
+  if (triggers.length !== 1 || run.triggers.length !== 1 || triggers[0] !== run.triggers[0]) return false;
+  let index = 0;
+  for (const { name, state, operation, message: why } of workflow.results.values()) {
+    const known = dependents[index++];
+    if (
+      known?.name !== name ||
+      known.state !== state ||
+      known.operation !== operation ||
+      known.message !== why
+    )
+      return false;
+  }
+  return index === dependents.length;
+}
+
+function summarize(
+  { run, workflow }: ObservedRun,
+  { phase, result, message }: Ending,
+): NonNullable<typeof last> {
+  const dependents = Array.from(workflow.results.values(), ({ name, state, operation, message: why }) => ({
+    name,
+    state,
+    operation,
+    message: why?.slice(0, MAX_MESSAGE),
+  }));
+  const summary = {
+    phase,
+    triggers: run.triggers,
+    result,
+    message: message?.slice(0, MAX_MESSAGE),
+    dependents,
+  };
+  return { summary, json: shared(JSON.stringify({ ...summary, dependents: dependents.toSorted(byName) })) };
+}
+
+function writesOf({ workflow, copy }: ObservedRun): WriteSummary[] {
+  const written = [...workflow.results.values()].filter(({ operation }) => operation !== 'unchanged');
+  return [
+    ...written.toSorted(byName).map(({ name, operation, changedFields }) => ({
+      target: name,
+      operation,
+      fields: changedFields?.slice(0, MAX_FIELDS) ?? [],
+    })),
+    ...copy.ownWrites.map(({ write }) => ({
+      target: 'primary',
+      operation: 'updated',
+      fields: fieldsOf(write),
+    })),
+  ];
+}
+
+function byName(a: { name: string }, b: { name: string }): number {
+  return a.name < b.name ? -1 : 1;
+}
+
+function fieldsOf({ verb, body }: Write): string[] {
+  if (verb !== 'jsonPatch')
+    return Object.keys(body as object).filter((key) => key !== 'apiVersion' && key !== 'kind');
+  return (body as JsonPatchOperation[])
+    .filter(({ op, path }) => op !== 'test' && path !== '/metadata/resourceVersion')
+    .slice(0, MAX_FIELDS)
+    .map(({ path }) => fromPointer(path).join('.'));
+}

@@ -1,0 +1,116 @@
+import type { DependentResource } from '../api/dependent.ts';
+import { permissionsSchema } from '../api/option-schemas.ts';
+import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
+import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import { EventsV1Event, Lease } from '../resource/kinds.ts';
+import { parseOptions } from '../util/parse-options.ts';
+import type { Permission } from '../resource/permission.ts';
+import type { Controller } from '../controller/controller.ts';
+import { ELECTION_VERBS } from '../coordination/leader-election.ts';
+import { SHARDING_VERBS } from '../coordination/sharding.ts';
+import type { InstallationTarget } from '../manager/extension.ts';
+import type { Operator } from '../manager/operator.ts';
+import { toAccess, type Access } from './rules.ts';
+
+/**
+ * The RBAC rules that an operator needs. It contacts nothing.
+ * `leaseName` is that of an election which the environment turns on or renames.
+ */
+export function accessOf(operator: Operator, target: InstallationTarget, leaseName?: string): Access {
+  const { fleet, extensions, options, board } = operator.replica;
+  const isSharded = options.sharding !== undefined;
+  const leaseNames = leaseName === undefined ? board?.leaseNames : [leaseName];
+  const ofExtensions = extensions.flatMap((extension) =>
+    checked(extension.installation?.(target).permissions, `Extension "${extension.name}"`),
+  );
+  return toAccess([
+    ...fleet.controllers.flatMap((controller) =>
+      within(controller.configuration.namespaces, permissionsOf(controller)),
+    ),
+    ...within('current', ofExtensions),
+    ...within(
+      board?.options.leaseNamespace ? [board.options.leaseNamespace] : 'current',
+      leaseNames ? leasePermissions(leaseNames, isSharded) : [],
+    ),
+  ]);
+}
+
+/** The namespace that the operator takes for its own, by its kubeconfig. */
+export function namespaceOf(operator: Operator): string {
+  return operator.replica.pool.connection.namespace;
+}
+
+/** Has the server judge the operator's requests as those of `user`. `onRefusal` gets the message of each 403. */
+export function impersonate(operator: Operator, user: string, onRefusal: (message: string) => void): void {
+  const { pool, board } = operator.replica;
+  const onError = (error: unknown): void => {
+    if (isApiError(error, 403) && !isNamespaceTerminating(error)) onRefusal(error.message);
+  };
+  for (const { connection } of board ? [pool, board] : [pool]) connection.impersonation = { user, onError };
+}
+
+/** A controller's dependents, those of its standalone workflows too. */
+export function dependentsOf({ sources }: Controller): Pick<DependentResource, 'name' | 'permissions'>[] {
+  return sources.declared.flatMap((entry) => {
+    if ('start' in entry) return [];
+    return 'sourceOwners' in entry ? entry.sourceOwners.map(({ owner }) => owner) : [entry];
+  });
+}
+
+function within(namespaces: Permission['namespaces'], permissions: readonly Permission[]): Permission[] {
+  return permissions.map((permission) => ({
+    ...permission,
+    namespaces: permission.namespaces ?? namespaces,
+  }));
+}
+
+function checked(permissions: readonly Permission[] = [], subject: string): readonly Permission[] {
+  parseOptions(permissionsSchema, permissions, `${subject} has wrong permissions`);
+  return permissions;
+}
+
+function permissionsOf(controller: Controller): Permission[] {
+  const { resource, permissions = [] } = controller.configuration;
+  const parts = [...controller.sources.all.map(([, source]) => source), ...dependentsOf(controller)];
+  const stated = [...permissions, ...parts.flatMap((part) => checked(part.permissions, `"${part.name}"`))];
+  const isOwn = resource.origin === 'own';
+  const derived: Permission[] = [
+    { resource, verbs: ['get', 'list', 'watch'] },
+    // The Events of a cluster-scoped object are kept in `default`.
+    {
+      resource: EventsV1Event,
+      verbs: ['create', 'patch'],
+      namespaces: resource.scope === 'Cluster' ? ['default'] : undefined,
+    },
+  ];
+  if (isOwn || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
+  if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
+  // What OwnerReferencesPermissionEnforcement asks of whoever sets blockOwnerDeletion.
+  if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))
+    derived.push({ resource, subresource: 'finalizers', verbs: ['update'] });
+  return [...derived, ...stated];
+}
+
+/** A workflow adds the finalizer once it writes an object outside the primary's namespace. */
+function mayAddFinalizer({ configuration, usesFinalizer, workflow }: Controller): boolean {
+  const { resource, namespaces, triggerReconcilerOnAllEvents } = configuration;
+  if (usesFinalizer || triggerReconcilerOnAllEvents) return true;
+  const hasSeveral = namespaces === 'all' || (namespaces !== 'current' && namespaces.length > 1);
+  const mayLeaveNamespace = (dependent: object): boolean =>
+    dependent instanceof ManagedDependent &&
+    (hasSeveral || dependent.permissions.some((permission) => permission.namespaces !== undefined));
+  return (
+    resource.scope === 'Namespaced' &&
+    (workflow?.graph.nodes.some(({ dependent }) => mayLeaveNamespace(dependent)) ?? false)
+  );
+}
+
+function leasePermissions(names: string[], isSharded: boolean): Permission[] {
+  // Each replica of a sharded operator has a Lease with a name of its own.
+  if (isSharded) return [{ resource: Lease, verbs: SHARDING_VERBS }];
+  // A permission to create cannot be tied to a name.
+  return [
+    { resource: Lease, verbs: ['create'] },
+    { resource: Lease, verbs: ELECTION_VERBS.filter((verb) => verb !== 'create'), names },
+  ];
+}

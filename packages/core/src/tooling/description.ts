@@ -1,0 +1,115 @@
+import type { ConditionName } from '../api/workflow.ts';
+import type { Graph } from '../workflow/graph.ts';
+import { toCustomResourceDefinition } from '../crd/crd.ts';
+import type { CustomResourceDefinition } from '../resource/kinds.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { isResourceType, qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+import type { Controller } from '../controller/controller.ts';
+import type { Installation, InstallationTarget } from '../manager/extension.ts';
+import { DEFAULT_PORT } from '../telemetry/endpoints.ts';
+import type { Operator } from '../manager/operator.ts';
+import { dependentsOf } from './access.ts';
+
+/** What an operator needs in a cluster, beside RBAC, and how it runs. */
+export interface Description extends Required<Omit<Installation, 'permissions'>> {
+  /** Absent if it has no controller, so that its replicas have nothing to agree on. */
+  readonly leases: { readonly isSharded: boolean; readonly name: string | undefined } | undefined;
+  readonly port: number | false;
+  readonly host: string | undefined;
+  readonly shutdownTimeout: number;
+  /** Whether its code names a cluster, in place of the one that it finds itself in. */
+  readonly hasKubeConfig: boolean;
+}
+
+/** One dependent of a workflow. Edges are positions in the workflow's list. */
+export interface NodeOutline {
+  readonly name: string;
+  readonly kind: string | undefined;
+  readonly dependsOn: readonly number[];
+  readonly reads: readonly number[];
+  readonly conditions: readonly ConditionName[];
+}
+
+/** A controller's workflows: the managed one, and those that `prepareEventSources` returns. */
+export interface ControllerOutline {
+  readonly name: string;
+  readonly kind: string;
+  readonly workflows: readonly (readonly NodeOutline[])[];
+}
+
+const CONDITIONS = [
+  'activationCondition',
+  'reconcilePrecondition',
+  'readyPostcondition',
+  'deletePostcondition',
+] as const;
+
+/** Describes an operator for its installation as `target`. It contacts nothing. */
+export function describeOperator(operator: Operator, target: InstallationTarget): Description {
+  const { fleet, extensions, options, board } = operator.replica;
+  const installations = extensions.flatMap((extension) => extension.installation?.(target) ?? []);
+  const given = installations.flatMap(({ customResourceDefinitions = [] }) => customResourceDefinitions);
+  const types = ownTypesOf(operator);
+  const derived = [...new Set(types.map(qualifiedName))]
+    .filter((name) => !given.some(({ metadata }) => metadata.name === name))
+    .map((name) => toCustomResourceDefinition(types.filter((type) => qualifiedName(type) === name)));
+  const byName = (a: CustomResourceDefinition, b: CustomResourceDefinition): number =>
+    a.metadata.name < b.metadata.name ? -1 : 1;
+  return {
+    customResourceDefinitions: [...given, ...derived].toSorted(byName),
+    objects: installations.flatMap(({ objects = [] }) => objects),
+    ports: installations.flatMap(({ ports = [] }) => ports),
+    leases:
+      fleet.controllers.length > 0
+        ? { isSharded: options.sharding !== undefined, name: board?.options.leaseName }
+        : undefined,
+    port: options.port ?? DEFAULT_PORT,
+    host: options.host,
+    shutdownTimeout: options.shutdownTimeout,
+    hasKubeConfig: options.kubeConfig !== undefined,
+  };
+}
+
+/** The kinds that the operator defines and uses: as primaries, dependents, sources or in permissions. */
+export function ownTypesOf(operator: Operator): ResourceType[] {
+  const types = operator.replica.fleet.controllers.flatMap((controller) => {
+    const { configuration, sources } = controller;
+    const parts = [configuration, ...sources.all.map(([, source]) => source), ...dependentsOf(controller)];
+    const used = parts.flatMap(({ permissions = [] }) => permissions.map(({ resource }) => resource));
+    return [configuration.resource, ...used];
+  });
+  return [...new Map(types.filter(({ origin }) => origin === 'own').map((type) => [type.id, type])).values()];
+}
+
+/** The shape of each controller's workflows. */
+export function outlineOf(operator: Operator): ControllerOutline[] {
+  return operator.replica.fleet.controllers.map((controller) => ({
+    name: controller.configuration.name,
+    kind: controller.configuration.resource.kind,
+    workflows: workflowsOf(controller),
+  }));
+}
+
+function workflowsOf({ sources }: Controller): NodeOutline[][] {
+  return sources.declared.flatMap((entry) => {
+    if ('graph' in entry) return [nodesOf(entry.graph as Graph<KubernetesObject>)];
+    if ('start' in entry || 'sourceOwners' in entry) return [];
+    return [[{ name: entry.name, kind: kindOf(entry), dependsOn: [], reads: [], conditions: [] }]];
+  });
+}
+
+function nodesOf({ nodes }: Graph<KubernetesObject>): NodeOutline[] {
+  return nodes.map(({ dependent, parents, after, conditions }) => ({
+    name: dependent.name,
+    kind: kindOf(dependent),
+    dependsOn: parents,
+    reads: after.filter((index) => !parents.includes(index)),
+    conditions: CONDITIONS.filter((name) => conditions[name] !== undefined),
+  }));
+}
+
+function kindOf(dependent: object): string | undefined {
+  return 'resourceType' in dependent && isResourceType(dependent.resourceType)
+    ? dependent.resourceType.kind
+    : undefined;
+}

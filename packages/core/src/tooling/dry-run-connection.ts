@@ -1,0 +1,94 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { Connection, type ConnectionOptions } from '../client/transport/connection.ts';
+import { parseBody } from '../client/errors.ts';
+import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
+import { readObject } from '../client/reads.ts';
+import { withinDepthLimit } from '../resource/depth-limit.ts';
+import { contentChangesBetween } from '../util/json.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+
+/** What a write would do to one object. `before` is absent for a creation, and `after` for a deletion. */
+export interface Effect {
+  readonly before?: KubernetesObject | undefined;
+  readonly after?: KubernetesObject | undefined;
+}
+
+/** Newer than any stored version, so that the caches show a planned write for the rest of the plan. */
+const PLANNED_VERSION = '9'.repeat(19);
+
+/**
+ * A connection on which every write is a dry run, whoever sends it. It answers as if the write had been stored,
+ * so that what follows from one object, such as a rollout, is planned too.
+ */
+export class DryRunConnection extends Connection {
+  readonly #namespace: string;
+  readonly #effects = new AsyncLocalStorage<Effect[]>();
+  /** Paths of objects that would be gone, and of namespaces that would be new. */
+  readonly #deleted = new Set<string>();
+  readonly #newNamespaces = new Set<string>();
+
+  constructor(options: ConnectionOptions, namespace: string) {
+    super(options);
+    this.#namespace = namespace;
+  }
+
+  /** The deployed operator's, whatever the kubeconfig of the person who plans says. */
+  override get namespace(): string {
+    return this.#namespace;
+  }
+
+  /** Calls `work`, and adds what its writes would do to `effects`. */
+  collect<T>(effects: Effect[], work: () => T): T {
+    return this.#effects.run(effects, work);
+  }
+
+  override async send(request: ApiRequest): Promise<ApiResponse> {
+    if (request.method === 'GET') return super.send(request);
+    const [path = '', query] = request.path.split('?');
+    const parameters = new URLSearchParams(query);
+    const isAskedAsDryRun = parameters.has('dryRun');
+    parameters.set('dryRun', 'All');
+    // The server reads a delete's options from its body alone.
+    const body =
+      request.method === 'DELETE'
+        ? JSON.stringify({ ...(JSON.parse(request.body ?? '{}') as object), dryRun: ['All'] })
+        : request.body;
+    const dryRun = { ...request, path: `${path}?${parameters.toString()}`, body };
+    const effects = this.#effects.getStore();
+    if (isAskedAsDryRun || !effects) return super.send(dryRun);
+
+    if (request.contentType?.includes('apply') && this.#cannotBeTried(path)) {
+      const after = JSON.parse(body ?? '') as KubernetesObject;
+      effects.push({ after });
+      return asStored(after, 201);
+    }
+    const before =
+      request.method === 'POST'
+        ? undefined
+        : withinDepthLimit(await readObject<KubernetesObject>(this, path));
+    const response = await super.send(dryRun);
+    if (request.method === 'DELETE') {
+      this.#deleted.add(path);
+      effects.push({ before });
+      // As if no finalizer held it, so that what has to wait for its end is planned too.
+      return { ...response, body: Buffer.from(JSON.stringify({ kind: 'Status', metadata: {} })) };
+    }
+    const after = withinDepthLimit(parseBody(response.body) as KubernetesObject);
+    if (before && contentChangesBetween(before, after).length === 0) return response;
+    if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
+    effects.push({ before, after });
+    return asStored(after, response.status);
+  }
+
+  /** The server would refuse this creation only because an earlier step of the plan has not really happened. */
+  #cannotBeTried(path: string): boolean {
+    return (
+      this.#deleted.has(path) || this.#newNamespaces.has(/\/namespaces\/([^/]+)\//.exec(path)?.[1] ?? '')
+    );
+  }
+}
+
+function asStored(object: KubernetesObject, status: number): ApiResponse {
+  const metadata = { uid: crypto.randomUUID(), ...object.metadata, resourceVersion: PLANNED_VERSION };
+  return { status, body: Buffer.from(JSON.stringify({ ...object, metadata })) };
+}

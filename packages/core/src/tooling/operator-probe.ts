@@ -1,0 +1,95 @@
+import type { Informer } from '../cache/informer.ts';
+import type { Interceptor } from '../client/transport/connection.ts';
+import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
+import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
+import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import { valueAt } from '../util/json.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { DEPENDENT_ANNOTATION } from '../resource/stored-names.ts';
+import { ExternalSource } from '../source/external/external-source.ts';
+import type { Operator } from '../manager/operator.ts';
+import { dependentsOf } from './access.ts';
+
+/** What the operator has been told about one of its objects. */
+export interface ObjectPolicy {
+  /** It holds the framework's own record of external resources. */
+  readonly isState: boolean;
+  /** A dependent keeps it, and so deletes it or leaves it on purpose. */
+  readonly isManaged: boolean;
+  readonly isCreateOnly: boolean;
+  /** Some or all of its fields keep their first value, or are left to others. */
+  readonly keepsFields: boolean;
+}
+
+/** The view from inside an operator that `explore()` needs: whether it is idle, and a way to kill it. */
+export class OperatorProbe {
+  readonly #operator: Operator;
+
+  constructor(operator: Operator) {
+    this.#operator = operator;
+  }
+
+  /** The `kubeConfig` option, as it was given. */
+  get kubeConfig(): unknown {
+    return this.#operator.replica.options.kubeConfig;
+  }
+
+  get hasExtensions(): boolean {
+    return this.#operator.replica.extensions.length > 0;
+  }
+
+  get informers(): Informer[] {
+    return this.#operator.replica.pool.all();
+  }
+
+  /** Whether a run is under way or waits for a worker, or a source is asking an external service. */
+  get isBusy(): boolean {
+    return this.#operator.replica.fleet.controllers.some(
+      ({ processor: { counts }, sources, isStarted }) =>
+        counts.running > 0 ||
+        (counts.queued > 0 && isStarted) ||
+        sources.all.some(([, source]) => {
+          const poller = source instanceof ExternalDependentSource ? source.poller : source;
+          return poller instanceof ExternalSource && poller.isFetching;
+        }),
+    );
+  }
+
+  /** Whether a primary is owed a run that a rate limit, or the brake on rewrites, holds back. */
+  get hasPostponedRun(): boolean {
+    return this.#operator.replica.fleet.controllers.some(({ primaries, processor }) =>
+      [...primaries.cache.values()].some(({ key }) => processor.stateOf(key)?.timer === 'postponed'),
+    );
+  }
+
+  /** Passes each of the operator's requests to `interceptor`. */
+  intercept(interceptor: Interceptor): void {
+    this.#operator.replica.pool.connection.interceptor = interceptor;
+  }
+
+  /** Starts no further run, and aborts those under way without waiting for them. */
+  abortRuns(reason: Error): void {
+    this.#operator.replica.fleet.deactivate(reason);
+  }
+
+  policyOf(object: KubernetesObject): ObjectPolicy {
+    const { annotations, finalizers } = object.metadata;
+    const name = annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0];
+    const dependent = this.#operator.replica.fleet.controllers
+      .flatMap(dependentsOf)
+      .find(
+        (each) =>
+          each.name === name && each instanceof ManagedDependent && each.resourceType.kind === object.kind,
+      );
+    const options = dependent instanceof ManagedDependent ? dependent.options : {};
+    const hasStateKey = !dependent && valueAt(object, ['data', STATE_KEY]) !== undefined;
+    return {
+      isState: name !== undefined && (hasStateKey || Boolean(finalizers?.includes(STATE_FINALIZER))),
+      isManaged: name !== undefined,
+      isCreateOnly: Boolean(options.createOnly),
+      keepsFields: Boolean(
+        options.createOnly || options.cede || options.fixedAtCreation || 'match' in options,
+      ),
+    };
+  }
+}

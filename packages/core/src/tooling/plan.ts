@@ -1,0 +1,167 @@
+import type { Context } from '../api/context.ts';
+import { UNPARTITIONED } from '../api/partition.ts';
+import type { CacheEntry } from '../cache/entry.ts';
+import { InformerPool } from '../cache/informer-pool.ts';
+import type { KubeConfigSource } from '../client/auth/kube-config.ts';
+import { EventProcessor } from '../controller/queue/event-processor.ts';
+import type { Outcome, Run } from '../controller/queue/run.ts';
+import { toError } from '../util/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { parseObject } from '../resource/parse.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
+import { finishesWithin, systemClock } from '../util/clock.ts';
+import { Controller } from '../controller/controller.ts';
+import { ControllerObserver } from '../telemetry/controller-observer.ts';
+import { createDefaultLogger } from '../telemetry/logger.ts';
+import { Telemetry } from '../telemetry/telemetry.ts';
+import type { Operator } from '../manager/operator.ts';
+import { DryRunConnection, type Effect } from './dry-run-connection.ts';
+import { toPlannable } from './plannable.ts';
+
+/** Where and how to plan. */
+export interface PlanOptions {
+  readonly kubeConfig: KubeConfigSource;
+  /** The namespace that the operator runs in. */
+  readonly namespace: string;
+  /** Whether `initContext` may be called. Without it, a controller that has one is not planned. */
+  readonly initContext: boolean;
+  /** The names of CRDs that the cluster does not have yet. */
+  readonly newDefinitions: readonly string[];
+  onProgress(message: string): void;
+}
+
+/** What the next run of one primary would do. The objects are whole, a Secret's values included. */
+export interface PrimaryPlan {
+  readonly key: string;
+  readonly effects: Effect[];
+  /** What would fail. */
+  readonly errors: string[];
+  /** What the plan cannot show. */
+  readonly notes: string[];
+}
+
+/** The plans of a controller's primaries. `error` says why there are none. */
+export interface ControllerPlan {
+  readonly name: string;
+  readonly kind: string;
+  readonly primaries: readonly PrimaryPlan[];
+  readonly notes: readonly string[];
+  readonly error?: string;
+}
+
+const DONE: Outcome = { kind: 'finalized' };
+
+/** Runs each controller's managed workflow on its live primaries, with every write a dry run. */
+export async function planOperator(operator: Operator, options: PlanOptions): Promise<ControllerPlan[]> {
+  const plans: ControllerPlan[] = [];
+  for (const controller of operator.replica.fleet.controllers) {
+    const { name, resource } = controller.configuration;
+    const empty = { name, kind: resource.kind, primaries: [], notes: [] };
+    const isNew = options.newDefinitions.includes(qualifiedName(resource));
+    try {
+      plans.push({ ...empty, ...(!isNew && (await planController(operator, controller, options))) });
+    } catch (error) {
+      plans.push({ ...empty, error: toError(error).message });
+    }
+  }
+  return plans;
+}
+
+async function planController(
+  { replica }: Operator,
+  original: Controller,
+  options: PlanOptions,
+): Promise<Partial<ControllerPlan>> {
+  const { configuration } = original;
+  if (!original.workflow) return { notes: ['It has no managed workflow, so there is nothing to plan.'] };
+  if (original.reconciler.initContext && !options.initContext) {
+    throw new Error(
+      'Its dependents may need what initContext() prepares. If that changes nothing outside the cluster, pass --init-context.',
+    );
+  }
+  const { reconciler, workflow, notes } = toPlannable(original, original.workflow);
+  const [clock, log] = [systemClock, createDefaultLogger('silent')];
+  const connection = new DryRunConnection({ kubeConfig: options.kubeConfig, clock }, options.namespace);
+  const contexts = new Map<string, Context>();
+  const controller = new Controller({
+    configuration,
+    reconciler: {
+      ...reconciler,
+      initContext(primary, context) {
+        contexts.set(primary.metadata.uid ?? '', context);
+        return original.reconciler.initContext?.(primary, context);
+      },
+    },
+    workflow,
+    pool: new InformerPool({ connection, log, watchIdleTimeout: replica.options.watchIdleTimeout }),
+    log,
+    observer: new ControllerObserver(configuration.name, new Telemetry(), clock, log),
+    // The primaries carry the labels of the running release, whose shards may differ from the planned one's.
+    partition: replica.coordinator?.shards?.whole ?? UNPARTITIONED,
+    idle: () => Promise.resolve(),
+    guard() {},
+  });
+  controller.recorder.record = () => {};
+
+  const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {
+    const entry = controller.primaries.cache.get(run.key);
+    if (!entry || entry.marked) return void plan.notes.push('It is being deleted.');
+    const { problem } = parseObject(configuration.resource, entry.read());
+    if (problem) return void plan.errors.push(`It would be skipped as invalid: ${problem}`);
+    const outcome = await connection.collect(plan.effects, () => controller.dispatch(run));
+    if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
+    for (const { name, state, message } of contexts.get(run.uid)?.workflow.result?.dependents ?? []) {
+      if (state === 'failed') plan.errors.push(`${name}: ${message}`);
+      else if (state === 'blocked') plan.notes.push(`"${name}" is not planned: ${message}.`);
+    }
+    contexts.delete(run.uid);
+  };
+
+  const stopping = new AbortController();
+  try {
+    options.onProgress(`Reading the objects of ${configuration.name}`);
+    const { cacheSyncTimeout } = replica.options;
+    if (!(await finishesWithin(clock, cacheSyncTimeout, controller.start(stopping.signal))))
+      throw (
+        controller.failures[0]?.[1] ?? new Error(`The objects were not read within ${cacheSyncTimeout} ms.`)
+      );
+    return { notes, primaries: await planEach(controller, planRun, options) };
+  } finally {
+    stopping.abort();
+    await controller.stop();
+    await connection.close();
+  }
+}
+
+/** Once for each primary that the controller's filters let through, within its concurrency and its timeout. */
+async function planEach(
+  { configuration, primaries, processor: paused }: Controller<KubernetesObject>,
+  planRun: (run: Run<CacheEntry>, plan: PrimaryPlan) => Promise<void>,
+  options: PlanOptions,
+): Promise<PrimaryPlan[]> {
+  const entries = [...primaries.cache.values()].filter(({ key }) => paused.stateOf(key));
+  options.onProgress(`Planning ${entries.length} ${configuration.resource.plural}`);
+  const plans: PrimaryPlan[] = [];
+  let finish = (): void => {};
+  const finished = new Promise<void>((resolve) => (finish = resolve));
+  const processor = new EventProcessor<CacheEntry>({
+    configuration,
+    clock: systemClock,
+    async dispatch(run) {
+      const plan: PrimaryPlan = { key: run.key, effects: [], errors: [], notes: [] };
+      const timedOut = new Promise((_, reject) =>
+        run.signal.addEventListener('abort', () => reject(toError(run.signal.reason))),
+      );
+      await Promise.race([planRun(run, plan), timedOut]).catch((error: unknown) =>
+        plan.errors.push(toError(error).message),
+      );
+      if (plans.push(plan) === entries.length) finish();
+      return DONE;
+    },
+  });
+  for (const { key, uid } of entries) processor.primaryChanged(key, uid, { reason: 'startup' });
+  processor.resume();
+  if (entries.length > 0) await finished;
+  processor.stop();
+  return plans.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+}

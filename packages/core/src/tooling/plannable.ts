@@ -1,0 +1,84 @@
+import type { DependentResource } from '../api/dependent.ts';
+import type { Registrable } from '../api/reconciler.ts';
+import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import {
+  ReadOnlyBulkDependentResource,
+  ReadOnlyDependentResource,
+} from '../dependent/kubernetes/read-only-dependent.ts';
+import { LinkedWorkflow, needsFinalizer } from '../workflow/workflow.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { InformerEventSource } from '../source/informer-event-source.ts';
+import type { Controller } from '../controller/controller.ts';
+import { ShardLabeller } from '../coordination/shard-labeller.ts';
+
+/** A controller without `reconcile`, and without anything that could reach beyond its own cluster. */
+export interface Plannable {
+  readonly reconciler: Registrable<KubernetesObject>;
+  readonly workflow: LinkedWorkflow<KubernetesObject>;
+  /** What a plan of it cannot show. */
+  readonly notes: readonly string[];
+}
+
+/** Why a stand-in never becomes ready. */
+const NOT_PLANNED = 'it is not planned';
+
+/** Reduces a controller to what a plan may run. */
+export function toPlannable(controller: Controller, original: LinkedWorkflow<KubernetesObject>): Plannable {
+  const { reconciler, sources } = controller;
+  const dependents = original.graph.nodes.map(({ dependent }) =>
+    dependent instanceof ManagedDependent || onlyReads(dependent) ? dependent : standInFor(dependent),
+  );
+  const entries = original.graph.nodes.map(({ index, dependent, conditions, parents }) => {
+    const isWritten = dependent instanceof ManagedDependent;
+    return {
+      ...conditions,
+      dependent: dependents[index] as DependentResource,
+      dependsOn: parents.map((parent) => dependents[parent] as DependentResource),
+      // Nothing comes up or goes down in a dry run, so the plan shows where the workflow ends if all goes well.
+      ...(isWritten && { readyPostcondition: () => true }),
+      deletePostcondition: undefined,
+    };
+  });
+
+  const skipped = original.graph.nodes.filter(({ index, dependent }) => dependents[index] !== dependent);
+  const others = sources.declared.filter((entry) => entry !== original && !('start' in entry));
+  const unread = sources.declared.filter(
+    (entry) => 'start' in entry && !onlyReads(entry) && !(entry instanceof ShardLabeller),
+  );
+  const notes = [
+    ...skipped.map(
+      ({ dependent }) => `"${dependent.name}" is no Kubernetes dependent, so it is not planned.`,
+    ),
+    ...(others.length > 0 ? ['Dependents that reconcile() runs itself are not planned.'] : []),
+    ...(unread.length > 0 ? ['Event sources outside this cluster are not started.'] : []),
+    ...(original.explicitInvocation ? ['The workflow is planned as if reconcile() always invoked it.'] : []),
+  ];
+  return {
+    notes,
+    workflow: new LinkedWorkflow({ dependents: entries, handleExceptionsInReconciler: true }, true),
+    reconciler: {
+      reconcile() {},
+      cleanup: reconciler.cleanup && (() => {}),
+      prepareEventSources: (context) =>
+        (reconciler.prepareEventSources?.(context) ?? []).filter(
+          (entry) => onlyReads(entry) || entry instanceof ManagedDependent,
+        ),
+    },
+  };
+}
+
+/** An informer on another cluster states no permissions. */
+function onlyReads(part: object): boolean {
+  const isReadOnly =
+    part instanceof ReadOnlyDependentResource || part instanceof ReadOnlyBulkDependentResource;
+  const source: unknown = isReadOnly ? part.createEventSource() : part;
+  return source instanceof InformerEventSource && source.permissions.length > 0;
+}
+
+function standInFor(dependent: DependentResource): DependentResource {
+  return {
+    name: dependent.name,
+    reconcile: () => ({ operation: 'unchanged', waitingFor: NOT_PLANNED }),
+    needsFinalizer: (type) => needsFinalizer(dependent, type),
+  };
+}

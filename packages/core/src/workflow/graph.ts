@@ -1,0 +1,102 @@
+import * as z from 'zod';
+import type { DependentResource } from '../api/dependent.ts';
+import { callback } from '../api/option-schemas.ts';
+import type { WorkflowNode } from '../api/workflow.ts';
+import { ConfigurationError } from '../util/errors.ts';
+import type { KubernetesObject } from '../resource/object.ts';
+import { parseOptions } from '../util/parse-options.ts';
+
+/** A node with its edges, which are positions in the graph's list. */
+export interface GraphNode<P extends KubernetesObject> {
+  readonly index: number;
+  readonly dependent: DependentResource<unknown, P>;
+  readonly conditions: Omit<WorkflowNode<unknown, P>, 'dependent' | 'dependsOn'>;
+  readonly parents: readonly number[];
+  readonly children: number[];
+  /** Its parents, and the dependents whose content it reads. */
+  readonly after: readonly number[];
+}
+
+/** A workflow's nodes as declared, and an order in which each comes after all that it waits for. */
+export interface Graph<P extends KubernetesObject> {
+  readonly nodes: readonly GraphNode<P>[];
+  readonly order: readonly GraphNode<P>[];
+}
+
+const dependentSchema = z.custom<DependentResource>(
+  (value) =>
+    typeof (value as DependentResource | undefined)?.reconcile === 'function' &&
+    typeof (value as DependentResource).name === 'string',
+  'must be a dependent: an object with a name and a reconcile method, such as a KubernetesDependentResource',
+);
+
+const nodeSchema = z.strictObject({
+  dependent: dependentSchema,
+  dependsOn: z.array(dependentSchema).optional(),
+  activationCondition: callback.optional(),
+  reconcilePrecondition: callback.optional(),
+  readyPostcondition: callback.optional(),
+  deletePostcondition: callback.optional(),
+});
+
+/** Checks a workflow's entries and links them. Throws on duplicates, unknown references and cycles. */
+export function buildGraph<P extends KubernetesObject>(entries: readonly unknown[]): Graph<P> {
+  const declared = entries.map((entry, index) => {
+    const node =
+      typeof entry === 'object' && entry !== null && !('reconcile' in entry) ? entry : { dependent: entry };
+    parseOptions(nodeSchema, node, `Workflow entry ${index + 1}`);
+    return node as WorkflowNode<unknown, P>;
+  });
+  const names = new Set<string>();
+  for (const { dependent } of declared) {
+    if (names.has(dependent.name)) {
+      throw new ConfigurationError(
+        `The workflow has two dependents named "${dependent.name}". List each once, and give each its own "name".`,
+      );
+    }
+    names.add(dependent.name);
+  }
+  const indexes = new Map<object, number>(declared.map(({ dependent }, index) => [dependent, index]));
+  const nodes = declared.map((node, index): GraphNode<P> => {
+    const parents = [...new Set(node.dependsOn)].map((parent) => {
+      const found = indexes.get(parent);
+      if (found !== undefined) return found;
+      throw new ConfigurationError(
+        `"${node.dependent.name}" -> "${parent.name}": dependsOn names a dependent that is not in the workflow. Add it to "dependents".`,
+      );
+    });
+    const read = node.dependent.reads?.flatMap((other) => indexes.get(other) ?? []) ?? [];
+    return {
+      index,
+      dependent: node.dependent,
+      conditions: node,
+      parents,
+      children: [],
+      after: [...new Set([...parents, ...read])],
+    };
+  });
+  for (const { index, parents } of nodes) for (const parent of parents) nodes[parent]?.children.push(index);
+  return { nodes, order: sort(nodes) };
+}
+
+function sort<P extends KubernetesObject>(nodes: readonly GraphNode<P>[]): GraphNode<P>[] {
+  const sorted = new Set<GraphNode<P>>();
+  const trail = new Set<GraphNode<P>>();
+  const visit = (node: GraphNode<P>): void => {
+    if (sorted.has(node)) return;
+    if (trail.has(node)) {
+      const cycle = [...[...trail].slice([...trail].indexOf(node)), node].map(
+        ({ dependent }) => `"${dependent.name}"`,
+      );
+      throw new ConfigurationError(
+        `The workflow has a cycle: ${cycle.join(' -> ')}. Remove one of these dependencies.`,
+      );
+    }
+    trail.add(node);
+    for (const index of node.after) visit(nodes[index] as GraphNode<P>);
+    trail.delete(node);
+    sorted.add(node);
+  };
+  nodes.forEach(visit);
+  return [...sorted];
+}

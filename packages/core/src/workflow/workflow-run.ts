@@ -1,0 +1,286 @@
+import type { Context } from '../api/context.ts';
+import type { DeleteResult, ReconcileResult, WorkflowStep } from '../api/dependent.ts';
+import type {
+  ConditionDetails,
+  ConditionName,
+  ConditionResult,
+  DependentResult,
+  WorkflowResult,
+} from '../api/workflow.ts';
+import { toError } from '../util/errors.ts';
+import { mapped } from '../util/hot-path.ts';
+import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { Graph, GraphNode } from './graph.ts';
+import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import { wasDeletedWithOrphaning } from '../dependent/kubernetes/orphaning.ts';
+import { isDeleted } from './readiness.ts';
+
+/** Some of a workflow's dependents failed. */
+export class WorkflowError extends AggregateError {
+  override readonly name = 'WorkflowError';
+  /** Each error, under its dependent's name. */
+  readonly byDependent: ReadonlyMap<string, Error>;
+
+  constructor(byDependent: ReadonlyMap<string, Error>) {
+    super(
+      byDependent.values(),
+      [...byDependent].map(([name, error]) => `${name}: ${error.message}`).join('; '),
+    );
+    this.byDependent = byDependent;
+  }
+}
+
+/** One node's progress, which is also its result. */
+class NodeRun implements DependentResult, WorkflowStep {
+  readonly name: string;
+  readonly isManaged: boolean;
+  readonly hasReadyPostcondition: boolean;
+  readonly conditions: Partial<Record<ConditionName, ConditionDetails>> = {};
+  state: DependentResult['state'] = 'blocked';
+  message: string | undefined;
+  error: Error | undefined;
+  outcome: ReconcileResult<unknown> | DeleteResult<unknown> | undefined;
+  /** It, or something that it depends on, is not wanted. */
+  isUnwanted = false;
+  /** On the way down: neither it nor anything that depends on it is left. */
+  isCleared = false;
+  afterReady: (() => Promise<void>) | undefined;
+  afterComplete: (() => Promise<void>) | undefined;
+
+  constructor(name: string, isManaged: boolean, hasReadyPostcondition: boolean) {
+    this.name = name;
+    this.isManaged = isManaged;
+    this.hasReadyPostcondition = hasReadyPostcondition;
+  }
+
+  get operation(): DependentResult['operation'] {
+    return this.outcome?.operation ?? 'unchanged';
+  }
+
+  get resource(): unknown {
+    return this.outcome?.resource;
+  }
+
+  get changedFields(): readonly string[] | undefined {
+    return (this.outcome as ReconcileResult<unknown> | undefined)?.changedFields;
+  }
+
+  whenReady(action: () => Promise<void>): void {
+    const earlier = this.afterReady;
+    this.afterReady = earlier ? () => earlier().then(action) : action;
+  }
+
+  whenComplete(action: () => Promise<void>): void {
+    const earlier = this.afterComplete;
+    this.afterComplete = earlier ? () => earlier().then(action) : action;
+  }
+
+  end(state: DependentResult['state'], message?: string): void {
+    this.state = state;
+    this.message = message;
+  }
+
+  fail(thrown: unknown): void {
+    this.error = toError(thrown);
+    this.end('failed', this.error.message);
+  }
+
+  /** Asks a condition, and keeps its answer. */
+  async ask(name: ConditionName, pending: ConditionResult): Promise<boolean> {
+    const answer = await pending;
+    const details = typeof answer === 'object' && answer !== null ? answer : { met: Boolean(answer) };
+    // Taking a malformed answer for "no" could delete something.
+    if (typeof details.met !== 'boolean') throw new TypeError(`${name} must return true, false or { met }.`);
+    this.conditions[name] = details;
+    return details.met;
+  }
+}
+
+/** One pass over a workflow for one primary. Each node starts as soon as those that it waits for have ended. */
+export class WorkflowRun<P extends KubernetesObject> {
+  readonly #graph: Graph<P>;
+  readonly #primary: P;
+  readonly #context: Context<P>;
+  readonly #runs: NodeRun[];
+
+  constructor(graph: Graph<P>, primary: P, context: Context<P>, isManaged: boolean) {
+    this.#graph = graph;
+    this.#primary = primary;
+    this.#context = context;
+    this.#runs = mapped(graph.nodes, ({ dependent, conditions }) => {
+      return new NodeRun(dependent.name, isManaged, conditions.readyPostcondition !== undefined);
+    });
+  }
+
+  /** Reconciles what is wanted, parents first; then deletes what is not, children first. */
+  async reconcile(): Promise<WorkflowResult> {
+    await this.#traverse(this.#graph.order, 'after', (node, run) => this.#reconcileNode(node, run));
+    const unwanted = this.#graph.order.filter(({ index }) => this.#run(index).isUnwanted);
+    if (unwanted.length > 0)
+      await this.#traverse(unwanted.toReversed(), 'children', (node, run) =>
+        this.#deleteNode(node, run, 'delete'),
+      );
+    for (const { index, children } of this.#graph.nodes) {
+      const run = this.#run(index);
+      if (!run.afterReady || run.state !== 'ready') continue;
+      // One that has not had its turn may still use what is about to be removed.
+      if (children.some((child) => ['failed', 'blocked'].includes(this.#run(child).state))) continue;
+      await run.afterReady().catch((error: unknown) => run.fail(error));
+    }
+    for (const run of this.#runs)
+      if (run.afterComplete && this.#isComplete)
+        await run.afterComplete().catch((error: unknown) => run.fail(error));
+    return this.#result();
+  }
+
+  /** Deletes everything, children first. */
+  async cleanup(): Promise<WorkflowResult> {
+    // This records an orphaning at once, though the dependents that ask about it may have to wait for others.
+    if (this.#graph.nodes.some(({ dependent }) => dependent instanceof ManagedDependent))
+      await wasDeletedWithOrphaning(this.#primary, this.#context);
+    await this.#traverse(this.#graph.order.toReversed(), 'children', (node, run) =>
+      this.#deleteNode(node, run, 'cleanup'),
+    );
+    return this.#result();
+  }
+
+  async #traverse(
+    order: readonly GraphNode<P>[],
+    edges: 'after' | 'children',
+    visit: (node: GraphNode<P>, run: NodeRun) => Promise<void>,
+  ): Promise<void> {
+    const ends: Promise<void>[] = [];
+    const traverseNode = async (node: GraphNode<P>): Promise<void> => {
+      for (const index of node[edges]) await ends[index];
+      const run = this.#run(node.index);
+      try {
+        await visit(node, run);
+      } catch (error) {
+        run.fail(error);
+      }
+      this.#context.workflow.results.set(node.dependent, run);
+    };
+    for (const node of order) ends[node.index] = traverseNode(node);
+    for (const { index } of order) await ends[index];
+  }
+
+  async #reconcileNode(node: GraphNode<P>, run: NodeRun): Promise<void> {
+    const { dependent, conditions } = node;
+    const parents = mapped(node.parents, (index) => this.#run(index));
+    run.isUnwanted = parents.some(({ isUnwanted }) => isUnwanted);
+    // For those that read it meanwhile. Its deletion, further on, gives it its final state.
+    if (run.isUnwanted) return run.end('absent');
+    const obstacle = parents.find(({ state }) => state !== 'ready');
+    if (obstacle) return run.end('blocked', `"${obstacle.name}" is not ready`);
+
+    if (conditions.activationCondition) run.isUnwanted = !(await this.#isActive(node, run));
+    if (conditions.reconcilePrecondition && !run.isUnwanted) {
+      const answer = conditions.reconcilePrecondition(this.#primary, this.#context);
+      run.isUnwanted = !(await run.ask('reconcilePrecondition', answer));
+    }
+    if (run.isUnwanted) return run.end('absent');
+
+    const outcome = (run.outcome = await this.#context.workflow.observe(run.name, 'reconcile', () =>
+      dependent.reconcile(this.#primary, this.#context, run),
+    ));
+    if (!outcome?.operation)
+      throw new TypeError(`reconcile() must return a result, such as { operation: 'unchanged', resource }.`);
+    if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
+    if (conditions.readyPostcondition) {
+      const answer = conditions.readyPostcondition(
+        outcome.observed ?? outcome.resource,
+        this.#primary,
+        this.#context,
+      );
+      if (!(await run.ask('readyPostcondition', answer)))
+        return run.end('waiting', run.conditions.readyPostcondition?.message ?? 'it is not ready yet');
+    }
+    run.end('ready');
+  }
+
+  async #deleteNode(node: GraphNode<P>, run: NodeRun, method: 'delete' | 'cleanup'): Promise<void> {
+    const { dependent, conditions } = node;
+    const obstacle = node.children.map((index) => this.#run(index)).find(({ isCleared }) => !isCleared);
+    if (obstacle && run.conditions.activationCondition?.met !== false)
+      return run.end('blocked', `"${obstacle.name}" has not been deleted yet`);
+    if (conditions.activationCondition && !(await this.#isActive(node, run))) {
+      run.isCleared = !obstacle;
+      return run.end('inactive', run.conditions.activationCondition?.message);
+    }
+    if (method === 'delete' && dependent.holdsData && !(await this.#isUnwantedItself(node, run))) {
+      const parent = node.parents.map((index) => this.#run(index)).find(({ isUnwanted }) => isUnwanted);
+      run.isCleared = true;
+      return run.end('inactive', `"${parent?.name}" is not wanted, but what holds data is kept`);
+    }
+    const chosen = dependent[method] ? method : 'delete';
+    const outcome = await this.#context.workflow.observe(run.name, 'delete', () =>
+      dependent[chosen]?.(this.#primary, this.#context),
+    );
+    run.outcome = outcome ?? { operation: dependent[chosen] ? 'deleted' : 'unchanged' };
+    if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
+    const wouldWaitForEver =
+      outcome?.isOrphaned || (conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector);
+    if (conditions.deletePostcondition && !wouldWaitForEver) {
+      const answer = conditions.deletePostcondition(run.resource, this.#primary, this.#context);
+      if (!(await run.ask('deletePostcondition', answer))) {
+        const { message } = run.conditions.deletePostcondition ?? {};
+        return run.end('waiting', message ?? 'its deletion is not complete yet');
+      }
+    }
+    run.isCleared = true;
+    run.end('absent');
+  }
+
+  /**
+   * Whether the dependent's own precondition is false. Below an unwanted ancestor, only an answer from the primary
+   * alone counts: one that looks into the context may be false, or throw, just because that ancestor is missing.
+   */
+  async #isUnwantedItself({ conditions }: GraphNode<P>, run: NodeRun): Promise<boolean> {
+    const known = run.conditions.reconcilePrecondition;
+    if (known || !conditions.reconcilePrecondition) return known?.met === false;
+    let usesContext = false;
+    const context = new Proxy(this.#context, {
+      get(target, key): unknown {
+        usesContext = true;
+        const member: unknown = Reflect.get(target, key);
+        return typeof member === 'function' ? member.bind(target) : member;
+      },
+    });
+    try {
+      const answer = conditions.reconcilePrecondition(this.#primary, context);
+      return !(await run.ask('reconcilePrecondition', answer)) && !usesContext;
+    } catch (error) {
+      if (usesContext) return false;
+      throw error;
+    }
+  }
+
+  async #isActive({ dependent, conditions }: GraphNode<P>, run: NodeRun): Promise<boolean> {
+    const known = run.conditions.activationCondition;
+    if (known || !conditions.activationCondition) return known?.met ?? true;
+    const isActive = await run.ask(
+      'activationCondition',
+      conditions.activationCondition(this.#primary, this.#context),
+    );
+    await this.#context.eventSources.setNeeded(dependent, keyOf(this.#primary.metadata), isActive);
+    return isActive;
+  }
+
+  #run(index: number): NodeRun {
+    return this.#runs[index] as NodeRun;
+  }
+
+  get #isComplete(): boolean {
+    return this.#runs.every(({ state }) => state === 'ready' || state === 'absent' || state === 'inactive');
+  }
+
+  #result(): WorkflowResult {
+    let failed: Map<string, Error> | undefined;
+    for (const { name, error } of this.#runs) if (error) (failed ??= new Map()).set(name, error);
+    return {
+      dependents: this.#runs,
+      isComplete: this.#isComplete,
+      error: failed && new WorkflowError(failed),
+    };
+  }
+}

@@ -1,12 +1,13 @@
 import { describe, expect, test } from '@jest/globals';
-import { KubernetesDependentResource, ReadOnlyDependentResource } from '@steersman/core';
+import { KubernetesDependentResource, Operator, ReadOnlyDependentResource } from '@steersman/core';
 import { ConfigMap, Deployment, Secret } from '@steersman/core/kinds';
 import { waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
+import { captureLog } from '../support/log.fixture.ts';
 import { App, harnessFor, workload } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App] });
-const { start, create, ready, get } = harnessFor(env);
+const { start, create, change, ready, get } = harnessFor(env);
 
 const CHECK = 'steersman.dev/inputs-check';
 const rolled = (...rollOnChange) =>
@@ -80,6 +81,32 @@ describe('a workload without a check, as release 0.1.0 left it,', () => {
   test("keeps them if the inputs' metadata changes too, even with a restart before the workload's turn", async () => {
     const next = release({ label: '2' });
     expect(await upgrade(release(), next.slice(0, 2), next)).toBe(1);
+  });
+
+  test('keeps them if shards are turned on while its inputs are blocked', async () => {
+    const [secret, empty, server] = release();
+    const rig = await converge([secret, empty, server]);
+    const before = await stamp();
+    await rig.stop();
+    await env.client.patch(Deployment, 'app', { metadata: { labels: { [CHECK]: null } } });
+    let waitingFor = 'the test';
+    const gate = { name: 'gate', reconcile: () => ({ operation: 'unchanged', waitingFor }) };
+    const inputs = [secret, empty].map((dependent) => ({ dependent, dependsOn: [gate] }));
+    await env.start(
+      new Operator({
+        kubeConfig: env.kubeConfig,
+        namespaces: [env.namespace],
+        logger: captureLog().logger,
+        sharding: { shards: 2, leaseName: env.namespace },
+      }).register({ reconcile() {} }, { resource: App, workflow: { dependents: [gate, ...inputs, server] } }),
+    );
+    await waitFor(
+      async () => (await get(Secret)).metadata.labels[`owner-shard.steersman.dev/${env.namespace}`],
+    );
+    waitingFor = undefined;
+    await change({ value: 'two' });
+    expect((await get(Deployment)).metadata.labels[CHECK]).toContain(before);
+    expect(await stamp()).toBe(before);
   });
 
   test('rolls them if a value changes too', async () => {

@@ -41,7 +41,7 @@ export class ManagedSource<T extends KubernetesObject, P extends KubernetesObjec
   constructor(
     type: ResourceType<T>,
     name: string,
-    options: ManagedSourceOptions<T, P>,
+    options: ManagedSourceOptions<T, P> = {},
     { configuration }: EventSourceContext<P>,
   ) {
     const managedBy = managedByValue(configuration.fieldManager);

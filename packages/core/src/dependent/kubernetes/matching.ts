@@ -52,12 +52,11 @@ export function noteMatch<T extends KubernetesObject, P extends KubernetesObject
 /** A match holds for one primary and dependent. The stamp says which, unless a webhook has tampered with it. */
 function matchKey<T extends KubernetesObject, P extends KubernetesObject>(
   assignment: Assignment<T, P>,
-  { fingerprint }: Wanted,
+  { fingerprint, inputsCheck }: Wanted,
   actual: ManagedEntry<T>,
 ): string {
-  return isStamped(assignment, actual)
-    ? fingerprint
-    : `${fingerprint} ${assignment.owner} ${assignment.source.name}`;
+  const state = inputsCheck ? `${fingerprint} ${inputsCheck}` : fingerprint;
+  return isStamped(assignment, actual) ? state : `${state} ${assignment.owner} ${assignment.source.name}`;
 }
 
 /** A difference that survives our apply, such as a webhook's doing, is how the object will be. Repeating it would loop. */

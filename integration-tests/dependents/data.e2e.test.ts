@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { defineResource, kube, KubernetesDependentResource } from '@steersman/core';
+import { defineResource, InformerEventSource, kube, KubernetesDependentResource } from '@steersman/core';
 import { ClusterRole, ConfigMap, Namespace, PersistentVolumeClaim, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
@@ -167,6 +167,25 @@ test('an object is created again when its namespace is, and the primary is not r
   await exists(ConfigMap, far);
   await ready();
 }, 60_000);
+
+test("a namespace in another cluster is not taken for the primary's own of the same name", async () => {
+  // Any cluster that a source reaches through a kubeconfig of its own counts as another.
+  const remote = new InformerEventSource(ConfigMap, {
+    kubeConfig: env.kubeConfig,
+    primaryToSecondaryMapper: () => 'far',
+  });
+  const reconcile = async (app) => {
+    if (!app.spec.on)
+      await remote.client.create(ConfigMap, { metadata: { name: 'far', namespace: env.namespace } });
+  };
+  const rig = await converge([], { reconciler: { prepareEventSources: () => [remote], reconcile } });
+  await setFinalizers(App, 'app', ['example.com/hold']);
+  await env.client.delete(Namespace, env.namespace);
+  await env.client.patch(App, 'app', { spec: { on: false } });
+  await waitFor(() => rig.runs.some(({ triggers }) => triggers.some(({ reason }) => reason === 'retry')));
+  expect(rig.runs.at(-1).error.message).toContain('being terminated');
+  await setFinalizers(App, 'app', null);
+});
 
 describe('event filters', () => {
   test('decide which changes cause a run', async () => {

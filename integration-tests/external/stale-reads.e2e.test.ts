@@ -1,5 +1,10 @@
 import { expect, test } from '@jest/globals';
-import { ExternalDependentResource, KubernetesDependentResource, Operator } from '@steersman/core';
+import {
+  ExternalBulkDependentResource,
+  ExternalDependentResource,
+  KubernetesDependentResource,
+  Operator,
+} from '@steersman/core';
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { systemClock } from '../../packages/core/src/util/clock.ts';
@@ -137,6 +142,29 @@ test.each([
   await env.client.delete(Fleet, 'shop');
   await gone('shop');
   expect(world.service.of('shop')).toEqual([]);
+});
+
+test('with prune: false, servers that are no longer desired stay until the primary goes', async () => {
+  const { service } = world;
+  await world.start(
+    new ExternalBulkDependentResource({
+      name: 'servers',
+      prune: false,
+      desired: ({ metadata, spec }) => spec.servers.map((name) => ({ fleet: metadata.name, name, size: 1 })),
+      fetch: (_, { signal }) => service.list(signal),
+      id: ({ name }) => name,
+      create: (desired, { idempotencyKey, signal }) => service.create(desired, idempotencyKey, signal),
+      delete: (actual, { signal }) => service.remove(actual, signal),
+    }),
+  );
+  await create('shop');
+  await ready('shop');
+  await env.client.patch(Fleet, 'shop', { spec: { servers: ['c'] } });
+  await ready('shop');
+  expect(service.of('shop')).toEqual(['a:1', 'b:1', 'c:1']);
+  await env.client.delete(Fleet, 'shop');
+  await gone('shop');
+  expect(service.of('shop')).toEqual([]);
 });
 
 test('filters decide which changes cause a run, but keep no cleanup waiting', async () => {

@@ -4,7 +4,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, renameSync, writeFile
 import { delimiter, join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { createClient, untypedResource } from '@steersman/core';
-import { ConfigMap, Lease, ServiceAccount } from '@steersman/core/kinds';
+import { ConfigMap, Lease, Pod, ServiceAccount } from '@steersman/core/kinds';
 import { freePort, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { parseAllDocuments } from 'yaml';
@@ -137,6 +137,20 @@ test('dev runs on a cluster of its own, follows the source, and can be asked to 
   writeFileSync(source, original.replace('primary.spec.message', 'primary.spec.message.toUpperCase()'));
   await shows('HI');
 
+  // An edit that is taken back gives the same code. The process stays, and still knows its last write.
+  const working = readFileSync(source, 'utf8');
+  writeFileSync(source, `${working}}`);
+  await dev.printed(/Waiting for a change[^]*Waiting for a change/);
+  writeFileSync(source, working);
+  await dev.printed(/Waiting for a change[^]*Waiting for a change[^]*the operator keeps running/);
+
+  const containers = [{ name: 'main', image: 'nginx' }];
+  await client.create(Pod, { metadata: { name: 'app' }, spec: { containers } });
+  await waitFor(
+    () => client.get(Pod, 'app'),
+    ({ spec, status }) => spec?.nodeName && status?.phase === 'Running',
+  );
+
   const tree = await waitFor(
     () => generate(['explain', 'greetings/hello', '--port', port]),
     (text) => text.includes('last write'),
@@ -145,7 +159,7 @@ test('dev runs on a cluster of its own, follows the source, and can be asked to 
   expect(tree).toContain('└─ ConfigMap: updated data.message');
   expect(await steersman(['explain', 'greetings/nobody', '--port', port])).toMatchObject({ code: 1 });
 
-  // With no kubelet, nothing can forward a pod's port. This kubectl leads one pod to the operator, and fails for another.
+  // A simulated node forwards no port. This kubectl leads one pod to the operator, and fails for another.
   const script = `#!/bin/sh
     case "$*" in
       'get pods --namespace=shop-system '*name=shop*) printf 'pod/good\\npod/bad\\n' ;;

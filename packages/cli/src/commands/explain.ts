@@ -47,7 +47,12 @@ async function ask(port: number, query: URLSearchParams): Promise<Explanation[]>
   const response = await fetch(`http://127.0.0.1:${port}/explain?${query.toString()}`, {
     signal: AbortSignal.timeout(TIMEOUT),
     redirect: 'manual',
-  }).catch(() => {
+  }).catch((error: Error) => {
+    if (error.name === 'TimeoutError') {
+      throw new CommandError(
+        `Port ${port} is open, but gave no answer in ${TIMEOUT / 1000} s. The operator may be blocked or short of CPU.`,
+      );
+    }
     throw new CommandError(
       `No operator answers on port ${port}. Start one with "steersman dev", give its explainPort as --port, ` +
         'or ask one in a cluster with --deployment NAMESPACE/NAME.',

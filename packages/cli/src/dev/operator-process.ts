@@ -1,5 +1,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import type { ClusterHandle } from '@steersman/testing';
 import { progress } from '../terminal.ts';
 
@@ -8,19 +10,31 @@ const STOP_TIMEOUT = 5000;
 
 /** Keeps at most one process of an operator. A new one starts only after the old one has ended. */
 export class OperatorProcess {
+  readonly #compiled: string;
   readonly #parameters: string[];
   readonly #environment: NodeJS.ProcessEnv;
   #child: ChildProcess | undefined;
+  #code: string | undefined;
   #lastChange: Promise<void> = Promise.resolve();
 
   constructor(entry: string, compiled: string, cluster: ClusterHandle) {
+    this.#compiled = compiled;
     this.#parameters = [entry, compiled, JSON.stringify(cluster)];
     // With that name, an extension would take this process for a pod of the Deployment.
     this.#environment = { ...process.env, KUBECONFIG: cluster.kubeConfigPath, OPERATOR_NAME: undefined };
   }
 
-  restart(): Promise<void> {
+  /** Whether a process is running with this very code. */
+  runs(code: string): boolean {
+    return this.#child !== undefined && this.#code === code;
+  }
+
+  restart(code: string): Promise<void> {
     return (this.#lastChange = this.stop().then(() => {
+      // Only now, because a process that is still starting has yet to read the file.
+      mkdirSync(dirname(this.#compiled), { recursive: true });
+      writeFileSync(this.#compiled, code);
+      this.#code = code;
       // In a group of its own, Ctrl-C reaches it once, through stop(). A second signal would end it at once.
       const options = { env: this.#environment, detached: true };
       const child = (this.#child = fork(new URL('./runner.js', import.meta.url), this.#parameters, options));

@@ -8,8 +8,8 @@ import type { Measurement } from './table.ts';
 /** The one feature that runs no operator. */
 export const clusterStart = { name: 'test-cluster', of: 'CRDs', sizes: [3, 30] } as const;
 
-/** Starts a default `TestCluster` with so many CRDs. The CPU time is the caller's, without the control plane's. */
-export async function measureClusterStart(size: number): Promise<Measurement> {
+/** Starts a `TestCluster` with so many CRDs and nodes. The CPU time is the caller's, without the control plane's. */
+export async function measureClusterStart(size: number, nodes: number): Promise<Measurement> {
   const crds = range(size).map((index) =>
     defineResource({
       group: Item.group,
@@ -19,7 +19,7 @@ export async function measureClusterStart(size: number): Promise<Measurement> {
     }),
   );
   const [began, before] = [performance.now(), process.cpuUsage()];
-  const cluster = await TestCluster.start({ crds });
+  const cluster = await TestCluster.start({ crds, nodes });
   const [wallMilliseconds, { user, system }] = [performance.now() - began, process.cpuUsage(before)];
   try {
     for (const type of crds) assert.deepEqual(await cluster.client.list(type), []);
@@ -28,5 +28,6 @@ export async function measureClusterStart(size: number): Promise<Measurement> {
   }
   const { name: feature, of } = clusterStart;
   const cpuMilliseconds = (user + system) / 1000;
-  return { feature, phase: 'start', size, of, unit: 'CRD', units: size, wallMilliseconds, cpuMilliseconds };
+  const phase = nodes > 0 ? `start with ${nodes} nodes` : 'start';
+  return { feature, phase, size, of, unit: 'CRD', units: size, wallMilliseconds, cpuMilliseconds };
 }

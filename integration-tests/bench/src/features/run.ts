@@ -27,7 +27,8 @@ export interface FeatureRun {
 export async function measureFeatures(run: FeatureRun): Promise<void> {
   const sizesOf = ({ name, sizes }: Pick<Feature, 'name' | 'sizes'>): number[] =>
     run.names.includes(name) ? sizes.map((size) => Math.ceil(size / run.shrink)) : [];
-  for (const size of sizesOf(clusterStart)) run.onMeasured(await measureClusterStart(size));
+  for (const size of sizesOf(clusterStart))
+    for (const nodes of [0, 3]) run.onMeasured(await measureClusterStart(size, nodes));
   const trials = features.flatMap((feature) => sizesOf(feature).map((size) => ({ feature, size })));
   if (trials.length === 0) return;
 

@@ -12,12 +12,21 @@ export type { ClusterFixture, UseTestClusterOptions };
 /**
  * Gives a `node:test` file a cluster, and each of its tests a namespace. Call it at the top.
  * The file starts a cluster of its own, unless the run has called `startSharedCluster`.
+ *
+ * Node starts top-level `before` hooks at once, side by side. Await the result if one of yours needs the cluster.
  */
-export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixture {
+export function useTestCluster(
+  options: UseTestClusterOptions = {},
+): ClusterFixture & PromiseLike<ClusterFixture> {
+  let setUp = async () => {};
   let endTest = async () => {};
   let isInTest = false;
   const runner: TestRunner = {
-    beforeAll: (hook, timeout) => before(hook, { timeout }),
+    beforeAll(hook, timeout) {
+      let started: Promise<void> | undefined;
+      setUp = () => (started ??= hook());
+      before(setUp, { timeout });
+    },
     afterAll: (hook, timeout) => after(hook, { timeout }),
     afterEach: (hook) => (endTest = hook),
     beforeEach(hook, timeout) {
@@ -27,11 +36,18 @@ export function useTestCluster(options: UseTestClusterOptions = {}): ClusterFixt
         isInTest = true;
         // Unlike afterEach, this also runs for a test that skips itself.
         (context as TestContext).after(() => endTest().finally(() => (isInTest = false)), { timeout });
+        await setUp();
         await hook();
       };
       beforeEach(beginTest, { timeout });
     },
     sharedCluster: () => findSharedCluster() ?? openCluster({}),
   };
-  return useClusterFixture(runner, options);
+  const fixture = useClusterFixture(runner, options);
+  const then: PromiseLike<ClusterFixture>['then'] = (...callbacks) =>
+    setUp()
+      .then(() => fixture)
+      .then(...callbacks);
+  // oxlint-disable-next-line unicorn/no-thenable -- The fixture itself stays plain, so that awaiting it ends.
+  return Object.assign(Object.create(fixture) as ClusterFixture, { then });
 }

@@ -273,7 +273,9 @@ test('a lost node: a Deployment moves, and a StatefulSet waits for the node to c
     (pods) => pods.length === 2 && pods.some((pod) => pod.spec?.nodeName !== node && isReady(pod).met),
   );
   expect((await client.get(Pod, 'app-0'))?.metadata.uid).toBe(before.metadata.uid);
+  await client.delete(Node, node);
   await env.cluster.restoreNode(node);
+  expect(isConditionTrue((await client.get(Node, node))!, 'Ready')).toBe(true);
   await until(Pod, (pod) => pod.metadata.uid !== before.metadata.uid && isReady(pod).met, 'app-0');
 });
 

@@ -23,6 +23,7 @@ export class SimulatedNodes {
   readonly #server: KubeletServer;
   readonly #provisioner: Provisioner;
   readonly #stopping = new AbortController();
+  #port = 0;
   #loops: Promise<void>[] = [];
 
   constructor(client: KubernetesClient, plane: ControlPlane, names: readonly string[]) {
@@ -36,10 +37,10 @@ export class SimulatedNodes {
 
   /** Registers the nodes, and resolves once the scheduler and the controllers are at work. */
   async start(): Promise<void> {
-    const port = await this.#server.listen();
+    this.#port = await this.#server.listen();
     await Promise.all([
       this.#provisioner.createDefaultClass(),
-      ...[...this.#isNodeUp.keys()].map((name, index) => this.#register(name, index, port)),
+      ...[...this.#isNodeUp.keys()].map((name) => this.#register(name)),
     ]);
     await this.#waitForControlPlane();
     this.#loops = [this.#kubelet, this.#provisioner].map((part) => part.run(this.#stopping.signal));
@@ -69,12 +70,15 @@ export class SimulatedNodes {
       throw new TypeError(`There is no node "${name}"; use one of ${[...this.#isNodeUp.keys()].join(', ')}.`);
     // A lost node is silent before it is marked, and it is marked as ready before its Pods are.
     if (!isUp) this.#isNodeUp.set(name, false);
-    await this.#report(name, isUp);
+    // A kubelet that comes back registers anew if someone has deleted its Node.
+    if (await this.#client.get(Node, name)) await this.#report(name, isUp);
+    else if (isUp) await this.#register(name);
     this.#isNodeUp.set(name, isUp);
     this.#kubelet.resync();
   }
 
-  async #register(name: string, index: number, port: number): Promise<void> {
+  async #register(name: string): Promise<void> {
+    const index = [...this.#isNodeUp.keys()].indexOf(name);
     const nodeInfo = {
       operatingSystem: 'linux',
       architecture: 'amd64',
@@ -92,7 +96,7 @@ export class SimulatedNodes {
         { type: 'InternalIP', address: NODE_ADDRESS },
         { type: 'Hostname', address: name },
       ],
-      daemonEndpoints: { kubeletEndpoint: { Port: port } },
+      daemonEndpoints: { kubeletEndpoint: { Port: this.#port } },
       nodeInfo: nodeInfo as NonNullable<Node['status']>['nodeInfo'],
     };
     await this.#client.create(Node, { metadata: { name, labels }, status });

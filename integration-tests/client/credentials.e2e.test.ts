@@ -9,11 +9,10 @@ import { inspect } from 'node:util';
 import { afterAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { createClient, Operator, untypedResource, type KubernetesClient } from '@steersman/core';
 import { ConfigMap, Lease } from '@steersman/core/kinds';
-import { eventually, waitFor } from '@steersman/testing';
+import { eventually, ManualClock, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { generate } from 'selfsigned';
 import { systemClock } from '../../packages/core/src/util/clock.ts';
-import { ManualClock } from '../../packages/core/src/util/manual-clock.fixture.ts';
 import { captureLog } from '../support/log.fixture.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'credentials-'));

@@ -10,11 +10,10 @@ import {
   type ResourceID,
 } from '@steersman/core';
 import { Event, Secret } from '@steersman/core/kinds';
-import { eventually } from '@steersman/testing';
+import { eventually, ManualClock } from '@steersman/testing';
 import { Subject } from 'rxjs';
 import { ShardMap } from '../../packages/core/src/coordination/shard-map.ts';
 import { systemClock } from '../../packages/core/src/util/clock.ts';
-import { ManualClock } from '../../packages/core/src/util/manual-clock.fixture.ts';
 import { captureLog } from '../support/log.fixture.ts';
 import { useFleets } from './fleets.fixture.ts';
 import { Fleet, MODES, serversOf } from './service.fixture.ts';

@@ -1,5 +1,6 @@
 // What the other Steersman packages need of core. Not for users: any release may change it.
 export { toMilliseconds } from './util/duration.ts';
+export { ManualClock } from './util/manual-clock.ts';
 export { KubernetesClient } from './client/client.ts';
 export { GivenObjects } from './tooling/given-objects.ts';
 export { runOffline, type RunCircumstances } from './tooling/offline-run.ts';

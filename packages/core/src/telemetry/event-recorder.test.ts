@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import type { KubernetesClient } from '../client/client.ts';
 import type { Logger } from '../util/logger.ts';
-import { ManualClock } from '../util/manual-clock.fixture.ts';
+import { ManualClock } from '../util/manual-clock.ts';
 import { EventRecorder } from './event-recorder.ts';
 
 const PRIMARIES = 5000;

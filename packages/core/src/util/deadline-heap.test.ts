@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { DeadlineHeap } from './deadline-heap.ts';
-import { ManualClock } from './manual-clock.fixture.ts';
+import { ManualClock } from './manual-clock.ts';
 
 test('each item falls due once, at its latest deadline, on a single timer', async () => {
   const step = fc.tuple(fc.constantFrom('set', 'set', 'set', 'delete', 'advance'), fc.nat(24), fc.nat(200));

@@ -2,7 +2,7 @@ import { afterEach, expect, jest, test } from '@jest/globals';
 import { backoffDelay } from './backoff.ts';
 import { finishesWithin, sleep, systemClock } from './clock.ts';
 import { parseDuration, toMilliseconds } from './duration.ts';
-import { ManualClock } from './manual-clock.fixture.ts';
+import { ManualClock } from './manual-clock.ts';
 
 afterEach(() => void jest.useRealTimers());
 

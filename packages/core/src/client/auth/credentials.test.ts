@@ -4,7 +4,7 @@ import { rootCertificates } from 'node:tls';
 import { inspect } from 'node:util';
 import { beforeEach, describe, expect, it } from '@jest/globals';
 import { KubeConfig } from '@kubernetes/client-node';
-import { ManualClock } from '../../util/manual-clock.fixture.ts';
+import { ManualClock } from '../../util/manual-clock.ts';
 import { CredentialSource } from './credentials.ts';
 import { kubeConfigOf, useFolder } from './kube-config.fixture.ts';
 import { findKubeConfig, loadKubeConfig } from './kube-config.ts';

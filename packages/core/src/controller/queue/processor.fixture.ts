@@ -1,6 +1,6 @@
 import { resolveConfiguration } from '../../api/configuration.ts';
 import { untypedResource } from '../../resource/define-resource.ts';
-import { ManualClock } from '../../util/manual-clock.fixture.ts';
+import { ManualClock } from '../../util/manual-clock.ts';
 import { EventProcessor } from './event-processor.ts';
 import type { Outcome, Run } from './run.ts';
 

@@ -1,7 +1,7 @@
 import { idOfReference } from '../../api/context.ts';
 import type { EventSource, EventSourceHost, PrimaryChange } from '../../api/event-source.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
-import { ManualClock } from '../../util/manual-clock.fixture.ts';
+import { ManualClock } from '../../util/manual-clock.ts';
 
 export const primary = (name: string, uid = `uid-${name}`, generation = 1): KubernetesObject => ({
   apiVersion: 'example.com/v1',

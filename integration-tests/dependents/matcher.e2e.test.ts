@@ -3,6 +3,7 @@ import { isApiError } from '@steersman/core';
 import { ConfigMap, Deployment, NetworkPolicy, Secret, Service } from '@steersman/core/kinds';
 import { useTestCluster } from '@steersman/testing/jest';
 import fc from 'fast-check';
+import { INTERNALS } from '../../packages/core/src/api/run-internals.ts';
 import { CacheEntry } from '../../packages/core/src/cache/entry.ts';
 import { WireObject } from '../../packages/core/src/client/wire/wire-object.ts';
 import { managedView } from '../../packages/core/src/dependent/kubernetes/facts.ts';
@@ -98,7 +99,7 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
   async (_, type, desiredObjects) => {
     const verdicts = new Set();
     const primary = await env.client.create(ConfigMap, { metadata: { generateName: 'primary-' } });
-    const context = { configuration: { fieldManager: MANAGER }, memory: new Map() };
+    const context = { configuration: { fieldManager: MANAGER }, [INTERNALS]: { primaryState: {} } };
     const source = new ManagedSource(type, 'd', undefined, context);
     const assignment = { options: {}, source, primary, owner: ownerValue(primary), context };
     const labels = source.labelsFor(primary);

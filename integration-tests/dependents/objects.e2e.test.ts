@@ -121,21 +121,23 @@ describe('keeping an object', () => {
     expect(rig.log.problems()).toEqual([]);
   });
 
-  test('parses no object in a settled run', async () => {
+  test("writes nothing in a settled run, and keeps nothing in the user's memory or locals", async () => {
     const settings = configMap('settings');
-    const rig = await converge([
-      settings,
-      dependent(Secret, () => ({ stringData: { password: randomUUID() } }), { createOnly: true }),
-      dependent(Deployment, () => workload(), { rollOnChange: [settings], cede: ['spec.replicas'] }),
-      new KubernetesBulkDependentResource(ConfigMap, { desired: () => [{ metadata: { name: 'bulk' } }] }),
-    ]);
+    const kept = [];
+    const rig = await converge(
+      [
+        settings,
+        dependent(Secret, () => ({ stringData: { password: randomUUID() } }), { createOnly: true }),
+        dependent(Deployment, () => workload(), { rollOnChange: [settings], cede: ['spec.replicas'] }),
+        new KubernetesBulkDependentResource(ConfigMap, { desired: () => [{ metadata: { name: 'bulk' } }] }),
+      ],
+      { reconciler: { reconcile: (_, { memory, locals }) => void kept.push(memory.size + locals.size) } },
+    );
     await rig.run();
-    const parse = jest.spyOn(JSON, 'parse');
-    env.defer(() => parse.mockRestore());
+    rig.proxy.clearLog();
     await rig.run();
-    const parsed = parse.mock.calls.map(([text]) => String(text));
-    expect(parsed.some((text) => text.includes('"kind":"App"'))).toBe(true);
-    expect(parsed.filter((text) => text.includes(LABEL))).toEqual([]);
+    expect(rig.writes()).toEqual([]);
+    expect(new Set(kept)).toEqual(new Set([0]));
   });
 
   test('undoes an edit with one write, keeps an addition, and drops what is no longer desired', async () => {
@@ -716,14 +718,21 @@ describe('deletion', () => {
     expect(await gone(App)).toBeUndefined();
   });
 
-  test('does not wait for ever for an object that is collected only after its primary', async () => {
-    await converge([{ dependent: configMap('a'), deletePostcondition: isDeleted }], {
-      reconciler: { cleanup() {} },
-    });
-    await env.client.delete(App, 'app');
-    await gone(App);
-    expect(await gone(ConfigMap, 'a')).toBeUndefined();
-  });
+  test.each([
+    ['isDeleted', isDeleted],
+    ['a wrapper of isDeleted', (actual) => isDeleted(actual).met],
+    ['a condition that reads it', (actual) => actual.metadata.name === 'a'],
+  ])(
+    'does not wait for an object that is collected only after its primary, with %s',
+    async (_, deletePostcondition) => {
+      await converge([{ dependent: configMap('a'), deletePostcondition }], {
+        reconciler: { cleanup() {} },
+      });
+      await env.client.delete(App, 'app');
+      await gone(App);
+      expect(await gone(ConfigMap, 'a')).toBeUndefined();
+    },
+  );
 
   test.each([
     ['Foreground', []],

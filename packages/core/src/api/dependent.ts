@@ -63,6 +63,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   delete?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
   /** Removes the resource because the primary is going. By default, `delete` does that too. */
   cleanup?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
+  /** @internal Called at the start of a workflow's cleanup, even if the dependent then has to wait for its turn. */
+  beforeCleanup?(primary: P, context: Context<P>): Promise<void>;
   /** Whether primaries need a finalizer for its sake. By default they do if it can be deleted. */
   needsFinalizer?(primaryType: ResourceType): boolean;
   /** Creates the source that reports changes to the resource. Called once for each controller. */

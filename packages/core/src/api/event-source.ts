@@ -131,8 +131,4 @@ export interface EventSourceRetriever<P extends KubernetesObject> {
   deregister(name: string): Promise<void>;
   /** This controller's source for a dependent, up to date. It is created and started on first use. */
   of<S extends EventSource<P>>(dependent: Required<SourceOwner<P, S>>): MaybePromise<S>;
-  /** @internal All sources by name, running or not. */
-  readonly all: readonly (readonly [name: string, source: EventSource<P>])[];
-  /** @internal Keeps a conditionally active dependent's source running for as long as any primary needs it. */
-  setNeeded(dependent: SourceOwner<P>, primaryKey: string, isNeeded: boolean): Promise<void>;
 }

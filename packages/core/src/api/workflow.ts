@@ -108,10 +108,6 @@ export interface WorkflowContext {
   reconcile(): Promise<WorkflowResult>;
   /** With `explicitInvocation`: deletes the managed workflow's dependents. */
   cleanup(): Promise<WorkflowResult>;
-  /** @internal The results of all workflows of this run, by dependent. Workflows add to it. */
-  readonly results: Map<object, DependentResult>;
-  /** @internal Times and traces the work on one dependent. */
-  observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T>;
 }
 
 /** A managed workflow, as the dispatcher sees it. */

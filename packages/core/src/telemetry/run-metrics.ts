@@ -4,8 +4,6 @@ import type { ObservedRun } from '../controller/run/run-observer.ts';
 import type { Outcome } from '../controller/queue/run.ts';
 import type { Metrics } from './metrics.ts';
 
-const CLEANUP_BEGAN = Symbol('cleanup began');
-
 /** Creates a counter's series at 0, and returns it. */
 function counterAtZero<Label extends string>(
   counter: Counter<Label>,
@@ -86,10 +84,9 @@ export class RunMetrics {
 
   /** Times a primary's cleanup, over all the runs that it takes. */
   timeCleanup({ run }: ObservedRun, outcome: Outcome, began: number, ended: number): void {
-    const memory = (run.state.memory ??= new Map());
-    if (!memory.has(CLEANUP_BEGAN)) memory.set(CLEANUP_BEGAN, began);
+    run.state.cleanupBegan ??= began;
     if (outcome.kind !== 'finalized') return;
-    const milliseconds = ended - (memory.get(CLEANUP_BEGAN) as number);
+    const milliseconds = ended - run.state.cleanupBegan;
     this.#metrics.cleanupTime.observe({ controller: this.#controller }, milliseconds / 1000);
   }
 

@@ -5,6 +5,8 @@ import type { EventSourceContext, EventSourceHost } from '../api/event-source.ts
 import { UNPARTITIONED } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import type { WorkflowOptions } from '../api/workflow.ts';
+import { INTERNALS } from '../api/run-internals.ts';
+import { ContextInternals } from '../controller/run/context-internals.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
 import type { KubernetesClient } from '../client/client.ts';
 import { LinkedWorkflow } from '../workflow/workflow.ts';
@@ -13,7 +15,7 @@ import { findSecondaries, findSecondary } from '../controller/run/secondary-look
 import { ConfigurationError } from '../util/errors.ts';
 import { jsonCopy } from '../util/json.ts';
 import type { Logger } from '../util/logger.ts';
-import { isMarkedForDeletion, type KubernetesObject } from '../resource/object.ts';
+import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../resource/object.ts';
 import { parseObject } from '../resource/parse.ts';
 import { resolveNamespaces } from '../source/cache-source.ts';
 import { PrimarySource } from '../source/primary-source.ts';
@@ -140,11 +142,13 @@ export async function runOffline<P extends KubernetesObject, R>(
     },
   };
   const isGoing = isLeaving || context.isPrimaryResourceDeleted();
-  const runWorkflow: RunWorkflow<P> = new RunWorkflow(
-    { workflow, observer: { run: (_, __, run) => run(), dependent: (_, __, step) => step() } },
-    context,
-    isGoing,
+  const runWorkflow: RunWorkflow<P> = new RunWorkflow({ workflow }, context, isGoing);
+  const internals = new ContextInternals(
+    { registry, observer: { dependent: (_, __, step) => step() } },
+    { key: keyOf(primary.metadata), state: { dependents: undefined } },
+    runWorkflow.results,
   );
+  Object.assign(context, { [INTERNALS]: internals });
 
   try {
     await primaries.cache.watch(namespaces);

@@ -14,7 +14,6 @@ type DefinitionWatch<P extends KubernetesObject> = Required<
 
 /** By the CRD's name, so that any number of conditions share one watch. */
 const watches = new Map<string, unknown>();
-const watchByCondition = new WeakMap<object, unknown>();
 
 function watchOf<P extends KubernetesObject>(name: string): DefinitionWatch<P> {
   const watch: DefinitionWatch<P> = (watches.get(name) as DefinitionWatch<P> | undefined) ?? {
@@ -58,13 +57,5 @@ export function crdPresent(
     const met = servedVersions(source.get({ name })).includes(type.version);
     return met ? { met } : { met, message: `the cluster does not serve ${name} in version ${type.version}` };
   };
-  watchByCondition.set(condition, watchOf(name));
-  return condition;
-}
-
-/** The watch that a condition reads, if it is one of ours, so that it can start with the controller. */
-export function sourceOwnerOf<P extends KubernetesObject>(
-  condition: object | undefined,
-): SourceOwner<P> | undefined {
-  return condition && (watchByCondition.get(condition) as SourceOwner<P> | undefined);
+  return Object.assign(condition, { sourceOwner: watchOf(name) });
 }

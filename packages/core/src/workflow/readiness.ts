@@ -1,6 +1,6 @@
 import type { ConditionDetails } from '../api/workflow.ts';
 import { getCondition } from '../resource/conditions.ts';
-import { field, valueAt } from '../util/json.ts';
+import { field, isJsonObject, valueAt } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { splitApiVersion } from '../resource/resource-type.ts';
 
@@ -112,11 +112,23 @@ export function isReady(
   return { met: true };
 }
 
+const LEFT_TO_COLLECTOR = Symbol('left to the garbage collector');
+
+/**
+ * Copies of an object, or of a list of them, that tell {@link isDeleted} not to wait. The garbage collector removes
+ * these only after their primary. Other conditions can still look at them.
+ */
+export function markLeftToCollector(resource: unknown): unknown {
+  if (Array.isArray(resource)) return resource.map(markLeftToCollector);
+  return isJsonObject(resource) ? { ...resource, [LEFT_TO_COLLECTOR]: true } : resource;
+}
+
 /**
  * A `deletePostcondition` that waits until the object, or all of a bulk dependent's, has left the cluster. It does not
  * wait for objects that the garbage collector removes only after their primary.
  */
 export function isDeleted(actual: unknown): ConditionDetails {
-  const isGone = actual === undefined || (Array.isArray(actual) && actual.length === 0);
+  const left: unknown[] = actual === undefined ? [] : [actual].flat();
+  const isGone = left.every((object) => isJsonObject(object) && LEFT_TO_COLLECTOR in object);
   return isGone ? { met: true } : { met: false, message: 'it still exists' };
 }

@@ -7,13 +7,12 @@ import type {
   DependentResult,
   WorkflowResult,
 } from '../api/workflow.ts';
+import { internalsOf, type RunInternals } from '../api/run-internals.ts';
 import { toError } from '../util/errors.ts';
 import { mapped } from '../util/hot-path.ts';
-import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
-import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
-import { wasDeletedWithOrphaning } from '../dependent/kubernetes/orphaning.ts';
-import { isDeleted } from './readiness.ts';
+import { markLeftToCollector } from './readiness.ts';
 
 /** Some of a workflow's dependents failed. */
 export class WorkflowError extends AggregateError {
@@ -101,12 +100,14 @@ export class WorkflowRun<P extends KubernetesObject> {
   readonly #graph: Graph<P>;
   readonly #primary: P;
   readonly #context: Context<P>;
+  readonly #internals: RunInternals<P>;
   readonly #runs: NodeRun[];
 
   constructor(graph: Graph<P>, primary: P, context: Context<P>, isManaged: boolean) {
     this.#graph = graph;
     this.#primary = primary;
     this.#context = context;
+    this.#internals = internalsOf(context);
     this.#runs = mapped(graph.nodes, ({ dependent, conditions }) => {
       return new NodeRun(dependent.name, isManaged, conditions.readyPostcondition !== undefined);
     });
@@ -135,9 +136,8 @@ export class WorkflowRun<P extends KubernetesObject> {
 
   /** Deletes everything, children first. */
   async cleanup(): Promise<WorkflowResult> {
-    // This records an orphaning at once, though the dependents that ask about it may have to wait for others.
-    if (this.#graph.nodes.some(({ dependent }) => dependent instanceof ManagedDependent))
-      await wasDeletedWithOrphaning(this.#primary, this.#context);
+    for (const { dependent } of this.#graph.nodes)
+      await dependent.beforeCleanup?.(this.#primary, this.#context);
     await this.#traverse(this.#graph.order.toReversed(), 'children', (node, run) =>
       this.#deleteNode(node, run, 'cleanup'),
     );
@@ -158,7 +158,7 @@ export class WorkflowRun<P extends KubernetesObject> {
       } catch (error) {
         run.fail(error);
       }
-      this.#context.workflow.results.set(node.dependent, run);
+      this.#internals.runState.results.set(node.dependent, run);
     };
     for (const node of order) ends[node.index] = traverseNode(node);
     for (const { index } of order) await ends[index];
@@ -180,7 +180,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     }
     if (run.isUnwanted) return run.end('absent');
 
-    const outcome = (run.outcome = await this.#context.workflow.observe(run.name, 'reconcile', () =>
+    const outcome = (run.outcome = await this.#internals.observe(run.name, 'reconcile', () =>
       dependent.reconcile(this.#primary, this.#context, run),
     ));
     if (!outcome?.operation)
@@ -213,15 +213,14 @@ export class WorkflowRun<P extends KubernetesObject> {
       return run.end('inactive', `"${parent?.name}" is not wanted, but what holds data is kept`);
     }
     const chosen = dependent[method] ? method : 'delete';
-    const outcome = await this.#context.workflow.observe(run.name, 'delete', () =>
+    const outcome = await this.#internals.observe(run.name, 'delete', () =>
       dependent[chosen]?.(this.#primary, this.#context),
     );
     run.outcome = outcome ?? { operation: dependent[chosen] ? 'deleted' : 'unchanged' };
     if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
-    const wouldWaitForEver =
-      outcome?.isOrphaned || (conditions.deletePostcondition === isDeleted && outcome?.isLeftToCollector);
-    if (conditions.deletePostcondition && !wouldWaitForEver) {
-      const answer = conditions.deletePostcondition(run.resource, this.#primary, this.#context);
+    if (conditions.deletePostcondition && !outcome?.isOrphaned) {
+      const left = outcome?.isLeftToCollector ? markLeftToCollector(run.resource) : run.resource;
+      const answer = conditions.deletePostcondition(left, this.#primary, this.#context);
       if (!(await run.ask('deletePostcondition', answer))) {
         const { message } = run.conditions.deletePostcondition ?? {};
         return run.end('waiting', message ?? 'its deletion is not complete yet');
@@ -262,7 +261,7 @@ export class WorkflowRun<P extends KubernetesObject> {
       'activationCondition',
       conditions.activationCondition(this.#primary, this.#context),
     );
-    await this.#context.eventSources.setNeeded(dependent, keyOf(this.#primary.metadata), isActive);
+    await this.#internals.setActive(dependent, isActive);
     return isActive;
   }
 

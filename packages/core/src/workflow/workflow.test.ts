@@ -1,11 +1,15 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { INTERNALS } from '../api/run-internals.ts';
 import { createWorkflow } from './workflow.ts';
 
 const primary = { metadata: { name: 'primary' } };
 const newContext = () => ({
-  workflow: { results: new Map(), observe: (_name, _phase, work) => work() },
-  eventSources: { setNeeded: async () => {} },
+  [INTERNALS]: {
+    runState: { results: new Map() },
+    observe: (_name, _phase, work) => work(),
+    setActive: async () => {},
+  },
 });
 
 /** A step or a condition says yes or no, or throws. `undefined` means that the node has none. */

@@ -6,7 +6,6 @@ import type { WorkflowOptions, WorkflowResult } from '../api/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import { sourceOwnerOf } from './crd-present.ts';
 import { buildGraph, type Graph } from './graph.ts';
 import { WorkflowRun } from './workflow-run.ts';
 
@@ -22,6 +21,11 @@ export function needsFinalizer<P extends KubernetesObject>(
   primaryType: ResourceType,
 ): boolean {
   return dependent.needsFinalizer?.(primaryType) ?? ('delete' in dependent || 'cleanup' in dependent);
+}
+
+/** A condition may declare the source that it reads, so that generated RBAC covers it. */
+function sourceOwnerOf<P extends KubernetesObject>(condition: unknown): SourceOwner<P> | undefined {
+  return (condition as { sourceOwner?: SourceOwner<P> } | undefined)?.sourceOwner;
 }
 
 /** A workflow, checked and linked. It holds no state of any run. */

@@ -1,5 +1,6 @@
 import type { RetryInfo, Trigger } from '../../api/context.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
+import type { PrimaryState } from '../../api/run-internals.ts';
 import type { HotLoopLimiter } from '../../write/hot-loop-limiter.ts';
 import { idOf } from '../../resource/object.ts';
 import type { Scheduled } from '../../util/deadline-heap.ts';
@@ -70,7 +71,12 @@ export class ResourceState<D> implements Scheduled {
   /** Our part in its deletion is done. */
   isFinalized = false;
   deletion: Deletion<D> | undefined;
+  /** The user's `context.memory`. The framework keeps nothing in it. */
   memory: Map<unknown, unknown> | undefined;
+  /** What its dependents keep between runs. */
+  dependents: PrimaryState | undefined;
+  /** When its first cleanup run began. */
+  cleanupBegan: number | undefined;
   /** Who owned the status at one version. Kept only for a reconciler that returns fresh objects. */
   statusOwners: { resourceVersion: string; owners: Owners } | undefined;
   #window: { start: number; runs: number } | undefined;

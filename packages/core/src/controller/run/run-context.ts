@@ -4,6 +4,7 @@ import { finalizerName } from '../../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import type { Partition } from '../../api/partition.ts';
 import type { ManagedWorkflow } from '../../api/workflow.ts';
+import { INTERNALS, type RunInternals } from '../../api/run-internals.ts';
 import type { CachingWriter, WriteOrigin } from '../../write/caching-writer.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import { objectId, HotLoopLimiter, type Cause } from '../../write/hot-loop-limiter.ts';
@@ -21,6 +22,7 @@ import type { EventSourceRegistry } from '../../source/registry.ts';
 import type { Clock } from '../../util/clock.ts';
 import { writesReady } from '../status/managed-status.ts';
 import { PrimaryCopy } from '../status/primary-copy.ts';
+import { ContextInternals } from './context-internals.ts';
 import { RunClient } from './run-client.ts';
 import type { RunObserver } from './run-observer.ts';
 import { RunWorkflow } from './run-workflow.ts';
@@ -46,6 +48,7 @@ export interface RunEnvironment<P extends KubernetesObject> {
 /** The {@link Context} of one run. Whatever a run may not need is made on first use. */
 export class RunContext<P extends KubernetesObject> implements Context<P> {
   readonly workflow: RunWorkflow<P>;
+  readonly [INTERNALS]: RunInternals<P>;
   readonly run: Run<CacheEntry<P>>;
   copy: PrimaryCopy<P>;
   retryInfo: RetryInfo | undefined;
@@ -60,6 +63,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.retryInfo = run.retryInfo;
     this.copy = this.#copyOf(entry);
     this.workflow = new RunWorkflow(environment, this, entry.marked || run.deletion !== undefined);
+    this[INTERNALS] = new ContextInternals(environment, run, this.workflow.results);
     run.state.brake?.beginRun(this.clock.now(), this.#causes);
   }
 

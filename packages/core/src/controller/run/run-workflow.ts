@@ -1,6 +1,5 @@
 import type { Context } from '../../api/context.ts';
 import type { DependentResource } from '../../api/dependent.ts';
-import type { MaybePromise } from '../../api/reconciler.ts';
 import type {
   DependentResult,
   ManagedWorkflow,
@@ -9,7 +8,6 @@ import type {
 } from '../../api/workflow.ts';
 import { ConfigurationError } from '../../util/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
-import type { RunObserver } from './run-observer.ts';
 
 /** The workflows of one run: it invokes the managed one, and gathers the results of all. */
 export class RunWorkflow<P extends KubernetesObject> implements WorkflowContext {
@@ -19,15 +17,13 @@ export class RunWorkflow<P extends KubernetesObject> implements WorkflowContext 
   readonly #context: Context<P>;
   /** A primary that is marked or gone must not get new dependents. */
   readonly #isLeaving: boolean;
-  readonly #observer: RunObserver;
 
   constructor(
-    { workflow, observer }: { workflow: ManagedWorkflow<P> | undefined; observer: RunObserver },
+    { workflow }: { workflow: ManagedWorkflow<P> | undefined },
     context: Context<P>,
     isLeaving: boolean,
   ) {
     this.#managed = workflow;
-    this.#observer = observer;
     this.#context = context;
     this.#isLeaving = isLeaving;
   }
@@ -36,10 +32,6 @@ export class RunWorkflow<P extends KubernetesObject> implements WorkflowContext 
     dependent: DependentResource<R, Q>,
   ): DependentResult<R> | undefined {
     return this.results.get(dependent) as DependentResult<R> | undefined;
-  }
-
-  observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T> {
-    return this.#observer.dependent(dependent, phase, work);
   }
 
   async reconcile(): Promise<WorkflowResult> {

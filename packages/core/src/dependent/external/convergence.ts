@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
@@ -100,11 +101,12 @@ export class Convergence<R, D, P extends KubernetesObject> {
 
   /** Goes by the service and the API server alone. `isFresh`: the resources have just been fetched. */
   async run(isFresh = false): Promise<Converged<R>> {
-    const { store, working } = this.#source;
+    const { name, store, working } = this.#source;
     if (!store) return this.#converge(isFresh);
-    const { memory, clock, log } = this.#context;
+    const { clock, log } = this.#context;
+    const { primaryState } = internalsOf(this.#context);
     const { uid } = this.#primary.metadata;
-    memory.delete(store);
+    primaryState.absentStateObjects?.delete(name);
     const journal = await store.open(this.#primary, this.#context);
     this.#ledger = new Ledger(journal, clock, this.#stateOf, (desired, key) => this.#send(desired, key));
     this.#journal = journal;
@@ -117,7 +119,7 @@ export class Convergence<R, D, P extends KubernetesObject> {
         Object.assign(record, { formerId: undefined, deleting: true });
       const result = await this.#converge(false);
       await journal.close();
-      if (journal.records.size === 0) memory.set(store, 'empty');
+      if (journal.records.size === 0) (primaryState.absentStateObjects ??= new Set()).add(name);
       return result;
     } catch (error) {
       // What has been learnt saves a repeated call, but is not lost without this write.
@@ -131,9 +133,10 @@ export class Convergence<R, D, P extends KubernetesObject> {
   }
 
   async #isSettled(records: Records | undefined): Promise<boolean> {
-    const { store } = this.#source;
+    const { name, store } = this.#source;
     // A state object that the cache lacks may only have lost its label, unless we have seen that there is none.
-    if (store && !records && !this.#context.memory.has(store)) return false;
+    if (store && !records && !internalsOf(this.#context).primaryState.absentStateObjects?.has(name))
+      return false;
     if (store && records?.size === 0 && this.#wanted.size === 0) return false;
     for (const record of this.#records.values()) if ('key' in record) return false;
     for (const { id, unseenSince, missingSince, deleting } of expectedIn(this.#records))

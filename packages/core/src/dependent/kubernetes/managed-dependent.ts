@@ -1,6 +1,7 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import type { EventSourceContext } from '../../api/event-source.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { isApiError } from '../../client/errors.ts';
 import { TerminalError, toError } from '../../util/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -72,6 +73,11 @@ export abstract class ManagedDependent<
   async delete(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
     const keeper = await this.keeper(primary, context);
     return this.#remove(keeper, context, keeper.owned, []);
+  }
+
+  /** @internal Records an orphaning deletion at once, since Kubernetes may no longer show it when our turn comes. */
+  async beforeCleanup(primary: P, context: Context<P>): Promise<void> {
+    await wasDeletedWithOrphaning(primary, context);
   }
 
   /** Deletes those of the objects that the garbage collector will not, unless the primary's deletion orphans them. */
@@ -166,8 +172,10 @@ export abstract class ManagedDependent<
     desiredKeys: Iterable<string>,
     seen: ManagedEntry<T>[],
   ): Promise<ManagedEntry<T>[]> {
-    const accounted = (context.memory.get(this) as Set<string> | undefined) ?? new Set<string>();
-    context.memory.set(this, accounted);
+    const { primaryState } = internalsOf(context);
+    primaryState.absentObjects ??= new Map();
+    const accounted = primaryState.absentObjects.get(this) ?? new Set<string>();
+    primaryState.absentObjects.set(this, accounted);
     const inCache = new Set(seen.map(({ key }) => key));
     const unseen: ManagedEntry<T>[] = [];
     for (const key of desiredKeys) {

@@ -1,4 +1,5 @@
 import type { MaybePromise } from '../../api/reconciler.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { Assignment } from './assignment.ts';
 import { findDrift, findReferenceDrift, type Drift } from './drift.ts';
@@ -33,7 +34,8 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
   const drifts = driftOf(assignment, wanted, actual, object);
   return (
     drifts.length === 0 ||
-    context.memory.get(toleranceKey(assignment, wanted)) === digest([wanted.fingerprint, drifts])
+    internalsOf(context).primaryState.toleratedDrift?.get(toleranceKey(assignment, wanted)) ===
+      digest([wanted.fingerprint, drifts])
   );
 }
 
@@ -66,8 +68,10 @@ export function tolerate<T extends KubernetesObject, P extends KubernetesObject>
   applied: ManagedEntry<T>,
 ): void {
   const drifts = driftOf(assignment, wanted, applied, readOnce(applied));
-  if (drifts.length > 0)
-    assignment.context.memory.set(toleranceKey(assignment, wanted), digest([wanted.fingerprint, drifts]));
+  if (drifts.length === 0) return;
+  const { primaryState } = internalsOf(assignment.context);
+  primaryState.toleratedDrift ??= new Map();
+  primaryState.toleratedDrift.set(toleranceKey(assignment, wanted), digest([wanted.fingerprint, drifts]));
 }
 
 /** Parses the entry when it is first asked for. */
@@ -113,5 +117,5 @@ function toleranceKey<T extends KubernetesObject, P extends KubernetesObject>(
   { source }: Assignment<T, P>,
   { key }: Wanted,
 ): string {
-  return `steersman:tolerated ${source.resourceType.id} ${key}`;
+  return `${source.resourceType.id} ${key}`;
 }

@@ -1,4 +1,5 @@
 import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import { ORPHAN_ANNOTATION } from '../../resource/stored-names.ts';
@@ -19,7 +20,7 @@ export async function wasDeletedWithOrphaning<P extends KubernetesObject>(
   // Unlike the run's copy, the cache shows what an earlier call in this run has recorded.
   const { annotations } = (context.primaryCache.get(primary.metadata) ?? primary).metadata;
   if (annotations?.[ORPHAN_ANNOTATION] === uid) return true;
-  const sources = context.eventSources.all.flatMap(([, source]) =>
+  const sources = internalsOf(context).sources.flatMap((source) =>
     source instanceof ManagedSource ? [source as ManagedSource<KubernetesObject, P>] : [],
   );
   if (!sources.some(({ orphaning }) => orphaning.has(uid)) && !haveLostTheirOwner(sources, primary))

@@ -2,6 +2,7 @@ import { createHmac } from 'node:crypto';
 import type { Context } from '../../api/context.ts';
 import type { SecondarySource } from '../../api/event-source.ts';
 import type { DependentResult } from '../../api/workflow.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { ConfigurationError } from '../../util/errors.ts';
 import { field, isJsonObject, type Path } from '../../util/json.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
@@ -50,7 +51,7 @@ export function readInputs<P extends KubernetesObject>(
 ): Inputs {
   const present: SecondarySource<KubernetesObject, P>[] = [];
   for (const from of sources) {
-    const result = context.workflow.results.get(from);
+    const result = internalsOf(context).runState.results.get(from);
     if (result && isUnsettled(result)) return { unsettled: result.name };
     // One that is no longer wanted is deleted only later in the run. It counts as gone, so that the pods roll once.
     if (result?.state !== 'absent' && result?.state !== 'inactive') present.push(from);

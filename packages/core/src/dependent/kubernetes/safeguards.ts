@@ -1,14 +1,8 @@
 import { TerminalError } from '../../util/errors.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
-import type { ResourceType } from '../../resource/resource-type.ts';
 import type { Assignment } from './assignment.ts';
 import type { Wanted } from './wanted.ts';
-
-const FINALIZER = Symbol('finalizer');
-const RESERVATIONS = Symbol('reservations');
-
-/** By key, the dependents that want an object of that key, whatever its kind. */
-type Reservations = Map<string, { readonly name: string | undefined; readonly resourceType: ResourceType }[]>;
+import { internalsOf } from '../../api/run-internals.ts';
 
 /** Refuses an object that could not be watched, or that this run has promised to another dependent. */
 export function reserve<T extends KubernetesObject, P extends KubernetesObject>(
@@ -20,16 +14,16 @@ export function reserve<T extends KubernetesObject, P extends KubernetesObject>(
       `${source.describe(key)} is outside the watched namespaces. List its namespace in the dependent's "namespaces".`,
     );
   }
-  let reservations = context.locals.get(RESERVATIONS) as Reservations | undefined;
-  if (!reservations) context.locals.set(RESERVATIONS, (reservations = new Map()));
-  const others = reservations.get(key) ?? [];
+  const { runState } = internalsOf(context);
+  runState.desiredBy ??= new Map();
+  const others = runState.desiredBy.get(key) ?? [];
   const holder = others.find(({ resourceType }) => resourceType.id === source.resourceType.id)?.name;
   if (holder !== undefined && holder !== source.name) {
     throw new TerminalError(
       `${source.describe(key)} is desired by both "${holder}" and "${source.name}". Give one of them another metadata.name.`,
     );
   }
-  reservations.set(key, [...others, source]);
+  runState.desiredBy.set(key, [...others, source]);
 }
 
 /**
@@ -40,7 +34,7 @@ export async function holdPrimary<T extends KubernetesObject, P extends Kubernet
   { source, primary, context }: Assignment<T, P>,
   key: string,
 ): Promise<boolean> {
-  const { configuration, locals } = context;
+  const { configuration } = context;
   if (configuration.triggerReconcilerOnAllEvents) {
     throw new TerminalError(
       `${source.describe(key)} cannot refer to its primary, so removing it takes a finalizer, which ` +
@@ -48,8 +42,7 @@ export async function holdPrimary<T extends KubernetesObject, P extends Kubernet
     );
   }
   if (primary.metadata.finalizers?.includes(configuration.finalizerName)) return true;
-  if (!locals.has(FINALIZER)) locals.set(FINALIZER, context.addFinalizer());
-  return locals.get(FINALIZER) as Promise<boolean>;
+  return (internalsOf(context).runState.finalizerAdded ??= context.addFinalizer());
 }
 
 /**

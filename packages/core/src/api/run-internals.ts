@@ -1,0 +1,48 @@
+import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import type { Context } from './context.ts';
+import type { EventSource, SourceOwner } from './event-source.ts';
+import type { MaybePromise } from './reconciler.ts';
+import type { DependentResult } from './workflow.ts';
+
+/** What workflows and dependents keep for one run. `context.locals` belongs to the user alone. */
+export interface RunState {
+  /** The results of all the run's workflows, by dependent. */
+  readonly results: Map<object, DependentResult>;
+  /** By `namespace/name`, the dependents that desire an object of that name, whatever its kind. */
+  desiredBy?: Map<string, { readonly name: string | undefined; readonly resourceType: ResourceType }[]>;
+  /** The one request for the controller's finalizer, which all dependents that need the finalizer wait for. */
+  finalizerAdded?: Promise<boolean>;
+}
+
+/** What dependents keep for one primary between runs. `context.memory` belongs to the user alone. */
+export interface PrimaryState {
+  /** By an object's kind and key, a digest of the drift that our last apply could not undo. */
+  toleratedDrift?: Map<string, string>;
+  /** By dependent, the desired keys under which a cleanup has found nothing of ours on the server. */
+  absentObjects?: Map<object, Set<string>>;
+  /** The external dependents, by name, for which the server has shown that there is no state object. */
+  absentStateObjects?: Set<string>;
+}
+
+/** All that workflows and dependents need of a run, beyond its public {@link Context}. */
+export interface RunInternals<P extends KubernetesObject> {
+  readonly runState: RunState;
+  readonly primaryState: PrimaryState;
+  /** The controller's event sources, running or not. */
+  readonly sources: readonly EventSource<P>[];
+  /** Keeps the source of a dependent with an activation condition running while it is active for any primary. */
+  setActive(dependent: SourceOwner<P>, isActive: boolean): Promise<void>;
+  /** Times and traces the work on one dependent. */
+  observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T>;
+}
+
+/** The key under which a run's context holds its {@link RunInternals}. */
+export const INTERNALS = Symbol('internals');
+
+/** The internals of the run that a context belongs to. */
+export function internalsOf<P extends KubernetesObject>(context: Context<P>): RunInternals<P> {
+  const internals = (context as { [INTERNALS]?: RunInternals<P> })[INTERNALS];
+  if (internals) return internals;
+  throw new TypeError('Dependents and workflows need the context that the run was given, not a copy of it.');
+}

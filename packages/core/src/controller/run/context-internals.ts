@@ -1,0 +1,48 @@
+import type { EventSource, SourceOwner } from '../../api/event-source.ts';
+import type { MaybePromise } from '../../api/reconciler.ts';
+import type { PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import type { EventSourceRegistry } from '../../source/registry.ts';
+import type { RunObserver } from './run-observer.ts';
+
+/** The parts of a controller that workflows and dependents reach through a run. */
+interface ControllerParts<P extends KubernetesObject> {
+  readonly registry: EventSourceRegistry<P>;
+  readonly observer: Pick<RunObserver, 'dependent'>;
+}
+
+/** The parts of a run that they reach. */
+interface RunParts {
+  readonly key: string;
+  readonly state: { dependents: PrimaryState | undefined };
+}
+
+/** The controller's side of {@link RunInternals}. */
+export class ContextInternals<P extends KubernetesObject> implements RunInternals<P> {
+  readonly runState: RunState;
+  readonly #controller: ControllerParts<P>;
+  readonly #run: RunParts;
+
+  constructor(controller: ControllerParts<P>, run: RunParts, results: RunState['results']) {
+    this.runState = { results };
+    this.#controller = controller;
+    this.#run = run;
+  }
+
+  /** Most primaries never need one, so it is made on first use. */
+  get primaryState(): PrimaryState {
+    return (this.#run.state.dependents ??= {});
+  }
+
+  get sources(): EventSource<P>[] {
+    return this.#controller.registry.all.map(([, source]) => source);
+  }
+
+  setActive(dependent: SourceOwner<P>, isActive: boolean): Promise<void> {
+    return this.#controller.registry.setNeeded(dependent, this.#run.key, isActive);
+  }
+
+  observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T> {
+    return this.#controller.observer.dependent(dependent, phase, work);
+  }
+}

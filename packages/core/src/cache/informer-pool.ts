@@ -4,7 +4,7 @@ import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
-import type { PendingWrite } from '../write/pending-write.ts';
+import type { PendingWrite } from './pending-write.ts';
 
 /** Informers, each with the number of its users. */
 type Users = Map<Informer, number>;
@@ -59,9 +59,9 @@ export class InformerPool {
   }
 
   /** Makes a write's answer readable from every cache that selects the object. */
-  recordWrite(object: WireObject, receipt: PendingWrite): void {
-    for (const informer of this.#covering(receipt.write.type, object.metadata.namespace))
-      informer.recordWrite(object, receipt);
+  recordWrite(object: WireObject, pendingWrite: PendingWrite): void {
+    for (const informer of this.#covering(pendingWrite.write.type, object.metadata.namespace))
+      informer.recordWrite(object, pendingWrite);
   }
 
   #covering(type: ResourceType, namespace: string | undefined): Informer[] {

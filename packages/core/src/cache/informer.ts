@@ -10,7 +10,7 @@ import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { sleep } from '../util/clock.ts';
 import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
 import { CacheEntry, ReducedEntry, type View } from './entry.ts';
-import type { PendingWrite } from '../write/pending-write.ts';
+import type { PendingWrite } from './pending-write.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
 import { Store } from './store.ts';
 import type { TextArena } from './text-arena.ts';
@@ -104,12 +104,12 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   }
 
   /** Makes a write's answer readable here, if the watch is going to report that write. */
-  recordWrite(object: WireObject<T>, receipt: PendingWrite): void {
+  recordWrite(object: WireObject<T>, pendingWrite: PendingWrite): void {
     const { namespace } = this.spec;
     if (namespace !== undefined && namespace !== object.metadata.namespace) return;
     // Labels alone need no more than the metadata.
     const selectable = this.spec.fieldSelector ? object.read() : ({ metadata: object.metadata } as T);
-    if (this.selects(selectable) || this.store.get(object.key)) this.store.recordWrite(object, receipt);
+    if (this.selects(selectable) || this.store.get(object.key)) this.store.recordWrite(object, pendingWrite);
   }
 
   /** Whether the object matches the label and field selectors. */

@@ -75,6 +75,11 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     return informer !== undefined && (informer.failure !== undefined || !informer.store.isOrdered);
   }
 
+  /** Whether the watch that covers this key is failing. */
+  isFailing(key: string): boolean {
+    return informerOf(this.#informers, key)?.failure !== undefined;
+  }
+
   /** Whether it has yet to read this namespace, or, given none, any of its namespaces. */
   awaits(namespace: string | undefined): boolean {
     return namespace === undefined ? this.#unread.size > 0 : this.#unread.has(namespace);

@@ -4,7 +4,7 @@ import { WireObject } from '../client/wire/wire-object.ts';
 import { ConfigMap } from '../resource/kinds.ts';
 import { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
-import { PendingWrite } from '../write/pending-write.ts';
+import { PendingWrite } from './pending-write.ts';
 import { Store, type CacheEvent } from './store.ts';
 
 const NAMES = ['a', 'b', 'c'];

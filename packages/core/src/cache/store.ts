@@ -1,7 +1,7 @@
 import type { WireObject } from '../client/wire/wire-object.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
-import type { PendingWrite } from '../write/pending-write.ts';
+import type { PendingWrite } from './pending-write.ts';
 import { TextArena } from './text-arena.ts';
 
 /** A change that the server has reported. */
@@ -13,7 +13,7 @@ export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = u
   /** It was found by comparing lists: an addition may be old, and a deletion's last state may be stale. */
   readonly inferred: boolean;
   /** Our write that was answered with this version, if its answer came first. */
-  readonly receipt?: PendingWrite | undefined;
+  readonly pendingWrite?: PendingWrite | undefined;
 }
 
 /** Hears of a store's changes. */
@@ -29,7 +29,7 @@ const DECIMAL = /^\d+$/;
 /** A key whose readable version comes from a write that the watch has not reached. */
 interface Ahead<T extends KubernetesObject, S> {
   watched: CacheEntry<T, S> | undefined;
-  receipts: PendingWrite[];
+  pendingWrites: PendingWrite[];
 }
 
 /**
@@ -82,14 +82,14 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
-  recordWrite(object: WireObject<T>, receipt: PendingWrite): void {
-    const version = receipt.resourceVersion;
+  recordWrite(object: WireObject<T>, pendingWrite: PendingWrite): void {
+    const version = pendingWrite.resourceVersion;
     if (!this.isOrdered || !DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
     const { key } = object;
     const stored = this.#entries.get(key);
     const ahead = this.#ahead.get(key);
-    if (ahead) ahead.receipts.push(receipt);
-    else this.#ahead.set(key, { watched: stored, receipts: [receipt] });
+    if (ahead) ahead.pendingWrites.push(pendingWrite);
+    else this.#ahead.set(key, { watched: stored, pendingWrites: [pendingWrite] });
     if (!stored || isNewerVersion(version, stored.resourceVersion)) this.#show(key, this.#toEntry(object));
   }
 
@@ -101,10 +101,10 @@ export class Store<T extends KubernetesObject, S> {
       this.#advance(entry.key, undefined);
       this.#emit({ action: 'deleted', entry, inferred: false });
     } else {
-      const receipt = this.#ahead
+      const pendingWrite = this.#ahead
         .get(entry.key)
-        ?.receipts.find((sent) => sent.resourceVersion === this.version);
-      this.#upsert(entry, false, receipt);
+        ?.pendingWrites.find((sent) => sent.resourceVersion === this.version);
+      this.#upsert(entry, false, pendingWrite);
     }
   }
 
@@ -145,14 +145,14 @@ export class Store<T extends KubernetesObject, S> {
     this.#ahead.clear();
   }
 
-  #upsert(entry: CacheEntry<T, S>, inferred: boolean, receipt: PendingWrite | undefined): void {
+  #upsert(entry: CacheEntry<T, S>, inferred: boolean, pendingWrite: PendingWrite | undefined): void {
     const previous = this.#advance(entry.key, entry);
     if (previous?.uid === entry.uid) {
       if (previous.isSameVersion(entry)) return;
-      return this.#emit({ action: 'updated', entry, previous, inferred, receipt });
+      return this.#emit({ action: 'updated', entry, previous, inferred, pendingWrite });
     }
     if (previous) this.#emit({ action: 'deleted', entry: previous, inferred: true });
-    this.#emit({ action: 'added', entry, inferred, receipt });
+    this.#emit({ action: 'added', entry, inferred, pendingWrite });
   }
 
   /** Notes what the watch shows for a key as of `version`, and returns what it showed before. */
@@ -162,7 +162,9 @@ export class Store<T extends KubernetesObject, S> {
     const previous = ahead ? ahead.watched : stored;
     if (ahead && stored && isNewerVersion(stored.resourceVersion, this.version)) {
       ahead.watched = watched;
-      ahead.receipts = ahead.receipts.filter((sent) => isNewerVersion(sent.resourceVersion, this.version));
+      ahead.pendingWrites = ahead.pendingWrites.filter((sent) =>
+        isNewerVersion(sent.resourceVersion, this.version),
+      );
     } else {
       if (ahead) this.#ahead.delete(key);
       if (watched !== stored) this.#show(key, watched);

@@ -104,7 +104,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
       pool,
-      echoes: writer.echoes,
+      ownWriteFilter: writer.ownWriteFilter,
       log,
       usesFinalizer: this.usesFinalizer,
       sink: sinkInto(this.processor, partition),

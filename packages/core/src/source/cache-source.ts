@@ -143,7 +143,7 @@ export abstract class CacheSource<
   #route({ host, writer }: Running<T, S, P>, event: CacheEvent<T, S>, isInitial: boolean): void {
     if (isInitial && !host.runtime.isStarted()) return;
     for (const primaryKey of this.primariesOf(event, host, isInitial)) {
-      writer.echoes.screen(this.resourceType.id, primaryKey, event, () => {
+      writer.ownWriteFilter.screen(this.resourceType.id, primaryKey, event, () => {
         const trigger = {
           reason: 'secondary',
           source: host.sourceName,

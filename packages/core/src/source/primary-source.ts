@@ -29,7 +29,7 @@ export interface PrimarySink<P extends KubernetesObject> {
 export interface PrimarySourceOptions<P extends KubernetesObject> {
   readonly configuration: ResolvedConfiguration<P>;
   readonly pool: InformerPool;
-  readonly echoes: OwnWriteFilter;
+  readonly ownWriteFilter: OwnWriteFilter;
   readonly log: Logger;
   readonly sink: PrimarySink<P>;
   /** Whether every primary needs our finalizer. */
@@ -63,10 +63,10 @@ const KINDS_WITHOUT_GENERATION = new Set([
 export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P> {
   readonly cache: ResourceCache<P>;
   /**
-   * The keys of primaries whose last write got no answer. The next run may have found nothing to write in a cache
-   * that lacked it, so a change of their status is worth a run too.
+   * The keys of primaries that a run may have seen in an outdated version. Such a run finds nothing to write although
+   * the stored status is wrong, so for these a change of status alone triggers a run too.
    */
-  readonly inDoubt = new Set<string>();
+  readonly #possiblyStale = new Set<string>();
   readonly #options: PrimarySourceOptions<P>;
   readonly #ignoresGeneration: boolean;
   /** The keys of deleted primaries whose cleanup has yet to end. Sources keep what they hold for them until then. */
@@ -135,6 +135,25 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     }
   }
 
+  /** A run starts from the cached primary. While the watch is failing, that version may be long outdated. */
+  noteRunStarted(key: string): void {
+    if (this.cache.isFailing(key)) this.#markPossiblyStale(key);
+  }
+
+  /** A write to the primary has failed in a way that leaves open whether the server stored it. */
+  noteUnconfirmedWrite(key: string): void {
+    this.#markPossiblyStale(key);
+  }
+
+  /** A write to the primary has succeeded, and its response has brought the cache up to date. */
+  noteWritten(key: string): void {
+    this.#possiblyStale.delete(key);
+  }
+
+  #markPossiblyStale(key: string): void {
+    if (this.cache.get(key)) this.#possiblyStale.add(key);
+  }
+
   #announce(
     entry: CacheEntry<P>,
     isRemoval: boolean,
@@ -149,7 +168,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
 
   #release(entry: CacheEntry<P>): void {
     this.#announce(entry, true, this.#listeners);
-    this.inDoubt.delete(entry.key);
+    this.#possiblyStale.delete(entry.key);
     this.#options.sink.forget(entry);
   }
 
@@ -164,7 +183,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
   #onDeleted(event: CacheEvent<P>): void {
     const { configuration, log, sink } = this.#options;
     const { entry } = event;
-    this.inDoubt.delete(entry.key);
+    this.#possiblyStale.delete(entry.key);
     if (!configuration.triggerReconcilerOnAllEvents && this.#hasMissedCleanup(event)) {
       this.#cleaningUp.add(entry.key);
       return sink.deleted(entry, false, () => this.#endCleanup(entry));
@@ -196,7 +215,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
   }
 
   #onUpdated(event: CacheEvent<P>, previous: CacheEntry<P>): void {
-    const { configuration, echoes, log, sink } = this.#options;
+    const { configuration, ownWriteFilter, log, sink } = this.#options;
     const { entry } = event;
     if (entry.marked && !previous.marked) return sink.changed(entry, SPEC_CHANGED);
 
@@ -205,14 +224,14 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     const isSpecChange = hasNewGeneration || !hasGeneration;
     const passesEverything = !configuration.generationAwareEventProcessing || !configuration.defaultFilters;
     const deliver = (): void => {
-      const isNews = isSpecChange || passesEverything || this.inDoubt.has(entry.key);
+      const isNews = isSpecChange || passesEverything || this.#possiblyStale.has(entry.key);
       if (!isNews && !this.#hasNewMetadata(entry, previous)) return;
       if (passesFilters(configuration, event, log))
         sink.changed(entry, isSpecChange ? SPEC_CHANGED : UPDATED);
     };
     // A generation that we raised ourselves still has to be reconciled and observed.
     if (hasNewGeneration) deliver();
-    else echoes.screen(configuration.resource.id, entry.key, event, deliver);
+    else ownWriteFilter.screen(configuration.resource.id, entry.key, event, deliver);
   }
 
   #hasNewMetadata(entry: CacheEntry<P>, previous: CacheEntry<P>): boolean {

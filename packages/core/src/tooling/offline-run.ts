@@ -82,7 +82,7 @@ export async function runOffline<P extends KubernetesObject, R>(
   const primaries = new PrimarySource({
     configuration,
     pool,
-    echoes: writer.echoes,
+    ownWriteFilter: writer.ownWriteFilter,
     log,
     sink,
     usesFinalizer: false,

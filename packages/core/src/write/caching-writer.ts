@@ -1,38 +1,60 @@
-import { ConnectionError, isApiError } from '../client/errors.ts';
-import { readObject } from '../client/reads.ts';
-import { objectPath } from '../client/paths.ts';
-import { WireObject } from '../client/wire/wire-object.ts';
-import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
-import { withinDepthLimit } from '../resource/depth-limit.ts';
-import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
-import type { ResourceType } from '../resource/resource-type.ts';
-import { OwnWriteFilter } from './own-write-filter.ts';
+/*
+ * A controller's writes go through its CachingWriter, so that its caches show them at once.
+ *
+ * For example, the cache holds a ConfigMap at resourceVersion 7, and a run patches `data.mode` to "fast".
+ *
+ * 1. If the cached ConfigMap already says "fast", no request is sent, and the run gets the cached object.
+ * 2. Otherwise the patch is sent, and the server responds with version 9. That response is put into every cache that
+ *    selects the ConfigMap, with a PendingWrite, so the next read sees version 9 although the watch is still at 7.
+ * 3. The watch then reports version 8, which is another writer's change, and version 9. Version 8 triggers a run as
+ *    usual. Version 9 comes with its PendingWrite, by which the OwnWriteFilter knows not to trigger the same primary.
+ * 4. If the request fails instead, the patch may have been stored all the same. Version 7 is then marked as possibly
+ *    stale, and no write is skipped because of what it says.
+ */
 import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
-import { changesNothing, digestOfApply } from './no-op.ts';
-import { PendingWrite } from './pending-write.ts';
+import { PendingWrite } from '../cache/pending-write.ts';
 import type { ResourceCache } from '../cache/resource-cache.ts';
-import { explainRewrites, objectId, type HotLoopLimiter } from './hot-loop-limiter.ts';
+import { objectPath } from '../client/paths.ts';
+import { readObject } from '../client/reads.ts';
+import { WireObject } from '../client/wire/wire-object.ts';
+import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
+import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
+import { changesNothing, digestOfApply } from './no-op.ts';
+import { OwnWriteFilter } from './own-write-filter.ts';
 
 /** On whose behalf a write is made. */
 export interface WriteOrigin {
   /** The primary whose run writes. Absent for an event source's writes. */
   readonly primaryKey?: string | undefined;
-  readonly primaryUid?: string | undefined;
-  /** Throws once writing is no longer allowed. */
+  /** Throws once writing is no longer allowed. It is called again just before the request is sent. */
   readonly guard: () => void;
-  /** The brake that counts this write, if any does. */
-  brakeFor?(write: Write): HotLoopLimiter | undefined;
-  onBrake?(explanation: string): void;
-  onWritten?(write: Write, object: WireObject): void;
-  /** The write has failed, and may have landed all the same. Called before the events that it held back go on. */
-  onUnanswered?(write: Write): void;
 }
 
-/** A controller's way to the server: it skips needless writes, and makes the others readable at once. */
+/** The result of a write, with what the caches made of it. */
+export interface CachedWriteResult extends WriteResult {
+  /** Absent for a skipped write, a dry run, a delete, and a response that shows no version of the object. */
+  readonly recorded?: RecordedWrite;
+}
+
+/** A write whose outcome has been put into the caches. */
+export interface RecordedWrite {
+  /** What the controller's cache showed before the write. */
+  readonly before: CacheEntry | undefined;
+  /** The whole object after the write, also if the write went to a subresource. */
+  readonly after: WireObject;
+  /** Absent if `after` had to be fetched, and already shows another writer's later change. */
+  readonly pendingWrite: PendingWrite | undefined;
+}
+
+/** Sends a controller's writes. It skips those that would change nothing, and makes the others readable at once. */
 export class CachingWriter {
-  readonly echoes = new OwnWriteFilter();
-  /** The controller's own caches. Only they may excuse a write, as only their events bring the controller back. */
+  readonly ownWriteFilter = new OwnWriteFilter();
+  /**
+   * The controller's own caches. Only these are used to skip a write: if one of them is behind, the event that
+   * corrects it also triggers this controller, which another controller's cache would not do.
+   */
   readonly caches = new Set<Pick<ResourceCache, 'spec' | 'get' | 'isUnreliable' | 'awaits'>>();
   readonly #pool: InformerPool;
   readonly #onSkip: ((write: Write) => void) | undefined;
@@ -42,63 +64,57 @@ export class CachingWriter {
     this.#onSkip = onSkip;
   }
 
-  async write(write: Write, origin: WriteOrigin): Promise<WriteResult> {
+  async write(write: Write, { primaryKey, guard }: WriteOrigin): Promise<CachedWriteResult> {
     const { connection } = this.#pool;
-    const { type, name, namespace } = write;
-    const { primaryKey, guard } = origin;
     guard();
     if (write.dryRun) return sendWrite(connection, write, guard);
-    const key = keyOf({ namespace, name: name ?? '' });
+    const key = keyOfWrite(write);
     if (write.verb === 'delete')
-      return sendWrite(connection, write, guard).finally(() => this.#doubt(type, key));
+      return sendWrite(connection, write, guard).finally(() => this.#markPossiblyStale(write.type, key));
 
-    const brake = name === undefined ? undefined : origin.brakeFor?.(write);
-    const cached = write.always && !brake ? undefined : this.#cached(type, key);
-    const maySkip = cached && !write.always && !cached.isDoubted && !this.isCacheUnreliable(type, key);
-    if (maySkip && changesNothing(write, cached)) {
+    const before = this.#cached(write.type, key);
+    if (before && this.#isNoOp(write, before)) {
       this.#onSkip?.(write);
-      return { object: WireObject.of(cached.read()), created: false };
+      return { object: WireObject.of(before.read()), created: false };
     }
-    const before = brake?.isAboutToEngage(objectId(type, key)) ? await this.#readLive(write) : undefined;
 
-    let receipt: PendingWrite | undefined;
-    if (primaryKey !== undefined) this.echoes.begin(type.id, primaryKey);
     try {
       const result = await sendWrite(connection, write, guard);
-      // A subresource such as `scale` answers with an object of its own, and the parent has to be fetched.
-      const isWhole = (write.subresource ?? 'status') === 'status' || result.object.read().kind === type.kind;
-      const object = isWhole ? result.object : await this.#changedParent(write, key, result);
-      const version = object?.metadata.resourceVersion;
-      if (!object || !version) return result;
-      if (cached?.resourceVersion === version) cached.isDoubted = false;
-      // A fetched parent may show a later change, which is somebody else's.
+      // A subresource such as `scale` responds with an object of its own, so the parent has to be fetched.
+      const isWhole =
+        (write.subresource ?? 'status') === 'status' || result.object.read().kind === write.type.kind;
+      const after = isWhole ? result.object : await this.#changedParent(write, key, result);
+      const version = after?.metadata.resourceVersion;
+      if (!after || !version) return result;
+      if (before?.resourceVersion === version) before.isDoubted = false;
+      // A fetched parent may show a later change, which is another writer's.
       const isOurs = version === result.object.metadata.resourceVersion;
-      const recorded = new PendingWrite(
-        write,
-        this.echoes,
-        isOurs ? primaryKey : undefined,
-        version,
-        result.created,
-      );
-      if (isOurs) receipt = recorded;
-      this.#pool.recordWrite(object, recorded);
+      const { object, created } = result;
+      const author = this.ownWriteFilter;
+      const pending = new PendingWrite(write, author, isOurs ? primaryKey : undefined, version, created);
+      this.#pool.recordWrite(after, pending);
       if (write.verb === 'apply' && !write.always) this.#rememberApply(write, key, version);
-      origin.onWritten?.(write, object);
-      if (brake && version !== cached?.resourceVersion) {
-        const isPrimary = object.metadata.uid === origin.primaryUid;
-        const rewrite = { found: cached, written: object, created: result.created, isPrimary };
-        if (brake.note(objectId(type, key), rewrite))
-          origin.onBrake?.(explainRewrites(withinDepthLimit(before), object.read(), write.fieldManager));
-      }
-      return result;
+      return { object, created, recorded: { before, after, pendingWrite: isOurs ? pending : undefined } };
     } catch (error) {
-      this.#doubt(type, key);
-      if (error instanceof ConnectionError || (isApiError(error) && error.code >= 500))
-        origin.onUnanswered?.(write);
+      this.#markPossiblyStale(write.type, key);
       throw error;
-    } finally {
-      if (primaryKey !== undefined) this.echoes.end(type.id, primaryKey, receipt);
     }
+  }
+
+  /** Whether {@link write} would skip this write now. */
+  wouldSkip(write: Write): boolean {
+    const cached = this.#cached(write.type, keyOfWrite(write));
+    return cached !== undefined && this.#isNoOp(write, cached);
+  }
+
+  /**
+   * Fetches the object that a write goes to. Any failure gives `undefined`, because the write must not fail over
+   * this read, for example when the account may patch but not get.
+   */
+  readLive({ type, namespace, name = '' }: Write): Promise<KubernetesObject | undefined> {
+    return readObject<KubernetesObject>(this.#pool.connection, objectPath(type, namespace, name)).catch(
+      () => undefined,
+    );
   }
 
   /** Whether one of the controller's caches of this object may be far behind the server. */
@@ -115,6 +131,11 @@ export class CachingWriter {
     return [...this.caches].some((cache) => cache.awaits(namespace));
   }
 
+  #isNoOp(write: Write, cached: CacheEntry): boolean {
+    if (write.always || cached.isDoubted || this.isCacheUnreliable(write.type, cached.key)) return false;
+    return changesNothing(write, cached);
+  }
+
   #cached(type: ResourceType, key: string): CacheEntry | undefined {
     for (const cache of this.caches) {
       const { spec } = cache;
@@ -124,7 +145,7 @@ export class CachingWriter {
     return undefined;
   }
 
-  #doubt(type: ResourceType, key: string): void {
+  #markPossiblyStale(type: ResourceType, key: string): void {
     for (const entry of this.#pool.entriesOf(type, key)) entry.isDoubted = true;
   }
 
@@ -136,14 +157,12 @@ export class CachingWriter {
   async #changedParent(write: Write, key: string, result: WriteResult): Promise<WireObject | undefined> {
     if (!result.object.metadata.resourceVersion || this.#pool.entriesOf(write.type, key).length === 0)
       return undefined;
-    const parent = await this.#readLive(write);
+    const parent = await this.readLive(write);
     return parent && WireObject.of(parent);
   }
+}
 
-  /** These reads serve a write that must not fail over them, for want of the `get` permission or otherwise. */
-  #readLive({ type, namespace, name = '' }: Write): Promise<KubernetesObject | undefined> {
-    return readObject<KubernetesObject>(this.#pool.connection, objectPath(type, namespace, name)).catch(
-      () => undefined,
-    );
-  }
+/** The cache key of the object that a write goes to. */
+export function keyOfWrite({ namespace, name = '' }: Write): string {
+  return keyOf({ namespace, name });
 }

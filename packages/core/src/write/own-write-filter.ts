@@ -1,4 +1,4 @@
-import type { PendingWrite } from './pending-write.ts';
+import type { PendingWrite } from '../cache/pending-write.ts';
 import type { CacheEvent } from '../cache/store.ts';
 
 interface HeldEvent {
@@ -23,8 +23,13 @@ export class OwnWriteFilter {
   /** Calls `deliver` unless the event is provably this primary's own write. That may be known only later. */
   screen(typeId: string, primaryKey: string, event: CacheEvent, deliver: () => void): void {
     if (event.action === 'deleted' || event.inferred) return deliver();
-    const { receipt } = event;
-    if (receipt?.author === this && receipt.primaryKey === primaryKey && isEchoOf(receipt, event)) return;
+    const { pendingWrite } = event;
+    if (
+      pendingWrite?.author === this &&
+      pendingWrite.primaryKey === primaryKey &&
+      isEchoOf(pendingWrite, event)
+    )
+      return;
     // An echo can beat the answer to its write. Holding it delays nothing: that primary's run is still going.
     const flight = this.#flights.get(typeId)?.get(primaryKey);
     if (flight) flight.held.push({ event, deliver });
@@ -40,19 +45,19 @@ export class OwnWriteFilter {
     else flights.set(primaryKey, { writes: 1, held: [] });
   }
 
-  /** A write has been answered, or, without a receipt, has failed. */
-  end(typeId: string, primaryKey: string, receipt: PendingWrite | undefined): void {
+  /** A write has been answered, or, without a pendingWrite, has failed. */
+  end(typeId: string, primaryKey: string, pendingWrite: PendingWrite | undefined): void {
     const flights = this.#flights.get(typeId);
     const flight = flights?.get(primaryKey);
     if (!flight) return;
-    if (receipt && flight.held.length > 0)
-      flight.held = flight.held.filter(({ event }) => !isEchoOf(receipt, event));
+    if (pendingWrite && flight.held.length > 0)
+      flight.held = flight.held.filter(({ event }) => !isEchoOf(pendingWrite, event));
     if (--flight.writes > 0) return;
     flights?.delete(primaryKey);
     for (const { deliver } of flight.held) deliver();
   }
 }
 
-function isEchoOf(receipt: PendingWrite, event: CacheEvent): boolean {
-  return receipt.isChange(event.previous, event.entry);
+function isEchoOf(pendingWrite: PendingWrite, event: CacheEvent): boolean {
+  return pendingWrite.isChange(event.previous, event.entry);
 }

@@ -182,10 +182,10 @@ export class EventProcessor<D> {
     if (state.isFinalized) return;
     if (!state.triggers) state.triggeredAt = Math.floor(this.#options.clock.now());
     state.addTrigger(trigger, priority);
-    if (state.brake) {
-      state.brake.noteTrigger(trigger, this.#options.clock.now());
-      // A run that the brake has postponed is judged anew if this trigger is one that the brake lets pass.
-      if (state.timer === 'postponed' && state.brake.holdsUntil([trigger]) === 0)
+    if (state.hotLoopLimiter) {
+      state.hotLoopLimiter.noteTrigger(trigger, this.#options.clock.now());
+      // A run that the hot-loop limiter has postponed is judged anew if this trigger is one that the hot-loop limiter lets pass.
+      if (state.timer === 'postponed' && state.hotLoopLimiter.holdsUntil([trigger]) === 0)
         this.#setTimer(state, undefined);
     }
     this.#review(state.lane);

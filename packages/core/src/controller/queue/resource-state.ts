@@ -67,7 +67,7 @@ export class ResourceState<D> implements Scheduled {
   /** No run starts before this, by the server's `Retry-After`. */
   notBefore = 0;
   /** Present while its runs keep rewriting an object. */
-  brake: HotLoopLimiter | undefined;
+  hotLoopLimiter: HotLoopLimiter | undefined;
   /** Our part in its deletion is done. */
   isFinalized = false;
   deletion: Deletion<D> | undefined;
@@ -109,7 +109,7 @@ export class ResourceState<D> implements Scheduled {
 
   /** Counts a run that starts now, or returns the time until which it has to wait. */
   admit(now: number, limit: ResolvedConfiguration['rateLimit']): number | undefined {
-    const notBefore = Math.max(this.notBefore, this.brake?.holdsUntil(this.triggers ?? []) ?? 0);
+    const notBefore = Math.max(this.notBefore, this.hotLoopLimiter?.holdsUntil(this.triggers ?? []) ?? 0);
     if (now < notBefore) return notBefore;
     if (!limit) return undefined;
     const window = this.#window;

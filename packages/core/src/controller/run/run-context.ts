@@ -1,31 +1,28 @@
 import type { Context, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
-import type { PrimaryCache, ResourceEventSource, SecondarySource } from '../../api/event-source.ts';
+import type { PrimaryCache, SecondarySource } from '../../api/event-source.ts';
 import { finalizerName } from '../../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import type { Partition } from '../../api/partition.ts';
 import type { ManagedWorkflow } from '../../api/workflow.ts';
 import { INTERNALS, type RunInternals } from '../../api/run-internals.ts';
-import type { CachingWriter, WriteOrigin } from '../../write/caching-writer.ts';
+import type { CachingWriter } from '../../write/caching-writer.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
-import { objectId, HotLoopLimiter, type Cause } from '../../write/hot-loop-limiter.ts';
 import type { ClientScope, KubernetesClient } from '../../client/client.ts';
 import type { Connection } from '../../client/transport/connection.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
-import type { WireObject } from '../../client/wire/wire-object.ts';
-import type { Write } from '../../client/write.ts';
 import type { Logger } from '../../util/logger.ts';
-import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
+import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import type { PrimarySource } from '../../source/primary-source.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
 import type { Clock } from '../../util/clock.ts';
-import { writesReady } from '../status/managed-status.ts';
 import { PrimaryCopy } from '../status/primary-copy.ts';
 import { ContextInternals } from './context-internals.ts';
 import { RunClient } from './run-client.ts';
 import type { RunObserver } from './run-observer.ts';
 import { RunWorkflow } from './run-workflow.ts';
+import { RunWriter } from './run-writer.ts';
 import type { Run } from '../queue/run.ts';
 import { findSecondaries, findSecondary } from './secondary-lookup.ts';
 
@@ -53,6 +50,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   copy: PrimaryCopy<P>;
   retryInfo: RetryInfo | undefined;
   readonly #environment: RunEnvironment<P>;
+  readonly #writer: RunWriter<P>;
   #client: KubernetesClient | undefined;
   #log: Logger | undefined;
   #locals: Map<unknown, unknown> | undefined;
@@ -64,7 +62,8 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.copy = this.#copyOf(entry);
     this.workflow = new RunWorkflow(environment, this, entry.marked || run.deletion !== undefined);
     this[INTERNALS] = new ContextInternals(environment, run, this.workflow.results);
-    run.state.brake?.beginRun(this.clock.now(), this.#causes);
+    this.#writer = new RunWriter(this, environment.writer, environment.primaries);
+    this.#writer.beginRun();
   }
 
   get client(): KubernetesClient {
@@ -169,19 +168,9 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     return true;
   }
 
-  /** Ends the run, so that the brake on endless rewrites can space out the next one. */
+  /** Ends the run, so that the hot-loop limiter can delay the next one. */
   end(): void {
-    const { state } = this.run;
-    state.brake?.endRun(this.clock.now());
-    if (state.brake?.isIdle) state.brake = undefined;
-  }
-
-  get #causes(): Cause[] {
-    return this.triggers.map(({ reason, source = '', key }) => {
-      const type = (this.eventSources.get(source) as ResourceEventSource<unknown, P> | undefined)
-        ?.resourceType;
-      return { reason, object: type && key !== undefined ? objectId(type, key) : undefined };
-    });
+    this.#writer.endRun();
   }
 
   #copyOf(entry: CacheEntry<P>): PrimaryCopy<P> {
@@ -213,64 +202,19 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   #createClient(endsWithRun: boolean): KubernetesClient {
-    const { connection, writer, configuration, primaries } = this.#environment;
+    const { connection, writer, configuration } = this.#environment;
     const { run } = this;
-    const origin: WriteOrigin = {
-      primaryKey: run.key,
-      primaryUid: run.uid,
-      guard: () => {
-        if (run.abortReason && (endsWithRun || run.isObsolete)) throw run.abortReason;
-        this.#environment.guard(run.key);
-      },
-      brakeFor: (write) => this.#brakeFor(write),
-      onBrake: (message) => {
-        this.log.warn(message);
-        this.recordEvent({ type: 'Warning', reason: 'EndlessRewrites', message });
-      },
-      onWritten: (write, answer) => {
-        if (run.state.brake && !this.#mayLoop(write))
-          run.state.brake.noteUncounted(objectId(write.type, answer.key), answer);
-        if (answer.metadata.uid !== run.uid || !this.#isPrimary(write)) return;
-        this.copy.noteOwnWrite(write, answer as WireObject<P>);
-        primaries.inDoubt.delete(run.key);
-      },
-      onUnanswered: (write) => {
-        if (this.#isPrimary(write) && primaries.cache.get(run.key)) primaries.inDoubt.add(run.key);
-      },
+    const guard = (): void => {
+      if (run.abortReason && (endsWithRun || run.isObsolete)) throw run.abortReason;
+      this.#environment.guard(run.key);
     };
     const scope: ClientScope = {
       connection,
-      writer: (write) => {
-        if (this.#isPrimary(write) && writesReady(write)) this.copy.claimsReady = true;
-        return writer.write(write, origin);
-      },
+      writer: (write) => this.#writer.write(write, guard),
       isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: idOf(run.key).namespace,
       fieldManager: configuration.fieldManager,
     };
     return new RunClient(scope, ({ metadata }) => (this.copy.claimsReady ||= metadata.uid === run.uid));
-  }
-
-  #isPrimary({ type, namespace, name = '' }: Write): boolean {
-    return type.id === this.configuration.resource.id && keyOf({ namespace, name }) === this.run.key;
-  }
-
-  #brakeFor(write: Write): HotLoopLimiter | undefined {
-    if (!this.#mayLoop(write)) return undefined;
-    const { state } = this.run;
-    if (!state.brake) (state.brake = new HotLoopLimiter()).beginRun(this.clock.now(), this.#causes);
-    return state.brake;
-  }
-
-  /**
-   * Only writes that may be feeding a loop are counted. Those that follow from a new spec, or from the
-   * reconciler's own timer, are not; unless they go to the spec itself, and so call for the next run.
-   */
-  #mayLoop(write: Write): boolean {
-    const has = (...reasons: Trigger['reason'][]): boolean =>
-      this.triggers.some(({ reason }) => reasons.includes(reason));
-    return has('specChanged')
-      ? write.subresource === undefined && this.#isPrimary(write)
-      : has('secondary', 'updated');
   }
 }

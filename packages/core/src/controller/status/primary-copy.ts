@@ -1,6 +1,6 @@
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
-import { wrote } from '../../write/pending-write.ts';
+import { wrote } from '../../cache/pending-write.ts';
 import type { KubernetesClient } from '../../client/client.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import type { WriteOptions } from '../../client/request-options.ts';

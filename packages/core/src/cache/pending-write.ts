@@ -8,7 +8,7 @@ import {
   type Path,
 } from '../util/json.ts';
 import { HASH_ANNOTATION } from '../resource/stored-names.ts';
-import type { CacheEntry } from '../cache/entry.ts';
+import type { CacheEntry } from './entry.ts';
 
 const HASH_PATH = ['metadata', 'annotations', HASH_ANNOTATION];
 

@@ -3,7 +3,7 @@ import { WireObject } from '../client/wire/wire-object.ts';
 import type { Write } from '../client/write.ts';
 import { ConfigMap } from '../resource/kinds.ts';
 import { HASH_ANNOTATION } from '../resource/stored-names.ts';
-import { CacheEntry } from '../cache/entry.ts';
+import { CacheEntry } from './entry.ts';
 import { PendingWrite } from './pending-write.ts';
 
 const entry = (resourceVersion: string, data: object) =>
@@ -33,7 +33,7 @@ test.each<[string, boolean, Write['verb'], unknown]>([
     { metadata: { annotations: { [HASH_ANNOTATION]: 'h' } } },
   ],
 ])('%s proves a change to be ours: %s', (_, isOurs, verb, body) => {
-  const receipt = new PendingWrite(
+  const pendingWrite = new PendingWrite(
     { verb, body, type: ConfigMap, namespace: '', name: 'a' },
     {},
     'p',
@@ -41,6 +41,6 @@ test.each<[string, boolean, Write['verb'], unknown]>([
     false,
   );
   const before = entry('1', { x: 'old', 7: 'same' });
-  expect(receipt.isChange(before, entry('2', { x: 'new', 7: 'same' }))).toBe(isOurs);
-  expect(receipt.isChange(before, entry('3', { x: 'new', 7: 'same' }))).toBe(false);
+  expect(pendingWrite.isChange(before, entry('2', { x: 'new', 7: 'same' }))).toBe(isOurs);
+  expect(pendingWrite.isChange(before, entry('3', { x: 'new', 7: 'same' }))).toBe(false);
 });

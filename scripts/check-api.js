@@ -10,9 +10,11 @@ import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extrac
 process.chdir(path.join(import.meta.dirname, '..'));
 const { update } = parseArgs({ options: { update: { type: 'boolean' } } }).values;
 
+const PRIVATE_ENTRIES = ['./internal', './tooling'];
+
 const entries = readdirSync('packages').flatMap((folder) =>
   Object.entries(JSON.parse(readFileSync(`packages/${folder}/package.json`, 'utf8')).exports)
-    .filter(([subpath, target]) => !subpath.startsWith('./internal') && target.startsWith('./dist/'))
+    .filter(([subpath, target]) => !PRIVATE_ENTRIES.includes(subpath) && target.startsWith('./dist/'))
     .map(([subpath, target]) => ({
       name: path.posix.join(folder, subpath),
       projectFolder: path.resolve('packages', folder),

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Operator } from '@steersman/core';
-import type * as Internal from '@steersman/core/internal';
+import type * as Tooling from '@steersman/core/tooling';
 import type { BuildOptions, Loader, Plugin } from 'esbuild';
 import { compile, COMPILE_OPTIONS, entryPath } from './bundle.ts';
 import { CommandError } from './errors.ts';
@@ -12,7 +12,7 @@ import { CommandError } from './errors.ts';
 /** An entry's operator, with the copy of core that made it. */
 export interface Loaded {
   readonly operator: Operator;
-  readonly core: typeof Internal;
+  readonly core: typeof Tooling;
 }
 
 const EXAMPLE = 'export default new Operator().register(reconciler);';
@@ -67,7 +67,7 @@ export async function loadEntry(entry: string, environment: Record<string, strin
 
 /** Imports a compiled entry, and keeps it from starting its operator. */
 export async function importEntry(entry: string, compiled: string): Promise<Loaded> {
-  const core = (await import(pathToFileURL(corePathFor(entryPath(entry))).href)) as typeof Internal;
+  const core = (await import(pathToFileURL(corePathFor(entryPath(entry))).href)) as typeof Tooling;
   const { prototype } = core.Operator;
   const methods = Object.getOwnPropertyDescriptors(prototype);
   prototype.start = prototype.run = () => {
@@ -121,7 +121,7 @@ export function toOperatorName(text: string): string {
 
 function corePathFor(path: string): string {
   try {
-    return createRequire(path).resolve('@steersman/core/internal');
+    return createRequire(path).resolve('@steersman/core/tooling');
   } catch {
     throw new CommandError(`@steersman/core is not installed for ${path}. Run "npm install" in its project.`);
   }

@@ -1,4 +1,4 @@
-export { ManualClock } from '@steersman/core/internal';
+export { ManualClock } from '@steersman/core/tooling';
 export type { CrdSource } from './cluster/crds.ts';
 export type { ServiceAccountOptions } from './cluster/service-account.ts';
 export { TestCluster, type ClusterHandle, type TestClusterOptions } from './cluster/test-cluster.ts';

@@ -1,6 +1,6 @@
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { Duration, Operator } from '@steersman/core';
-import { quiesce, toMilliseconds } from '@steersman/core/internal';
+import { quiesce, toMilliseconds } from '@steersman/core/tooling';
 import type { FaultProxy } from './proxy/fault-proxy.ts';
 import { toPredicate, type ProxiedRequest, type RequestFilter } from './proxy/request.ts';
 import { describeWrites } from './proxy/write-report.ts';

@@ -2,7 +2,7 @@
 import { performance } from 'node:perf_hooks';
 import { clearTimeout, setTimeout } from 'node:timers';
 import type { Duration } from '@steersman/core';
-import { toMilliseconds } from '@steersman/core/internal';
+import { toMilliseconds } from '@steersman/core/tooling';
 import { show, showError } from './show.ts';
 
 /** Options of {@link waitFor} and {@link eventually}. */

@@ -1,5 +1,5 @@
 import type { Duration, Permission } from '@steersman/core';
-import { nonNegativeDuration, parseOptions, positiveDuration } from '@steersman/core/internal';
+import { optionSchemas, parseOptions } from '@steersman/core/extension';
 import * as z from 'zod';
 
 /** Where the serving certificate comes from. By default the operator makes and renews its own, in a Secret. */
@@ -37,9 +37,9 @@ export interface ConvertOptions {
 
 const certificateSchema = z
   .strictObject({
-    lifetime: positiveDuration.refine(Number.isFinite, 'must be finite').prefault('365d'),
-    renewBefore: positiveDuration.optional(),
-    overlap: positiveDuration.prefault('10m'),
+    lifetime: optionSchemas.positiveDuration.refine(Number.isFinite, 'must be finite').prefault('365d'),
+    renewBefore: optionSchemas.positiveDuration.optional(),
+    overlap: optionSchemas.positiveDuration.prefault('10m'),
     folder: z.string().min(1).optional(),
     injectCaBundle: z.boolean().default(true),
   })
@@ -61,13 +61,13 @@ const schema = z.strictObject({
   port: z.int().min(1).max(65_535).default(9443),
   host: z.string().min(1).optional(),
   certificate: certificateSchema.prefault({}),
-  shutdownDelay: nonNegativeDuration.prefault('5s'),
+  shutdownDelay: optionSchemas.nonNegativeDuration.prefault('5s'),
   permissions: z.custom<readonly Permission[]>(Array.isArray, 'must be a list').default([]),
 });
 
 const convertSchema = z.strictObject({
   migrateStorage: z
-    .union([z.boolean(), z.strictObject({ settleTime: nonNegativeDuration.optional() })])
+    .union([z.boolean(), z.strictObject({ settleTime: optionSchemas.nonNegativeDuration.optional() })])
     .optional(),
 });
 

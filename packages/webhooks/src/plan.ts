@@ -29,3 +29,6 @@ export function definitionOf(conversion: Conversion, address: Address): CustomRe
 export function storageVersionOf({ versions, hub }: Conversion): ResourceType {
   return versions.find(({ definition }) => definition?.storage) ?? hub;
 }
+
+/** The name under which the webhooks' own writes appear in `managedFields`. */
+export const FIELD_MANAGER = 'steersman-webhooks';

@@ -1,10 +1,16 @@
 import { ConfigurationError, type ExtensionHost } from '@steersman/core';
-import { backoffDelay, finishesWithin, isTestCluster, sleep, toError } from '@steersman/core/internal';
+import {
+  backoffDelay,
+  connect,
+  finishesWithin,
+  isTestCluster,
+  sleep,
+  toError,
+} from '@steersman/core/extension';
 import { admissionRoute } from './admission/review.ts';
-import { connect } from './api.ts';
 import { migrate } from './conversion/migration.ts';
 import { conversionPath, conversionRoute } from './conversion/review.ts';
-import { storageVersionOf, type ConvertedKind, type Plan } from './plan.ts';
+import { FIELD_MANAGER, storageVersionOf, type ConvertedKind, type Plan } from './plan.ts';
 import { WebhookServer } from './server/webhook-server.ts';
 import { LoopbackWiring } from './wiring/loopback-wiring.ts';
 import { ServiceWiring } from './wiring/service-wiring.ts';
@@ -27,7 +33,8 @@ export class WebhookService {
 
   constructor(plan: Plan, host: ExtensionHost) {
     const { log, clock } = host;
-    const api = connect(host);
+    // The webhooks go on answering after the operator's own connection has closed.
+    const api = connect(FIELD_MANAGER, host);
     const server = new WebhookServer(log, clock);
     for (const { conversion } of plan.kinds)
       server.routes.set(conversionPath(conversion), conversionRoute(conversion, log));
@@ -52,7 +59,7 @@ export class WebhookService {
       .catch((error: unknown) => log.warn({ err: toError(error) }, 'The webhooks were left configured'));
     await finishesWithin(api.clock, plan.settings.shutdownDelay + STOP_PATIENCE, disconnected);
     await server.close();
-    await api.connection.close();
+    await api.close();
     await Promise.all([atRest, ...this.#migrations]);
   }
 

@@ -7,7 +7,7 @@ import {
   type OperatorExtension,
   type ResourceType,
 } from '@steersman/core';
-import { qualifiedName } from '@steersman/core/internal';
+import { qualifiedName } from '@steersman/core/extension';
 import { resolveHook, type Hook } from './admission/hook.ts';
 import type { MutateOptions, ValidateOptions } from './admission/types.ts';
 import { Conversion } from './conversion/conversion.ts';

@@ -1,4 +1,4 @@
-import type { ControllerOutline, NodeOutline } from '@steersman/core/internal';
+import type { ControllerOutline, NodeOutline } from '@steersman/core/tooling';
 import { loadEntry } from '../entry.ts';
 
 const CONDITION_LABELS = {

@@ -1,5 +1,5 @@
 import { createClient, isApiError, type InstallationTarget } from '@steersman/core';
-import { kubeConfigAt, type ControllerPlan } from '@steersman/core/internal';
+import { kubeConfigAt, type ControllerPlan } from '@steersman/core/tooling';
 import { aside, loadEntry, type Loaded } from '../entry.ts';
 import { podEnvironment } from '../manifests/deployment.ts';
 import { checkCrdChange, type CrdReport } from '../plan/crd-check.ts';

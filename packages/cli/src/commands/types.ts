@@ -54,7 +54,7 @@ async function readLimited(file: string): Promise<Buffer> {
 async function fetchCrd(name: string, context: string | undefined): Promise<Crd> {
   const [{ createClient }, { kubeConfigAt }, { CustomResourceDefinition }] = await Promise.all([
     import('@steersman/core'),
-    import('@steersman/core/internal'),
+    import('@steersman/core/tooling'),
     import('@steersman/core/kinds'),
   ]);
   const kubeConfig = kubeConfigAt(context);

@@ -1,5 +1,5 @@
 import type { InstallationTarget } from '@steersman/core';
-import type { Description } from '@steersman/core/internal';
+import type { Description } from '@steersman/core/tooling';
 import type { Container, Deployment } from '@steersman/core/kinds';
 import { CommandError } from '../errors.ts';
 

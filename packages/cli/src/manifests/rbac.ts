@@ -1,5 +1,5 @@
 import type { InstallationTarget, KubernetesObject } from '@steersman/core';
-import type { Access, Rule } from '@steersman/core/internal';
+import type { Access, Rule } from '@steersman/core/tooling';
 
 const RBAC = 'rbac.authorization.k8s.io';
 

@@ -6,7 +6,7 @@ import {
   type ResourceType,
   type Scope,
 } from '@steersman/core';
-import { isJsonObject } from '@steersman/core/internal';
+import { isJsonObject } from '@steersman/core/tooling';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
 import type { SchemaNode } from '../types/crd-schema.ts';
 

@@ -1,5 +1,5 @@
 import type { KubernetesObject } from '@steersman/core';
-import { HASH_ANNOTATION, type Effect } from '@steersman/core/internal';
+import { HASH_ANNOTATION, type Effect } from '@steersman/core/tooling';
 import { toYaml } from '../yaml-output.ts';
 import { lineDiff } from './line-diff.ts';
 

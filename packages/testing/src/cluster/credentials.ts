@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
+import { issueCertificate } from '@steersman/core/extension';
 
 /** A serving certificate, its private key and the CA that has signed it, as PEM. */
 export interface Certificate {
@@ -27,9 +28,8 @@ const DAY = 86_400_000;
 
 /** A serving certificate for 127.0.0.1 and localhost, from a CA of its own. */
 export async function createLoopbackCertificate(): Promise<Certificate> {
-  const { makeCertificates } = await import('@steersman/core/internal/x509');
   const period = { notBefore: new Date(Date.now() - DAY), notAfter: new Date(Date.now() + 365 * DAY) };
-  return makeCertificates(['localhost', '127.0.0.1'], period);
+  return issueCertificate(['localhost', '127.0.0.1'], period);
 }
 
 /** An unguessable bearer token. */

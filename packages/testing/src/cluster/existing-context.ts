@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, delimiter, dirname, join, resolve } from 'node:path';
-import { readKubeConfigDocument } from '@steersman/core/internal';
+import { readKubeConfigDocument } from '@steersman/core/tooling';
 import type { Access } from './credentials.ts';
 
 type Fields = Record<string, unknown>;

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { ConfigurationError } from '@steersman/core';
-import { field, readYaml, YamlError, type YamlDocument } from '@steersman/core/internal';
+import { field, readYaml, YamlError, type YamlDocument } from '@steersman/core/tooling';
 
 type Path = readonly PropertyKey[];
 

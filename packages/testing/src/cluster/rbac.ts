@@ -1,5 +1,5 @@
 import type { KubernetesClient, Operator } from '@steersman/core';
-import { accessOf, impersonate, namespaceOf } from '@steersman/core/internal';
+import { accessOf, impersonate, namespaceOf } from '@steersman/core/tooling';
 import { randomName } from './credentials.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 

@@ -10,7 +10,7 @@ import {
   type ResourceType,
   type StandaloneClient,
 } from '@steersman/core';
-import { markAsTestCluster } from '@steersman/core/internal';
+import { markAsTestCluster } from '@steersman/core/tooling';
 import { Namespace, Node } from '@steersman/core/kinds';
 import type { ObjectFilter, PodBehaviour, PodFilter } from '../nodes/pod-rules.ts';
 import { SimulatedNodes } from '../nodes/simulated-nodes.ts';

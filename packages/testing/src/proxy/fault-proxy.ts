@@ -15,7 +15,7 @@ import {
   writeKubeConfig,
   type Certificate,
 } from '../cluster/credentials.ts';
-import { toMilliseconds } from '@steersman/core/internal';
+import { toMilliseconds } from '@steersman/core/tooling';
 import { Exchange, statusObject, type Answer } from './exchange.ts';
 import { describeRequest, toPredicate, type ProxiedRequest, type RequestFilter } from './request.ts';
 import { Rule, type Effects, type FaultRule, type Phase, type RuleOptions } from './rule.ts';

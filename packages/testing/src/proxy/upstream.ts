@@ -8,7 +8,7 @@ import {
   systemClock,
   withRoute,
   type Route,
-} from '@steersman/core/internal';
+} from '@steersman/core/tooling';
 import { endToEnd } from './exchange.ts';
 
 /** The fault proxy's connection to the API server. It takes the route and the credentials that an operator would. */

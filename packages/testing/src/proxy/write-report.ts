@@ -1,4 +1,4 @@
-import { contentChangesBetween, fromPointer, HASH_ANNOTATION, isJsonObject } from '@steersman/core/internal';
+import { contentChangesBetween, fromPointer, HASH_ANNOTATION, isJsonObject } from '@steersman/core/tooling';
 import type { ProxiedRequest } from './request.ts';
 
 const MAX_LINES = 20;

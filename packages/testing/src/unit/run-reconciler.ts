@@ -10,7 +10,7 @@ import {
   type ResourceType,
   type WorkflowContext,
 } from '@steersman/core';
-import { GivenObjects, jsonCopy, runOffline, type RunCircumstances } from '@steersman/core/internal';
+import { GivenObjects, jsonCopy, runOffline, type RunCircumstances } from '@steersman/core/tooling';
 import { checkStubs, stubClient, type ClientStubs } from './stub-client.ts';
 
 /** Options of {@link runReconcile} and {@link runCleanup}. */

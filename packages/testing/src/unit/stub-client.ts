@@ -1,5 +1,5 @@
 import type { KubernetesObject, ResourceType } from '@steersman/core';
-import { KubernetesClient, WireObject } from '@steersman/core/internal';
+import { KubernetesClient, WireObject } from '@steersman/core/tooling';
 
 type Method = Exclude<keyof KubernetesClient, 'inNamespace'>;
 

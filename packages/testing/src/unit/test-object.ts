@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { KubernetesObject, Manifest, ResourceType } from '@steersman/core';
-import { jsonCopy, parseObject } from '@steersman/core/internal';
+import { jsonCopy, parseObject } from '@steersman/core/tooling';
 
 /**
  * A whole object for a unit test: with its kind, a UID, generation 1 and its spec's zod defaults. It is named

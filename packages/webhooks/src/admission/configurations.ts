@@ -1,6 +1,6 @@
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from '@steersman/core/kinds';
 import type { ResourceType } from '@steersman/core';
-import { jsonCopy } from '@steersman/core/internal';
+import { jsonCopy } from '@steersman/core/extension';
 import { scaledPath, type Hook } from './hook.ts';
 import type { WebhookEntry } from './types.ts';
 

@@ -1,12 +1,5 @@
 import { ConfigurationError, type KubernetesObject, type ResourceType } from '@steersman/core';
-import {
-  callback,
-  dnsName,
-  namespacesSchema,
-  parseOptions,
-  positiveDuration,
-  resourceTypeSchema,
-} from '@steersman/core/internal';
+import { optionSchemas, parseOptions } from '@steersman/core/extension';
 import * as z from 'zod';
 import type { AdmissionHandler, Operation } from './types.ts';
 
@@ -26,13 +19,13 @@ const selector = z.strictObject({
 const operations = (...allowed: Operation[]) => z.array(z.enum(allowed)).min(1).default(['CREATE', 'UPDATE']);
 
 const shared = z.strictObject({
-  name: dnsName.max(63).optional(),
-  namespaces: namespacesSchema.optional(),
+  name: optionSchemas.dnsName.max(63).optional(),
+  namespaces: optionSchemas.namespaces.optional(),
   namespaceSelector: selector.optional(),
   objectSelector: selector.optional(),
   includeStatus: z.boolean().default(false),
   includeFinalizerRemoval: z.boolean().default(false),
-  timeout: positiveDuration
+  timeout: optionSchemas.positiveDuration
     .refine((value) => value <= 29_000, 'must be 29 s at most, since the API server waits no longer than 30')
     .prefault('5s'),
   failurePolicy: z.enum(['Fail', 'Ignore']).default('Fail'),
@@ -40,12 +33,12 @@ const shared = z.strictObject({
 
 const schemas = {
   validate: shared.extend({
-    handler: callback.optional(),
+    handler: optionSchemas.callback.optional(),
     enforceSchema: z.boolean().optional(),
     operations: operations('CREATE', 'UPDATE', 'DELETE'),
   }),
   mutate: shared.extend({
-    handler: callback,
+    handler: optionSchemas.callback,
     operations: operations('CREATE', 'UPDATE'),
     reinvocationPolicy: z.enum(['Never', 'IfNeeded']).optional(),
   }),
@@ -66,7 +59,7 @@ export interface Hook extends z.output<typeof shared> {
 
 /** @throws ConfigurationError if an option is wrong. */
 export function resolveHook(role: Hook['role'], type: ResourceType, given: unknown): Hook {
-  parseOptions(resourceTypeSchema, type, `The first argument of ${role}()`);
+  parseOptions(optionSchemas.resourceType, type, `The first argument of ${role}()`);
   const subject = `${role}(${type.kind})`;
   if (typeof given === 'function')
     throw new ConfigurationError(`${subject} takes options: write { handler(object, request) { … } }.`);

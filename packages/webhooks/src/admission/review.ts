@@ -4,23 +4,22 @@ import {
   field,
   finishesWithin,
   isJsonObject,
+  isShardLabel,
   jsonCopy,
   jsonEqual,
-  OWNER_SHARD_LABEL_PREFIX,
+  MAX_DEPTH,
   parseObject,
+  patchForEdits,
   setField,
-  SHARD_LABEL_PREFIX,
   toError,
-  TOO_DEEP,
   valueAt,
   withinDepthLimit,
   type JsonObject,
-} from '@steersman/core/internal';
+} from '@steersman/core/extension';
 import { ExactJson } from '../server/exact-json.ts';
 import { parseJson, readBody, Refusal } from '../server/request-body.ts';
 import type { Route } from '../server/webhook-server.ts';
 import { scaledPath, type Hook } from './hook.ts';
-import { handlersCopy, patchFor } from './mutation.ts';
 import { schemaProblems, type Problem } from './schema-problems.ts';
 import type { AdmissionRequest, Operation, UserInfo } from './types.ts';
 
@@ -75,15 +74,13 @@ function changesOnlyShardLabels({ object, oldObject }: Incoming): boolean {
   if (!object || !oldObject) return false;
   const labelsOf = ({ metadata }: KubernetesObject): object => metadata.labels ?? {};
   const labelChanges = changesBetween(labelsOf(oldObject), labelsOf(object));
-  const isShardLabel = (label: unknown): boolean =>
-    [SHARD_LABEL_PREFIX, OWNER_SHARD_LABEL_PREFIX].some((prefix) => String(label).startsWith(prefix));
   const rest = (whole: KubernetesObject): object => ({
     ...whole,
     metadata: { ...whole.metadata, labels: undefined, managedFields: undefined },
   });
   return (
     labelChanges.length > 0 &&
-    labelChanges.every(({ path }) => isShardLabel(path[0])) &&
+    labelChanges.every(({ path }) => isShardLabel(path[0] ?? '')) &&
     jsonEqual(rest(oldObject), rest(object))
   );
 }
@@ -175,21 +172,23 @@ class Review implements AdmissionRequest<KubernetesObject> {
   async #judge(json: ExactJson): Promise<void> {
     // A handler cannot judge what it does not see. Deep values that are stored already hinder no other change.
     if (json.deepValues?.hasAnyBeyond(this.#request.object, this.#request.oldObject))
-      return this.deny(`The object cannot be checked: ${TOO_DEEP}`);
+      return this.deny(
+        `The object cannot be checked: it is nested more than ${MAX_DEPTH} levels deep. Flatten it, or store the deep part as text.`,
+      );
     const { type, role, handler, enforceSchema } = this.#hook;
     const { object, oldObject } = this.subresource === 'scale' ? await this.#scaled() : this.#request;
     if (enforceSchema && object) this.#problems = schemaProblems(type, object, oldObject ?? undefined);
     if (!handler || this.#problems.length > 0) return;
     this.oldObject = oldObject ? parseObject(type, oldObject).object : undefined;
-    const read = (raw: KubernetesObject) =>
-      role === 'mutate' ? handlersCopy(type, raw) : parseObject(type, raw).object;
-    const subject = object ? read(object) : (this.oldObject as KubernetesObject);
+    // A mutating handler edits a copy, because the patch is computed against the original.
+    const input = role === 'mutate' ? jsonCopy(object) : object;
+    const subject = input ? parseObject(type, input).object : (this.oldObject as KubernetesObject);
     const returned: unknown = await handler(subject, this);
     if (role === 'validate' && returned !== undefined)
       throw new TypeError('A validating handler returns nothing. To refuse, call request.deny().');
     if (returned !== subject && field(returned, 'kind') === type.kind)
       throw new TypeError('A mutating handler returns nothing. Change the object that it is given.');
-    if (role === 'mutate' && object) this.#patch = patchFor(type, object, subject);
+    if (role === 'mutate' && object) this.#patch = patchForEdits(type, object, subject);
   }
 
   /** A write to `/scale` carries only a count. Handlers get the update of the whole object that it amounts to. */

@@ -1,5 +1,5 @@
 import type { KubernetesObject, ResourceType } from '@steersman/core';
-import { field, jsonEqual } from '@steersman/core/internal';
+import { field, jsonEqual } from '@steersman/core/extension';
 import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
 

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ConfigurationError, type Clock } from '@steersman/core';
-import { toError } from '@steersman/core/internal';
+import { toError } from '@steersman/core/extension';
 import { authoritiesIn, expiryOf, isWhole } from './key-pair.ts';
 import type { Bundles, CertificateSource, Holder } from './source.ts';
 

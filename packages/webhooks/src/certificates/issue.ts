@@ -1,3 +1,4 @@
+import { issueCertificate } from '@steersman/core/extension';
 import type { KeyPair } from './key-pair.ts';
 
 /** A serving certificate with the CA that has signed it. */
@@ -8,10 +9,9 @@ export interface Issued extends KeyPair {
 /** The API server's clock may be behind ours. */
 const BACKDATING = 3_600_000;
 
-/** A new CA and its one serving certificate. The X.509 library is loaded only now: nearly every start needs none. */
-export async function issue(host: string, now: number, lifetime: number): Promise<Issued> {
-  const { makeCertificates } = await import('@steersman/core/internal/x509');
-  return makeCertificates([host], {
+/** A new CA and its one serving certificate. */
+export function issue(host: string, now: number, lifetime: number): Promise<Issued> {
+  return issueCertificate([host], {
     notBefore: new Date(now - BACKDATING),
     notAfter: new Date(now + lifetime),
   });

@@ -1,6 +1,6 @@
 import type { Logger } from '@steersman/core';
 import { Secret } from '@steersman/core/kinds';
-import type { Api } from '../api.ts';
+import type { ClusterConnection } from '@steersman/core/extension';
 import { issue } from './issue.ts';
 import { expiryOf, isSignedBy } from './key-pair.ts';
 import type { Bundles, CertificateSource, Holder } from './source.ts';
@@ -26,14 +26,14 @@ export interface SecretSettings {
  */
 export class SecretSource implements CertificateSource {
   readonly watched;
-  readonly #api: Api;
+  readonly #api: ClusterConnection;
   readonly #settings: SecretSettings;
   readonly #log: Logger;
   #inUse: StoredCertificates | undefined;
   /** Since when, by our own clock, the bundles have held what this state of the Secret says. */
   #published: { state: string; since: number } | undefined;
 
-  constructor(api: Api, settings: SecretSettings, log: Logger) {
+  constructor(api: ClusterConnection, settings: SecretSettings, log: Logger) {
     this.#api = api;
     this.#settings = settings;
     this.#log = log;

@@ -5,23 +5,21 @@ import {
   type ResourceType,
 } from '@steersman/core';
 import {
-  callback,
   field,
   isJsonObject,
   jsonCopy,
   jsonEqual,
   keyOf,
+  optionSchemas,
   parseOptions,
-  resourceTypeSchema,
   toError,
   type Checked,
+  type JsonObject,
   type KeepLiterals,
   type UnknownField,
-  type JsonObject,
-  type SchemaNode,
-} from '@steersman/core/internal';
+} from '@steersman/core/extension';
 import * as z from 'zod';
-import { withRequiredFields } from './required-fields.ts';
+import { withRequiredFields, type SchemaNode } from './required-fields.ts';
 
 type Entries = Record<string, string | undefined>;
 
@@ -39,7 +37,7 @@ type Result<D, T> = [UnknownField<D, T>] extends [never] ? Checked<D, T> : NoInf
 
 type Step = (object: KubernetesObject) => unknown;
 
-const stepsSchema = z.strictObject({ toHub: callback, fromHub: callback });
+const stepsSchema = z.strictObject({ toHub: optionSchemas.callback, fromHub: optionSchemas.callback });
 
 /** The versions of one kind, and how to get from each to the others: every spoke converts to and from the hub. */
 export class Conversion<
@@ -52,7 +50,7 @@ export class Conversion<
   readonly #schemas = new Map<ResourceType, SchemaNode>();
 
   constructor(hub: ResourceType<Hub, HubInput>) {
-    parseOptions(resourceTypeSchema, hub, 'The hub of a Conversion');
+    parseOptions(optionSchemas.resourceType, hub, 'The hub of a Conversion');
     this.hub = hub;
   }
 
@@ -78,7 +76,7 @@ export class Conversion<
       fromHub: (object: Hub) => Result<Down, NoInfer<Converted<SpokeInput>>>;
     },
   ): this {
-    parseOptions(resourceTypeSchema, type, 'The first argument of spoke()');
+    parseOptions(optionSchemas.resourceType, type, 'The first argument of spoke()');
     if (this.versions.some(({ apiVersion }) => apiVersion === type.apiVersion))
       throw new ConfigurationError(`spoke(${type.id}): the conversion has ${type.apiVersion} already.`);
     parseOptions(stepsSchema, steps, `spoke(${type.id})`);

@@ -1,5 +1,6 @@
-import { JsonCursor, OPEN_LIST } from '@steersman/core/internal';
+import { JsonCursor } from '@steersman/core/extension';
 
+const OPEN_LIST = '['.charCodeAt(0);
 const CLOSE_ENVELOPE = Buffer.from(']}}');
 
 /**

@@ -4,20 +4,21 @@ import {
   type Duration,
   type KubeConfigSource,
   type Logger,
+  type ResourceID,
   type ResourceType,
 } from '@steersman/core';
 import {
-  idOf,
+  connect,
   isObjectNotFound,
   keyOf,
-  listAll,
+  optionSchemas,
+  parseOptions,
   qualifiedName,
   sleep,
-  systemClock,
-  toMilliseconds,
-} from '@steersman/core/internal';
+  type ClusterConnection,
+} from '@steersman/core/extension';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
-import { connect, type Api } from '../api.ts';
+import { FIELD_MANAGER } from '../plan.ts';
 
 /** Options of {@link migrateStorage}. */
 export interface MigrationOptions {
@@ -47,16 +48,20 @@ const MAX_REPORTED_FAILURES = 5;
  * @throws Error that names the objects which the server refused. `storedVersions` then stays as it is.
  */
 export async function migrateStorage(type: ResourceType, options: MigrationOptions = {}): Promise<number> {
-  const api = connect({ ...options, clock: systemClock });
+  const api = connect(FIELD_MANAGER, options);
   try {
     return await migrate(api, type, options);
   } finally {
-    await api.connection.close();
+    await api.close();
   }
 }
 
 /** {@link migrateStorage} over a connection that is there already. */
-export async function migrate(api: Api, type: ResourceType, options: MigrationOptions): Promise<number> {
+export async function migrate(
+  api: ClusterConnection,
+  type: ResourceType,
+  options: MigrationOptions,
+): Promise<number> {
   const { settleTime = '1m', signal, log } = options;
   const { client, clock } = api;
   const name = qualifiedName(type);
@@ -73,7 +78,7 @@ export async function migrate(api: Api, type: ResourceType, options: MigrationOp
       { crd: name, storedVersions: crd.status?.storedVersions },
       `Migrating the objects to ${stored}`,
     );
-    await sleep(clock, toMilliseconds(settleTime, 'settleTime'), signal);
+    await sleep(clock, parseOptions(optionSchemas.nonNegativeDuration, settleTime, 'settleTime'), signal);
     count += await new Pass(api, type, crd, signal).run();
   }
 }
@@ -84,14 +89,19 @@ function isMigrated({ status }: CustomResourceDefinition, type: ResourceType): b
 
 /** One walk over the objects. It counts only while the CRD's spec stays as it was, storage version and all. */
 class Pass {
-  readonly #api: Api;
+  readonly #api: ClusterConnection;
   readonly #type: ResourceType;
   readonly #start: CustomResourceDefinition['metadata'];
   readonly #signal: AbortSignal | undefined;
   readonly #failures: string[] = [];
   #count = 0;
 
-  constructor(api: Api, type: ResourceType, crd: CustomResourceDefinition, signal?: AbortSignal) {
+  constructor(
+    api: ClusterConnection,
+    type: ResourceType,
+    crd: CustomResourceDefinition,
+    signal?: AbortSignal,
+  ) {
     this.#api = api;
     this.#type = type;
     this.#start = crd.metadata;
@@ -99,40 +109,40 @@ class Pass {
   }
 
   async run(): Promise<number> {
-    const keys = await this.#keys();
+    const ids = await this.#sortedIds();
     // Another replica may be ahead, so the mark is read again with each batch.
     for (let mark = await this.#advance(''); mark !== undefined;) {
       const reached: string = mark;
-      const first = keys.findIndex((key) => key > reached);
+      const first = ids.findIndex((id) => keyOf(id) > reached);
       if (first < 0) {
         await this.#finish();
         break;
       }
-      const batch = keys.splice(0, first + BATCH).slice(first);
+      const batch = ids.splice(0, first + BATCH).slice(first);
       const queue = batch.values();
       await Promise.all(Array.from({ length: PARALLEL_WRITES }, () => this.#rewrite(queue)));
-      mark = await this.#advance(this.#failures.length === 0 ? (batch.at(-1) ?? '') : '');
+      const last = batch.at(-1);
+      mark = await this.#advance(last && this.#failures.length === 0 ? keyOf(last) : '');
     }
     return this.#count;
   }
 
-  async #keys(): Promise<string[]> {
+  async #sortedIds(): Promise<ResourceID[]> {
     this.#signal?.throwIfAborted();
-    const collection = { type: this.#type, metadataOnly: true };
-    const listing = await listAll(this.#api.connection, collection, (o) => keyOf(o.metadata), this.#signal);
-    return listing.items.toSorted();
+    const ids = await this.#api.listIds(this.#type, this.#signal);
+    return ids.sort((a, b) => (keyOf(a) < keyOf(b) ? -1 : 1));
   }
 
   /** An empty patch makes the server encode the object as it is now, so no other writer's change can be undone. */
-  async #rewrite(keys: Iterable<string>): Promise<void> {
-    for (const key of keys) {
+  async #rewrite(ids: Iterable<ResourceID>): Promise<void> {
+    for (const id of ids) {
       this.#signal?.throwIfAborted();
       try {
-        await this.#api.client.patch(this.#type, idOf(key), {}, { always: true });
+        await this.#api.client.patch(this.#type, id, {}, { always: true });
         this.#count++;
       } catch (error) {
         if (!isApiError(error)) throw error;
-        if (!isObjectNotFound(error)) this.#failures.push(`"${key}": ${error.message}`);
+        if (!isObjectNotFound(error)) this.#failures.push(`"${keyOf(id)}": ${error.message}`);
       }
     }
   }

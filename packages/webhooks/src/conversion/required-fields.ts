@@ -1,4 +1,15 @@
-import { field, isJsonObject, setField, type SchemaNode } from '@steersman/core/internal';
+import { field, isJsonObject, setField } from '@steersman/core/extension';
+
+/** The keywords of a CRD's structural schema that decide what a missing field is filled with. */
+export interface SchemaNode {
+  readonly type?: string;
+  readonly default?: unknown;
+  readonly enum?: readonly unknown[];
+  readonly required?: readonly string[];
+  readonly properties?: Record<string, SchemaNode>;
+  readonly items?: SchemaNode;
+  readonly additionalProperties?: SchemaNode;
+}
 
 const EMPTY: Record<string, unknown> = {
   string: '',

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import type { KubernetesObject, Logger } from '@steersman/core';
-import { field, isJsonObject, qualifiedName, toError } from '@steersman/core/internal';
+import { field, isJsonObject, qualifiedName, toError } from '@steersman/core/extension';
 import { ExactJson } from '../server/exact-json.ts';
 import { MAX_BYTES, parseJson, Refusal, tooLarge } from '../server/request-body.ts';
 import type { Route } from '../server/webhook-server.ts';

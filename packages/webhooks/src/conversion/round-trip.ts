@@ -1,5 +1,5 @@
 import type { KubernetesObject, Manifest, ResourceType } from '@steersman/core';
-import { changesBetween, jsonCopy, parseObject, toError, valueAt } from '@steersman/core/internal';
+import { changesBetween, jsonCopy, parseObject, toError, valueAt } from '@steersman/core/extension';
 import type { Conversion } from './conversion.ts';
 
 /**

@@ -1,4 +1,4 @@
-import { isDeeperThan, MAX_DEPTH } from '@steersman/core/internal';
+import { isDeeperThan, MAX_DEPTH } from '@steersman/core/extension';
 import { DeepValues } from './deep-values.ts';
 import { replaceValues } from './replace-values.ts';
 

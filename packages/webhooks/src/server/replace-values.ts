@@ -1,4 +1,6 @@
-import { JsonCursor, OPEN_LIST, OPEN_OBJECT, QUOTE } from '@steersman/core/internal';
+import { JsonCursor } from '@steersman/core/extension';
+
+const [OPEN_LIST, OPEN_OBJECT, QUOTE] = Buffer.from('[{"');
 
 /**
  * Rewrites values in the JSON of an object or a list, which has to be well-formed, and leaves the rest as it is.

@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { ConfigurationError, type Clock, type Logger } from '@steersman/core';
-import { finishesWithin, toError } from '@steersman/core/internal';
+import { finishesWithin, toError } from '@steersman/core/extension';
 import { expiryOf, type KeyPair } from '../certificates/key-pair.ts';
 import { Refusal } from './request-body.ts';
 

@@ -1,5 +1,5 @@
 import type { JsonPatchOperation, KubernetesObject } from '@steersman/core';
-import { jsonCopy, valueAt } from '@steersman/core/internal';
+import { jsonCopy, valueAt } from '@steersman/core/extension';
 import type { WebhookEntry } from '../admission/types.ts';
 
 /** Each `clientConfig` of a webhook configuration or a CRD, with the way to it. */

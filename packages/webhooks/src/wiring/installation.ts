@@ -4,7 +4,7 @@ import {
   type InstallationTarget,
   type Permission,
 } from '@steersman/core';
-import { qualifiedName } from '@steersman/core/internal';
+import { qualifiedName } from '@steersman/core/extension';
 import { CustomResourceDefinition, Secret, type Service } from '@steersman/core/kinds';
 import { CONFIGURATION_TYPES, configurationsFor, type Address } from '../admission/configurations.ts';
 import { scaledPath } from '../admission/hook.ts';

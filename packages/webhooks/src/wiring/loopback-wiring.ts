@@ -1,6 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { isApiError, isConditionTrue, type KubernetesObject, type ResourceType } from '@steersman/core';
-import { qualifiedName, sleep, toError } from '@steersman/core/internal';
+import { qualifiedName, sleep, toError } from '@steersman/core/extension';
 import { ConfigMap, CustomResourceDefinition } from '@steersman/core/kinds';
 import {
   CONFIGURATION_TYPES,
@@ -115,7 +115,7 @@ export class LoopbackWiring implements Wiring {
 
   /** A kubeconfig that names no namespace gives `default`, which is where a developer tries things. */
   #placement(name: string, address: Address) {
-    const { namespace } = this.#parts.api.connection;
+    const { namespace } = this.#parts.api;
     const spared = namespace === 'default' ? ['kube-system'] : ['kube-system', namespace];
     return { name, namespace, spared, address };
   }

@@ -5,14 +5,14 @@ import {
   type JsonPatchOperation,
   type KubernetesObject,
 } from '@steersman/core';
-import { backoffDelay, RECONNECT_BACKOFF, sleep, toError } from '@steersman/core/internal';
+import { backoffDelay, sleep, toError } from '@steersman/core/extension';
 import { FolderSource } from '../certificates/folder-source.ts';
 import { fromBase64, toBase64 } from '../certificates/key-pair.ts';
 import { SecretSource } from '../certificates/secret-source.ts';
 import type { Bundles, CertificateSource, Watched } from '../certificates/source.ts';
 import { clientConfigsIn, disownConversionBundle } from './client-configs.ts';
 import { bundleHoldersOf, namesOf, type Deployed } from './installation.ts';
-import type { Wiring, WiringParts } from './wiring.ts';
+import { RETRY_BACKOFF, type Wiring, type WiringParts } from './wiring.ts';
 
 /** About half a minute of them. */
 const START_ATTEMPTS = 8;
@@ -56,7 +56,7 @@ export class ServiceWiring implements Wiring {
         const mayPass = error instanceof ConnectionError || (isApiError(error) && error.code !== 422);
         if (!mayPass || attempt === START_ATTEMPTS) throw error;
         if (!isApiError(error, 409)) log.warn({ err: toError(error) }, 'Still setting up the certificate');
-        await sleep(api.clock, backoffDelay(RECONNECT_BACKOFF, attempt), signal);
+        await sleep(api.clock, backoffDelay(RETRY_BACKOFF, attempt), signal);
       }
     }
     signal.throwIfAborted();

@@ -1,13 +1,16 @@
 import type { Logger } from '@steersman/core';
-import type { Api } from '../api.ts';
+import type { Backoff, ClusterConnection } from '@steersman/core/extension';
 import type { Watched } from '../certificates/source.ts';
 import type { Plan } from '../plan.ts';
 import type { WebhookServer } from '../server/webhook-server.ts';
 
+/** For trying again after the API server has refused a request, or was not reached. */
+export const RETRY_BACKOFF: Backoff = { initialInterval: 250, intervalMultiplier: 2, maxInterval: 30_000 };
+
 /** What a wiring works with. */
 export interface WiringParts {
   readonly plan: Plan;
-  readonly api: Api;
+  readonly api: ClusterConnection;
   readonly server: WebhookServer;
   readonly log: Logger;
   /** Aborts when the operator stops. */

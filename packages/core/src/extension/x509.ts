@@ -1,5 +1,3 @@
-// The entry `@steersman/core/internal/x509`, for the webhooks and the test kit. It stands apart from `/internal` so that
-// only a process which makes a certificate loads the ASN.1 libraries. Not for users: any release may change it.
 import { generateKeyPairSync, randomBytes, sign, X509Certificate, type KeyObject } from 'node:crypto';
 import { isIP } from 'node:net';
 import { AsnConvert, OctetString } from '@peculiar/asn1-schema';

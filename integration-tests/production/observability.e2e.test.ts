@@ -15,7 +15,6 @@ import {
 } from '@steersman/core';
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
-import type { Controller } from '../../packages/core/src/controller/controller.ts';
 import { systemClock } from '../../packages/core/src/util/clock.ts';
 import { CONTROLLER, gate, Job, parseMetrics, useProduction } from './production.fixture.ts';
 
@@ -229,9 +228,7 @@ describe('metrics', () => {
       return Object.keys(await waitFor(metrics, (series) => series[`steersman_primaries{${OF}}`] === 0));
     };
     expect(await round('second')).toEqual(await round('first'));
-    expect(
-      (operator.getRegisteredController(CONTROLLER) as unknown as Controller).observer.history.size,
-    ).toBe(0);
+    expect((operator as any).manager.controllers[0].observer.history.size).toBe(0);
   });
 
   it('are not served when they are off', async () => {

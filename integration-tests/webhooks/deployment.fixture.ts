@@ -82,7 +82,7 @@ export async function deploy(cluster: TestCluster) {
       { kubeConfig, logger: log.logger, leaderElection: { leaseName: NAME } },
       { port, host: '127.0.0.1', shutdownDelay: 0, ...options },
     );
-    const endpoint = { port, isReady: () => (operator as any).replica.readinessProblems().length === 0 };
+    const endpoint = { port, isReady: () => (operator as any).manager.readinessProblems().length === 0 };
     return {
       ...endpoint,
       log,

@@ -118,7 +118,6 @@ export {
 export type { ExternalBulkDependentOptions, ExternalDependentOptions } from './dependent/external/options.ts';
 
 // The operator
-export type { RegisteredController } from './controller/controller.ts';
 export type { LeaderElectionOptions, ShardingOptions } from './coordination/options.ts';
 export type {
   ExtensionHost,
@@ -128,7 +127,12 @@ export type {
 } from './manager/extension.ts';
 export type { OperatorEvent } from './telemetry/events.ts';
 export type { Explanation } from './telemetry/explain.ts';
-export { Operator, type RegisterOptions, type RuntimeInfo } from './manager/operator.ts';
+export {
+  Operator,
+  type RegisteredController,
+  type RegisterOptions,
+  type RuntimeInfo,
+} from './manager/operator.ts';
 export type { OperatorOptions } from './manager/options.ts';
 export type { Clock } from './util/clock.ts';
 export type { Duration } from './util/duration.ts';

@@ -1,14 +1,12 @@
 import { idOfReference } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
-import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
+import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Partition } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
-import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
-import { directClient } from '../client/create-client.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { RunEnvironment } from './run/run-context.ts';
 import type { Outcome, Run } from './queue/run.ts';
@@ -17,44 +15,30 @@ import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { Dispatcher } from './run/dispatcher.ts';
 import { EventProcessor } from './queue/event-processor.ts';
 import { Priority } from './queue/fair-queue.ts';
-import { PrimarySource } from '../source/primary-source.ts';
+import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import { shielded } from '../source/user-code.ts';
 import type { Clock } from '../util/clock.ts';
-import { relabelStoredObjects } from '../coordination/relabel.ts';
-import type { ControllerObserver } from '../telemetry/controller-observer.ts';
-import { EventRecorder } from '../telemetry/event-recorder.ts';
-import { sinkInto } from './primary-sink.ts';
+import type { Cluster, Recorder } from './cluster.ts';
+import { relabelStoredObjects } from './relabel.ts';
+import type { RunObserver } from './run/run-observer.ts';
 import { decideOnFinalizer } from './registration.ts';
 import { WatchScope } from './watch-scope.ts';
 
-/** A controller, as the operator's user sees it. */
-export interface RegisteredController {
-  readonly configuration: ResolvedConfiguration;
-  /** The namespaces that it watches, or will watch once started. */
-  readonly namespaces: Namespaces;
-  /**
-   * Watches other namespaces, in all sources that follow the controller. Primaries in new ones are reconciled;
-   * those in dropped ones are let go, which is no deletion. If it rejects, nothing has changed.
-   */
-  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void>;
-  /** Runs every primary once more, and resolves when the operator is idle again. */
-  reconcileAll(): Promise<void>;
-}
-
 /** What a {@link Controller} is made of. */
-export interface ControllerParts<P extends KubernetesObject> {
+export interface ControllerConstructorOptions<
+  P extends KubernetesObject,
+  O extends RunObserver = RunObserver,
+> {
   readonly configuration: ResolvedConfiguration<P>;
   readonly reconciler: Registrable<P>;
   readonly workflow: LinkedWorkflow<P> | undefined;
-  readonly pool: InformerPool;
+  readonly cluster: Cluster;
   readonly log: Logger;
-  readonly observer: ControllerObserver;
+  readonly observer: O;
   readonly partition: Partition;
-  /** Resolves once the operator has no run under way or waiting. */
-  readonly idle: () => Promise<void>;
-  /** Throws unless this process may write: on behalf of that primary, if one is given. */
-  readonly guard: (primaryKey?: string) => void;
+  /** Whether it keeps `observedGeneration` and `Ready`. A controller that is registered later can take that over. */
+  readonly managesStatus: () => boolean;
 }
 
 const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' } as const);
@@ -64,8 +48,8 @@ const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' 
  */
 const NOT_YET: Outcome = { kind: 'succeeded', rescheduleAfter: 30_000 };
 
-/** Wires one reconciler to its sources, its EventProcessor and its dispatcher. */
-export class Controller<P extends KubernetesObject = KubernetesObject> {
+/** Wires one reconciler to its sources, its queue and its dispatcher. Operators, plans and unit tests all use this class. */
+export class Controller<P extends KubernetesObject = KubernetesObject, O extends RunObserver = RunObserver> {
   readonly configuration: ResolvedConfiguration<P>;
   /** Whether every primary gets our finalizer. */
   readonly usesFinalizer: boolean;
@@ -75,31 +59,26 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
   readonly dispatcher: Dispatcher<P>;
   readonly primaries: PrimarySource<P>;
   readonly sources: EventSourceRegistry<P>;
-  readonly recorder: EventRecorder;
+  readonly recorder: Recorder;
   readonly log: Logger;
-  readonly observer: ControllerObserver;
+  readonly observer: O;
   readonly scope: WatchScope<P>;
   readonly partition: Partition;
   readonly #context: EventSourceContext<P>;
-  readonly #idle: () => Promise<void>;
 
-  constructor(parts: ControllerParts<P>) {
-    const { configuration, reconciler, workflow, pool, log, observer, partition, guard } = parts;
+  constructor(options: ControllerConstructorOptions<P, O>) {
+    const { configuration, reconciler, workflow, cluster, log, observer, partition, managesStatus } = options;
     this.partition = partition;
     this.log = log;
     this.observer = observer;
-    this.#idle = parts.idle;
     this.configuration = configuration;
     this.reconciler = reconciler;
     this.workflow = workflow;
     this.usesFinalizer = decideOnFinalizer(configuration, reconciler, workflow);
-    const { connection } = pool;
-    const { name, fieldManager } = configuration;
-
-    const eventClient = directClient(connection, { namespace: undefined, fieldManager, guard });
-    this.recorder = new EventRecorder(eventClient, name, connection.clock, log);
-    const writer = new CachingWriter(pool, () => observer.countSkippedWrite());
-    this.processor = this.#newProcessor(connection.clock, writer);
+    const { pool } = cluster;
+    this.recorder = cluster.createRecorder(configuration, log);
+    const writer = new CachingWriter(pool, () => observer.countSkippedWrite?.());
+    this.processor = this.#newProcessor(pool.connection.clock, writer);
 
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
@@ -107,12 +86,12 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       ownWriteFilter: writer.ownWriteFilter,
       log,
       usesFinalizer: this.usesFinalizer,
-      sink: sinkInto(this.processor, partition),
+      sink: this.#primarySink(),
     }));
     writer.caches.add(primaries.cache);
 
-    const context = (this.#context = this.#sourceContext(parts, writer));
-    const runtime = this.#sourceRuntime(parts, writer);
+    const context = (this.#context = this.#sourceContext(options, writer));
+    const runtime = this.#sourceRuntime(options, writer);
     const sources = (this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),
     ));
@@ -125,12 +104,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
-    const environment = this.#runEnvironment(parts, writer);
-    this.dispatcher = new Dispatcher({ environment, reconciler, usesFinalizer: this.usesFinalizer });
-  }
-
-  get namespaces(): Namespaces {
-    return this.scope.namespaces;
+    const environment = this.#runEnvironment(options, writer);
+    this.dispatcher = new Dispatcher({
+      environment,
+      reconciler,
+      usesFinalizer: this.usesFinalizer,
+      managesStatus,
+    });
   }
 
   /** Whether all its sources have been read, so that runs may start. */
@@ -155,14 +135,10 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     return this.scope.close();
   }
 
-  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void> {
-    return this.scope.changeNamespaces(namespaces);
-  }
-
-  reconcileAll(): Promise<void> {
+  /** Queues a run of every primary, behind the runs for new changes. */
+  triggerAll(): void {
     for (const { key } of this.primaries.cache.values())
       this.processor.secondaryChanged(key, ON_REQUEST, Priority.backlog);
-    return this.#idle();
   }
 
   /** Carries out one run. */
@@ -184,21 +160,45 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       onTimeout: (run) => this.#reportTimeout(run),
       onForgotten: (key) => {
         this.sources.releasePrimary(key);
-        this.observer.history.delete(key);
+        this.observer.forget?.(key);
       },
     });
+  }
+
+  /** Passes the events of the primaries that this replica works on to the queue. */
+  #primarySink(): PrimarySink<P> {
+    const { processor, partition } = this;
+    return {
+      changed: ({ key, uid, unobserved, marked }, trigger) => {
+        if (!partition.owns(key)) return;
+        const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
+        processor.primaryChanged(
+          key,
+          uid,
+          trigger,
+          trigger.reason === 'startup' ? atStartup : Priority.change,
+        );
+      },
+      deleted: (entry, isUnknown, onDone) => {
+        if (partition.owns(entry.key))
+          processor.primaryDeleted(entry.key, entry.uid, entry, isUnknown, onDone);
+        else onDone?.();
+      },
+      forget: ({ key, uid }) => processor.forget(key, uid),
+    };
   }
 
   #reportTimeout({ key, id, abortReason }: Run<CacheEntry<P>>): void {
     const message = `${abortReason?.message} No other run of this primary starts until it ends.`;
     this.log.error({ resource: key, run: id }, message);
-    this.observer.countTimeout();
+    this.observer.countTimeout?.();
     const primary = this.primaries.cache.get(key)?.read();
     if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
   }
 
-  #runEnvironment(parts: ControllerParts<P>, writer: CachingWriter): RunEnvironment<P> {
-    const { configuration, pool, workflow, log, observer, partition, guard } = parts;
+  #runEnvironment(options: ControllerConstructorOptions<P>, writer: CachingWriter): RunEnvironment<P> {
+    const { configuration, cluster, workflow, log, observer, partition } = options;
+    const { pool, assertMayWrite: guard } = cluster;
     return {
       configuration,
       connection: pool.connection,
@@ -214,8 +214,9 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
     };
   }
 
-  #sourceContext(parts: ControllerParts<P>, writer: CachingWriter): EventSourceContext<P> {
-    const { configuration, pool, log, guard } = parts;
+  #sourceContext(options: ControllerConstructorOptions<P>, writer: CachingWriter): EventSourceContext<P> {
+    const { configuration, cluster, log } = options;
+    const { pool, assertMayWrite: guard } = cluster;
     const { connection } = pool;
     const client = new KubernetesClient({
       connection,
@@ -224,10 +225,20 @@ export class Controller<P extends KubernetesObject = KubernetesObject> {
       namespace: undefined,
       fieldManager: configuration.fieldManager,
     });
-    return { configuration, primaryCache: this.primaries, client, log, clock: connection.clock };
+    return {
+      configuration,
+      primaryCache: this.primaries,
+      client: cluster.wrapClient?.(client) ?? client,
+      log,
+      clock: connection.clock,
+    };
   }
 
-  #sourceRuntime({ pool, partition, guard }: ControllerParts<P>, writer: CachingWriter): SourceRuntime<P> {
+  #sourceRuntime(
+    { cluster, partition }: ControllerConstructorOptions<P>,
+    writer: CachingWriter,
+  ): SourceRuntime<P> {
+    const { pool, assertMayWrite: guard } = cluster;
     const { processor, primaries } = this;
     return {
       pool,

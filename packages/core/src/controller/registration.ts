@@ -2,7 +2,6 @@ import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { ManagedSource } from '../dependent/kubernetes/managed-source.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
-import { ManagedStatus } from './status/managed-status.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
@@ -43,7 +42,8 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
     if (other.configuration.name === name) {
       throw new ConfigurationError(`Two controllers are named "${name}". Give one of them another "name".`);
     }
-    // Each would release the primary when it alone is done. A workflow may ask for the finalizer at any time.
+    // With a shared finalizer, the first controller to finish its cleanup would release the primary for both.
+    // Any workflow counts, because it may ask for the finalizer at any time.
     const mayFinalize = (controller: Controller): boolean =>
       controller.usesFinalizer ||
       controller.workflow !== undefined ||
@@ -51,7 +51,7 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
     if (other.configuration.finalizerName === finalizerName && mayFinalize(other) && mayFinalize(added)) {
       throw clash(`would share the finalizer "${finalizerName}"`, 'finalizerName');
     }
-    // Each would take the other's objects for its own surplus.
+    // With the same field manager and dependent name, each controller would prune the other's objects.
     const theirs = other.configuration.fieldManager === fieldManager ? dependentNamesOf(other) : [];
     const sharedDependent = theirs.find((dependent) => ours.has(dependent));
     if (sharedDependent !== undefined) {
@@ -66,20 +66,15 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
   }
 }
 
-/** Leaves each kind's `observedGeneration` and `Ready` to one controller: the one that asks, or else the first. */
-export function assignStatus(controllers: readonly Controller[]): void {
+/** For each kind, the controller that keeps `observedGeneration` and `Ready`: the one that asks to, or else the first. */
+export function chooseStatusManagers(controllers: readonly Controller[]): Set<Controller> {
   const chosen = new Map<string, Controller>();
   for (const controller of controllers) {
     const { resource, manageStatus } = controller.configuration;
     const kind = qualifiedName(resource);
     if (manageStatus ?? !chosen.has(kind)) chosen.set(kind, controller);
   }
-  for (const controller of controllers) {
-    const { dispatcher, configuration } = controller;
-    if (chosen.get(qualifiedName(configuration.resource)) !== controller)
-      dispatcher.managedStatus = undefined;
-    else dispatcher.managedStatus ??= ManagedStatus.of(configuration.resource);
-  }
+  return new Set(chosen.values());
 }
 
 /** Versions of a kind show the same objects. */

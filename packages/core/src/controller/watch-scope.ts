@@ -9,7 +9,7 @@ import { resolveNamespaces } from '../source/cache-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
 
 /** What a {@link WatchScope} directs. */
-export interface WatchScopeParts<P extends KubernetesObject> {
+export interface WatchScopeOptions<P extends KubernetesObject> {
   readonly pool: InformerPool;
   readonly primaries: ResourceCache<P>;
   readonly sources: EventSourceRegistry<P>;
@@ -24,20 +24,20 @@ export class WatchScope<P extends KubernetesObject> {
   watched: NamespaceSet = 'all';
   /** Whether all sources have been read, so that runs may start. */
   isOpen = false;
-  readonly #parts: WatchScopeParts<P>;
+  readonly #options: WatchScopeOptions<P>;
   /** A change that was under way at the stop must not open a watch afterwards. */
   #isClosed = true;
   /** Starts and changes take turns. */
   #lastChange: Promise<unknown> = Promise.resolve();
 
-  constructor(namespaces: Namespaces, parts: WatchScopeParts<P>) {
+  constructor(namespaces: Namespaces, options: WatchScopeOptions<P>) {
     this.namespaces = namespaces;
-    this.#parts = parts;
+    this.#options = options;
   }
 
   /** Reads the primaries, and then all other sources. */
   open(signal: AbortSignal): Promise<void> {
-    const { pool, sources } = this.#parts;
+    const { pool, sources } = this.#options;
     return this.#inTurn(async () => {
       signal.throwIfAborted();
       this.#isClosed = false;
@@ -53,8 +53,8 @@ export class WatchScope<P extends KubernetesObject> {
   close(): Promise<void> {
     this.isOpen = false;
     this.#isClosed = true;
-    this.#parts.primaries.close();
-    return this.#parts.sources.stop();
+    this.#options.primaries.close();
+    return this.#options.sources.stop();
   }
 
   async changeNamespaces(requested: Exclude<Namespaces, 'current'>): Promise<void> {
@@ -97,12 +97,12 @@ export class WatchScope<P extends KubernetesObject> {
 
   async #watchPrimaries(namespaces: NamespaceSet): Promise<void> {
     if (this.#isClosed) throw new Error('The controller has stopped.');
-    await this.#parts.primaries.watch(namespaces, this.#parts.partition.primarySelector());
+    await this.#options.primaries.watch(namespaces, this.#options.partition.primarySelector());
   }
 
   #watchSecondaries(namespaces: NamespaceSet): Promise<void> {
     this.watched = namespaces;
-    return this.#parts.sources.changeNamespaces(namespaces);
+    return this.#options.sources.changeNamespaces(namespaces);
   }
 
   #inTurn(change: () => Promise<void>): Promise<void> {

@@ -2,7 +2,9 @@ import type { EventSource } from '../api/event-source.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Partition } from '../api/partition.ts';
 import type { Logger } from '../util/logger.ts';
-import type { Fleet } from '../manager/fleet.ts';
+import type { Informer } from '../cache/informer.ts';
+import type { Controller } from '../controller/controller.ts';
+import type { KeyFilter } from '../controller/queue/event-processor.ts';
 import type { OperatorEvent } from '../telemetry/events.ts';
 import type { LeaseBoard } from './lease-board.ts';
 import type { ShardMap } from './shard-map.ts';
@@ -32,24 +34,48 @@ export interface Coordinator {
   end(): Promise<void>;
 }
 
+/** All controllers of an operator, as a coordinator directs them. `isChosen` picks primaries; by default, all. */
+export interface ControllerGroup {
+  readonly controllers: readonly Controller[];
+  /** Whether runs may start. */
+  readonly isActive: boolean;
+  /** The keys of the deleted primaries whose last run or cleanup is still owed. */
+  readonly owedDeletions: string[];
+  /** Lets runs start. */
+  activate(): void;
+  /** Starts no further run. With a reason, it also aborts the runs that are under way. */
+  deactivate(reason?: Error): void;
+  abortRuns(reason: Error, isChosen?: KeyFilter): void;
+  /** Whether a run of the chosen primaries is under way. */
+  isRunning(isChosen?: KeyFilter): boolean;
+  /** Whether a run of the chosen primaries goes on although its signal has aborted. */
+  hasAbortedRun(isChosen: KeyFilter): boolean;
+  /** Drops the triggers, timers and memory of the chosen primaries. */
+  forget(isChosen: KeyFilter): void;
+  /** Gives the chosen runs `shutdownTimeout` to finish, aborts those that have not, and tells whether all have ended. */
+  drain(reason: Error, isChosen?: KeyFilter): Promise<boolean>;
+  /** Waits, for a few seconds at most, until the chosen watches have delivered what the server has by now. */
+  catchUp(signal: AbortSignal, isChosen?: (informer: Informer) => boolean): Promise<void>;
+}
+
 /** What a coordinator on Leases works with. */
 export interface CoordinatorParts {
   readonly board: LeaseBoard;
-  readonly fleet: Fleet;
+  readonly manager: ControllerGroup;
   readonly log: Logger;
   readonly emit: (event: OperatorEvent) => void;
 }
 
 /** The coordinator of an operator that runs as a single process. */
-export function soloCoordinator(fleet: Fleet): Coordinator {
+export function soloCoordinator(manager: ControllerGroup): Coordinator {
   return {
     get isLeader() {
-      return fleet.isActive;
+      return manager.isActive;
     },
     leases: [],
     assertMayWrite() {},
     prepare: () => Promise.resolve(),
-    begin: () => fleet.activate(),
+    begin: () => manager.activate(),
     end: () => Promise.resolve(),
   };
 }

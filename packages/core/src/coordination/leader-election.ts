@@ -88,10 +88,10 @@ export class LeaderElection implements Coordinator {
   }
 
   #onLost(reason: Error): void {
-    const { fleet, log } = this.#parts;
+    const { manager, log } = this.#parts;
     // Two replicas that each kept some of the Leases would wait for each other for ever.
     for (const claim of this.#claims) claim.abandon();
-    fleet.deactivate(reason);
+    manager.deactivate(reason);
     log.error(`${reason.message} This replica has stopped writing, and stands by.`);
     this.#stopLeading();
   }
@@ -106,20 +106,20 @@ export class LeaderElection implements Coordinator {
   }
 
   async #giveUp(claims: readonly LeaseClaim[]): Promise<void> {
-    const isRunning = this.#parts.fleet.isRunning();
+    const isRunning = this.#parts.manager.isRunning();
     await Promise.all(claims.map(async (claim) => (isRunning ? claim.abandon() : claim.release())));
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
-    const { board, fleet, log, emit } = this.#parts;
+    const { board, manager, log, emit } = this.#parts;
     // The caches were filled a moment ago, unless we have had to wait.
     for (let hasWaited = false; !signal.aborted; hasWaited = true) {
       if (await this.#acquire()) {
         // The last leader's last writes must be in the caches, or its work would be done again.
-        if ((await this.#awaitShards(signal)) || hasWaited) await fleet.catchUp(signal);
+        if ((await this.#awaitShards(signal)) || hasWaited) await manager.catchUp(signal);
         if (this.#isHeld && !signal.aborted) {
           this.#isLeading = true;
-          fleet.activate();
+          manager.activate();
           log.info({ identity: board.identity }, 'Leading');
           emit({ type: 'startedLeading' });
           this.#call('onStartedLeading', () => this.#callbacks.onStartedLeading?.());

@@ -84,7 +84,7 @@ export class Sharding implements Coordinator {
 
   begin(signal: AbortSignal): void {
     this.#begunAt = this.#parts.board.clock.now();
-    this.#parts.fleet.activate();
+    this.#parts.manager.activate();
     this.#campaign = this.#runCampaign(signal);
   }
 
@@ -103,7 +103,7 @@ export class Sharding implements Coordinator {
   }
 
   #claimUnder(leaseName: string): void {
-    const { board, fleet, log } = this.#parts;
+    const { board, manager, log } = this.#parts;
     const { count } = this.shards;
     this.shards.leaseName = leaseName;
     const labels = { [SHARD_GROUP_LABEL]: leaseName, [SHARD_COUNT_LABEL]: String(count) };
@@ -112,7 +112,7 @@ export class Sharding implements Coordinator {
         log.error(`${reason.message} This replica has stopped working on that shard.`);
         this.#loader.invalidate();
         this.#loader.deactivate(shard);
-        fleet.abortRuns(reason, this.#isIn(shard));
+        manager.abortRuns(reason, this.#isIn(shard));
       };
       return new LeaseClaim(board, { name: `${leaseName}-shard-${shard}`, labels, log, onLost });
     });
@@ -158,7 +158,7 @@ export class Sharding implements Coordinator {
   }
 
   #isBusy(shard: number): boolean {
-    return this.#parts.fleet.isRunning(this.#isIn(shard));
+    return this.#parts.manager.isRunning(this.#isIn(shard));
   }
 
   /** Replicas that start together first count each other, or the quickest would load every shard only to hand most on. */
@@ -235,10 +235,10 @@ export class Sharding implements Coordinator {
 
   /** Begins to hand over `count` shards, idle ones first. A shard with a run that ignores its abort cannot move. */
   #giveAway(kept: number[], count: number, signal: AbortSignal): void {
-    const { board, fleet } = this.#parts;
-    const stuck = kept.filter((shard) => fleet.hasAbortedRun(this.#isIn(shard)));
+    const { board, manager } = this.#parts;
+    const stuck = kept.filter((shard) => manager.hasAbortedRun(this.#isIn(shard)));
     // Only this replica knows of those deletions. Their shards move at a later step.
-    const owing = new Set(fleet.owedDeletions.map((key) => this.shards.shardOf(key)));
+    const owing = new Set(manager.owedDeletions.map((key) => this.shards.shardOf(key)));
     const surplus = kept
       .filter((shard) => !stuck.includes(shard) && !owing.has(shard))
       .toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)))
@@ -261,11 +261,11 @@ export class Sharding implements Coordinator {
 
   /** A shard changes hands only once none of its runs is left, however they take the abort. */
   async #handOver(shard: number, signal: AbortSignal): Promise<void> {
-    const { fleet } = this.#parts;
+    const { manager } = this.#parts;
     const drain = (): Promise<boolean> =>
-      fleet.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
+      manager.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
     // The other primaries go on running during this first wait, so a run that turns out to hang has cost them nothing.
-    if (!(await drain()) || signal.aborted || fleet.owedDeletions.some(this.#isIn(shard))) return;
+    if (!(await drain()) || signal.aborted || manager.owedDeletions.some(this.#isIn(shard))) return;
     this.#closed.add(shard);
     this.#loader.deactivate(shard);
     const isIdle = await drain();

@@ -14,7 +14,7 @@ function configure(variables: Record<string, string>, options: OperatorOptions =
     { resource: ConfigMap, name: 'my-pages.v1', concurrency: 2, retry: { maxAttempts: 7 } },
   );
   return {
-    operator: operator.replica.options,
+    operator: operator.manager.options,
     controller: operator.getRegisteredController('my-pages.v1').configuration,
   };
 }

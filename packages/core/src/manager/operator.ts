@@ -4,7 +4,7 @@ import type { Registry } from 'prom-client';
 import type { Observable } from 'rxjs';
 import { resolveConfiguration } from '../api/configuration.ts';
 import { decoratedOptions } from '../api/decorators.ts';
-import type { ControllerOptions } from '../api/options.ts';
+import type { ControllerOptions, Namespaces, ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import type { WorkflowOptions } from '../api/workflow.ts';
 import { toClientNode } from '../client/auth/kube-config.ts';
@@ -12,16 +12,15 @@ import { LinkedWorkflow } from '../workflow/workflow.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { RegisteredController } from '../controller/controller.ts';
 import { EnvironmentReader } from './environment.ts';
 import type { OperatorExtension } from './extension.ts';
-import type { UnhealthySource } from './fleet.ts';
+import type { UnhealthySource } from './health.ts';
 import { serveEndpoints } from '../telemetry/endpoints.ts';
 import type { OperatorEvent } from '../telemetry/events.ts';
 import type { ExplainTarget, Explanation } from '../telemetry/explain.ts';
 import { controllerOptionsFrom, resolveOperatorOptions, type OperatorOptions } from './options.ts';
-import { Replica } from './replica.ts';
-import { withTestOverrides } from '../tooling/test-overrides.ts';
+import { Manager } from './manager.ts';
+import { withTestOverrides } from './test-overrides.ts';
 
 /** What `register` takes: all that the decorators take. */
 export interface RegisterOptions<
@@ -31,6 +30,20 @@ export interface RegisterOptions<
   /** The kind of the primaries. */
   resource?: ResourceType<KubernetesObject, KubernetesObject, P>;
   workflow?: WorkflowOptions<NoInfer<P>, Rs>;
+}
+
+/** A controller, as the operator's user sees it. */
+export interface RegisteredController {
+  readonly configuration: ResolvedConfiguration;
+  /** The namespaces that it watches, or will watch once started. */
+  readonly namespaces: Namespaces;
+  /**
+   * Watches other namespaces, in all sources that follow the controller. Primaries in new namespaces are reconciled.
+   * Those in dropped namespaces are forgotten, and get no cleanup. If it rejects, nothing has changed.
+   */
+  changeNamespaces(namespaces: Exclude<Namespaces, 'current'>): Promise<void>;
+  /** Runs every primary once more, and resolves when the operator is idle again. */
+  reconcileAll(): Promise<void>;
 }
 
 /** How an operator is doing. */
@@ -46,7 +59,7 @@ export interface RuntimeInfo {
 /** Runs controllers against one cluster. Creating one and registering reconcilers contacts nothing. */
 export class Operator {
   /** @internal */
-  readonly replica: Replica;
+  readonly manager: Manager;
   readonly #environment = new EnvironmentReader(process.env);
   /** Present from `start` until `stop`. */
   #life: { readonly end: AbortController; readonly started: Promise<void> } | undefined;
@@ -54,24 +67,24 @@ export class Operator {
 
   /** @throws ConfigurationError if an option or an environment variable is wrong. */
   constructor(options: OperatorOptions = {}) {
-    this.replica = new Replica(
+    this.manager = new Manager(
       this.#environment.blame(() => resolveOperatorOptions(withTestOverrides(options), this.#environment)),
     );
   }
 
   /** A `KubeConfig` for client-node's own APIs, such as exec, logs and port-forward. The first call loads client-node. */
   async getKubeConfig(): Promise<KubeConfig> {
-    return toClientNode(this.replica.pool.connection.kubeConfig);
+    return toClientNode(this.manager.pool.connection.kubeConfig);
   }
 
   /** What the operator does, as it happens. It never completes, since the operator can be started again. */
   get events$(): Observable<OperatorEvent> {
-    return this.replica.telemetry.events.asObservable();
+    return this.manager.telemetry.events.asObservable();
   }
 
   /** The prom-client registry behind `/metrics`. Metrics of your own can join it. Absent with `metrics: false`. */
   get metricsRegistry(): Registry | undefined {
-    return this.replica.telemetry.metrics?.registry;
+    return this.manager.telemetry.metrics?.registry;
   }
 
   /**
@@ -90,12 +103,12 @@ export class Operator {
     }
     const decorated = decoratedOptions(reconciler);
     const { workflow = decorated.workflow, ...overrides } = options;
-    const fromCode = [this.replica.options.controllerDefaults, decorated.controller, overrides];
+    const fromCode = [this.manager.options.controllerDefaults, decorated.controller, overrides];
     const { name } = resolveConfiguration(fromCode);
     const configuration = this.#environment.blame(() =>
       resolveConfiguration<P>([...fromCode, ...controllerOptionsFrom(this.#environment, name)]),
     );
-    this.replica.addController(
+    this.manager.addController(
       configuration,
       reconciler,
       workflow && new LinkedWorkflow(workflow as WorkflowOptions<P>, true),
@@ -111,12 +124,23 @@ export class Operator {
         'use() takes an extension with start() and stop(). Reconcilers go to register().',
       );
     }
-    this.replica.extensions.push(extension);
+    this.manager.extensions.push(extension);
     return this;
   }
 
+  /** The controllers, in the order of their registration. */
   getRegisteredControllers(): RegisteredController[] {
-    return [...this.replica.fleet.controllers];
+    return this.manager.controllers.map((controller) => ({
+      configuration: controller.configuration,
+      get namespaces() {
+        return controller.scope.namespaces;
+      },
+      changeNamespaces: (namespaces) => controller.scope.changeNamespaces(namespaces),
+      reconcileAll: () => {
+        controller.triggerAll();
+        return this.idle();
+      },
+    }));
   }
 
   /** @throws ConfigurationError if no controller has this name. */
@@ -129,7 +153,7 @@ export class Operator {
   }
 
   getRuntimeInfo(): RuntimeInfo {
-    const { isStarted, coordinator, unhealthySources } = this.replica;
+    const { isStarted, coordinator, unhealthySources } = this.manager;
     const shards = [...(coordinator?.shards?.active ?? [])].toSorted((a, b) => a - b);
     return {
       isStarted,
@@ -141,12 +165,12 @@ export class Operator {
 
   /** Why a primary last ran, how that went, what it wrote and what comes next: once for each controller of its kind. */
   explain(resource: ExplainTarget): Explanation[] {
-    return this.replica.explain(resource);
+    return this.manager.explain(resource);
   }
 
   /** Resolves once no run is under way or waiting for a worker. Timers and events still on their way do not count. */
   idle(): Promise<void> {
-    return this.replica.fleet.idle();
+    return this.manager.idle();
   }
 
   /**
@@ -160,8 +184,8 @@ export class Operator {
       await this.#stopped;
       try {
         for (const name of this.#environment.unknown)
-          this.replica.log.warn(`${name} is set, but no option has that name.`);
-        await this.replica.start(end.signal);
+          this.manager.log.warn(`${name} is set, but no option has that name.`);
+        await this.manager.start(end.signal);
       } catch (error) {
         await (this.#life?.end === end ? this.stop() : this.#stopped);
         throw error;
@@ -176,8 +200,8 @@ export class Operator {
     if (!life) return this.#stopped;
     this.#life = undefined;
     life.end.abort(new Error('The operator was stopped.'));
-    this.replica.fleet.deactivate();
-    return (this.#stopped = this.#stopped.then(() => this.replica.stop()));
+    this.manager.deactivate();
+    return (this.#stopped = this.#stopped.then(() => this.manager.stop()));
   }
 
   /**
@@ -185,19 +209,19 @@ export class Operator {
    * or `stop`. A second signal ends the process at once.
    */
   async run(): Promise<void> {
-    const { replica } = this;
+    const { manager } = this;
     let isInterrupted = false;
     const stopListening = (): void => void process.off('SIGTERM', interrupt).off('SIGINT', interrupt);
     const interrupt = (signal: NodeJS.Signals): void => {
       // Leaving it to the signal's default action would not do: a container's first process has none.
       if (isInterrupted) process.exit(128 + constants.signals[signal]);
       isInterrupted = true;
-      replica.log.info(`Stopping on ${signal}`);
+      manager.log.info(`Stopping on ${signal}`);
       void this.stop();
     };
-    replica.telemetry.metrics?.includeProcess();
+    manager.telemetry.metrics?.includeProcess();
     process.on('SIGTERM', interrupt).on('SIGINT', interrupt);
-    const serving = serveEndpoints(replica, replica.options, replica.log);
+    const serving = serveEndpoints(manager, manager.options, manager.log);
     const started = this.start();
     const signal = this.#life?.end.signal;
     const ended = new Promise((resolve) => signal?.addEventListener('abort', resolve));

@@ -1,8 +1,9 @@
 import type { MaybePromise } from '../api/reconciler.ts';
 import type { ObservedRun, RunObserver } from '../controller/run/run-observer.ts';
-import type { Outcome, Run } from '../controller/queue/run.ts';
+import type { Controller } from '../controller/controller.ts';
+import type { Outcome } from '../controller/queue/run.ts';
 import type { Logger } from '../util/logger.ts';
-import { idOf } from '../resource/object.ts';
+import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { Clock } from '../util/clock.ts';
 import type { RunResult } from './events.ts';
 import { recordOf, type RunRecord } from './run-history.ts';
@@ -12,12 +13,13 @@ import { markFailed } from './tracing.ts';
 
 type Phase = 'reconcile' | 'cleanup';
 
+/** A controller of a running operator, which has metrics and a history. */
+export type ObservedController = Controller<KubernetesObject, ControllerObserver>;
+
 /** Turns one controller's runs into metrics, spans, events, log lines and the history that `explain` shows. */
 export class ControllerObserver implements RunObserver {
   /** By key. */
   readonly history = new Map<string, RunRecord>();
-  /** The runs under way, with the time at which each began. */
-  readonly running = new Map<Run<unknown>, number>();
   readonly #controller: string;
   readonly #telemetry: Telemetry;
   readonly #clock: Clock;
@@ -70,6 +72,10 @@ export class ControllerObserver implements RunObserver {
       : timed();
   }
 
+  forget(key: string): void {
+    this.history.delete(key);
+  }
+
   countTimeout(): void {
     this.#metrics?.timeouts.inc();
   }
@@ -92,13 +98,7 @@ export class ControllerObserver implements RunObserver {
         }
       : undefined;
     if (about) events.next({ type: 'runStarted', ...about });
-    this.running.set(run, began);
-    let outcome: Outcome;
-    try {
-      outcome = await work();
-    } finally {
-      this.running.delete(run);
-    }
+    const outcome = await work();
     const milliseconds = this.#clock.now() - began;
     const error = 'error' in outcome ? outcome.error : undefined;
     const problem = phase === 'reconcile' && !run.deletion ? observed.copy.problem : undefined;

@@ -2,7 +2,7 @@ import type { Trigger } from '../api/context.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import type { Clock } from '../util/clock.ts';
-import type { Controller } from '../controller/controller.ts';
+import type { ObservedController } from './controller-observer.ts';
 import type { RunSummary, WriteSummary } from './run-history.ts';
 
 /** A primary to explain: the object, or its name. `kind` may also be a plural or a short name, as for kubectl. Without a namespace, all are searched. */
@@ -46,7 +46,7 @@ interface Standpoint {
 
 /** Explains a primary, once for each controller of its kind. */
 export function explain(
-  controllers: readonly Controller[],
+  controllers: readonly ObservedController[],
   target: ExplainTarget,
   replica: Standpoint,
 ): Explanation[] {
@@ -61,7 +61,7 @@ export function explain(
 }
 
 /** A name without a namespace stands for each primary of that name. */
-function meanings({ primaries }: Controller, id: ResourceID): ResourceID[] {
+function meanings({ primaries }: ObservedController, id: ResourceID): ResourceID[] {
   const keys = id.namespace ? [] : [...primaries.cache.values()].map(({ key }) => key);
   const found = keys.map(idOf).filter(({ name }) => name === id.name);
   return found.length > 0 ? found : [id];
@@ -79,7 +79,7 @@ function isCalled(type: ResourceType, name: string | undefined): boolean {
 }
 
 function explainOne(
-  controller: Controller,
+  controller: ObservedController,
   id: ResourceID,
   { isActive, shardOf, clock }: Standpoint,
 ): Explanation {

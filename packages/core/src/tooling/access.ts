@@ -17,14 +17,14 @@ import { toAccess, type Access } from './rules.ts';
  * `leaseName` is that of an election which the environment turns on or renames.
  */
 export function accessOf(operator: Operator, target: InstallationTarget, leaseName?: string): Access {
-  const { fleet, extensions, options, board } = operator.replica;
+  const { controllers, extensions, options, board } = operator.manager;
   const isSharded = options.sharding !== undefined;
   const leaseNames = leaseName === undefined ? board?.leaseNames : [leaseName];
   const ofExtensions = extensions.flatMap((extension) =>
     checked(extension.installation?.(target).permissions, `Extension "${extension.name}"`),
   );
   return toAccess([
-    ...fleet.controllers.flatMap((controller) =>
+    ...controllers.flatMap((controller) =>
       within(controller.configuration.namespaces, permissionsOf(controller)),
     ),
     ...within('current', ofExtensions),
@@ -37,12 +37,12 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
 
 /** The namespace that the operator takes for its own, by its kubeconfig. */
 export function namespaceOf(operator: Operator): string {
-  return operator.replica.pool.connection.namespace;
+  return operator.manager.pool.connection.namespace;
 }
 
 /** Has the server judge the operator's requests as those of `user`. `onRefusal` gets the message of each 403. */
 export function impersonate(operator: Operator, user: string, onRefusal: (message: string) => void): void {
-  const { pool, board } = operator.replica;
+  const { pool, board } = operator.manager;
   const onError = (error: unknown): void => {
     if (isApiError(error, 403) && !isNamespaceTerminating(error)) onRefusal(error.message);
   };

@@ -46,7 +46,7 @@ const CONDITIONS = [
 
 /** Describes an operator for its installation as `target`. It contacts nothing. */
 export function describeOperator(operator: Operator, target: InstallationTarget): Description {
-  const { fleet, extensions, options, board } = operator.replica;
+  const { controllers, extensions, options, board } = operator.manager;
   const installations = extensions.flatMap((extension) => extension.installation?.(target) ?? []);
   const given = installations.flatMap(({ customResourceDefinitions = [] }) => customResourceDefinitions);
   const types = ownTypesOf(operator);
@@ -60,7 +60,7 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
     objects: installations.flatMap(({ objects = [] }) => objects),
     ports: installations.flatMap(({ ports = [] }) => ports),
     leases:
-      fleet.controllers.length > 0
+      controllers.length > 0
         ? { isSharded: options.sharding !== undefined, name: board?.options.leaseName }
         : undefined,
     port: options.port ?? DEFAULT_PORT,
@@ -72,7 +72,7 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
 
 /** The kinds that the operator defines and uses: as primaries, dependents, sources or in permissions. */
 export function ownTypesOf(operator: Operator): ResourceType[] {
-  const types = operator.replica.fleet.controllers.flatMap((controller) => {
+  const types = operator.manager.controllers.flatMap((controller) => {
     const { configuration, sources } = controller;
     const parts = [configuration, ...sources.all.map(([, source]) => source), ...dependentsOf(controller)];
     const used = parts.flatMap(({ permissions = [] }) => permissions.map(({ resource }) => resource));
@@ -83,7 +83,7 @@ export function ownTypesOf(operator: Operator): ResourceType[] {
 
 /** The shape of each controller's workflows. */
 export function outlineOf(operator: Operator): ControllerOutline[] {
-  return operator.replica.fleet.controllers.map((controller) => ({
+  return operator.manager.controllers.map((controller) => ({
     name: controller.configuration.name,
     kind: controller.configuration.resource.kind,
     workflows: workflowsOf(controller),

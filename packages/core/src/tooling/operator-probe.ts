@@ -7,6 +7,7 @@ import { valueAt } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION } from '../resource/stored-names.ts';
 import { ExternalSource } from '../source/external/external-source.ts';
+import type { Manager } from '../manager/manager.ts';
 import type { Operator } from '../manager/operator.ts';
 import { dependentsOf } from './access.ts';
 
@@ -21,30 +22,36 @@ export interface ObjectPolicy {
   readonly keepsFields: boolean;
 }
 
+/** Resolves once the operator is idle and has sent the Events that its runs recorded. */
+export async function quiesce({ manager }: Operator): Promise<void> {
+  await manager.idle();
+  await manager.flushEvents();
+}
+
 /** The view from inside an operator that `explore()` needs: whether it is idle, and a way to kill it. */
 export class OperatorProbe {
-  readonly #operator: Operator;
+  readonly #manager: Manager;
 
   constructor(operator: Operator) {
-    this.#operator = operator;
+    this.#manager = operator.manager;
   }
 
   /** The `kubeConfig` option, as it was given. */
   get kubeConfig(): unknown {
-    return this.#operator.replica.options.kubeConfig;
+    return this.#manager.options.kubeConfig;
   }
 
   get hasExtensions(): boolean {
-    return this.#operator.replica.extensions.length > 0;
+    return this.#manager.extensions.length > 0;
   }
 
   get informers(): Informer[] {
-    return this.#operator.replica.pool.all();
+    return this.#manager.pool.all();
   }
 
   /** Whether a run is under way or waits for a worker, or a source is asking an external service. */
   get isBusy(): boolean {
-    return this.#operator.replica.fleet.controllers.some(
+    return this.#manager.controllers.some(
       ({ processor: { counts }, sources, isStarted }) =>
         counts.running > 0 ||
         (counts.queued > 0 && isStarted) ||
@@ -57,25 +64,25 @@ export class OperatorProbe {
 
   /** Whether a primary is owed a run that a rate limit, or the brake on rewrites, holds back. */
   get hasPostponedRun(): boolean {
-    return this.#operator.replica.fleet.controllers.some(({ primaries, processor }) =>
+    return this.#manager.controllers.some(({ primaries, processor }) =>
       [...primaries.cache.values()].some(({ key }) => processor.stateOf(key)?.timer === 'postponed'),
     );
   }
 
   /** Passes each of the operator's requests to `interceptor`. */
   intercept(interceptor: Interceptor): void {
-    this.#operator.replica.pool.connection.interceptor = interceptor;
+    this.#manager.pool.connection.interceptor = interceptor;
   }
 
   /** Starts no further run, and aborts those under way without waiting for them. */
   abortRuns(reason: Error): void {
-    this.#operator.replica.fleet.deactivate(reason);
+    this.#manager.deactivate(reason);
   }
 
   policyOf(object: KubernetesObject): ObjectPolicy {
     const { annotations, finalizers } = object.metadata;
     const name = annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0];
-    const dependent = this.#operator.replica.fleet.controllers
+    const dependent = this.#manager.controllers
       .flatMap(dependentsOf)
       .find(
         (each) =>

@@ -1,7 +1,6 @@
-import type { Context } from '../api/context.ts';
+import type { DependentResult } from '../api/workflow.ts';
 import { UNPARTITIONED } from '../api/partition.ts';
 import type { CacheEntry } from '../cache/entry.ts';
-import { InformerPool } from '../cache/informer-pool.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import { EventProcessor } from '../controller/queue/event-processor.ts';
 import type { Outcome, Run } from '../controller/queue/run.ts';
@@ -11,11 +10,9 @@ import { parseObject } from '../resource/parse.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import { finishesWithin, systemClock } from '../util/clock.ts';
 import { Controller } from '../controller/controller.ts';
-import { ControllerObserver } from '../telemetry/controller-observer.ts';
 import { createDefaultLogger } from '../telemetry/logger.ts';
-import { Telemetry } from '../telemetry/telemetry.ts';
 import type { Operator } from '../manager/operator.ts';
-import { DryRunConnection, type Effect } from './dry-run-connection.ts';
+import { DryRunCluster, type Effect } from './dry-run-cluster.ts';
 import { toPlannable } from './plannable.ts';
 
 /** Where and how to plan. */
@@ -54,7 +51,7 @@ const DONE: Outcome = { kind: 'finalized' };
 /** Runs each controller's managed workflow on its live primaries, with every write a dry run. */
 export async function planOperator(operator: Operator, options: PlanOptions): Promise<ControllerPlan[]> {
   const plans: ControllerPlan[] = [];
-  for (const controller of operator.replica.fleet.controllers) {
+  for (const controller of operator.manager.controllers) {
     const { name, resource } = controller.configuration;
     const empty = { name, kind: resource.kind, primaries: [], notes: [] };
     const isNew = options.newDefinitions.includes(qualifiedName(resource));
@@ -68,7 +65,7 @@ export async function planOperator(operator: Operator, options: PlanOptions): Pr
 }
 
 async function planController(
-  { replica }: Operator,
+  { manager }: Operator,
   original: Controller,
   options: PlanOptions,
 ): Promise<Partial<ControllerPlan>> {
@@ -81,46 +78,42 @@ async function planController(
   }
   const { reconciler, workflow, notes } = toPlannable(original, original.workflow);
   const [clock, log] = [systemClock, createDefaultLogger('silent')];
-  const connection = new DryRunConnection({ kubeConfig: options.kubeConfig, clock }, options.namespace);
-  const contexts = new Map<string, Context>();
-  const controller = new Controller({
+  const { watchIdleTimeout, cacheSyncTimeout } = manager.options;
+  const cluster = new DryRunCluster({ ...options, clock, log, watchIdleTimeout });
+  const results = new Map<Run<unknown>, readonly DependentResult[]>();
+  const controller: Controller = new Controller({
     configuration,
-    reconciler: {
-      ...reconciler,
-      initContext(primary, context) {
-        contexts.set(primary.metadata.uid ?? '', context);
-        return original.reconciler.initContext?.(primary, context);
-      },
-    },
+    reconciler,
     workflow,
-    pool: new InformerPool({ connection, log, watchIdleTimeout: replica.options.watchIdleTimeout }),
+    cluster,
     log,
-    observer: new ControllerObserver(configuration.name, new Telemetry(), clock, log),
+    observer: {
+      run: (observed, _phase, work) =>
+        work().finally(() => results.set(observed.run, observed.workflow.result?.dependents ?? [])),
+      dependent: (_name, _phase, work) => work(),
+    },
     // The primaries carry the labels of the running release, whose shards may differ from the planned one's.
-    partition: replica.coordinator?.shards?.whole ?? UNPARTITIONED,
-    idle: () => Promise.resolve(),
-    guard() {},
+    partition: manager.coordinator?.shards?.whole ?? UNPARTITIONED,
+    managesStatus: () => false,
   });
-  controller.recorder.record = () => {};
 
   const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {
     const entry = controller.primaries.cache.get(run.key);
     if (!entry || entry.marked) return void plan.notes.push('It is being deleted.');
     const { problem } = parseObject(configuration.resource, entry.read());
     if (problem) return void plan.errors.push(`It would be skipped as invalid: ${problem}`);
-    const outcome = await connection.collect(plan.effects, () => controller.dispatch(run));
+    const outcome = await cluster.collect(plan.effects, () => controller.dispatch(run));
     if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
-    for (const { name, state, message } of contexts.get(run.uid)?.workflow.result?.dependents ?? []) {
+    for (const { name, state, message } of results.get(run) ?? []) {
       if (state === 'failed') plan.errors.push(`${name}: ${message}`);
       else if (state === 'blocked') plan.notes.push(`"${name}" is not planned: ${message}.`);
     }
-    contexts.delete(run.uid);
+    results.delete(run);
   };
 
   const stopping = new AbortController();
   try {
     options.onProgress(`Reading the objects of ${configuration.name}`);
-    const { cacheSyncTimeout } = replica.options;
     if (!(await finishesWithin(clock, cacheSyncTimeout, controller.start(stopping.signal))))
       throw (
         controller.failures[0]?.[1] ?? new Error(`The objects were not read within ${cacheSyncTimeout} ms.`)
@@ -129,7 +122,7 @@ async function planController(
   } finally {
     stopping.abort();
     await controller.stop();
-    await connection.close();
+    await cluster.close();
   }
 }
 

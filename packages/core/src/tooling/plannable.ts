@@ -57,6 +57,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
     notes,
     workflow: new LinkedWorkflow({ dependents: entries, handleExceptionsInReconciler: true }, true),
     reconciler: {
+      initContext: reconciler.initContext?.bind(reconciler),
       reconcile() {},
       cleanup: reconciler.cleanup && (() => {}),
       prepareEventSources: (context) =>

@@ -2,7 +2,7 @@ import type { Trigger } from '../../api/context.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import { toError } from '../../util/errors.ts';
 import { backoffDelay } from '../../util/backoff.ts';
-import type { Clock } from '../../util/clock.ts';
+import { finishesWithin, type Clock } from '../../util/clock.ts';
 import { DeadlineHeap } from '../../util/deadline-heap.ts';
 import { parseDuration } from '../../util/duration.ts';
 import { FairQueue, Priority } from './fair-queue.ts';
@@ -30,6 +30,9 @@ export type KeyFilter = (key: string) => boolean;
 
 /** An event's failed run leaves a pending retry alone if that is further off than this. */
 const RETRY_KEPT_BEYOND = 5000;
+
+/** The milliseconds that a drain waits for a run to end after it has aborted that run's signal. */
+const ABORT_GRACE = 1000;
 
 const DELETED: Trigger = Object.freeze({ reason: 'deleted' });
 
@@ -75,6 +78,11 @@ export class EventProcessor<D> {
     return [...this.#lanes.values()].filter(({ states }) => states.some(isOwed)).map(({ key }) => key);
   }
 
+  /** The chosen primaries' runs that are under way. */
+  runs(isChosen: KeyFilter = () => true): Run<D>[] {
+    return [...this.#runs.keys()].filter(({ key }) => isChosen(key));
+  }
+
   /** Lets runs start, beginning with those for the events seen so far. */
   resume(): void {
     this.#isActive = true;
@@ -102,10 +110,24 @@ export class EventProcessor<D> {
     await Promise.all([...this.#runs].filter(([{ key }]) => isChosen(key)).map(([, ended]) => ended));
   }
 
+  /**
+   * Gives the chosen runs that are under way `timeout` milliseconds to finish, and then aborts them. Tells whether
+   * they have all ended. A run that was aborted earlier has had its time, so it does not prolong the wait.
+   */
+  async drain(timeout: number, reason: Error, isChosen: KeyFilter = () => true): Promise<boolean> {
+    const { clock } = this.#options;
+    const runs = this.runs(isChosen);
+    const all = this.drained(isChosen);
+    const unaborted = runs.flatMap((run) => (run.abortReason ? [] : (this.#runs.get(run) ?? [])));
+    await finishesWithin(clock, timeout, Promise.all(unaborted));
+    const left = new Set(runs.filter((run) => this.#runs.has(run)).map(({ key }) => key));
+    this.abortRuns(reason, (key) => left.has(key));
+    return finishesWithin(clock, ABORT_GRACE, all);
+  }
+
   /** Aborts the signal of the chosen primaries' runs. */
   abortRuns(reason: Error, isChosen: KeyFilter = () => true): void {
-    for (const run of this.#runs.keys()) {
-      if (!isChosen(run.key)) continue;
+    for (const run of this.runs(isChosen)) {
       run.isInterrupted = true;
       this.#abort(run, reason);
     }

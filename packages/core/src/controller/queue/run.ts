@@ -25,6 +25,8 @@ export class Run<D> implements Scheduled {
   /** Present if the primary was gone when the run began. */
   readonly deletion: Deletion<D> | undefined;
   readonly state: ResourceState<D>;
+  /** When it began, by the operator's clock. */
+  readonly startedAt: number;
   /** Milliseconds from its first trigger until it began. */
   readonly waited: number;
   deadline = 0;
@@ -41,6 +43,7 @@ export class Run<D> implements Scheduled {
     retryInfo: RetryInfo | undefined,
     now: number,
   ) {
+    this.startedAt = now;
     this.waited = now - state.triggeredAt;
     this.key = state.lane.key;
     this.uid = state.uid;

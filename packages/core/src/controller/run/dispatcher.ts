@@ -6,7 +6,7 @@ import { TerminalError, toError } from '../../util/errors.ts';
 import { describePaths } from '../../util/json.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { isFromNamespaceDeletion, isTerminal, retryAfterOf } from './failures.ts';
-import { verdictOn, type ManagedStatus, type Verdict } from '../status/managed-status.ts';
+import { ManagedStatus, verdictOn, type Verdict } from '../status/managed-status.ts';
 import { RunContext, type RunEnvironment } from './run-context.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 
@@ -16,6 +16,8 @@ export interface DispatcherOptions<P extends KubernetesObject> {
   readonly reconciler: Registrable<P>;
   /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
   readonly usesFinalizer: boolean;
+  /** Whether this is the one controller of its kind that keeps `observedGeneration` and `Ready`. */
+  readonly managesStatus: () => boolean;
 }
 
 const SUCCEEDED: Outcome = { kind: 'succeeded' };
@@ -25,16 +27,19 @@ const CLEANUP_POLL = 1000;
 
 /** Carries out one run: it chooses between reconcile and cleanup, calls the user's code, and writes what that asks for. */
 export class Dispatcher<P extends KubernetesObject> {
-  /** Present on the one controller of a kind that keeps `observedGeneration` and `Ready`. */
-  managedStatus: ManagedStatus | undefined;
   readonly #environment: RunEnvironment<P>;
   readonly #reconciler: Registrable<P>;
   readonly #usesFinalizer: boolean;
+  readonly #managesStatus: () => boolean;
+  /** Absent if the kind's status has no room for `observedGeneration` or `Ready`. */
+  readonly #managedStatus: ManagedStatus | undefined;
 
-  constructor({ environment, reconciler, usesFinalizer }: DispatcherOptions<P>) {
+  constructor({ environment, reconciler, usesFinalizer, managesStatus }: DispatcherOptions<P>) {
     this.#environment = environment;
     this.#reconciler = reconciler;
     this.#usesFinalizer = usesFinalizer;
+    this.#managesStatus = managesStatus;
+    this.#managedStatus = ManagedStatus.of(environment.configuration.resource);
   }
 
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
@@ -197,7 +202,7 @@ export class Dispatcher<P extends KubernetesObject> {
     verdict: Verdict | undefined,
     isFailure = false,
   ): Promise<void> {
-    const managed = this.managedStatus;
+    const managed = this.#managesStatus() ? this.#managedStatus : undefined;
     const report = managed && verdict && { managed, verdict, now: context.clock.date() };
     try {
       await context.copy.writeStatus(

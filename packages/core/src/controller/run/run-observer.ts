@@ -1,12 +1,16 @@
 import type { MaybePromise } from '../../api/reconciler.ts';
-import type { DependentResult } from '../../api/workflow.ts';
+import type { DependentResult, WorkflowResult } from '../../api/workflow.ts';
 import type { Write } from '../../client/write.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 
 /** A run, as metrics, traces and `explain` see it. Its results and writes fill up as it goes. */
 export interface ObservedRun {
   readonly run: Run<unknown>;
-  readonly workflow: { readonly results: ReadonlyMap<object, DependentResult> };
+  readonly workflow: {
+    readonly results: ReadonlyMap<object, DependentResult>;
+    /** The result of the managed workflow, once it has run. */
+    readonly result: WorkflowResult | undefined;
+  };
   /** `problem` says why the spec is invalid, if it is. */
   readonly copy: {
     readonly problem: string | undefined;
@@ -14,8 +18,13 @@ export interface ObservedRun {
   };
 }
 
-/** Watches a controller's runs. It must hand on what `work` returns or throws. */
+/** Watches a controller's runs. `run` and `dependent` wrap the work, and so can time it or trace it. */
 export interface RunObserver {
   run(observed: ObservedRun, phase: 'reconcile' | 'cleanup', work: () => Promise<Outcome>): Promise<Outcome>;
   dependent<T>(name: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T>;
+  countTimeout?(): void;
+  /** A write was not sent, because a cache showed that it would change nothing. */
+  countSkippedWrite?(): void;
+  /** The controller no longer knows a primary of this key. */
+  forget?(key: string): void;
 }

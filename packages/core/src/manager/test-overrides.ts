@@ -1,4 +1,4 @@
-import type { OperatorOptions } from '../manager/options.ts';
+import type { OperatorOptions } from './options.ts';
 
 const OVERRIDE = Symbol.for('steersman.dev/operator-options');
 

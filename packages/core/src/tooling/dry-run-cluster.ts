@@ -1,4 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { InformerPool } from '../cache/informer-pool.ts';
+import type { KubeConfigSource } from '../client/auth/kube-config.ts';
+import type { Cluster, Recorder } from '../controller/cluster.ts';
+import type { Clock } from '../util/clock.ts';
+import type { Logger } from '../util/logger.ts';
 import { Connection, type ConnectionOptions } from '../client/transport/connection.ts';
 import { parseBody } from '../client/errors.ts';
 import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
@@ -16,13 +21,49 @@ export interface Effect {
 /** Newer than any stored version, so that the caches show a planned write for the rest of the plan. */
 const PLANNED_VERSION = '9'.repeat(19);
 
+/** How a {@link DryRunCluster} reaches the real one. */
+export interface DryRunClusterOptions {
+  readonly kubeConfig: KubeConfigSource;
+  /** The namespace that the operator runs in. */
+  readonly namespace: string;
+  readonly clock: Clock;
+  readonly log: Logger;
+  readonly watchIdleTimeout: number;
+}
+
+/** A real cluster that stays as it is: reads are live, every write is a dry run, and Events are dropped. */
+export class DryRunCluster implements Cluster {
+  readonly pool: InformerPool;
+  readonly assertMayWrite = (): void => {};
+  readonly #connection: DryRunConnection;
+
+  constructor({ kubeConfig, namespace, clock, log, watchIdleTimeout }: DryRunClusterOptions) {
+    this.#connection = new DryRunConnection({ kubeConfig, clock }, namespace);
+    this.pool = new InformerPool({ connection: this.#connection, log, watchIdleTimeout });
+  }
+
+  createRecorder(): Recorder {
+    return { record() {}, flushed: () => Promise.resolve() };
+  }
+
+  /** Calls `work`, and adds what its writes would do to `effects`. */
+  collect<T>(effects: Effect[], work: () => T): T {
+    return this.#connection.effects.run(effects, work);
+  }
+
+  close(): Promise<void> {
+    return this.#connection.close();
+  }
+}
+
 /**
  * A connection on which every write is a dry run, whoever sends it. It answers as if the write had been stored,
  * so that what follows from one object, such as a rollout, is planned too.
  */
-export class DryRunConnection extends Connection {
+class DryRunConnection extends Connection {
+  /** The list that takes the effects of the run that is sending. */
+  readonly effects = new AsyncLocalStorage<Effect[]>();
   readonly #namespace: string;
-  readonly #effects = new AsyncLocalStorage<Effect[]>();
   /** Paths of objects that would be gone, and of namespaces that would be new. */
   readonly #deleted = new Set<string>();
   readonly #newNamespaces = new Set<string>();
@@ -32,14 +73,9 @@ export class DryRunConnection extends Connection {
     this.#namespace = namespace;
   }
 
-  /** The deployed operator's, whatever the kubeconfig of the person who plans says. */
+  /** The namespace of the deployed operator, and not the one in the kubeconfig of the person who plans. */
   override get namespace(): string {
     return this.#namespace;
-  }
-
-  /** Calls `work`, and adds what its writes would do to `effects`. */
-  collect<T>(effects: Effect[], work: () => T): T {
-    return this.#effects.run(effects, work);
   }
 
   override async send(request: ApiRequest): Promise<ApiResponse> {
@@ -54,7 +90,7 @@ export class DryRunConnection extends Connection {
         ? JSON.stringify({ ...(JSON.parse(request.body ?? '{}') as object), dryRun: ['All'] })
         : request.body;
     const dryRun = { ...request, path: `${path}?${parameters.toString()}`, body };
-    const effects = this.#effects.getStore();
+    const effects = this.effects.getStore();
     if (isAskedAsDryRun || !effects) return super.send(dryRun);
 
     if (request.contentType?.includes('apply') && this.#cannotBeTried(path)) {

@@ -6,7 +6,7 @@ import { ExternalDependentSource } from '../dependent/external/dependent-source.
 import { ManagedSource } from '../dependent/kubernetes/managed-source.ts';
 import { isOutdated } from '../dependent/kubernetes/refusals.ts';
 import { ownerValue } from '../dependent/kubernetes/stamping.ts';
-import type { Run } from '../controller/queue/run.ts';
+import type { Run } from './queue/run.ts';
 import { toError } from '../util/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import { OWNER_SHARD_LABEL_PREFIX } from '../resource/stored-names.ts';

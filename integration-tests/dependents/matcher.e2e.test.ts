@@ -6,11 +6,13 @@ import fc from 'fast-check';
 import { INTERNALS } from '../../packages/core/src/api/run-internals.ts';
 import { CacheEntry } from '../../packages/core/src/cache/entry.ts';
 import { WireObject } from '../../packages/core/src/client/wire/wire-object.ts';
-import { managedView } from '../../packages/core/src/dependent/kubernetes/facts.ts';
-import { ManagedSource } from '../../packages/core/src/dependent/kubernetes/managed-source.ts';
-import { matches } from '../../packages/core/src/dependent/kubernetes/matching.ts';
-import { ownerValue } from '../../packages/core/src/dependent/kubernetes/stamping.ts';
-import { Wanted } from '../../packages/core/src/dependent/kubernetes/wanted.ts';
+import {
+  dependentView,
+  KubernetesDependentSource,
+} from '../../packages/core/src/dependent/kubernetes/dependent-source.ts';
+import { matches } from '../../packages/core/src/dependent/kubernetes/drift.ts';
+import { ownerValue } from '../../packages/core/src/dependent/kubernetes/owner.ts';
+import { DesiredObject } from '../../packages/core/src/dependent/kubernetes/desired-object.ts';
 import { jsonCopy } from '../../packages/core/src/util/json.ts';
 import { foreignKind, workload } from './harness.fixture.ts';
 
@@ -100,10 +102,10 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
     const verdicts = new Set();
     const primary = await env.client.create(ConfigMap, { metadata: { generateName: 'primary-' } });
     const context = { configuration: { fieldManager: MANAGER }, [INTERNALS]: { primaryState: {} } };
-    const source = new ManagedSource(type, 'd', undefined, context);
-    const assignment = { options: {}, source, primary, owner: ownerValue(primary), context };
+    const source = new KubernetesDependentSource(type, 'd', undefined, context);
+    const scope = { options: {}, source, primary, owner: ownerValue(primary), context };
     const labels = source.labelsFor(primary);
-    const stamp = {
+    const settings = {
       type,
       dependentName: 'd',
       labels,
@@ -113,17 +115,17 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
       fixed: [],
     };
     const property = async (desired, choices) => {
-      const stamped = new Wanted(
+      const desiredObject = new DesiredObject(
         { ...desired, metadata: { ...desired.metadata, name: `object-${++objects}` } },
-        stamp,
+        settings,
       );
-      const wanted = jsonCopy(stamped.toObject());
+      const wanted = jsonCopy(desiredObject.toObject());
       const apply = () => env.client.apply(type, wanted, { fieldManager: MANAGER });
       const isMatching = (object) =>
         matches(
-          assignment,
-          stamped,
-          new CacheEntry(WireObject.of(object), managedView(MANAGER)),
+          scope,
+          desiredObject,
+          new CacheEntry(WireObject.of(object), dependentView(MANAGER)),
           () => object,
         );
 

@@ -21,7 +21,7 @@ export { isDeeperThan, MAX_DEPTH, withinDepthLimit } from './resource/depth-limi
 export { keyOf } from './resource/object.ts';
 export { parseObject, type Parsed } from './resource/parse.ts';
 export { qualifiedName } from './resource/resource-type.ts';
-export type { Checked, KeepLiterals, UnknownField } from './dependent/kubernetes/desired.ts';
+export type { Checked, KeepLiterals, UnknownField } from './dependent/kubernetes/options.ts';
 
 // Reading JSON that others wrote
 export { JsonCursor } from './client/wire/json-cursor.ts';

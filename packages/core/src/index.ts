@@ -96,14 +96,13 @@ export { PerResourcePollingEventSource } from './source/external/per-resource-po
 export { PollingEventSource } from './source/external/polling-event-source.ts';
 
 // Dependent resources and workflows
-export { KubernetesBulkDependentResource } from './dependent/kubernetes/bulk-dependent.ts';
-export { OwnershipError } from './dependent/kubernetes/claims.ts';
-export { crdPresent } from './workflow/crd-present.ts';
-export type { Desired } from './dependent/kubernetes/desired.ts';
 export {
+  KubernetesBulkDependentResource,
   KubernetesDependentResource,
-  type KubernetesDependentOptions,
 } from './dependent/kubernetes/kubernetes-dependent.ts';
+export { OwnershipError } from './dependent/kubernetes/owner.ts';
+export { crdPresent } from './workflow/crd-present.ts';
+export type { Desired, KubernetesDependentOptions } from './dependent/kubernetes/options.ts';
 export {
   ReadOnlyBulkDependentResource,
   ReadOnlyDependentResource,

@@ -1,6 +1,6 @@
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
-import { ManagedSource } from '../dependent/kubernetes/managed-source.ts';
+import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -83,5 +83,7 @@ function isSameKind(a: Controller, b: Controller): boolean {
 }
 
 function dependentNamesOf({ sources }: Controller): string[] {
-  return sources.all.filter(([, source]) => source instanceof ManagedSource).map(([name]) => name);
+  return sources.all
+    .filter(([, source]) => source instanceof KubernetesDependentSource)
+    .map(([name]) => name);
 }

@@ -1,11 +1,11 @@
 import type { EventSource, EventSourceContext } from '../api/event-source.ts';
 import type { Partition } from '../api/partition.ts';
 import { isObjectNotFound } from '../client/errors.ts';
-import { contentVersionOf } from '../dependent/kubernetes/content-version.ts';
+import { contentVersionOf } from '../dependent/kubernetes/rollout.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
-import { ManagedSource } from '../dependent/kubernetes/managed-source.ts';
-import { isOutdated } from '../dependent/kubernetes/refusals.ts';
-import { ownerValue } from '../dependent/kubernetes/stamping.ts';
+import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
+import { isOutdated } from '../dependent/kubernetes/object-writer.ts';
+import { ownerValue } from '../dependent/kubernetes/owner.ts';
 import type { Run } from './queue/run.ts';
 import { toError } from '../util/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
@@ -30,7 +30,7 @@ export async function relabelStoredObjects<P extends KubernetesObject>(
   const wanted = partition.labelsFor(run.key);
   for (const [, declared] of sources) {
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    if (!(source instanceof ManagedSource)) continue;
+    if (!(source instanceof KubernetesDependentSource)) continue;
     for (const entry of source.ownedBy(owner)) {
       const { key, uid, marked, summary } = entry;
       const labels = labelPatch(summary.labels, wanted);

@@ -1,4 +1,4 @@
-import { managedByValue } from '../dependent/kubernetes/stamping.ts';
+import { managedByValue } from '../dependent/kubernetes/owner.ts';
 import type { Lease } from '../resource/kinds.ts';
 import { LEASE_NAMES_ANNOTATION, SHARD_COUNT_LABEL, SHARD_GROUP_LABEL } from '../resource/stored-names.ts';
 

@@ -1,7 +1,7 @@
 import type { DependentResource } from '../api/dependent.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
-import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { EventsV1Event, Lease } from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { Permission } from '../resource/permission.ts';
@@ -97,7 +97,7 @@ function mayAddFinalizer({ configuration, usesFinalizer, workflow }: Controller)
   if (usesFinalizer || triggerReconcilerOnAllEvents) return true;
   const hasSeveral = namespaces === 'all' || (namespaces !== 'current' && namespaces.length > 1);
   const mayLeaveNamespace = (dependent: object): boolean =>
-    dependent instanceof ManagedDependent &&
+    dependent instanceof KubernetesDependent &&
     (hasSeveral || dependent.permissions.some((permission) => permission.namespaces !== undefined));
   return (
     resource.scope === 'Namespaced' &&

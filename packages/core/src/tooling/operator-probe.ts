@@ -2,7 +2,7 @@ import type { Informer } from '../cache/informer.ts';
 import type { Interceptor } from '../client/transport/connection.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
-import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { valueAt } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION } from '../resource/stored-names.ts';
@@ -86,9 +86,9 @@ export class OperatorProbe {
       .flatMap(dependentsOf)
       .find(
         (each) =>
-          each.name === name && each instanceof ManagedDependent && each.resourceType.kind === object.kind,
+          each.name === name && each instanceof KubernetesDependent && each.resourceType.kind === object.kind,
       );
-    const options = dependent instanceof ManagedDependent ? dependent.options : {};
+    const options = dependent instanceof KubernetesDependent ? dependent.options : {};
     const hasStateKey = !dependent && valueAt(object, ['data', STATE_KEY]) !== undefined;
     return {
       isState: name !== undefined && (hasStateKey || Boolean(finalizers?.includes(STATE_FINALIZER))),

@@ -1,6 +1,6 @@
 import type { DependentResource } from '../api/dependent.ts';
 import type { Registrable } from '../api/reconciler.ts';
-import { ManagedDependent } from '../dependent/kubernetes/managed-dependent.ts';
+import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import {
   ReadOnlyBulkDependentResource,
   ReadOnlyDependentResource,
@@ -26,10 +26,10 @@ const NOT_PLANNED = 'it is not planned';
 export function toPlannable(controller: Controller, original: LinkedWorkflow<KubernetesObject>): Plannable {
   const { reconciler, sources } = controller;
   const dependents = original.graph.nodes.map(({ dependent }) =>
-    dependent instanceof ManagedDependent || onlyReads(dependent) ? dependent : standInFor(dependent),
+    dependent instanceof KubernetesDependent || onlyReads(dependent) ? dependent : standInFor(dependent),
   );
   const entries = original.graph.nodes.map(({ index, dependent, conditions, parents }) => {
-    const isWritten = dependent instanceof ManagedDependent;
+    const isWritten = dependent instanceof KubernetesDependent;
     return {
       ...conditions,
       dependent: dependents[index] as DependentResource,
@@ -62,7 +62,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
       cleanup: reconciler.cleanup && (() => {}),
       prepareEventSources: (context) =>
         (reconciler.prepareEventSources?.(context) ?? []).filter(
-          (entry) => onlyReads(entry) || entry instanceof ManagedDependent,
+          (entry) => onlyReads(entry) || entry instanceof KubernetesDependent,
         ),
     },
   };

@@ -10,7 +10,7 @@ import {
 import type { FetchContext } from '../../source/external/external-source.ts';
 import { PerResourcePollingEventSource } from '../../source/external/per-resource-polling-event-source.ts';
 import { periodSchema, PollingEventSource } from '../../source/external/polling-event-source.ts';
-import { filledFrom, type KeptResults } from './create-results.ts';
+import { filledFrom, type KeptResults } from './creation.ts';
 import { expectedIn, gracePeriodFor } from './missing-resources.ts';
 import type { ExternalSpec } from './options.ts';
 import { StateStore, type Records } from './state-store.ts';
@@ -114,7 +114,7 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     return resources.filter((resource) => recorded.has(this.keyOf(resource)));
   }
 
-  /** @internal What is remembered goes with the primary. A run that outlasts it gets a blank. */
+  /** @internal What is remembered goes with the primary. A run that outlasts it gets an empty object. */
   rememberedOf(primary: P): Remembered {
     return this.#remembered.get(primary.metadata.uid) ?? {};
   }

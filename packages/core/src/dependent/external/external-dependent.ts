@@ -1,12 +1,12 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import type { EventSourceContext } from '../../api/event-source.ts';
-import { TerminalError } from '../../util/errors.ts';
-import type { KubernetesObject } from '../../resource/object.ts';
-import { parseOptions } from '../../util/parse-options.ts';
+import { type KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
-import { Convergence, type Converged } from './convergence.ts';
+import { TerminalError } from '../../util/errors.ts';
+import { parseOptions } from '../../util/parse-options.ts';
 import { ExternalDependentSource } from './dependent-source.ts';
+import { ExternalReconciler, type ExternalResult } from './external-reconciler.ts';
 import {
   bulkSchema,
   singleSchema,
@@ -52,11 +52,11 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<Result>> {
     // A controller of Secrets or ConfigMaps would otherwise keep state for its own state, without end.
     if (primary.metadata.finalizers?.includes(STATE_FINALIZER)) return { operation: 'unchanged' };
-    const convergence = await this.#towards(await this.wanted(primary, context), primary, context);
-    const { did, resources, observed, changedFields, waitingFor } = await convergence.unlessSettled();
-    if (convergence.holdsCreateResults) {
-      if (step) step.whenComplete(() => convergence.releaseCreateResults());
-      else if (waitingFor === undefined) await convergence.releaseCreateResults();
+    const reconciler = await this.#reconcilerFor(await this.desiredById(primary, context), primary, context);
+    const { did, resources, observed, changedFields, waitingFor } = await reconciler.reconcile();
+    if (reconciler.holdsCreateResults) {
+      if (step) step.whenComplete(() => reconciler.releaseCreateResults());
+      else if (waitingFor === undefined) await reconciler.releaseCreateResults();
     }
     const operation =
       did.has('updated') || did.has('deleted') ? 'updated' : did.has('created') ? 'created' : 'unchanged';
@@ -71,35 +71,35 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
 
   /** Deletes the primary's resources, if the last poll shows any. */
   delete(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
-    return this.#remove(primary, context, (convergence) => convergence.unlessSettled());
+    return this.#remove(primary, context, (reconciler) => reconciler.reconcile());
   }
 
   /** Deletes the primary's resources, and then their state. It trusts no cache, as no later run could make up for it. */
   cleanup(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
-    return this.#remove(primary, context, (convergence) => convergence.run());
+    return this.#remove(primary, context, (reconciler) => reconciler.reconcileLive());
   }
 
   /** @internal What `desired` asks for, by id. */
-  protected abstract wanted(primary: P, context: Context<P>): Promise<Map<string, D>>;
+  protected abstract desiredById(primary: P, context: Context<P>): Promise<Map<string, D>>;
 
   /** @internal */
   protected abstract resultOf(resources: R[]): Result | undefined;
 
-  async #towards(
-    wanted: Map<string, D> | undefined,
+  async #reconcilerFor(
+    desired: Map<string, D> | undefined,
     primary: P,
     context: Context<P>,
-  ): Promise<Convergence<R, D, P>> {
-    return new Convergence(this.#spec, await context.eventSources.of(this), primary, context, wanted);
+  ): Promise<ExternalReconciler<R, D, P>> {
+    return new ExternalReconciler(this.#spec, await context.eventSources.of(this), primary, context, desired);
   }
 
   async #remove(
     primary: P,
     context: Context<P>,
-    work: (convergence: Convergence<R, D, P>) => Promise<Converged<R>>,
+    work: (reconciler: ExternalReconciler<R, D, P>) => Promise<ExternalResult<R>>,
   ): Promise<DeleteResult<Result>> {
     if (!this.needsFinalizer()) return { operation: 'unchanged' };
-    const { did, resources, waitingFor } = await work(await this.#towards(undefined, primary, context));
+    const { did, resources, waitingFor } = await work(await this.#reconcilerFor(undefined, primary, context));
     return {
       operation: did.has('deleted') ? 'deleted' : 'unchanged',
       resource: this.resultOf(resources),
@@ -141,7 +141,7 @@ export class ExternalDependentResource<R, D, P extends KubernetesObject> extends
   }
 
   /** @internal */
-  protected async wanted(primary: P, context: Context<P>): Promise<Map<string, D>> {
+  protected async desiredById(primary: P, context: Context<P>): Promise<Map<string, D>> {
     const desired = await this.#options.desired(primary, context);
     if (desired != null) return new Map([['', desired]]);
     throw new TerminalError(
@@ -173,15 +173,15 @@ export class ExternalBulkDependentResource<R, D, P extends KubernetesObject> ext
   }
 
   /** @internal */
-  protected async wanted(primary: P, context: Context<P>): Promise<Map<string, D>> {
-    const wanted = new Map<string, D>();
-    for (const desired of requireList(await this.#options.desired(primary, context), 'desired()')) {
-      const id = checkedId(this.#options.id(desired));
-      if (wanted.has(id))
+  protected async desiredById(primary: P, context: Context<P>): Promise<Map<string, D>> {
+    const desired = new Map<string, D>();
+    for (const item of requireList(await this.#options.desired(primary, context), 'desired()')) {
+      const id = checkedId(this.#options.id(item));
+      if (desired.has(id))
         throw new TerminalError(`desired() returned "${id}" twice. Give each resource its own id.`);
-      wanted.set(id, desired);
+      desired.set(id, item);
     }
-    return wanted;
+    return desired;
   }
 
   /** @internal */

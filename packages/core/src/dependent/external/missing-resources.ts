@@ -2,7 +2,7 @@
  * Decides when a resource that fetches do not show is gone. Many services are eventually consistent, so one read
  * proves nothing: believing it would create a second resource, or leave the first one behind.
  */
-import { digest } from '../kubernetes/stamping.ts';
+import { digest } from '../kubernetes/desired-object.ts';
 import type { CreatedRecord } from './state-format.ts';
 import type { Records } from './state-store.ts';
 
@@ -72,4 +72,17 @@ export function unwantedLostIn(
     (record): record is CreatedRecord =>
       'state' in record && record.formerId !== undefined && !wanted.has(record.formerId),
   );
+}
+
+/** Those of the fetched resources that have a record, by the record's id. */
+export function recordedAmong<R>(
+  records: Records,
+  resources: R[],
+  stateOf: (resource: R) => string,
+): Map<string, R> {
+  const byState = new Map(resources.map((resource) => [stateOf(resource), resource]));
+  const paired = new Map<string, R>();
+  for (const { id, state } of expectedIn(records))
+    if (byState.has(state)) paired.set(id, byState.get(state) as R);
+  return paired;
 }

@@ -4,12 +4,12 @@ import { callback, filterShape, positiveDuration } from '../../api/option-schema
 import type { Filters } from '../../api/options.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { ConfigMap, Secret } from '../../resource/kinds.ts';
-import type { KubernetesObject, ResourceID } from '../../resource/object.ts';
+import { type KubernetesObject, type ResourceID } from '../../resource/object.ts';
 import { isResourceType } from '../../resource/resource-type.ts';
 import type { FetchContext } from '../../source/external/external-source.ts';
 import type { FetchedForAll } from '../../source/external/polling-event-source.ts';
 import type { Duration } from '../../util/duration.ts';
-import { dependentName } from '../kubernetes/managed-options.ts';
+import { dependentName } from '../kubernetes/options.ts';
 
 /** The run on whose behalf an external resource is written or matched. */
 export interface ExternalCall<P extends KubernetesObject> {

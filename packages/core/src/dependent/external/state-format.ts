@@ -54,18 +54,18 @@ export function decodeState(text: string): StateRecord[] | undefined {
 }
 
 /** One dependent of one primary. */
-export interface Scope {
+export interface StateOwner {
   readonly uid: string;
   readonly fieldManager: string;
   readonly dependent: string;
 }
 
-function digestOf({ uid, fieldManager, dependent }: Scope, ...rest: string[]): string {
+function digestOf({ uid, fieldManager, dependent }: StateOwner, ...rest: string[]): string {
   return hash('sha256', JSON.stringify([uid, fieldManager, dependent, ...rest]), 'hex');
 }
 
 /** The state object's name. It can be worked out without a label or a cache, and a successor has another. */
-export function stateName(primaryName: string, scope: Scope): string {
+export function stateName(primaryName: string, scope: StateOwner): string {
   const readable = primaryName
     .toLowerCase()
     .replace(/[^a-z\d]+/g, '-')
@@ -75,6 +75,6 @@ export function stateName(primaryName: string, scope: Scope): string {
 }
 
 /** The idempotency key where no state is kept. It has the form of a UUID, which some services demand. */
-export function derivedKey(scope: Scope, id: string): string {
+export function derivedKey(scope: StateOwner, id: string): string {
   return digestOf(scope, id).replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5');
 }

@@ -1,7 +1,6 @@
 import type { Context } from '../../api/context.ts';
 import type { EventSourceContext } from '../../api/event-source.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
-import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import {
   idOf,
   isMarkedForDeletion,
@@ -11,8 +10,9 @@ import {
 } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
 import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
-import { ManagedSource } from '../kubernetes/managed-source.ts';
-import { canRefer, ownerValue, referenceTo } from '../kubernetes/stamping.ts';
+import { ConfigurationError, TerminalError } from '../../util/errors.ts';
+import { KubernetesDependentSource } from '../kubernetes/dependent-source.ts';
+import { canRefer, ownerValue, referenceTo } from '../kubernetes/owner.ts';
 import type { ExplicitState } from './options.ts';
 import {
   decodeState,
@@ -31,7 +31,7 @@ interface StateObject extends KubernetesObject {
 export type Records = Map<string, StateRecord>;
 
 /** A primary's records as the server has them, for one run to change. */
-export interface Journal {
+export interface StateRecords {
   readonly records: Records;
   /** Stores the records if they have changed. */
   save(): Promise<void>;
@@ -44,7 +44,7 @@ export interface Journal {
 
 /** One dependent's state objects: a Secret or ConfigMap for each primary. */
 export class StateStore<P extends KubernetesObject> {
-  readonly source: ManagedSource<StateObject, P>;
+  readonly source: KubernetesDependentSource<StateObject, P>;
   readonly #type: ResourceType<StateObject>;
   readonly #namespace: string | undefined;
   readonly #dependent: string;
@@ -69,7 +69,7 @@ export class StateStore<P extends KubernetesObject> {
     this.#dependent = dependent;
     this.#fieldManager = fieldManager;
     this.#isHeld = isHeld;
-    this.source = new ManagedSource(
+    this.source = new KubernetesDependentSource(
       this.#type,
       dependent,
       { namespaces: state.namespace ? [state.namespace] : undefined },
@@ -84,7 +84,7 @@ export class StateStore<P extends KubernetesObject> {
   }
 
   /**
-   * The same, but absent too if the watch is failing, or the object has lost its finalizer or the stamp that leads its
+   * The same, but absent too if the watch is failing, or the object has lost its finalizer or the annotations that lead its
    * events to the primary.
    */
   cachedIfIntact(primary: P): Records | undefined {
@@ -98,7 +98,7 @@ export class StateStore<P extends KubernetesObject> {
   }
 
   /** Reads the server, so that neither a lagging cache nor a stripped label can hide a resource. */
-  async open(primary: P, context: Context<P>): Promise<Journal> {
+  async open(primary: P, context: Context<P>): Promise<StateRecords> {
     const { client } = context;
     const key = this.#keyFor(primary.metadata);
     const subject = `${this.#type.kind} "${key}"`;

@@ -1,33 +1,162 @@
-import { mapped } from '../../util/hot-path.ts';
-import { field, isJsonObject, type Path } from '../../util/json.ts';
+/**
+ * Decides whether a stored object still matches the desired one.
+ *
+ * A change to the desired state shows in the hash annotation. A change by someone else shows in `managedFields`,
+ * because any edit takes the field out of our entry there. Values are mostly not compared, since the server adds
+ * defaults and respells them: it stores `cpu: 0.5` as `500m`.
+ *
+ * Suppose that we applied a Deployment with `spec.replicas: 2`:
+ *
+ * 1. The server adds `spec.strategy`. We never applied that field, so it is not looked at.
+ * 2. Someone runs `kubectl scale --replicas=5`. `f:replicas` moves from our entry to kubectl's, so `findDrift`
+ *    reports `spec.replicas`, and the next apply takes the field back.
+ * 3. If a mutating webhook removes the field from every apply, the drift is still there afterwards. `tolerateDrift`
+ *    then remembers it, so that we do not apply for ever.
+ */
+import type { MaybePromise } from '../../api/reconciler.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject, OwnerReference } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
-import type { OwnedItem, Ownership } from './ownership.ts';
-import type { Content } from './wanted.ts';
+import { mapped } from '../../util/hot-path.ts';
+import { field, isJsonObject, type Path } from '../../util/json.ts';
+import type { DependentEntry, DependentScope } from './dependent-source.ts';
+import { digest, type Content, type DesiredObject } from './desired-object.ts';
+import { parseFieldOwners, type FieldOwners, type OwnedItem } from './field-owners.ts';
+import { ownsField, readField } from './field-paths.ts';
+
+/** Whether an earlier run has found that this very version matches this desired state. */
+export function isKnownToMatch<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  desired: DesiredObject,
+  actual: DependentEntry<T>,
+): boolean {
+  return !scope.options.match && actual.summary.matches === matchKey(scope, desired, actual);
+}
+
+/** Whether an object of ours can stay as it is. `object` gives `actual`, parsed. */
+export function matches<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  desired: DesiredObject,
+  actual: DependentEntry<T>,
+  object: () => T,
+): MaybePromise<boolean> {
+  const { options, source, primary, context } = scope;
+  if (!hasOwnerAnnotations(scope, actual) || !source.selects(actual, primary)) return false;
+  if (!hasExpectedReference(desired, actual) && desired.lacksReference(object())) return false;
+  if (options.createOnly) return true;
+  if (options.match) return options.match(object(), desired.toObject() as T, primary, context);
+  if (actual.summary.hash !== desired.hash || actual.summary.inputsCheck !== desired.inputsCheck)
+    return false;
+  const drifts = driftOf(scope, desired, actual, object);
+  return (
+    drifts.length === 0 ||
+    internalsOf(context).primaryState.toleratedDrift?.get(toleranceKey(scope, desired)) ===
+      digest([desired.fingerprint, drifts])
+  );
+}
+
+/** Spares later runs the comparison, for as long as neither this version nor the desired state changes. */
+export function noteMatch<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  desired: DesiredObject,
+  actual: DependentEntry<T>,
+): void {
+  const { summary } = actual;
+  const key = matchKey(scope, desired, actual);
+  // The key mostly equals the hash, and sharing that string saves memory.
+  summary.matches = summary.hash === key ? summary.hash : key;
+}
+
+/** A match holds for one primary and dependent. Our annotations say which, unless a webhook has changed them. */
+function matchKey<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  { fingerprint, inputsCheck }: DesiredObject,
+  actual: DependentEntry<T>,
+): string {
+  const state = inputsCheck ? `${fingerprint} ${inputsCheck}` : fingerprint;
+  return hasOwnerAnnotations(scope, actual) ? state : `${state} ${scope.owner} ${scope.source.name}`;
+}
+
+/** Accepts the drift that is left after our apply, such as a mutating webhook's. Applying again would only loop. */
+export function tolerateDrift<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  desired: DesiredObject,
+  applied: DependentEntry<T>,
+): void {
+  const drifts = driftOf(scope, desired, applied, readOnce(applied));
+  if (drifts.length === 0) return;
+  const { primaryState } = internalsOf(scope.context);
+  primaryState.toleratedDrift ??= new Map();
+  primaryState.toleratedDrift.set(toleranceKey(scope, desired), digest([desired.fingerprint, drifts]));
+}
+
+/** Parses the entry when it is first asked for. */
+export function readOnce<T extends KubernetesObject>(entry: DependentEntry<T>): () => T {
+  let object: T | undefined;
+  return () => (object ??= entry.read());
+}
+
+function hasOwnerAnnotations<T extends KubernetesObject, P extends KubernetesObject>(
+  { owner, source }: DependentScope<T, P>,
+  { summary }: DependentEntry<T>,
+): boolean {
+  return summary.owner === owner && summary.dependent === source.name;
+}
+
+/** Whether the cached metadata alone shows that an object of this primary has the right owner references. */
+function hasExpectedReference(
+  desired: DesiredObject,
+  { summary: { ownerType } }: DependentEntry<KubernetesObject>,
+): boolean {
+  if (desired.givenReferences) return false;
+  const { apiVersion, kind } = desired.settings.primary;
+  return !desired.refersToPrimary || (ownerType?.apiVersion === apiVersion && ownerType.kind === kind);
+}
+
+function driftOf<T extends KubernetesObject, P extends KubernetesObject>(
+  { source, context }: DependentScope<T, P>,
+  desired: DesiredObject,
+  entry: DependentEntry<T>,
+  object: () => T,
+): Drift[] {
+  const fieldOwners = parseFieldOwners(entry.summary.managedFields, context.configuration.fieldManager);
+  const drifts = findDrift(source.resourceType, desired.enforced, fieldOwners, object);
+  if (!hasExpectedReference(desired, entry))
+    drifts.push(...findReferenceDrift(desired.ownerReferences, object()));
+  for (const path of desired.settings.fixed) {
+    const isUnset = readField(desired.content, path) !== undefined && readField(object(), path) === undefined;
+    if (isUnset && !ownsField(fieldOwners.ours, path)) drifts.push({ path, actual: undefined });
+  }
+  return drifts;
+}
+
+function toleranceKey<T extends KubernetesObject, P extends KubernetesObject>(
+  { source }: DependentScope<T, P>,
+  { key }: DesiredObject,
+): string {
+  return `${source.resourceType.id} ${key}`;
+}
 
 /** A field that is no longer as we applied it, and what stands there now. */
-export interface Drift {
+interface Drift {
   readonly path: Path;
   readonly actual: unknown;
 }
 
-/** Gives what stands in the object. Ownership alone settles most fields, and then the object is never parsed. */
+/** Gives the stored value. It is a function because `managedFields` settle most fields without parsing the object. */
 type Found = () => unknown;
 
 /**
- * The ownership matcher. It finds the fields of `applied` that others have changed or removed since.
- *
- * It does not compare values, which the server defaults and respells. Any foreign edit takes a field out of our
- * `managedFields` entry, so a field that is still in it still has our value.
+ * Finds the fields of `applied` that others have changed or removed since we applied them.
  */
-export function findDrift(
+function findDrift(
   type: ResourceType,
   applied: Content,
-  ownership: Ownership,
+  fieldOwners: FieldOwners,
   actual: () => KubernetesObject,
 ): Drift[] {
   const search = new DriftSearch(type);
-  search.visit(applied, ownership, actual);
+  search.visit(applied, fieldOwners, actual);
   if (isSecretType(type)) {
     // The hash does not cover a Secret's values.
     for (const [key, value] of Object.entries(applied.data ?? {})) {
@@ -39,7 +168,7 @@ export function findDrift(
 }
 
 /** The applied owner references that `actual` lacks, or has in another form. */
-export function findReferenceDrift(applied: OwnerReference[] | undefined, actual: KubernetesObject): Drift[] {
+function findReferenceDrift(applied: OwnerReference[] | undefined, actual: KubernetesObject): Drift[] {
   return (applied ?? [])
     .filter((reference) => !actual.metadata.ownerReferences?.some((other) => isContainedIn(reference, other)))
     .map(() => ({ path: ['metadata', 'ownerReferences'], actual: undefined }));
@@ -58,7 +187,7 @@ class DriftSearch {
     this.drifts.push({ path: [...this.#path, ...rest], actual: found });
   }
 
-  visit(value: unknown, owners: Ownership, found: Found): void {
+  visit(value: unknown, owners: FieldOwners, found: Found): void {
     if (value === undefined || value === null) return;
     if (!owners.ours) {
       if (!needsNoOwner(this.#type, value, owners, found())) this.report(found());
@@ -81,18 +210,18 @@ class DriftSearch {
     }
   }
 
-  /** That always exists. */
+  /** Every object has `metadata`, so it needs no check for having been removed. */
   get #isAtMetadata(): boolean {
     return this.#path.length === 1 && this.#path[0] === 'metadata';
   }
 
-  #descend(key: string, value: unknown, owners: Ownership, found: Found): void {
+  #descend(key: string, value: unknown, owners: FieldOwners, found: Found): void {
     this.#path.push(key);
     this.visit(value, owners, found);
     this.#path.pop();
   }
 
-  #visitList(items: unknown[], owners: Ownership, found: Found): void {
+  #visitList(items: unknown[], owners: FieldOwners, found: Found): void {
     const { keyNames, identify } = owners.list;
     let stored: Map<string, { position: number; item: unknown }> | undefined;
     const storedAs = ({ identity }: OwnedItem): { position: number; item: unknown } | undefined =>
@@ -100,7 +229,7 @@ class DriftSearch {
         identity,
       );
     let lastPosition = -1;
-    pairUp(items, owners).forEach((owned, index) => {
+    ownedItemsFor(items, owners).forEach((owned, index) => {
       if (!owned) return this.report(undefined, String(index));
       const earlier = this.drifts.length;
       this.#descend(String(index), items[index], owned.owners, () => storedAs(owned)?.item);
@@ -114,15 +243,15 @@ class DriftSearch {
         if (mayBeRemoved) this.report(undefined, String(index));
         return;
       }
-      // Reordering leaves ownership alone, yet it changes the meaning of lists such as `env`.
+      // Reordering does not change `managedFields`, yet it changes the meaning of lists such as `env`.
       if (position < lastPosition) this.report(position, String(index));
       lastPosition = position;
     });
   }
 }
 
-/** What each applied item is in our entry. No two get the same. */
-function pairUp(items: unknown[], { list }: Ownership): (OwnedItem | undefined)[] {
+/** For each applied item of a list, its item in our `managedFields` entry. No two get the same one. */
+function ownedItemsFor(items: unknown[], { list }: FieldOwners): (OwnedItem | undefined)[] {
   const taken = new Set<OwnedItem | undefined>();
   const take = (owned: OwnedItem | undefined): OwnedItem | undefined => {
     if (taken.has(owned)) return undefined;
@@ -142,7 +271,7 @@ function pairUp(items: unknown[], { list }: Ownership): (OwnedItem | undefined)[
   return paired;
 }
 
-/** A function of its own, or every turn of the loop that calls it would allocate room for `key`. */
+/** This is not inlined, since a closure over `key` in the caller's loop would allocate on every turn. */
 function fieldOf(found: Found, key: string): Found {
   return () => field(found(), key);
 }
@@ -167,7 +296,7 @@ function isBlank(value: unknown): boolean {
  * nor for an object that holds nothing else. What others put into a list or an object then is an addition, unless
  * one of them owns it as a whole: that shows it to be atomic, and our value to have been replaced.
  */
-function needsNoOwner(type: ResourceType, value: unknown, owners: Ownership, found: unknown): boolean {
+function needsNoOwner(type: ResourceType, value: unknown, owners: FieldOwners, found: unknown): boolean {
   if (value === undefined || value === null) return true;
   if (typeof value !== 'object') return false;
   // Built-in kinds do not store empty lists, nor always what holds only those.

@@ -1,48 +1,142 @@
-import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
-import type { ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
+import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
+import type { EventSourceContext } from '../../api/event-source.ts';
 import { resourceTypeSchema } from '../../api/option-schemas.ts';
+import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import type { Permission } from '../../resource/permission.ts';
+import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
+import { TerminalError, toError } from '../../util/errors.ts';
 import { parseOptions } from '../../util/parse-options.ts';
-import type { ResourceType } from '../../resource/resource-type.ts';
-import type { Desired, DesiredResult, Checked, KeepLiterals, UnknownField } from './desired.ts';
-import { ManagedDependent } from './managed-dependent.ts';
-import { managedObjectShape, type ManagedObjectOptions } from './managed-options.ts';
-import type { ObjectKeeper } from './object-keeper.ts';
 import { isReady } from '../../workflow/readiness.ts';
-import type { Wanted } from './wanted.ts';
+import { ObjectDeleter, wasDeletedWithOrphaning } from './deletion.ts';
+import {
+  isBeingDeleted,
+  KubernetesDependentSource,
+  type DependentEntry,
+  type DependentScope,
+} from './dependent-source.ts';
+import type { DesiredObject } from './desired-object.ts';
+import { ObjectReconciler, type ObjectResult } from './object-reconciler.ts';
+import { attemptAll } from './object-writer.ts';
+import {
+  optionsSchema,
+  type Checked,
+  type CheckedOptions,
+  type Desired,
+  type DesiredResult,
+  type KeepLiterals,
+  type KubernetesDependentOptions,
+  type KubernetesObjectOptions,
+  type UnknownField,
+} from './options.ts';
+import { ownerValue } from './owner.ts';
 
-/** Options of a {@link KubernetesDependentResource}. */
-export interface KubernetesDependentOptions<
+const HOLDS_DATA = new Set([
+  'PersistentVolumeClaim',
+  'PersistentVolume',
+  'Namespace',
+  'CustomResourceDefinition',
+  'VolumeSnapshot',
+  'VolumeSnapshotContent',
+]);
+
+/** What the single and the bulk Kubernetes dependent share: their source, and how their objects are deleted. */
+export abstract class KubernetesDependent<
   T extends KubernetesObject,
+  R,
   P extends KubernetesObject,
-  D,
-> extends ManagedObjectOptions<T, P> {
-  // A property, not a method, so that its parameter decides P over a wider input in `rollOnChange`.
-  /** The object as it should be. Its name and namespace default to the primary's. Called on each run. */
-  desired: (primary: P, context: Context<P>) => D;
+> implements DependentResource<R, P> {
+  readonly name: string;
+  readonly resourceType: ResourceType<T>;
+  readonly reads: readonly object[] | undefined;
+  readonly holdsData: boolean;
+  readonly #options: KubernetesObjectOptions<T, P>;
+
+  protected constructor(type: ResourceType<T>, options: KubernetesObjectOptions<T, P>) {
+    this.name = options.name ?? type.kind;
+    this.resourceType = type;
+    this.reads = options.rollOnChange;
+    // A password that was generated once is as hard to replace as the volume that it opens.
+    const isGeneratedOnce = options.createOnly || (isSecretType(type) && options.fixedAtCreation?.length);
+    this.holdsData = !(options.prune ?? !(isGeneratedOnce || HOLDS_DATA.has(type.kind)));
+    this.#options = options;
+  }
+
+  /** @internal Tells `explore()` which differences between two histories are intended. */
+  get options(): KubernetesObjectOptions<T, P> {
+    return this.#options;
+  }
+
+  get permissions(): Permission[] {
+    const verbs = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+    return [{ resource: this.resourceType, verbs, namespaces: this.#options.namespaces }];
+  }
+
+  abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;
+
+  createEventSource(context: EventSourceContext<P>): KubernetesDependentSource<T, P> {
+    return new KubernetesDependentSource(this.resourceType, this.name, this.#options, context);
+  }
+
+  needsFinalizer(primaryType: ResourceType): boolean {
+    return (
+      this.#options.garbageCollected === false ||
+      (this.resourceType.scope === 'Cluster' && primaryType.scope === 'Namespaced')
+    );
+  }
+
+  /** Deletes all the objects that this dependent has written for the primary. */
+  async delete(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
+    return this.#resultOf(await new ObjectDeleter(await this.scopeOf(primary, context)).deleteAll());
+  }
+
+  /** @internal Records an orphaning deletion at once, since Kubernetes may no longer show it when our turn comes. */
+  async beforeCleanup(primary: P, context: Context<P>): Promise<void> {
+    await wasDeletedWithOrphaning(primary, context);
+  }
+
+  /** Deletes those of the objects that the garbage collector will not, unless the primary's deletion orphans them. */
+  async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
+    const scope = await this.scopeOf(primary, context);
+    return this.#resultOf(await new ObjectDeleter(scope).cleanup(await this.#desiredKeys(scope)));
+  }
+
+  /** @internal */
+  protected async scopeOf(primary: P, context: Context<P>): Promise<DependentScope<T, P>> {
+    const source = await context.eventSources.of(this);
+    return { options: this.#options, source, primary, owner: ownerValue(primary), context };
+  }
+
+  /** @internal The objects that `desired` asks for. */
+  protected abstract desiredObjects(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject[]>;
+
+  /** @internal The dependent's resource, given its objects. */
+  protected abstract resourceOf(objects: T[]): R | undefined;
+
+  /** @internal Sets aside the objects that are no longer desired, and returns those that may be deleted. */
+  protected prunable(deleter: ObjectDeleter<T, P>, isDesired: (key: string) => boolean): DependentEntry<T>[] {
+    const surplus = deleter.setAsideSurplus(isDesired);
+    return this.holdsData ? [] : surplus;
+  }
+
+  #resultOf(result: DeleteResult<T[]>): DeleteResult<R> {
+    return { ...result, resource: this.resourceOf(result.resource ?? []) };
+  }
+
+  /** Absent if `desired` fails. It may rely on things that are gone already, which must not block the cleanup. */
+  async #desiredKeys(scope: DependentScope<T, P>): Promise<Set<string> | undefined> {
+    try {
+      return new Set((await this.desiredObjects(new ObjectReconciler(scope))).map(({ key }) => key));
+    } catch (error) {
+      scope.context.log.debug(
+        { err: toError(error) },
+        `Cleaning up "${this.name}" by its cache alone, since desired() failed`,
+      );
+      return undefined;
+    }
+  }
 }
-
-/**
- * The options, as the compiler checks them. If `desired` returns an `Unknown` field, its type becomes that text alone,
- * which makes the error one line long. A plain conditional type would do that too, but TypeScript resolves one before
- * it has inferred P, and an unannotated `context` would lose the primary's type. So the `Pick` types the function's
- * parameters, and the last branch, which is never taken, is where P and the result are inferred from.
- */
-export type CheckedOptions<
-  T extends KubernetesObject,
-  P extends KubernetesObject,
-  Result,
-  Unknown,
-> = ManagedObjectOptions<T, P> &
-  Pick<KubernetesDependentOptions<T, P, Result>, [Unknown] extends [never] ? 'desired' : never> &
-  ([Unknown] extends [never]
-    ? unknown
-    : [Unknown] extends [string]
-      ? { desired: Unknown }
-      : KubernetesDependentOptions<T, P, Result>);
-
-const optionsSchema = z.strictObject(managedObjectShape);
 
 /** One Kubernetes object for each primary: created, kept as `desired` says, and removed with the primary. */
 export class KubernetesDependentResource<
@@ -50,7 +144,7 @@ export class KubernetesDependentResource<
   P extends KubernetesObject,
   Input extends KubernetesObject = T,
   D extends KeepLiterals = DesiredResult<Input>,
-> extends ManagedDependent<T, T, P> {
+> extends KubernetesDependent<T, T, P> {
   readonly #options: KubernetesDependentOptions<T, P, unknown>;
 
   constructor(
@@ -70,15 +164,17 @@ export class KubernetesDependentResource<
 
   /** Creates or updates the object. If its desired name has changed, the old one goes once the new one is ready. */
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<T>> {
-    const keeper = await this.keeper(primary, context);
-    const wanted = keeper.want(await this.#options.desired(primary, context));
-    const result = await keeper.keep(wanted, step);
-    const surplus = this.surplus(keeper, (key) => key === wanted.key);
-    if (surplus.length === 0 || result.waitingFor !== undefined) return result;
+    const scope = await this.scopeOf(primary, context);
+    const reconciler = new ObjectReconciler(scope);
+    const desired = reconciler.toDesired(await this.#options.desired(primary, context));
+    const result = await reconciler.reconcile(desired, step);
+    const deleter = new ObjectDeleter(scope);
+    const surplus = (): DependentEntry<T>[] => this.prunable(deleter, (key) => key === desired.key);
+    if (surplus().length === 0 || result.waitingFor !== undefined) return result;
     const prune = async (): Promise<void> => {
       if (!step?.hasReadyPostcondition && !isReady(result.resource).met) return;
-      // Another dependent may have taken one of them over since.
-      for (const entry of this.surplus(keeper, (key) => key === wanted.key)) await keeper.remove(entry);
+      // The surplus is listed anew, since another dependent may have taken one of the objects over by now.
+      for (const entry of surplus()) await deleter.prune(entry);
     };
     if (step) step.whenReady(prune);
     else await prune();
@@ -86,12 +182,91 @@ export class KubernetesDependentResource<
   }
 
   /** @internal */
-  protected async wanted(keeper: ObjectKeeper<T, P>, primary: P, context: Context<P>): Promise<Wanted[]> {
-    return [keeper.want(await this.#options.desired(primary, context))];
+  protected async desiredObjects(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject[]> {
+    const { primary, context } = reconciler.scope;
+    return [reconciler.toDesired(await this.#options.desired(primary, context))];
   }
 
   /** @internal */
   protected resourceOf(objects: T[]): T | undefined {
     return objects[0];
+  }
+}
+
+/** Any number of Kubernetes objects of one kind for each primary. It removes only its own surplus. */
+export class KubernetesBulkDependentResource<
+  T extends KubernetesObject,
+  P extends KubernetesObject,
+  Input extends KubernetesObject = T,
+  D extends KeepLiterals = MaybePromise<readonly Desired<Input>[]>,
+> extends KubernetesDependent<T, T[], P> {
+  readonly #options: KubernetesDependentOptions<T, P, unknown>;
+
+  /** `desired` returns the list of objects. Each needs a name or a namespace of its own. */
+  constructor(
+    type: ResourceType<T, Input>,
+    options: CheckedOptions<
+      NoInfer<T>,
+      P,
+      Checked<D, NoInfer<MaybePromise<readonly Desired<Input>[]>>>,
+      UnknownField<D, readonly Desired<Input>[]>
+    >,
+  ) {
+    parseOptions(resourceTypeSchema, type, 'The first argument of KubernetesBulkDependentResource');
+    parseOptions(optionsSchema, options, `The bulk ${type.kind} dependent`);
+    super(type, options);
+    this.#options = options as unknown as KubernetesDependentOptions<T, P, unknown>;
+  }
+
+  /** Deletes the surplus, and then creates or updates the objects in the order given, as far as each can be. */
+  async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<T[]>> {
+    const scope = await this.scopeOf(primary, context);
+    const reconciler = new ObjectReconciler(scope);
+    const deleter = new ObjectDeleter(scope);
+    const desired = await this.desiredObjects(reconciler);
+    const keys = new Set(desired.map(({ key }) => key));
+    const surplus = this.prunable(deleter, (key) => keys.has(key)).filter((entry) => !isBeingDeleted(entry));
+    const results: ObjectResult<T>[] = [];
+    await attemptAll(context.signal, [
+      ...surplus.map((entry) => () => deleter.prune(entry)),
+      ...desired.map((one) => async () => results.push(await reconciler.reconcile(one, step))),
+    ]);
+
+    const did = (operation: string): boolean => results.some((result) => result.operation === operation);
+    const waiting = results.findIndex(({ waitingFor }) => waitingFor !== undefined);
+    return {
+      operation: did('updated') || surplus.length > 0 ? 'updated' : did('created') ? 'created' : 'unchanged',
+      waitingFor: waiting < 0 ? undefined : `"${desired[waiting]?.key}": ${results[waiting]?.waitingFor}`,
+      get resource() {
+        return results.flatMap(({ resource }) => resource ?? []);
+      },
+      get changedFields() {
+        return [...new Set(results.flatMap(({ changedFields }) => changedFields ?? []))];
+      },
+    };
+  }
+
+  /** @internal */
+  protected async desiredObjects(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject[]> {
+    const { primary, context } = reconciler.scope;
+    const manifests = await this.#options.desired(primary, context);
+    // Taking anything else for an empty list would delete every object.
+    if (!Array.isArray(manifests))
+      throw new TerminalError(
+        `desired() must return a list of ${this.resourceType.plural}, even if it is empty.`,
+      );
+    const desired = manifests.map((manifest) => reconciler.toDesired(manifest));
+    const keys = new Set<string>();
+    for (const { key } of desired) {
+      if (keys.has(key))
+        throw new TerminalError(`desired() returned "${key}" twice. Give each object its own metadata.name.`);
+      keys.add(key);
+    }
+    return desired;
+  }
+
+  /** @internal */
+  protected resourceOf(objects: T[]): T[] {
+    return objects;
   }
 }

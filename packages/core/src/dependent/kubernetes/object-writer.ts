@@ -1,4 +1,5 @@
 import { CacheEntry } from '../../cache/entry.ts';
+import { ConnectionError, isApiError, wordingOf, type ApiError } from '../../client/errors.ts';
 import type { Propagation } from '../../client/request-options.ts';
 import { WireObject } from '../../client/wire/wire-object.ts';
 import { idOf, type KubernetesObject } from '../../resource/object.ts';
@@ -7,87 +8,92 @@ import {
   DEPENDENT_ANNOTATION,
   OWNER_ANNOTATION,
 } from '../../resource/stored-names.ts';
-import type { Assignment } from './assignment.ts';
-import { claimOn, conflictOver } from './claims.ts';
-import { changesData, contentVersionOf } from './content-version.ts';
-import { managedView, type Facts, type ManagedEntry } from './facts.ts';
+import { toError } from '../../util/errors.ts';
+import {
+  dependentView,
+  isBeingDeleted,
+  type DependentEntry,
+  type DependentMetadata,
+  type DependentScope,
+} from './dependent-source.ts';
+import type { DesiredObject } from './desired-object.ts';
+import { noteMatch } from './drift.ts';
+import { parseFieldOwners } from './field-owners.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
-import { noteMatch } from './matching.ts';
-import { parseOwnership } from './ownership.ts';
-import { isOnlyTaken } from './refusals.ts';
-import type { Wanted } from './wanted.ts';
+import { ownerOf, ownershipError } from './owner.ts';
+import { changesData, contentVersionOf } from './rollout.ts';
 
 /** No object has this version, so an apply that demands it can only create. */
 const CREATE_ONLY_VERSION = '1';
 
-/** The requests that a dependent sends. Each write is guarded, so that it reaches only the object that was judged. */
+/** The requests that a dependent sends. Each write has a precondition, so it reaches only the object that was decided on. */
 export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject> {
-  readonly #assignment: Assignment<T, P>;
+  readonly #scope: DependentScope<T, P>;
 
-  constructor(assignment: Assignment<T, P>) {
-    this.#assignment = assignment;
+  constructor(scope: DependentScope<T, P>) {
+    this.#scope = scope;
   }
 
-  async read(key: string): Promise<ManagedEntry<T> | undefined> {
-    const { context, source } = this.#assignment;
+  async read(key: string): Promise<DependentEntry<T> | undefined> {
+    const { context, source } = this.#scope;
     const object = await context.client.get(source.resourceType, idOf(key));
     return object && this.#toEntry(WireObject.of(object));
   }
 
-  create(wanted: Wanted): Promise<ManagedEntry<T>> {
-    return this.#apply(wanted, wanted.toObject(wanted.content, { resourceVersion: CREATE_ONLY_VERSION }));
+  create(desired: DesiredObject): Promise<DependentEntry<T>> {
+    return this.#apply(desired, desired.toObject(desired.content, { resourceVersion: CREATE_ONLY_VERSION }));
   }
 
-  /** Whose the object is, and the values copied from it, are known only for this version, so it is demanded. */
-  update(wanted: Wanted, actual: ManagedEntry<T>, object: T): Promise<ManagedEntry<T>> {
+  /** Applies with an optimistic lock, since the owner was checked, and values are copied, for this version only. */
+  update(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<DependentEntry<T>> {
     // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
-    const { fieldManager } = this.#assignment.context.configuration;
-    const { ours } = parseOwnership(actual.summary.ownership, fieldManager);
-    let body = wanted.enforced;
-    for (const path of wanted.stamp.ceded)
+    const { fieldManager } = this.#scope.context.configuration;
+    const { ours } = parseFieldOwners(actual.summary.managedFields, fieldManager);
+    let body = desired.enforced;
+    for (const path of desired.settings.ceded)
       if (ownsField(ours, path)) body = withField(body, path, readField(object, path));
-    for (const path of wanted.stamp.fixed)
-      body = withField(body, path, readField(object, path) ?? readField(wanted.content, path));
-    const update = wanted.toObject(body, actual);
+    for (const path of desired.settings.fixed)
+      body = withField(body, path, readField(object, path) ?? readField(desired.content, path));
+    const update = desired.toObject(body, actual);
     const isRecorded = Boolean(object.metadata.annotations?.[CONTENT_VERSION_ANNOTATION]);
     // An apply of the same desired state may change nothing, and must not become a write by recording a version.
     const version =
-      (isRecorded || (actual.summary.hash ?? wanted.hash) !== wanted.hash) && contentVersionOf(object);
+      (isRecorded || (actual.summary.hash ?? desired.hash) !== desired.hash) && contentVersionOf(object);
     if (version && !changesData(body, object, ours))
       Object.assign(update.metadata.annotations ?? {}, version);
     // Leaving the annotation out would not remove it if a patch has written it.
     else if (isRecorded)
       Object.assign(update.metadata.annotations ?? {}, { [CONTENT_VERSION_ANNOTATION]: '' });
-    return this.#apply(wanted, update);
+    return this.#apply(desired, update);
   }
 
-  /** Marks a create-only object as ours, and leaves its content alone. */
-  async restamp(wanted: Wanted, object: T): Promise<ManagedEntry<T>> {
-    const stamp = wanted.toObject().metadata;
-    const { context, source, primary } = this.#assignment;
-    const restamped = await context.client.edit(source.resourceType, object, (current) => {
+  /** Gives a create-only object our labels, annotations and owner reference, and leaves its content alone. */
+  async patchMetadata(desired: DesiredObject, object: T): Promise<DependentEntry<T>> {
+    const ours = desired.toObject().metadata;
+    const { context, source, primary } = this.#scope;
+    const patched = await context.client.edit(source.resourceType, object, (current) => {
       // After a conflict this is a newer version, which someone else may have taken.
-      const claim = claimOn(current, primary, source.managedBy);
-      if (claim.holder === 'other') throw conflictOver(current, claim);
+      const owner = ownerOf(current, primary, source.managedBy);
+      if (owner.is === 'other') throw ownershipError(current, owner);
       const { metadata } = current;
       metadata.labels = { ...metadata.labels, ...source.labelsFor(primary) };
       metadata.annotations = { ...metadata.annotations, ...contentVersionOf(current) };
       for (const key of [OWNER_ANNOTATION, DEPENDENT_ANNOTATION])
-        metadata.annotations[key] = stamp.annotations?.[key] ?? '';
-      if (!stamp.ownerReferences) return;
+        metadata.annotations[key] = ours.annotations?.[key] ?? '';
+      if (!ours.ownerReferences) return;
       const others = metadata.ownerReferences?.filter(
-        ({ uid }) => !stamp.ownerReferences?.some((ours) => ours.uid === uid),
+        ({ uid }) => !ours.ownerReferences?.some((reference) => reference.uid === uid),
       );
-      metadata.ownerReferences = [...(others ?? []), ...stamp.ownerReferences];
+      metadata.ownerReferences = [...(others ?? []), ...ours.ownerReferences];
     });
-    return this.#toEntry(WireObject.of(restamped));
+    return this.#toEntry(WireObject.of(patched));
   }
 
   /** Throws unless the object could be created once the old one has gone. The server validates before it looks at the name. */
-  async checkReplacement(wanted: Wanted): Promise<void> {
-    const { context, source } = this.#assignment;
+  async checkReplacement(desired: DesiredObject): Promise<void> {
+    const { context, source } = this.#scope;
     try {
-      await context.client.create<T, KubernetesObject>(source.resourceType, wanted.toObject(), {
+      await context.client.create<T, KubernetesObject>(source.resourceType, desired.toObject(), {
         dryRun: true,
       });
     } catch (error) {
@@ -95,28 +101,99 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     }
   }
 
-  /** Deletes the object, once, and tells whether it is gone. */
-  async remove(entry: ManagedEntry<T>, propagation?: Propagation): Promise<boolean> {
-    const { context, source } = this.#assignment;
-    const { summary: facts, key, uid } = entry;
-    if (!facts.deletion && !entry.marked) {
+  /** Deletes the object, unless that has been done already, and tells whether it is gone. */
+  async delete(entry: DependentEntry<T>, propagation?: Propagation): Promise<boolean> {
+    const { context, source } = this.#scope;
+    const { summary, key, uid } = entry;
+    if (!isBeingDeleted(entry)) {
       const outcome = await context.client.delete(source.resourceType, idOf(key), { uid, propagation });
-      facts.deletion = outcome === 'terminating' ? 'terminating' : 'gone';
+      summary.deletion = outcome === 'terminating' ? 'terminating' : 'gone';
     }
-    return facts.deletion === 'gone';
+    return summary.deletion === 'gone';
   }
 
-  async #apply(wanted: Wanted, body: KubernetesObject): Promise<ManagedEntry<T>> {
-    const { context, source } = this.#assignment;
-    const answer = await context.client.applyUnparsed(source.resourceType, body);
-    const cached = source.entry(wanted.key);
+  async #apply(desired: DesiredObject, body: KubernetesObject): Promise<DependentEntry<T>> {
+    const { context, source } = this.#scope;
+    const response = await context.client.applyUnparsed(source.resourceType, body);
+    const cached = source.entry(desired.key);
     const entry =
-      cached && cached.resourceVersion === answer.metadata.resourceVersion ? cached : this.#toEntry(answer);
-    noteMatch(this.#assignment, wanted, entry);
+      cached && cached.resourceVersion === response.metadata.resourceVersion
+        ? cached
+        : this.#toEntry(response);
+    noteMatch(this.#scope, desired, entry);
     return entry;
   }
 
-  #toEntry(object: WireObject<T>): ManagedEntry<T> {
-    return new CacheEntry<T, Facts>(object, managedView(this.#assignment.context.configuration.fieldManager));
+  #toEntry(object: WireObject<T>): DependentEntry<T> {
+    return new CacheEntry<T, DependentMetadata>(
+      object,
+      dependentView(this.#scope.context.configuration.fieldManager),
+    );
   }
+}
+
+/**
+ * The server has no one reason for a change to an immutable field: each kind words it in its own way. The word must
+ * stand alone, since a rule's message may hold a name or a field such as "immutable-backups" or "spec.immutable".
+ */
+const IMMUTABLE =
+  /(?<![\w./-])immutable(?![\w/-]|\.\w| in body)|(may not|cannot) (change|be changed)|may not be updated|updates to .{1,500} are forbidden/i;
+
+/** Whether a write was refused because the object is not the one, or not the version, that it was decided on. */
+export function isOutdated(error: unknown): boolean {
+  return (
+    isApiError(error, 409) ||
+    (isApiError(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'))
+  );
+}
+
+/** Whether a write was refused because it changes an immutable field. */
+export function isImmutableChange(error: unknown): error is ApiError {
+  return (
+    isApiError(error, 422) && !isOutdated(error) && wordingsOf(error).some((text) => IMMUTABLE.test(text))
+  );
+}
+
+/** Whether a create was refused only over what an existing object may hold: its name, an address, a port or quota. */
+export function isOnlyTaken(error: unknown): boolean {
+  if (isApiError(error, 403)) return wordingOf(error.message).includes('is forbidden: exceeded quota');
+  if (isApiError(error, 422)) return wordingsOf(error).every((text) => text.includes('already allocated'));
+  return isApiError(error, 409) && error.reason === 'AlreadyExists';
+}
+
+/** What the refusal says of each of its causes. A webhook may give none, and then only its message is left. */
+function wordingsOf({ causes, message }: ApiError): string[] {
+  return causes.length > 0 ? causes.map((cause) => wordingOf(cause.message)) : [wordingOf(message)];
+}
+
+const MAX_NAMED_FAILURES = 3;
+
+/**
+ * Does the writes in order, and fails at the end if any did. Whoever can make one of them fail, as by taking a name
+ * in their own namespace, must not be able to hold up the others.
+ */
+export async function attemptAll(
+  signal: AbortSignal,
+  writes: Iterable<() => Promise<unknown>>,
+): Promise<void> {
+  const errors: Error[] = [];
+  for (const write of writes) {
+    try {
+      await write();
+    } catch (error) {
+      errors.push(toError(error));
+      // The rest would fare no better. A 500 is not among these: one namespace's admission webhook can cause it.
+      if (
+        signal.aborted ||
+        error instanceof ConnectionError ||
+        isApiError(error, 429) ||
+        isApiError(error, 503)
+      )
+        break;
+    }
+  }
+  if (errors.length === 0) return;
+  if (errors.length === 1) throw errors[0];
+  const named = errors.slice(0, MAX_NAMED_FAILURES).map(({ message }) => message);
+  throw new AggregateError(errors, `${errors.length} objects failed, among them: ${named.join('; ')}`);
 }

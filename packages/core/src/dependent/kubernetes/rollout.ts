@@ -1,29 +1,27 @@
 import { createHmac } from 'node:crypto';
 import type { Context } from '../../api/context.ts';
 import type { SecondarySource } from '../../api/event-source.ts';
-import type { DependentResult } from '../../api/workflow.ts';
 import { internalsOf } from '../../api/run-internals.ts';
-import { ConfigurationError } from '../../util/errors.ts';
-import { field, isJsonObject, type Path } from '../../util/json.ts';
+import type { DependentResult } from '../../api/workflow.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { PARTIAL_MARK, reductionOf } from '../../resource/partial-copy.ts';
 import { CONTENT_VERSION_ANNOTATION, ROLLOUT_ANNOTATION } from '../../resource/stored-names.ts';
-import { isStampedByVersion } from './content-version.ts';
-import type { ManagedEntry } from './facts.ts';
-import { readField, withField } from './field-paths.ts';
-import { ManagedSource } from './managed-source.ts';
-import { digest } from './stamping.ts';
+import { ConfigurationError } from '../../util/errors.ts';
+import { field, isJsonObject, jsonEqual, type Path } from '../../util/json.ts';
+import { KubernetesDependentSource, type DependentEntry } from './dependent-source.ts';
+import { digest } from './desired-object.ts';
+import { ownsField, readField, withField } from './field-paths.ts';
 
 /** What is known of a workload's inputs. */
 export interface InputDigests {
   /** The annotation for pods that start with these inputs. */
-  readonly stamp: string;
-  /** Present if `stamp` follows the version of some input, and so changes with more than the content. */
+  readonly annotation: string;
+  /** Present if `annotation` follows the version of some input, and so changes with more than the content. */
   readonly versioned?: {
-    /** Stands for the content and the UIDs of the inputs. It is never stored. */
+    /** A digest of the content and the UIDs of the inputs. It is never stored. */
     readonly key: string;
-    /** What `stamp` was before we changed the inputs' metadata. */
-    readonly earlierStamp: string;
+    /** What `annotation` was before we changed the inputs' metadata. */
+    readonly earlierAnnotation: string;
   };
 }
 
@@ -31,8 +29,8 @@ export interface InputDigests {
 export type Inputs = InputDigests | { readonly unsettled: string };
 
 /** The values of a workload's `steersman.dev/inputs` annotation and of its `steersman.dev/inputs-check` label. */
-export interface RolloutMarks {
-  readonly stamp: unknown;
+export interface RolloutMetadata {
+  readonly annotation: unknown;
   readonly check?: string | undefined;
 }
 
@@ -60,7 +58,7 @@ export function readInputs<P extends KubernetesObject>(
     digestsOf(present.flatMap((from) => context.getSecondaryResources(from)));
 
   const caches = present.map((from) => from.name !== undefined && context.eventSources.get(from.name));
-  if (!caches.every((cache) => cache instanceof ManagedSource)) return compute();
+  if (!caches.every((cache) => cache instanceof KubernetesDependentSource)) return compute();
   const entries = caches.flatMap((cache) => cache.current(context.getPrimaryResource()));
   const [first] = entries;
   if (!first) return compute();
@@ -79,61 +77,61 @@ export function digestOfInputs(
   versionOf = ({ metadata }: KubernetesObject) => metadata.resourceVersion,
 ): string {
   return digestByInput(inputs, (input) =>
-    isStampedByVersion(input)
+    isDigestedByVersion(input)
       ? [input.metadata.uid, versionOf(input)]
       : ['data', 'binaryData', 'spec'].map((key) => field(input, key)),
   );
 }
 
-/** All that {@link marksFor} needs to know of these inputs. */
+/** All that {@link rolloutMetadataFor} needs to know of these inputs. */
 export function digestsOf(inputs: readonly KubernetesObject[]): InputDigests {
-  const stamp = digestOfInputs(inputs);
-  if (!inputs.some(isStampedByVersion)) return { stamp };
+  const annotation = digestOfInputs(inputs);
+  if (!inputs.some(isDigestedByVersion)) return { annotation };
   const key = digestByInput(inputs, (input) =>
-    isStampedByVersion(input) ? [input.metadata.uid, contentOf(input)] : digestOfInputs([input]),
+    isDigestedByVersion(input) ? [input.metadata.uid, contentOf(input)] : digestOfInputs([input]),
   );
-  const earlierStamp = digestOfInputs(
+  const earlierAnnotation = digestOfInputs(
     inputs,
     ({ metadata }) => metadata.annotations?.[CONTENT_VERSION_ANNOTATION] || metadata.resourceVersion,
   );
-  return { stamp, versioned: { key, earlierStamp } };
+  return { annotation, versioned: { key, earlierAnnotation } };
 }
 
 /**
- * The marks that a workload should have. It keeps its annotation for as long as its check fits the content of the
+ * The annotation and label that a workload should have. It keeps its annotation while its check label fits the content of the
  * inputs. No one can test guesses against that check without each Secret's UID, which is random.
  */
-export function marksFor(
-  { stamp: newStamp, versioned }: InputDigests,
-  workload: ManagedEntry<KubernetesObject> | undefined,
-): RolloutMarks {
-  if (!versioned) return { stamp: newStamp };
-  const marksOf = (stamp: string): RolloutMarks => ({
-    stamp,
-    check: `1.${stamp}.${createHmac('sha256', versioned.key).update(stamp).digest('hex').slice(0, 32)}`,
+export function rolloutMetadataFor(
+  { annotation: newAnnotation, versioned }: InputDigests,
+  workload: DependentEntry<KubernetesObject> | undefined,
+): RolloutMetadata {
+  if (!versioned) return { annotation: newAnnotation };
+  const withCheck = (annotation: string): RolloutMetadata => ({
+    annotation,
+    check: `1.${annotation}.${createHmac('sha256', versioned.key).update(annotation).digest('hex').slice(0, 32)}`,
   });
   const storedCheck = workload?.summary.inputsCheck;
   if (storedCheck !== undefined) {
-    const kept = marksOf(storedCheck.split('.')[1] ?? '');
-    return kept.check === storedCheck ? kept : marksOf(newStamp);
+    const kept = withCheck(storedCheck.split('.')[1] ?? '');
+    return kept.check === storedCheck ? kept : withCheck(newAnnotation);
   }
   // Release 0.1.0 wrote no check, so only the versions show that its annotation is still right.
-  const isCurrent = workload && marksOn(workload).stamp === versioned.earlierStamp;
-  return marksOf(isCurrent ? versioned.earlierStamp : newStamp);
+  const isCurrent = workload && rolloutMetadataOn(workload).annotation === versioned.earlierAnnotation;
+  return withCheck(isCurrent ? versioned.earlierAnnotation : newAnnotation);
 }
 
-/** The marks that a stored workload has. */
-export function marksOn(workload: ManagedEntry<KubernetesObject>): RolloutMarks {
+/** The annotation and label that a stored workload has. */
+export function rolloutMetadataOn(workload: DependentEntry<KubernetesObject>): RolloutMetadata {
   const object = workload.read();
-  return { stamp: readField(object, stampPathOf(object)), check: workload.summary.inputsCheck };
+  return { annotation: readField(object, annotationPathOf(object)), check: workload.summary.inputsCheck };
 }
 
 /** A copy of a workload with the value in its pod template. */
-export function withRolloutStamp<D>(desired: D, value: unknown): D {
-  return isJsonObject(desired) ? withField(desired, stampPathOf(desired), value) : desired;
+export function withRolloutAnnotation<D>(desired: D, value: unknown): D {
+  return isJsonObject(desired) ? withField(desired, annotationPathOf(desired), value) : desired;
 }
 
-function stampPathOf(workload: object): Path {
+function annotationPathOf(workload: object): Path {
   const template = TEMPLATE_PATHS.find((path) => isJsonObject(readField(workload, path)));
   if (template) return [...template, 'metadata', 'annotations', ROLLOUT_ANNOTATION];
   throw new ConfigurationError(
@@ -165,4 +163,36 @@ function contentOf(input: KubernetesObject): unknown {
   return fields.length === 0 && reductionOf(input)
     ? input.metadata.resourceVersion
     : Object.fromEntries(fields);
+}
+
+/** Whether an input's version stands in for its content in a pod template's annotation. */
+function isDigestedByVersion(input: KubernetesObject): boolean {
+  return (
+    input.kind === 'Secret' || ['data', 'binaryData', 'spec'].every((key) => field(input, key) === undefined)
+  );
+}
+
+/**
+ * The annotation to send with a write that leaves the object's content as it is, if its kind needs one.
+ *
+ * Release 0.1.0 annotated pods with a digest of their Secrets' versions alone. Suppose that we change only a Secret's
+ * metadata before its workloads have their check label. Its earlier version is then the one proof that those pods are
+ * up to date, so the same write records that version on the Secret.
+ */
+export function contentVersionOf(object: KubernetesObject): Record<string, string> | undefined {
+  if (!['Secret', 'ConfigMap'].includes(object.kind) || !isDigestedByVersion(object)) return undefined;
+  const { annotations, resourceVersion = '' } = object.metadata;
+  return { [CONTENT_VERSION_ANNOTATION]: annotations?.[CONTENT_VERSION_ANNOTATION] || resourceVersion };
+}
+
+/** Whether applying `body` changes a Secret's or a ConfigMap's data. `ours` is what our applies own of the object. */
+export function changesData(body: object, object: KubernetesObject, ours: unknown): boolean {
+  return ['data', 'binaryData'].some((name) => {
+    const [sent, stored] = [field(body, name) ?? {}, field(object, name) ?? {}];
+    return [...Object.keys(sent), ...Object.keys(stored)].some((key) =>
+      field(sent, key) === undefined
+        ? ownsField(ours, [name, key])
+        : !jsonEqual(field(sent, key), field(stored, key)),
+    );
+  });
 }

@@ -1,6 +1,5 @@
-import { TerminalError } from '../../util/errors.ts';
-import { extended } from '../../util/hot-path.ts';
-import { field, isJsonObject, type JsonObject, type Path } from '../../util/json.ts';
+import { hash } from 'node:crypto';
+import stableStringify from 'safe-stable-stringify';
 import { keyOf, type KubernetesObject, type ObjectMeta, type OwnerReference } from '../../resource/object.ts';
 import { checkIsNoPartialCopyOf, PARTIAL_MARK } from '../../resource/partial-copy.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
@@ -14,14 +13,17 @@ import {
   OWNER_SHARD_LABEL_PREFIX,
   SHARD_LABEL_PREFIX,
 } from '../../resource/stored-names.ts';
+import { TerminalError } from '../../util/errors.ts';
+import { extended } from '../../util/hot-path.ts';
+import { field, isJsonObject, type JsonObject, type Path } from '../../util/json.ts';
 import { readField, withField } from './field-paths.ts';
-import { canRefer, digest, ownerValue, referenceTo } from './stamping.ts';
+import { canRefer, ownerValue, referenceTo } from './owner.ts';
 
-/** Whose a dependent's objects are, and how much of them is enforced. */
-export interface Stamp {
+/** What all the objects of one dependent and primary share: their owner, and which fields are not enforced. */
+export interface DesiredObjectSettings {
   readonly type: ResourceType;
   readonly dependentName: string;
-  /** Those by which the dependent's informer selects. */
+  /** The labels by which the dependent's informer selects. */
   readonly labels: Readonly<Record<string, string>>;
   readonly primary: KubernetesObject;
   readonly isGarbageCollected: boolean;
@@ -30,16 +32,16 @@ export interface Stamp {
   readonly fixed: readonly Path[];
 }
 
-/** What `desired` says of an object, without its identity, its owner references and our marks. */
+/** What `desired` says of an object, without its identity, its owner references, or our labels and annotations. */
 export interface Content {
   readonly metadata: Pick<ObjectMeta, 'labels' | 'annotations' | 'finalizers'>;
   readonly data?: object;
 }
 
-/** One object that a dependent wants. Most runs only compare it, so it is completed and marked only for a write. */
-export class Wanted {
+/** One object that a dependent desires. Most runs only compare it, so the whole object is built only for a write. */
+export class DesiredObject {
   readonly key: string;
-  readonly stamp: Stamp;
+  readonly settings: DesiredObjectSettings;
   readonly content: Content;
   /** What has to stay as it is: the content without its ceded and fixed fields. */
   readonly enforced: Content;
@@ -48,59 +50,59 @@ export class Wanted {
   /** The other owner references. */
   readonly givenReferences: OwnerReference[] | undefined;
   /**
-   * Stands for what is enforced, in the cluster. Whose the object is stands beside it there, and is left out.
-   * So are a Secret's values, or they could be guessed from it.
+   * A digest of what is enforced, which is stored in an annotation. It leaves out the owner, who has an annotation
+   * of its own, and a Secret's values, which could otherwise be guessed from it.
    */
   readonly hash: string;
-  /** Stands in memory for all that decides whether an object of this owner matches, a Secret's values too. */
+  /** A digest of all that decides whether an object matches, a Secret's values too. It never leaves the process. */
   readonly fingerprint: string;
   /** Why it should not be created yet. */
   waitingFor: string | undefined;
   /** The value of a workload's `steersman.dev/inputs-check` label. The hash leaves it out. */
   inputsCheck: string | undefined;
-  /** The cached version of the workload for which the marks of `rollOnChange` were chosen. */
-  markedFor: object | undefined;
-  /** What it was made from. */
-  readonly desired: JsonObject;
+  /** The cached version of the workload for which the annotation of `rollOnChange` was chosen. */
+  rolloutBase: object | undefined;
+  /** What `desired` returned. */
+  readonly manifest: JsonObject;
   readonly #name: string;
   readonly #namespace: string | undefined;
 
   /** Takes what `desired` returned, and leaves it untouched. */
-  constructor(desired: unknown, stamp: Stamp) {
-    const { type, primary, labels, ceded, fixed } = stamp;
-    if (!isJsonObject(desired)) {
+  constructor(manifest: unknown, settings: DesiredObjectSettings) {
+    const { type, primary, labels, ceded, fixed } = settings;
+    if (!isJsonObject(manifest)) {
       throw new TerminalError(
         `desired() must return a ${type.kind}. To go without one, give the dependent a reconcilePrecondition.`,
       );
     }
-    const given = (desired.metadata ?? {}) as Partial<ObjectMeta>;
-    const name = (this.#name = nameOf(given, stamp));
-    const namespace = (this.#namespace = namespaceOf(given, stamp));
+    const given = (manifest.metadata ?? {}) as Partial<ObjectMeta>;
+    const name = (this.#name = nameOf(given, settings));
+    const namespace = (this.#namespace = namespaceOf(given, settings));
     this.key = keyOf({ name, namespace });
-    checkIsNoPartialCopyOf('returning it from desired()', desired, type.kind, this.key);
-    this.stamp = stamp;
-    this.desired = desired;
-    this.refersToPrimary = stamp.isGarbageCollected && canRefer(primary, namespace);
+    checkIsNoPartialCopyOf('returning it from desired()', manifest, type.kind, this.key);
+    this.settings = settings;
+    this.manifest = manifest;
+    this.refersToPrimary = settings.isGarbageCollected && canRefer(primary, namespace);
     const others = given.ownerReferences?.filter(
       ({ uid }) => !this.refersToPrimary || uid !== primary.metadata.uid,
     );
     this.givenReferences = others?.length ? others : undefined;
 
     const isSecret = isSecretType(type);
-    const content = (this.content = contentOf(desired, given, isSecret));
+    const content = (this.content = contentOf(manifest, given, isSecret));
     let enforced = content;
     for (const path of ceded) enforced = withField(enforced, path, undefined);
     for (const path of fixed) enforced = withField(enforced, path, undefined);
     this.enforced = enforced;
 
     const { data } = enforced;
-    const marks = [type.apiVersion, labels, this.refersToPrimary, this.givenReferences];
+    const identity = [type.apiVersion, labels, this.refersToPrimary, this.givenReferences];
     this.hash = this.fingerprint = digest([
       isSecret ? extended(enforced, { data: keysWithValue(data ?? {}) }) : enforced,
-      marks,
+      identity,
     ]);
     // A create-only object may be desired differently on every run, as a random password is.
-    if (stamp.isCreateOnly) this.fingerprint = digest(marks);
+    if (settings.isCreateOnly) this.fingerprint = digest(identity);
     else if (isSecret || fixed.length > 0)
       this.fingerprint = digest([
         this.hash,
@@ -111,15 +113,15 @@ export class Wanted {
 
   get ownerReferences(): OwnerReference[] | undefined {
     if (!this.refersToPrimary) return this.givenReferences;
-    return [...(this.givenReferences ?? []), referenceTo(this.stamp.primary)];
+    return [...(this.givenReferences ?? []), referenceTo(this.settings.primary)];
   }
 
-  /** A whole object with this content, marked as ours. `preconditions` go into its metadata. */
+  /** A whole object with this content and our labels and annotations. `preconditions` go into its metadata. */
   toObject(
     content = this.content,
     preconditions?: Pick<ObjectMeta, 'uid' | 'resourceVersion'>,
   ): KubernetesObject {
-    const { type, primary, dependentName, labels } = this.stamp;
+    const { type, primary, dependentName, labels } = this.settings;
     const given = content.metadata as Content['metadata'] | undefined;
     const metadata: ObjectMeta = {
       name: this.#name,
@@ -149,12 +151,12 @@ export class Wanted {
 }
 
 /** The key of the object that a result of `desired` names. */
-export function keyOfDesired(desired: unknown, stamp: Stamp): string {
-  const given = (field(desired, 'metadata') ?? {}) as Partial<ObjectMeta>;
-  return keyOf({ name: nameOf(given, stamp), namespace: namespaceOf(given, stamp) });
+export function keyOfDesired(manifest: unknown, settings: DesiredObjectSettings): string {
+  const given = (field(manifest, 'metadata') ?? {}) as Partial<ObjectMeta>;
+  return keyOf({ name: nameOf(given, settings), namespace: namespaceOf(given, settings) });
 }
 
-function nameOf(given: Partial<ObjectMeta>, { primary }: Stamp): string {
+function nameOf(given: Partial<ObjectMeta>, { primary }: DesiredObjectSettings): string {
   if (given.generateName === undefined || given.name !== undefined)
     return given.name ?? primary.metadata.name;
   throw new TerminalError(
@@ -162,7 +164,10 @@ function nameOf(given: Partial<ObjectMeta>, { primary }: Stamp): string {
   );
 }
 
-function namespaceOf(given: Partial<ObjectMeta>, { type, primary }: Stamp): string | undefined {
+function namespaceOf(
+  given: Partial<ObjectMeta>,
+  { type, primary }: DesiredObjectSettings,
+): string | undefined {
   if (type.scope === 'Cluster') return undefined;
   const namespace = given.namespace ?? primary.metadata.namespace;
   if (namespace) return namespace;
@@ -172,28 +177,28 @@ function namespaceOf(given: Partial<ObjectMeta>, { type, primary }: Stamp): stri
 }
 
 /** The metadata is built field by field, so that a copy of a stored object does not bring its UID or version along. */
-function contentOf(desired: JsonObject, given: Partial<ObjectMeta>, isSecret: boolean): Content {
+function contentOf(manifest: JsonObject, given: Partial<ObjectMeta>, isSecret: boolean): Content {
   const metadata = {
-    annotations: withoutMarks(given.annotations),
+    annotations: withoutOurKeys(given.annotations),
     finalizers: given.finalizers,
-    labels: withoutMarks(given.labels),
+    labels: withoutOurKeys(given.labels),
   };
-  const content = extended(desired, { apiVersion: undefined, kind: undefined, metadata, status: undefined });
+  const content = extended(manifest, { apiVersion: undefined, kind: undefined, metadata, status: undefined });
   if (PARTIAL_MARK in content) content[PARTIAL_MARK] = undefined;
   if (isSecret) encodeStringData(content);
   return content;
 }
 
-/** Labels or annotations copied from a stored object, or from the primary, must not bring its marks or shard along. */
-function withoutMarks(given: Record<string, string> | undefined): Record<string, string> | undefined {
+/** Labels or annotations copied from a stored object, or from the primary, must not bring our own along. */
+function withoutOurKeys(given: Record<string, string> | undefined): Record<string, string> | undefined {
   if (!given) return undefined;
   const keys = Object.keys(given);
-  if (keys.length > 0 && !keys.some(isMark)) return given;
-  const kept = Object.entries(given).filter(([key]) => !isMark(key));
+  if (keys.length > 0 && !keys.some(isOurKey)) return given;
+  const kept = Object.entries(given).filter(([key]) => !isOurKey(key));
   return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 
-const MARKS = new Set([
+const OUR_KEYS = new Set([
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
   DEPENDENT_ANNOTATION,
@@ -202,8 +207,8 @@ const MARKS = new Set([
   CONTENT_VERSION_ANNOTATION,
 ]);
 
-function isMark(key: string): boolean {
-  return MARKS.has(key) || key.startsWith(SHARD_LABEL_PREFIX) || key.startsWith(OWNER_SHARD_LABEL_PREFIX);
+function isOurKey(key: string): boolean {
+  return OUR_KEYS.has(key) || key.startsWith(SHARD_LABEL_PREFIX) || key.startsWith(OWNER_SHARD_LABEL_PREFIX);
 }
 
 function keysWithValue(data: object): string[] {
@@ -225,4 +230,11 @@ function encodeStringData(secret: JsonObject): void {
   }
   secret.stringData = undefined;
   secret.data = encoded;
+}
+
+const stringify = stableStringify.configure({ circularValue: TypeError });
+
+/** A short digest of a JSON value, whatever the order of its keys. Hashes in clusters depend on it staying as it is. */
+export function digest(value: object): string {
+  return hash('sha256', stringify(value), 'base64url').slice(0, 22);
 }

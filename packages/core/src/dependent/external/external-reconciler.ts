@@ -1,23 +1,29 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
-import { toError } from '../../util/errors.ts';
-import { field } from '../../util/json.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import { isSecretType } from '../../resource/resource-type.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';
-import { CreateResults } from './create-results.ts';
+import { toError } from '../../util/errors.ts';
+import { field } from '../../util/json.ts';
+import { CreateResults, IdempotentCreator } from './creation.ts';
 import type { ExternalDependentSource } from './dependent-source.ts';
-import { Ledger, pairUp } from './ledger.ts';
-import { expectedIn, nextLookFor, noteFetch, rememberLost, unwantedLostIn } from './missing-resources.ts';
+import {
+  expectedIn,
+  nextLookFor,
+  noteFetch,
+  recordedAmong,
+  rememberLost,
+  unwantedLostIn,
+} from './missing-resources.ts';
 import type { ExternalCall, ExternalSpec } from './options.ts';
 import { derivedKey, type CreatedRecord } from './state-format.ts';
-import type { Journal, Records } from './state-store.ts';
+import type { Records, StateRecords } from './state-store.ts';
 
-/** What a {@link Convergence} did, and what exists now. */
-export interface Converged<R> {
+/** What an {@link ExternalReconciler} did, and what exists now. */
+export interface ExternalResult<R> {
   readonly did: ReadonlySet<'created' | 'updated' | 'deleted'>;
-  /** They also hold what only `create` has told, until a whole workflow has had that. */
+  /** They include the fields that only `create` returned, until a whole workflow has seen those. */
   readonly resources: R[];
   /** The same, as the service last showed them. */
   readonly observed: R[];
@@ -25,13 +31,16 @@ export interface Converged<R> {
   readonly waitingFor: string | undefined;
 }
 
-/** Brings one primary's external resources to what is wanted, during one run. A cache can only excuse a write. */
-export class Convergence<R, D, P extends KubernetesObject> {
+/**
+ * Brings one primary's external resources to their desired state, during one run. The caches are trusted only to show
+ * that nothing needs doing. Every write is decided on a fresh fetch.
+ */
+export class ExternalReconciler<R, D, P extends KubernetesObject> {
   readonly #spec: ExternalSpec<R, D, P>;
   readonly #source: ExternalDependentSource<R, P>;
   readonly #primary: P;
   readonly #context: Context<P>;
-  readonly #wanted: ReadonlyMap<string, D>;
+  readonly #desired: ReadonlyMap<string, D>;
   readonly #did = new Set<'created' | 'updated' | 'deleted'>();
   readonly #changedFields = new Set<string>();
   /** Whether resources that are not wanted are deleted. */
@@ -40,27 +49,27 @@ export class Convergence<R, D, P extends KubernetesObject> {
   #actual = new Map<string, R>();
   /** The resources that should exist: from the state object, or else from memory. */
   #records: Records;
-  #ledger: Ledger<R, D> | undefined;
-  #journal: Journal | undefined;
-  /** Whether a write has left `#actual` behind. */
-  #isBehind = false;
+  #creator: IdempotentCreator<R, D> | undefined;
+  #stateRecords: StateRecords | undefined;
+  /** Whether a write has outdated `#actual`, so that another fetch is needed. */
+  #needsFetch = false;
   #isAlive: boolean | undefined;
 
-  /** Without `wanted`, it deletes all the resources. */
+  /** Without `desired`, it deletes all the resources. */
   constructor(
     spec: ExternalSpec<R, D, P>,
     source: ExternalDependentSource<R, P>,
     primary: P,
     context: Context<P>,
-    wanted: ReadonlyMap<string, D> | undefined,
+    desired: ReadonlyMap<string, D> | undefined,
   ) {
     this.#spec = spec;
     this.#source = source;
     this.#primary = primary;
     this.#context = context;
-    this.#wanted = wanted ?? new Map();
+    this.#desired = desired ?? new Map();
     const { options } = spec;
-    this.#prunes = options.delete !== undefined && (!wanted || options.prune !== false);
+    this.#prunes = options.delete !== undefined && (!desired || options.prune !== false);
     const remembered = source.rememberedOf(primary);
     this.#records = source.store ? new Map() : (remembered.records ??= new Map());
     const mayStore = options.state !== undefined && isSecretType(options.state.in);
@@ -81,49 +90,51 @@ export class Convergence<R, D, P extends KubernetesObject> {
   async releaseCreateResults(): Promise<void> {
     const { store } = this.#source;
     if (store && expectedIn(this.#records).some(({ createResult }) => createResult !== undefined)) {
-      const journal = await store.open(this.#primary, this.#context);
-      for (const record of expectedIn(journal.records)) record.createResult = undefined;
-      await journal.save();
+      const stateRecords = await store.open(this.#primary, this.#context);
+      for (const record of expectedIn(stateRecords.records)) record.createResult = undefined;
+      await stateRecords.save();
     }
     this.#createResults.markDelivered();
   }
 
   /** Sends nothing if the caches show that all is well. If they are wrong, an event follows. */
-  async unlessSettled(): Promise<Converged<R>> {
+  async reconcile(): Promise<ExternalResult<R>> {
     const { poller, store } = this.#source;
     const isFresh = !store && !poller.isLoaded(this.#primary);
     const resources = await poller.load(this.#primary);
     const records = store ? store.cachedIfIntact(this.#primary) : this.#records;
     if (records) this.#records = records;
     this.#pair(resources);
-    return (await this.#isSettled(records)) ? this.#result() : this.run(isFresh);
+    return (await this.#isSettled(records)) ? this.#result() : this.reconcileLive(isFresh);
   }
 
-  /** Goes by the service and the API server alone. `isFresh`: the resources have just been fetched. */
-  async run(isFresh = false): Promise<Converged<R>> {
+  /** Decides from the service and the API server, not from caches. `isFresh`: the resources have just been fetched. */
+  async reconcileLive(isFresh = false): Promise<ExternalResult<R>> {
     const { name, store, working } = this.#source;
-    if (!store) return this.#converge(isFresh);
+    if (!store) return this.#writeChanges(isFresh);
     const { clock, log } = this.#context;
     const { primaryState } = internalsOf(this.#context);
     const { uid } = this.#primary.metadata;
     primaryState.absentStateObjects?.delete(name);
-    const journal = await store.open(this.#primary, this.#context);
-    this.#ledger = new Ledger(journal, clock, this.#stateOf, (desired, key) => this.#send(desired, key));
-    this.#journal = journal;
-    this.#records = journal.records;
-    working.set(uid, journal.records);
+    const stateRecords = await store.open(this.#primary, this.#context);
+    this.#creator = new IdempotentCreator(stateRecords, clock, this.#stateOf, (desired, key) =>
+      this.#send(desired, key),
+    );
+    this.#stateRecords = stateRecords;
+    this.#records = stateRecords.records;
+    working.set(uid, stateRecords.records);
     try {
       // Even a resource that is no longer wanted has to be created, to learn what to delete.
-      for (const id of this.#ledger.unfinished) await this.#createRecorded(this.#ledger, id);
+      for (const id of this.#creator.unfinished) await this.#createRecorded(this.#creator, id);
       for (const record of this.#unwantedLost())
         Object.assign(record, { formerId: undefined, deleting: true });
-      const result = await this.#converge(false);
-      await journal.close();
-      if (journal.records.size === 0) (primaryState.absentStateObjects ??= new Set()).add(name);
+      const result = await this.#writeChanges(false);
+      await stateRecords.close();
+      if (stateRecords.records.size === 0) (primaryState.absentStateObjects ??= new Set()).add(name);
       return result;
     } catch (error) {
-      // What has been learnt saves a repeated call, but is not lost without this write.
-      await journal
+      // Saving spares the next run a repeated call. If it fails, that run finds out the same again.
+      await stateRecords
         .save()
         .catch((cause: unknown) => log.debug({ err: toError(cause) }, 'The state was not saved'));
       throw error;
@@ -137,48 +148,48 @@ export class Convergence<R, D, P extends KubernetesObject> {
     // A state object that the cache lacks may only have lost its label, unless we have seen that there is none.
     if (store && !records && !internalsOf(this.#context).primaryState.absentStateObjects?.has(name))
       return false;
-    if (store && records?.size === 0 && this.#wanted.size === 0) return false;
+    if (store && records?.size === 0 && this.#desired.size === 0) return false;
     for (const record of this.#records.values()) if ('key' in record) return false;
     for (const { id, unseenSince, missingSince, deleting } of expectedIn(this.#records))
       if (!this.#actual.has(id) || unseenSince || missingSince || deleting) return false;
     if (this.#surplus().length > 0 || this.#unwantedLost().length > 0) return false;
-    for (const [id, desired] of this.#wanted)
+    for (const [id, desired] of this.#desired)
       if (!this.#actual.has(id) || (await this.#differences(id, desired))) return false;
     return true;
   }
 
-  async #converge(isFresh: boolean): Promise<Converged<R>> {
+  async #writeChanges(isFresh: boolean): Promise<ExternalResult<R>> {
     const { options } = this.#spec;
     if (isFresh) this.#noteFetch();
-    else await this.#look();
+    else await this.#fetch();
     const surplus = this.#surplus();
     for (const record of expectedIn(this.#records))
-      if (this.#wanted.has(record.id) && this.#actual.has(record.id)) record.deleting = undefined;
+      if (this.#desired.has(record.id) && this.#actual.has(record.id)) record.deleting = undefined;
     // After a crash, a deleted resource must not pass for one that has yet to be made or to show.
-    if (surplus.length > 0) await this.#journal?.save();
+    if (surplus.length > 0) await this.#stateRecords?.save();
     for (const [id, resource] of surplus) {
       await options.delete?.(resource, this.#write());
       this.#did.add('deleted');
       (this.#records.get(id) as CreatedRecord).deleting = true;
       // Only a fetch shows that it is gone, rather than going.
-      this.#isBehind = true;
+      this.#needsFetch = true;
     }
-    for (const [id, desired] of this.#wanted) {
+    for (const [id, desired] of this.#desired) {
       if (this.#actual.has(id)) await this.#update(id, desired);
       else if (!this.#records.has(id) && (await this.#isPrimaryAlive())) await this.#create(id, desired);
     }
-    if (this.#isBehind) await this.#look();
+    if (this.#needsFetch) await this.#fetch();
     return this.#result();
   }
 
-  async #look(): Promise<void> {
+  async #fetch(): Promise<void> {
     this.#pair(await this.#source.poller.refresh(this.#primary));
     this.#noteFetch();
   }
 
   #pair(resources: R[]): void {
     if (this.#source.store) {
-      this.#actual = pairUp(this.#records, resources, this.#stateOf);
+      this.#actual = recordedAmong(this.#records, resources, this.#stateOf);
       return;
     }
     this.#actual = new Map(resources.map((resource) => [this.#spec.idOf(resource), resource]));
@@ -190,7 +201,7 @@ export class Convergence<R, D, P extends KubernetesObject> {
   #noteFetch(): void {
     const { store, name, gracePeriod } = this.#source;
     for (const record of noteFetch(this.#records, this.#actual, this.#context.clock.date(), gracePeriod)) {
-      if (!this.#wanted.has(record.id)) continue;
+      if (!this.#desired.has(record.id)) continue;
       if (store && this.#spec.options.delete) rememberLost(this.#records, record);
       const message = `${name}: ${describe(record.id)} has disappeared from the service, and is created anew.`;
       this.#context.recordEvent({ type: 'Warning', reason: 'ExternalResourceLost', message });
@@ -199,7 +210,7 @@ export class Convergence<R, D, P extends KubernetesObject> {
   }
 
   async #create(id: string, desired: D): Promise<void> {
-    if (this.#ledger) return this.#createRecorded(this.#ledger, id);
+    if (this.#creator) return this.#createRecorded(this.#creator, id);
     const { fieldManager } = this.#context.configuration;
     const scope = { uid: this.#primary.metadata.uid ?? '', fieldManager, dependent: this.#source.name };
     const result = await this.#send(desired, derivedKey(scope, id));
@@ -209,12 +220,12 @@ export class Convergence<R, D, P extends KubernetesObject> {
     if (result != null) this.#createResults.keep(result);
   }
 
-  async #createRecorded(ledger: Ledger<R, D>, id: string): Promise<void> {
-    const result = await ledger.create(id, this.#wanted.get(id));
-    if (result === undefined || !this.#wanted.has(id)) return;
+  async #createRecorded(creator: IdempotentCreator<R, D>, id: string): Promise<void> {
+    const result = await creator.create(id, this.#desired.get(id));
+    if (result === undefined || !this.#desired.has(id)) return;
     this.#did.add('created');
     // Later runs find the resource by a fetch alone, so it counts as there only once a fetch shows it.
-    this.#isBehind = true;
+    this.#needsFetch = true;
     this.#createResults.keep(result, this.#records.get(id) as CreatedRecord);
   }
 
@@ -232,7 +243,7 @@ export class Convergence<R, D, P extends KubernetesObject> {
 
   #note(id: string, written: R | void): void {
     if (written == null) {
-      this.#isBehind = true;
+      this.#needsFetch = true;
       return;
     }
     this.#source.poller.recordWrite(this.#primary, written);
@@ -260,16 +271,16 @@ export class Convergence<R, D, P extends KubernetesObject> {
   }
 
   #surplus(): [id: string, resource: R][] {
-    return this.#prunes ? [...this.#actual].filter(([id]) => !this.#wanted.has(id)) : [];
+    return this.#prunes ? [...this.#actual].filter(([id]) => !this.#desired.has(id)) : [];
   }
 
   #unwantedLost(): CreatedRecord[] {
-    return this.#prunes ? unwantedLostIn(this.#records, this.#wanted) : [];
+    return this.#prunes ? unwantedLostIn(this.#records, this.#desired) : [];
   }
 
-  #result(): Converged<R> {
+  #result(): ExternalResult<R> {
     const waitingFor = this.#awaitService();
-    const shown = this.#wanted.size > 0 || !this.#prunes ? this.#wanted : this.#actual;
+    const shown = this.#desired.size > 0 || !this.#prunes ? this.#desired : this.#actual;
     const views = [...shown.keys()]
       .filter((id) => this.#actual.has(id))
       .map((id) => this.#createResults.complete(this.#actual.get(id) as R, this.#records.get(id)));
@@ -284,7 +295,7 @@ export class Convergence<R, D, P extends KubernetesObject> {
     };
   }
 
-  /** Tells what the service has yet to show, and sees to it that a run follows even if no poll causes one. */
+  /** Says what the service has yet to show, and schedules a run in case no poll causes one. */
   #awaitService(): string | undefined {
     if (this.#isAlive === false) return 'its primary is being deleted';
     const { period, gracePeriod } = this.#source;

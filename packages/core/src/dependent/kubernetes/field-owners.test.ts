@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { WireObject } from '../../client/wire/wire-object.ts';
-import { ownershipOf } from './ownership-text.ts';
+import { compactManagedFields } from './field-owners.ts';
 
 // All of one length, so that each object is compared with an earlier one that differs from it in some way.
 const word = fc.constantFrom('aaaa', 'bbbb', 'a\\b', 'a"b');
@@ -26,7 +26,7 @@ const variantOf = (base, other, pick) =>
     { ...base, fieldsV1: { ...base.fieldsV1, 'f:spec': other.fieldsV1['f:spec'] } },
   ][pick];
 
-const textOf = (managedFields) => ownershipOf(WireObject.of({ metadata: { managedFields } }));
+const textOf = (managedFields) => compactManagedFields(WireObject.of({ metadata: { managedFields } }));
 const expected = (entries) =>
   entries
     .filter(({ subresource }) => subresource !== 'status')

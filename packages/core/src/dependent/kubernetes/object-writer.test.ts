@@ -1,6 +1,6 @@
-import { expect, test } from '@jest/globals';
-import { ApiError } from '../../client/errors.ts';
-import { isImmutableChange, isOnlyTaken } from './refusals.ts';
+import { expect, jest, test } from '@jest/globals';
+import { ApiError, ConnectionError } from '../../client/errors.ts';
+import { attemptAll, isImmutableChange, isOnlyTaken } from './object-writer.ts';
 
 const invalid = (...messages) =>
   new ApiError({
@@ -58,4 +58,26 @@ test('a replacement counts as valid only if every cause is something that the ol
   expect(isOnlyTaken(forbidden('roles "is forbidden: exceeded quota" is forbidden: no escalation'))).toBe(
     false,
   );
+});
+
+const { signal } = new AbortController();
+const failing = (error: Error) => () => Promise.reject(error);
+
+test('goes on past failures, keeps them all, and names the first few', async () => {
+  const errors = ['a', 'b', 'c', 'd'].map((message) => new Error(message));
+  const last = jest.fn(async () => {});
+  await expect(attemptAll(signal, [...errors.map(failing), last])).rejects.toMatchObject({
+    errors,
+    message: '4 objects failed, among them: a; b; c',
+  });
+  expect(last).toHaveBeenCalledTimes(1);
+});
+
+test.each([
+  ['the server does not answer', signal, new ConnectionError('No answer')],
+  ['the run is aborted', AbortSignal.abort(), new Error('Aborted')],
+])('stops once %s', async (_, given, error) => {
+  const last = jest.fn(async () => {});
+  await expect(attemptAll(given, [failing(error), last])).rejects.toBe(error);
+  expect(last).not.toHaveBeenCalled();
 });

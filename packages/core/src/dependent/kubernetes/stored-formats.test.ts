@@ -1,8 +1,8 @@
 import { expect, test } from '@jest/globals';
 import { ConfigMap, Secret } from '../../resource/kinds.ts';
-import { digestOfInputs, digestsOf, marksFor, withRolloutStamp } from './rollout.ts';
-import { managedByValue } from './stamping.ts';
-import { Wanted } from './wanted.ts';
+import { digestOfInputs, digestsOf, rolloutMetadataFor, withRolloutAnnotation } from './rollout.ts';
+import { managedByValue } from './owner.ts';
+import { DesiredObject } from './desired-object.ts';
 
 // What these tests pin is stored in clusters. Changing it rewrites every object, or rolls every pod, on an upgrade.
 
@@ -15,7 +15,7 @@ const primary = {
   metadata: { name: 'blog', namespace: 'web', uid: 'u-1' },
 };
 const wanted = (type, desired, rest = {}) =>
-  new Wanted(desired, {
+  new DesiredObject(desired, {
     type,
     primary,
     dependentName: 'html',
@@ -27,7 +27,7 @@ const wanted = (type, desired, rest = {}) =>
     ...rest,
   });
 
-test('the marks on an object, and its hash, stay as they are', () => {
+test("an object's labels, annotations and hash stay as they are", () => {
   expect(wanted(ConfigMap, { data: { b: '2', a: 'é' } }).toObject()).toEqual({
     apiVersion: 'v1',
     kind: 'ConfigMap',
@@ -61,10 +61,10 @@ test.each(['ceded', 'fixed'])('the hash leaves out a %s field', (option) => {
   expect(hash).toBe(HASH);
 });
 
-test('the mark on a pod template stays as it is', () => {
+test('the annotation on a pod template stays as it is', () => {
   const input = { kind: 'ConfigMap', metadata: { name: 'blog', namespace: 'web' }, data: { a: '1' } };
   const template = { metadata: { annotations: { 'steersman.dev/inputs': 'qJQOpdojRbC1osoiETu_Iy' } } };
-  const stamped = (spec) => withRolloutStamp({ spec }, digestOfInputs([input])).spec;
+  const stamped = (spec) => withRolloutAnnotation({ spec }, digestOfInputs([input])).spec;
   expect(stamped({ template: {} })).toEqual({ template });
   expect(stamped({ jobTemplate: { spec: { template: {} } } })).toEqual({
     jobTemplate: { spec: { template } },
@@ -74,7 +74,7 @@ test('the mark on a pod template stays as it is', () => {
 
 test("the check on a workload stays as it is, and cannot be worked out without the Secret's UID", () => {
   const marks = (uid, password) =>
-    marksFor(
+    rolloutMetadataFor(
       digestsOf([
         { kind: 'Secret', metadata: { name: 'db', uid, resourceVersion: '7' }, data: { password } },
       ]),
@@ -82,10 +82,10 @@ test("the check on a workload stays as it is, and cannot be worked out without t
     );
   const keyedHash = (...secret) => marks(...secret).check.split('.')[2];
   expect(marks('u-1', 'YQ==')).toEqual({
-    stamp: '-_U0Y41julrEm2GgKcP6us',
+    annotation: '-_U0Y41julrEm2GgKcP6us',
     check: '1.-_U0Y41julrEm2GgKcP6us.16765fd017e475b710faceeb987b1e1e',
   });
-  expect(marks('u-1', 'Yg==').stamp).toBe(marks('u-1', 'YQ==').stamp);
+  expect(marks('u-1', 'Yg==').annotation).toBe(marks('u-1', 'YQ==').annotation);
   expect(new Set([keyedHash('u-1', 'YQ=='), keyedHash('u-1', 'Yg=='), keyedHash('u-2', 'YQ==')]).size).toBe(
     3,
   );
@@ -108,7 +108,7 @@ test("no stored hash depends on a Secret's values", () => {
   expect(digestOfInputs([a.toObject()])).toBe(digestOfInputs([b.toObject()]));
 });
 
-test('a copy of a stored object brings neither its identity nor its marks along, and is left untouched', () => {
+test('a copy of a stored object brings neither its identity nor our annotations along, and is left untouched', () => {
   const original = wanted(ConfigMap, { data: { a: '1' } });
   const stored = {
     ...original.toObject(undefined, { uid: 'other', resourceVersion: '5' }),
@@ -135,7 +135,7 @@ test('the hash changes with all that only a new apply would take off the object'
   expect(new Set(variants.map(({ hash }) => hash)).size).toBe(variants.length);
 });
 
-test("ceding all labels or annotations does not cede the object's marks", () => {
+test('ceding all labels or annotations does not cede our own', () => {
   const ceded = [
     ['metadata', 'labels'],
     ['metadata', 'annotations'],

@@ -1,0 +1,158 @@
+import type { Context } from '../../api/context.ts';
+import type { DeleteResult } from '../../api/dependent.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import { isApiError, isObjectNotFound } from '../../client/errors.ts';
+import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import { ORPHAN_ANNOTATION } from '../../resource/stored-names.ts';
+import { TerminalError } from '../../util/errors.ts';
+import {
+  isBeingDeleted,
+  KubernetesDependentSource,
+  type DependentEntry,
+  type DependentScope,
+} from './dependent-source.ts';
+import { attemptAll, isOutdated, ObjectWriter } from './object-writer.ts';
+import { canRefer, isCollected, ownerOf, ownerValue } from './owner.ts';
+
+/** Prunes and deletes one dependent's objects, during one run. */
+export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObject> {
+  readonly #scope: DependentScope<T, P>;
+  readonly #writer: ObjectWriter<T, P>;
+
+  constructor(scope: DependentScope<T, P>) {
+    this.#scope = scope;
+    this.#writer = new ObjectWriter(scope);
+  }
+
+  /** Returns the objects that are no longer desired. From now on they are not among the secondary resources. */
+  setAsideSurplus(isDesired: (key: string) => boolean): DependentEntry<T>[] {
+    const surplus = this.#owned.filter(({ key }) => !isDesired(key));
+    for (const { uid } of surplus) this.#scope.source.superseded.add(uid);
+    return surplus;
+  }
+
+  /** Deletes one surplus object. Nothing waits for it to go. */
+  async prune(entry: DependentEntry<T>): Promise<void> {
+    await this.#writer.delete(entry);
+  }
+
+  /** Deletes all the objects, because the dependent is no longer wanted. */
+  deleteAll(): Promise<DeleteResult<T[]>> {
+    return this.#delete(this.#owned, []);
+  }
+
+  /** Deletes the objects that the garbage collector will not, because the primary is being deleted. */
+  async cleanup(desiredKeys: ReadonlySet<string> | undefined): Promise<DeleteResult<T[]>> {
+    const { options, source, primary, context } = this.#scope;
+    // The reconciler's cleanup may ask for the dependent's object, and after a restart nothing has told old from new.
+    if (desiredKeys) this.setAsideSurplus((key) => desiredKeys.has(key));
+    const cached = this.#owned.filter(({ key }) => !isCollected(options, primary, key));
+    if (await wasDeletedWithOrphaning(primary, context))
+      return { ...(await this.#delete([], source.current(primary))), isOrphaned: cached.length > 0 };
+    const uncached = await this.#findUncached(desiredKeys ?? [], cached);
+    const result = await this.#delete(
+      [...cached, ...uncached],
+      source.current(primary).filter(({ key }) => isCollected(options, primary, key)),
+    );
+    // No event will tell us when an object that we do not watch has gone, so that takes a retry.
+    const terminating = uncached.find(({ summary }) => summary.deletion !== 'gone');
+    if (terminating) throw new Error(`${source.describe(terminating.key)} is still being deleted.`);
+    return result;
+  }
+
+  /** The objects that the dependent has written for this very primary. */
+  get #owned(): DependentEntry<T>[] {
+    return this.#scope.source.ownedBy(this.#scope.owner);
+  }
+
+  async #delete(entries: DependentEntry<T>[], kept: DependentEntry<T>[]): Promise<DeleteResult<T[]>> {
+    const { source, context } = this.#scope;
+    const operation = entries.every(isBeingDeleted) ? 'unchanged' : 'deleted';
+    const terminating: DependentEntry<T>[] = [];
+    for (const entry of entries) if (entry.summary.deletion !== 'gone') source.awaitDeletionOf(entry);
+    await attemptAll(
+      context.signal,
+      entries.map((entry) => async () => (await this.#writer.delete(entry)) || terminating.push(entry)),
+    );
+    return {
+      operation,
+      resource: [...terminating, ...kept].map((entry) => entry.read()),
+      waitingFor: terminating[0] && `"${terminating[0].key}" is still being deleted`,
+      isLeftToCollector: kept.length > 0,
+    };
+  }
+
+  /**
+   * The cache misses an object whose label was stripped, or whose creation it has not heard of. So before the
+   * finalizer goes, each desired name that is not in the cache is looked up on the server, once.
+   */
+  async #findUncached(
+    desiredKeys: Iterable<string>,
+    cached: DependentEntry<T>[],
+  ): Promise<DependentEntry<T>[]> {
+    const { options, source, primary, context } = this.#scope;
+    const { primaryState } = internalsOf(context);
+    primaryState.absentObjects ??= new Map();
+    const absent = primaryState.absentObjects.get(source) ?? new Set<string>();
+    primaryState.absentObjects.set(source, absent);
+    const cachedKeys = new Set(cached.map(({ key }) => key));
+    const found: DependentEntry<T>[] = [];
+    for (const key of desiredKeys) {
+      if (isCollected(options, primary, key) || absent.has(key) || cachedKeys.has(key)) continue;
+      const live = await this.#writer.read(key).catch((error: unknown) => {
+        // Nothing was created under a name that is invalid, or in a namespace that we may neither watch nor read.
+        if (error instanceof TerminalError || (isApiError(error, 403) && !source.covers(key))) return;
+        throw error;
+      });
+      if (live && ownerOf(live.read(), primary, source.managedBy).is === 'us') found.push(live);
+      else absent.add(key);
+    }
+    return found;
+  }
+}
+
+/**
+ * Whether the primary was deleted with `--cascade=orphan`. Kubernetes shows that only until the garbage collector has
+ * done its part, so the answer is recorded on the primary, for a cleanup that another process has to finish.
+ */
+export async function wasDeletedWithOrphaning<P extends KubernetesObject>(
+  primary: P,
+  context: Context<P>,
+): Promise<boolean> {
+  if (!isMarkedForDeletion(primary)) return false;
+  const { uid = '' } = primary.metadata;
+  // Unlike the run's copy, the cache shows what an earlier call in this run has recorded.
+  const { annotations } = (context.primaryCache.get(primary.metadata) ?? primary).metadata;
+  if (annotations?.[ORPHAN_ANNOTATION] === uid) return true;
+  const sources = internalsOf(context).sources.flatMap((source) =>
+    source instanceof KubernetesDependentSource
+      ? [source as KubernetesDependentSource<KubernetesObject, P>]
+      : [],
+  );
+  if (!sources.some(({ orphaning }) => orphaning.has(uid)) && !haveLostTheirOwner(sources, primary))
+    return false;
+  try {
+    await context.client.patch<KubernetesObject>(context.configuration.resource, primary, {
+      metadata: { uid, annotations: { [ORPHAN_ANNOTATION]: uid } },
+    });
+  } catch (error) {
+    if (!isObjectNotFound(error) && !isOutdated(error)) throw error;
+  }
+  return true;
+}
+
+/** Detects an orphaning that happened while no operator was running: our objects have lost their owner references. */
+function haveLostTheirOwner<P extends KubernetesObject>(
+  sources: readonly KubernetesDependentSource<KubernetesObject, P>[],
+  primary: P,
+): boolean {
+  const entries = sources
+    .filter(({ options }) => options.garbageCollected !== false)
+    .flatMap((source) => source.ownedBy(ownerValue(primary)))
+    .filter(({ key }) => canRefer(primary, idOf(key).namespace));
+  // A foreground deletion also takes the reference off an object, but only off one that has another owner.
+  return (
+    entries.every(({ summary }) => !summary.ownerType) &&
+    entries.some((entry) => !entry.read().metadata.ownerReferences?.length)
+  );
+}

@@ -1,0 +1,273 @@
+import type { Context } from '../../api/context.ts';
+import type { EventSourceContext, EventSourceHost } from '../../api/event-source.ts';
+import type { Filters } from '../../api/options.ts';
+import type { CacheEntry, View } from '../../cache/entry.ts';
+import type { CacheEvent } from '../../cache/store.ts';
+import type { KindOf, WireObject } from '../../client/wire/wire-object.ts';
+import { idOf, keyOf, type KubernetesObject, type OwnerReference } from '../../resource/object.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import {
+  DEPENDENT_ANNOTATION,
+  HASH_ANNOTATION,
+  INPUTS_CHECK_LABEL,
+  MANAGED_BY_LABEL,
+  OWNER_ANNOTATION,
+  OWNER_SHARD_LABEL_PREFIX,
+} from '../../resource/stored-names.ts';
+import { CacheSource } from '../../source/cache-source.ts';
+import { passesFilters } from '../../source/user-code.ts';
+import { extended } from '../../util/hot-path.ts';
+import { shared } from '../../util/shared-text.ts';
+import { compactManagedFields } from './field-owners.ts';
+import type { KubernetesObjectOptions } from './options.ts';
+import { managedByValue, ownerKeyOf, ownerValue } from './owner.ts';
+
+/** What the cache keeps beside a dependent's object, so that a run which finds it in order need not parse it. */
+export interface DependentMetadata {
+  /**
+   * The owner annotation. This and `dependent` are absent if one of our annotations is missing or was copied from
+   * another object, or if someone else controls the object.
+   */
+  readonly owner: string | undefined;
+  readonly dependent: string | undefined;
+  readonly hash: string | undefined;
+  readonly inputsCheck: string | undefined;
+  /** The labels by which we select it. */
+  readonly labels: Readonly<Record<string, string>>;
+  /** The type in its owner reference to the primary. Absent unless that reference is otherwise as we write it. */
+  readonly ownerType: KindOf | undefined;
+  /** Its `managedFields`, as compact JSON. */
+  readonly managedFields: string;
+  /** The fingerprint of the desired state that this version is known to match. */
+  matches: string | undefined;
+  /** What our delete request did to it, until the watch says so too. */
+  deletion: 'gone' | 'terminating' | undefined;
+}
+
+/** A dependent's object as the cache holds it. */
+export type DependentEntry<T extends KubernetesObject> = CacheEntry<T, DependentMetadata>;
+
+/** Whether the object has a `deletionTimestamp`, or we have sent a delete request for it. */
+export function isBeingDeleted({ marked, summary }: DependentEntry<KubernetesObject>): boolean {
+  return marked || summary.deletion !== undefined;
+}
+
+/** One view for each field manager, so that all its dependents of a kind share an informer. */
+const views = new Map<string, DependentView>();
+
+/** The view in which a field manager's objects are cached. */
+export function dependentView(fieldManager: string): View<KubernetesObject, DependentMetadata> {
+  let view = views.get(fieldManager);
+  if (!view) views.set(fieldManager, (view = new DependentView(managedByValue(fieldManager))));
+  return view;
+}
+
+class DependentView implements View<KubernetesObject, DependentMetadata> {
+  readonly #managedBy: string;
+  /** These are equal for nearly all objects, which then share them. */
+  readonly #usualLabels: DependentMetadata['labels'];
+  #lastOwnerType: DependentMetadata['ownerType'];
+
+  constructor(managedBy: string) {
+    this.#managedBy = managedBy;
+    this.#usualLabels = { [MANAGED_BY_LABEL]: managedBy };
+  }
+
+  summarize(object: WireObject): DependentMetadata {
+    const { metadata } = object;
+    const { labels = {}, annotations = {} } = metadata;
+    const owner = annotations[OWNER_ANNOTATION];
+    const dependent = annotations[DEPENDENT_ANNOTATION] ?? '';
+    const separator = dependent.indexOf('@');
+    const controller = metadata.ownerReferences?.find((reference) => reference.controller);
+    const isOurs =
+      owner !== undefined &&
+      dependent.slice(separator + 1) === object.key &&
+      (labels[MANAGED_BY_LABEL] ?? this.#managedBy) === this.#managedBy &&
+      (!controller || owner.slice(owner.lastIndexOf('@') + 1) === controller.uid);
+    return {
+      owner: isOurs ? owner : undefined,
+      dependent: isOurs ? shared(dependent.slice(0, separator)) : undefined,
+      hash: annotations[HASH_ANNOTATION],
+      inputsCheck: labels[INPUTS_CHECK_LABEL],
+      labels: this.#selectedLabels(labels),
+      ownerType: isOurs && controller ? this.#typeIn(controller, owner) : undefined,
+      managedFields: compactManagedFields(object),
+      matches: undefined,
+      deletion: undefined,
+    };
+  }
+
+  #selectedLabels(labels: Record<string, string>): DependentMetadata['labels'] {
+    let ours = labels[MANAGED_BY_LABEL] === this.#managedBy ? this.#usualLabels : {};
+    for (const label in labels) {
+      if (label.startsWith(OWNER_SHARD_LABEL_PREFIX))
+        ours = extended(ours, { [label]: shared(labels[label] as string) });
+    }
+    return ours;
+  }
+
+  #typeIn(
+    { apiVersion, kind, name, blockOwnerDeletion }: OwnerReference,
+    owner: string,
+  ): DependentMetadata['ownerType'] {
+    if (!blockOwnerDeletion || name !== idOf(ownerKeyOf(owner)).name) return undefined;
+    const last = this.#lastOwnerType;
+    return last?.apiVersion === apiVersion && last.kind === kind
+      ? last
+      : (this.#lastOwnerType = { apiVersion, kind });
+  }
+}
+
+/** The finalizer by which the API server asks the garbage collector to orphan an object's dependents. */
+const ORPHAN_FINALIZER = 'orphan';
+
+/** The options of a dependent that concern its source. */
+type SourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
+  Pick<KubernetesObjectOptions<T, P>, 'namespaces' | 'garbageCollected'>;
+
+/** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
+export class KubernetesDependentSource<
+  T extends KubernetesObject,
+  P extends KubernetesObject,
+> extends CacheSource<T, DependentMetadata, P> {
+  /** @internal The value of the managed-by label. */
+  readonly managedBy: string;
+  /** @internal The UIDs of objects that are kept though no longer desired. They are no one's secondary resources. */
+  readonly superseded = new Set<string>();
+  /** @internal The UIDs of the primaries that the watch has shown with the `orphan` finalizer. */
+  readonly orphaning = new Set<string>();
+  /** @internal */
+  readonly options: SourceOptions<T, P>;
+  readonly #labels: Readonly<Record<string, string>>;
+  /** The UIDs of the objects whose deletion a primary waits for. */
+  readonly #awaited = new Set<string>();
+
+  /** @internal */
+  constructor(
+    type: ResourceType<T>,
+    name: string,
+    options: SourceOptions<T, P> = {},
+    { configuration }: EventSourceContext<P>,
+  ) {
+    const managedBy = managedByValue(configuration.fieldManager);
+    const view = dependentView(configuration.fieldManager) as View<T, DependentMetadata>;
+    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, view }, options.namespaces);
+    this.options = options;
+    this.managedBy = managedBy;
+    this.#labels = { [MANAGED_BY_LABEL]: managedBy };
+  }
+
+  override start(host: EventSourceHost<P>): Promise<void> {
+    // The garbage collector may have removed that finalizer again before a cleanup gets its turn.
+    host.onPrimaryChange((change) => {
+      if (change.isRemoval) return void this.orphaning.delete(change.uid);
+      const isMarked = host.runtime.primaries.get(change.key)?.marked;
+      if (isMarked && change.read().metadata.finalizers?.includes(ORPHAN_FINALIZER))
+        this.orphaning.add(change.uid);
+    });
+    return super.start(host);
+  }
+
+  /** @internal Lets the object's deletion cause a run, whatever the filters say. */
+  awaitDeletionOf({ uid }: DependentEntry<T>): void {
+    if (this.options.onDeleteFilter ?? this.options.genericFilter) this.#awaited.add(uid);
+  }
+
+  getSecondaryResources(primary: P): T[] {
+    return this.current(primary).map((entry) => entry.read());
+  }
+
+  /** @internal The primary's objects, but for those that are no longer desired or that we have just deleted. */
+  current(primary: P): DependentEntry<T>[] {
+    return this.ownedBy(ownerValue(primary)).filter(
+      ({ uid, summary }) => !this.superseded.has(uid) && summary.deletion !== 'gone',
+    );
+  }
+
+  /** @internal Whether this source would tell the primary, or its successor, of a change to the object. */
+  reportsOn(entry: DependentEntry<T>, primary: P): boolean {
+    const [owner] = this.#byOwner(entry);
+    if (owner === undefined || ownerKeyOf(owner) !== keyOf(primary.metadata)) return false;
+    return this.selects(entry, primary);
+  }
+
+  /** @internal Whether the object has the labels by which this source finds the primary's objects. */
+  selects({ summary }: DependentEntry<T>, primary: P): boolean {
+    const labels = this.labelsFor(primary);
+    for (const label in labels) if (summary.labels[label] !== labels[label]) return false;
+    return true;
+  }
+
+  /** @internal How messages name one of its objects. */
+  describe(key: string): string {
+    return `${this.resourceType.kind} "${key}"`;
+  }
+
+  /** @internal The objects that this dependent wrote for one primary, named as in the owner annotation. */
+  ownedBy(owner: string): DependentEntry<T>[] {
+    this.checkIsRead(idOf(ownerKeyOf(owner)).namespace);
+    return this.running?.cache.lookUp(this.#byOwner, owner) ?? [];
+  }
+
+  /** @internal Any object with our label, whoever it belongs to. */
+  entry(key: string): DependentEntry<T> | undefined {
+    return this.running?.cache.get(key);
+  }
+
+  /** @internal Whether what the cache holds under this key may be far behind the server. */
+  isUnreliable(key: string): boolean {
+    return this.running?.cache.isUnreliable(key) ?? false;
+  }
+
+  /** @internal The labels by which this source finds a primary's objects. */
+  labelsFor(primary: P): Readonly<Record<string, string>> {
+    const labels = this.running?.host.runtime.partition.labelsFor(keyOf(primary.metadata));
+    return labels ? extended(this.#labels, labels) : this.#labels;
+  }
+
+  /** @internal */
+  protected override partitionSelector(host: EventSourceHost<P>): string | undefined {
+    return host.runtime.partition.dependentSelector();
+  }
+
+  /** @internal Whether an object with this key would be seen. Throws if its namespace could not be read yet. */
+  covers(key: string): boolean {
+    const { namespace } = idOf(key);
+    this.checkIsRead(namespace);
+    return this.running?.cache.covers(namespace) ?? false;
+  }
+
+  /** @internal */
+  protected primariesOf(
+    event: CacheEvent<T, DependentMetadata>,
+    { log, runtime }: EventSourceHost<P>,
+    isInitial: boolean,
+  ): string[] {
+    const { action, entry, previous } = event;
+    if (action === 'deleted') this.superseded.delete(entry.uid);
+    const isAwaited = action === 'deleted' && this.#awaited.delete(entry.uid);
+    // Whoever needs this source waits for it to start, and then reads it.
+    if (isInitial) return [];
+    const [owner] = this.#byOwner(entry);
+    const [formerOwner] = previous ? this.#byOwner(previous) : [];
+    const owners = formerOwner === undefined || formerOwner === owner ? [owner] : [owner, formerOwner];
+    const keys = owners.filter((value) => value !== undefined).map(ownerKeyOf);
+    if (keys.length === 0 || isAwaited || passesFilters(this.options, event, log)) return keys;
+    // No filter may keep a cleanup waiting for ever.
+    return keys.filter((key) => runtime.primaries.get(key)?.marked);
+  }
+
+  readonly #byOwner = ({ summary }: DependentEntry<T>): string[] =>
+    summary.dependent === this.name && summary.owner !== undefined ? [summary.owner] : [];
+}
+
+/** One dependent, for one primary, in one run: what each part of the work on its objects needs to know. */
+export interface DependentScope<T extends KubernetesObject, P extends KubernetesObject> {
+  readonly options: KubernetesObjectOptions<T, P>;
+  readonly source: KubernetesDependentSource<T, P>;
+  readonly primary: P;
+  /** The value of the owner annotation for this primary. */
+  readonly owner: string;
+  readonly context: Context<P>;
+}

@@ -1,0 +1,288 @@
+/**
+ * Decides what one desired object needs: a create, an update, a wait or nothing.
+ *
+ * Take the ConfigMap "web" of a primary "web":
+ *
+ * 1. In the first run the cache has no such object, so we create it. If the name turns out to be taken, we read that
+ *    object from the server and go on with step 2.
+ * 2. An object that exists must be ours (`owner.ts`). Anybody else's is left alone, with an `OwnershipError`.
+ * 3. If it still matches (`drift.ts`), nothing is sent. That is noted in its cache entry, so later runs compare one
+ *    string and do not parse it.
+ * 4. Otherwise we apply it, locked to the version that we looked at (`object-writer.ts`). After a conflict we read it
+ *    again and return to step 2. If the server refuses to change an immutable field, we report that or recreate it.
+ */
+import type { ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import type { CacheEntry } from '../../cache/entry.ts';
+import type { ApiError } from '../../client/errors.ts';
+import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import {
+  CONTENT_VERSION_ANNOTATION,
+  HASH_ANNOTATION,
+  INPUTS_CHECK_LABEL,
+} from '../../resource/stored-names.ts';
+import { TerminalError } from '../../util/errors.ts';
+import { mapped } from '../../util/hot-path.ts';
+import { contentChangesBetween } from '../../util/json.ts';
+import { isBeingDeleted, type DependentEntry, type DependentScope } from './dependent-source.ts';
+import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desired-object.ts';
+import { isKnownToMatch, matches, noteMatch, readOnce, tolerateDrift } from './drift.ts';
+import { keysOf } from './field-paths.ts';
+import { isImmutableChange, isOutdated, ObjectWriter } from './object-writer.ts';
+import { isCollected, ownerOf, ownershipError } from './owner.ts';
+import {
+  readInputs,
+  rolloutMetadataFor,
+  rolloutMetadataOn,
+  withRolloutAnnotation,
+  type Inputs,
+} from './rollout.ts';
+
+/** Each retry follows a live read, so only an object that others keep changing needs more than two attempts. */
+const MAX_ATTEMPTS = 5;
+const OLD_OBJECT_LEAVING = 'the old object is still being deleted';
+const PREDECESSOR_LEAVING = 'the object of an earlier primary has not been removed yet';
+const PRIMARY_LEAVING = 'its primary is being deleted';
+
+/** Decides what each of one dependent's objects needs, during one run. */
+export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesObject> {
+  readonly scope: DependentScope<T, P>;
+  readonly #writer: ObjectWriter<T, P>;
+  #settings: DesiredObjectSettings | undefined;
+  #inputs: Inputs | undefined;
+
+  constructor(scope: DependentScope<T, P>) {
+    this.scope = scope;
+    this.#writer = new ObjectWriter(scope);
+  }
+
+  /** Completes one manifest that `desired` has returned. */
+  toDesired(manifest: unknown): DesiredObject {
+    const settings = (this.#settings ??= this.#createSettings());
+    if (!this.scope.options.rollOnChange) return new DesiredObject(manifest, settings);
+    return this.#toDesiredWorkload(
+      manifest,
+      settings,
+      this.scope.source.entry(keyOfDesired(manifest, settings)),
+    );
+  }
+
+  /** Creates or updates the object, unless it matches. */
+  async reconcile(desired: DesiredObject, step: WorkflowStep | undefined): Promise<ObjectResult<T>> {
+    const { options, source, primary } = this.scope;
+    const { key, waitingFor } = desired;
+    reserve(this.scope, key);
+    if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', undefined, { waitingFor });
+    if (step?.isManaged && !isCollected(options, primary, key) && !(await ensureFinalizer(this.scope, key)))
+      return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
+    const cached = source.isUnreliable(key) ? await this.#writer.read(key) : source.entry(key);
+    if (cached) source.superseded.delete(cached.uid);
+    let actual = cached?.summary.deletion === 'gone' ? undefined : cached;
+    for (let attempt = 1; ; attempt++) {
+      if (options.rollOnChange && actual && actual !== desired.rolloutBase)
+        desired = this.#toDesiredWorkload(desired.manifest, desired.settings, actual);
+      try {
+        if (actual) return await this.#reconcileExisting(desired, actual);
+        return new ObjectResult('created', await this.#writer.create(desired));
+      } catch (error) {
+        if (!isOutdated(error) || attempt === MAX_ATTEMPTS) throw error;
+        // The cache was behind, or the object lacks our label: only the server knows what is there.
+        actual = await this.#writer.read(key);
+      }
+    }
+  }
+
+  /** Adds the annotation and the label of `rollOnChange`. Their values depend on those of the stored workload. */
+  #toDesiredWorkload(
+    manifest: unknown,
+    settings: DesiredObjectSettings,
+    workload: DependentEntry<T> | undefined,
+  ): DesiredObject {
+    const { options, context } = this.scope;
+    const inputs = (this.#inputs ??= readInputs(options.rollOnChange ?? [], context));
+    // While an input is not ready, the pods stay as they are. New ones would only have to restart again.
+    const rollout =
+      'unsettled' in inputs ? workload && rolloutMetadataOn(workload) : rolloutMetadataFor(inputs, workload);
+    const desired = new DesiredObject(
+      rollout ? withRolloutAnnotation(manifest, rollout.annotation) : manifest,
+      settings,
+    );
+    desired.inputsCheck = rollout?.check;
+    desired.rolloutBase = workload;
+    if ('unsettled' in inputs && !workload)
+      desired.waitingFor = `its input "${inputs.unsettled}" is not ready`;
+    return desired;
+  }
+
+  #createSettings(): DesiredObjectSettings {
+    const { options, primary, source } = this.scope;
+    const { cede = [], fixedAtCreation = [], garbageCollected = true, createOnly = false } = options;
+    return {
+      type: source.resourceType,
+      dependentName: source.name as string,
+      labels: source.labelsFor(primary),
+      primary,
+      isGarbageCollected: garbageCollected,
+      isCreateOnly: createOnly,
+      ceded: mapped(typeof cede === 'function' ? cede(primary) : cede, keysOf),
+      fixed: mapped(fixedAtCreation, keysOf),
+    };
+  }
+
+  async #reconcileExisting(desired: DesiredObject, actual: DependentEntry<T>): Promise<ObjectResult<T>> {
+    const { options, primary, owner, source } = this.scope;
+    const isLeaving = isBeingDeleted(actual);
+    if (!isLeaving && isKnownToMatch(this.scope, desired, actual))
+      return new ObjectResult('unchanged', actual);
+
+    const object = readOnce(actual);
+    if (actual.summary.owner !== owner) {
+      const current = ownerOf(object(), primary, source.managedBy);
+      if (current.is === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
+      if (current.is === 'other' || (current.is === 'nobody' && !options.adopt))
+        throw ownershipError(object(), current);
+    }
+    if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
+
+    if (await matches(this.scope, desired, actual, object)) {
+      noteMatch(this.scope, desired, actual);
+      return new ObjectResult('unchanged', actual);
+    }
+    if (await isBeingOrphaned(this.scope, desired, object()))
+      return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_LEAVING });
+    return this.#update(desired, actual, object());
+  }
+
+  async #update(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<ObjectResult<T>> {
+    try {
+      const updated = await (this.scope.options.createOnly
+        ? this.#writer.patchMetadata(desired, object)
+        : this.#writer.update(desired, actual, object));
+      if (actual.summary.hash === desired.hash) tolerateDrift(this.scope, desired, updated);
+      const operation = updated.resourceVersion === actual.resourceVersion ? 'unchanged' : 'updated';
+      return new ObjectResult(operation, updated, { before: actual });
+    } catch (error) {
+      if (!isImmutableChange(error)) throw error;
+      return this.#recreate(desired, actual, error);
+    }
+  }
+
+  async #recreate(
+    desired: DesiredObject,
+    actual: DependentEntry<T>,
+    refusal: ApiError,
+  ): Promise<ObjectResult<T>> {
+    const { onImmutableChange: policy = 'report' } = this.scope.options;
+    if (policy === 'report') {
+      throw new TerminalError(
+        `${refusal.message}. Undo that change, or delete the object; "onImmutableChange: 'recreate'" does so for you.`,
+        { cause: refusal },
+      );
+    }
+    await this.#writer.checkReplacement(desired);
+    this.scope.source.awaitDeletionOf(actual);
+    if (await this.#writer.delete(actual, policy === 'recreate' ? 'Background' : policy.recreate))
+      return new ObjectResult('created', await this.#writer.create(desired));
+    return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'updated');
+  }
+
+  #awaitRemoval(
+    old: DependentEntry<T>,
+    waitingFor: string,
+    operation: 'updated' | 'unchanged',
+  ): ObjectResult<T> {
+    // No event will tell us when an object that is not watched for this primary has gone, so that takes a retry.
+    if (!this.scope.source.reportsOn(old, this.scope.primary))
+      throw new Error(`${this.scope.source.describe(old.key)}: ${waitingFor}.`);
+    this.scope.source.awaitDeletionOf(old);
+    return new ObjectResult<T>(operation, undefined, { waitingFor });
+  }
+}
+
+/** Refuses an object that could not be watched, or that another dependent has already desired in this run. */
+function reserve<T extends KubernetesObject, P extends KubernetesObject>(
+  { source, context }: DependentScope<T, P>,
+  key: string,
+): void {
+  if (!source.covers(key)) {
+    throw new TerminalError(
+      `${source.describe(key)} is outside the watched namespaces. List its namespace in the dependent's "namespaces".`,
+    );
+  }
+  const { runState } = internalsOf(context);
+  runState.desiredBy ??= new Map();
+  const others = runState.desiredBy.get(key) ?? [];
+  const holder = others.find(({ resourceType }) => resourceType.id === source.resourceType.id)?.name;
+  if (holder !== undefined && holder !== source.name) {
+    throw new TerminalError(
+      `${source.describe(key)} is desired by both "${holder}" and "${source.name}". Give one of them another metadata.name.`,
+    );
+  }
+  runState.desiredBy.set(key, [...others, source]);
+}
+
+/**
+ * Adds the finalizer before we create an object that only our cleanup can delete. Returns false if it is too late,
+ * because the primary is being deleted.
+ */
+async function ensureFinalizer<T extends KubernetesObject, P extends KubernetesObject>(
+  { source, primary, context }: DependentScope<T, P>,
+  key: string,
+): Promise<boolean> {
+  const { configuration } = context;
+  if (configuration.triggerReconcilerOnAllEvents) {
+    throw new TerminalError(
+      `${source.describe(key)} cannot refer to its primary, so removing it takes a finalizer, which ` +
+        `"triggerReconcilerOnAllEvents" does not manage. Use the dependent from reconcile() instead, and delete it there.`,
+    );
+  }
+  if (primary.metadata.finalizers?.includes(configuration.finalizerName)) return true;
+  return (internalsOf(context).runState.finalizerAdded ??= context.addFinalizer());
+}
+
+/**
+ * Deleting a primary with `--cascade=orphan` strips our owner references. That event can reach us before the
+ * primary's `deletionTimestamp` does. If we put the reference back, the garbage collector would delete the object.
+ */
+async function isBeingOrphaned<T extends KubernetesObject, P extends KubernetesObject>(
+  { primary, context }: DependentScope<T, P>,
+  desired: DesiredObject,
+  object: T,
+): Promise<boolean> {
+  if (!desired.lacksReference(object)) return false;
+  const live = await context.client.get(context.configuration.resource, primary);
+  return !live || live.metadata.uid !== primary.metadata.uid || isMarkedForDeletion(live);
+}
+
+const BOOKKEEPING = new Set<unknown>([HASH_ANNOTATION, INPUTS_CHECK_LABEL, CONTENT_VERSION_ANNOTATION]);
+
+/** What became of one object. Most runs never look at the object, so it is parsed only on demand. */
+export class ObjectResult<T extends KubernetesObject> implements ReconcileResult<T> {
+  readonly operation: ReconcileResult<T>['operation'];
+  readonly waitingFor: string | undefined;
+  readonly #entry: Pick<CacheEntry<T>, 'read'> | undefined;
+  readonly #before: Pick<CacheEntry<T>, 'read'> | undefined;
+  #resource: T | undefined;
+
+  constructor(
+    operation: ReconcileResult<T>['operation'],
+    entry: Pick<CacheEntry<T>, 'read'> | undefined,
+    details?: { waitingFor?: string; before?: Pick<CacheEntry<T>, 'read'> },
+  ) {
+    this.operation = operation;
+    this.waitingFor = details?.waitingFor;
+    this.#entry = entry;
+    this.#before = details?.before;
+  }
+
+  get resource(): T | undefined {
+    return (this.#resource ??= this.#entry?.read());
+  }
+
+  get changedFields(): string[] | undefined {
+    if (!this.#before || !this.#entry) return undefined;
+    return contentChangesBetween(this.#before.read(), this.#entry.read())
+      .filter(({ path }) => path[0] !== 'status' && !BOOKKEEPING.has(path.at(-1)))
+      .map(({ path }) => path.join('.'));
+  }
+}

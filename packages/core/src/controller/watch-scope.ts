@@ -18,16 +18,16 @@ export interface WatchScopeOptions<P extends KubernetesObject> {
 
 /** The namespaces and the partition that a controller's sources watch, and the order in which they follow a change. */
 export class WatchScope<P extends KubernetesObject> {
-  /** As the user asked for them. */
+  /** The namespaces as the user gave them. */
   namespaces: Namespaces;
   /** What the sources watch. While namespaces change, that is the old and the new together. */
   watched: NamespaceSet = 'all';
   /** Whether all sources have been read, so that runs may start. */
   isOpen = false;
   readonly #options: WatchScopeOptions<P>;
-  /** A change that was under way at the stop must not open a watch afterwards. */
+  /** Keeps a change that was under way when the controller stopped from opening a watch afterwards. */
   #isClosed = true;
-  /** Starts and changes take turns. */
+  /** Each start or change waits for the one before it. */
   #lastChange: Promise<unknown> = Promise.resolve();
 
   constructor(namespaces: Namespaces, options: WatchScopeOptions<P>) {

@@ -23,7 +23,7 @@ export function patchForEdits<T extends KubernetesObject>(
   const returned = jsonCopy(edited);
   const wanted =
     (type.spec ?? type.status)
-      ? mergeChanges({ given: given(), returned, original: raw, latest: raw }, NO_OTHER_WRITER)
+      ? mergeChanges({ base: given(), ours: returned, rawBase: raw, theirs: raw }, NO_OTHER_WRITER)
       : returned;
   // encodeBody refuses the mark of a partial copy, which the edit may have copied to another place.
   return JSON.parse(encodeBody(patchBetween(raw, wanted))) as JsonPatchOperation[];

@@ -29,8 +29,8 @@ export class EnvironmentReader {
     return [...this.#unread];
   }
 
-  /** Calls `resolve`. Options can be wrong only together, so its complaint also names the variables that took part. */
-  blame<T>(resolve: () => T): T {
+  /** Calls `resolve`, and adds the names of the variables that it read to its error. A combination may be what is wrong. */
+  withVariablesInError<T>(resolve: () => T): T {
     this.#used.clear();
     try {
       return resolve();

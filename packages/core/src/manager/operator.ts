@@ -68,7 +68,9 @@ export class Operator {
   /** @throws ConfigurationError if an option or an environment variable is wrong. */
   constructor(options: OperatorOptions = {}) {
     this.manager = new Manager(
-      this.#environment.blame(() => resolveOperatorOptions(withTestOverrides(options), this.#environment)),
+      this.#environment.withVariablesInError(() =>
+        resolveOperatorOptions(withTestOverrides(options), this.#environment),
+      ),
     );
   }
 
@@ -105,7 +107,7 @@ export class Operator {
     const { workflow = decorated.workflow, ...overrides } = options;
     const fromCode = [this.manager.options.controllerDefaults, decorated.controller, overrides];
     const { name } = resolveConfiguration(fromCode);
-    const configuration = this.#environment.blame(() =>
+    const configuration = this.#environment.withVariablesInError(() =>
       resolveConfiguration<P>([...fromCode, ...controllerOptionsFrom(this.#environment, name)]),
     );
     this.manager.addController(

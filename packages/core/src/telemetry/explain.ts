@@ -93,11 +93,11 @@ function explainOne(
   const isNamed = namespace !== undefined || configuration.resource.scope === 'Cluster';
   const shard = isNamed ? shardOf(key) : undefined;
   const isElsewhere = isNamed && !controller.partition.owns(key);
-  const stateOfKnown = state?.lane.isRunning
+  const stateOfKnown = state?.item.isRunning
     ? 'running'
     : !isActive
       ? 'standby'
-      : state?.lane.ticket
+      : state?.item.node
         ? 'queued'
         : 'idle';
   return {

@@ -6,7 +6,7 @@ import { finishesWithin, type Clock } from '../../util/clock.ts';
 import { DeadlineHeap } from '../../util/deadline-heap.ts';
 import { parseDuration } from '../../util/duration.ts';
 import { FairQueue, Priority } from './fair-queue.ts';
-import { Lane, ResourceState } from './resource-state.ts';
+import { QueueItem, ResourceState } from './resource-state.ts';
 import { Run, type Outcome } from './run.ts';
 
 /** What an {@link EventProcessor} works with. */
@@ -19,7 +19,7 @@ export interface EventProcessorOptions<D> {
   dispatch(run: Run<D>): Promise<Outcome>;
   /** The run has used up its time. Its name stays busy until its promise settles. */
   onTimeout?(run: Run<D>): void;
-  /** Nothing is left of this name: no state and no run. */
+  /** The processor has no state and no run for this key any more. */
   onForgotten?(key: string): void;
   /** The source of jitter. */
   readonly random?: () => number;
@@ -28,7 +28,7 @@ export interface EventProcessorOptions<D> {
 /** Chooses primaries by their keys. */
 export type KeyFilter = (key: string) => boolean;
 
-/** An event's failed run leaves a pending retry alone if that is further off than this. */
+/** If a run that an event caused fails, a retry that is more than this many milliseconds away keeps its time. */
 const RETRY_KEPT_BEYOND = 5000;
 
 /** The milliseconds that a drain waits for a run to end after it has aborted that run's signal. */
@@ -40,20 +40,20 @@ const DELETED: Trigger = Object.freeze({ reason: 'deleted' });
  * Decides when each primary runs: never twice at once, in parallel with others, and once more for any number of
  * events that arrive meanwhile. Every method is synchronous, so no state changes across an `await`.
  *
- * `D` is the last known state of a deleted primary, which it only hands on.
+ * `D` is the last known state of a deleted primary, which the processor only passes on to the run.
  */
 export class EventProcessor<D> {
   readonly #options: EventProcessorOptions<D>;
-  readonly #lanes = new Map<string, Lane<D>>();
-  readonly #queue = new FairQueue<Lane<D>>();
+  readonly #items = new Map<string, QueueItem<D>>();
+  readonly #queue = new FairQueue<QueueItem<D>>();
   readonly #timers: DeadlineHeap<ResourceState<D>>;
   readonly #timeouts: DeadlineHeap<Run<D>>;
   /** Runs whose promise has not settled. */
   readonly #runs = new Map<Run<D>, Promise<void>>();
-  /** Those of them that count against `concurrency`: one that is aborted gives up its place. */
+  /** The runs that count against `concurrency`. An aborted run no longer does. */
   readonly #working = new Set<Run<D>>();
   #isActive = false;
-  #isPumpPending = false;
+  #isStartPending = false;
 
   constructor(options: EventProcessorOptions<D>) {
     this.#options = options;
@@ -64,18 +64,18 @@ export class EventProcessor<D> {
   /** How many names it knows, how many wait for a worker, how many are running, and how many timers are set. */
   get counts(): { known: number; queued: number; running: number; timers: number } {
     const timers = this.#timers.size + this.#timeouts.size;
-    return { known: this.#lanes.size, queued: this.#queue.size, running: this.#runs.size, timers };
+    return { known: this.#items.size, queued: this.#queue.size, running: this.#runs.size, timers };
   }
 
   /** The state of the newest primary of this name. */
   stateOf(key: string): Readonly<ResourceState<D>> | undefined {
-    return this.#lanes.get(key)?.states.at(-1);
+    return this.#items.get(key)?.states.at(-1);
   }
 
   /** The keys of the deleted primaries whose last run or cleanup is still owed. No later list would bring them back. */
   get owedDeletions(): string[] {
     const isOwed = ({ deletion }: ResourceState<D>): boolean => deletion?.blocksSuccessor === true;
-    return [...this.#lanes.values()].filter(({ states }) => states.some(isOwed)).map(({ key }) => key);
+    return [...this.#items.values()].filter(({ states }) => states.some(isOwed)).map(({ key }) => key);
   }
 
   /** The chosen primaries' runs that are under way. */
@@ -86,7 +86,7 @@ export class EventProcessor<D> {
   /** Lets runs start, beginning with those for the events seen so far. */
   resume(): void {
     this.#isActive = true;
-    this.#pumpSoon();
+    this.#startRunsSoon();
   }
 
   /** Starts no further run. Events are remembered, except deletions. */
@@ -102,7 +102,7 @@ export class EventProcessor<D> {
 
   /** Forgets the chosen primaries. Their runs go on, and schedule nothing. */
   forgetAll(isChosen: KeyFilter = () => true): void {
-    for (const lane of this.#lanes.values()) if (isChosen(lane.key)) this.#discard(lane, () => true);
+    for (const item of this.#items.values()) if (isChosen(item.key)) this.#discard(item, () => true);
   }
 
   /** Resolves once the chosen primaries' runs that are under way have ended. */
@@ -135,12 +135,12 @@ export class EventProcessor<D> {
 
   /** A primary was created or changed. This is the only event that creates state. */
   primaryChanged(key: string, uid: string, trigger: Trigger, priority: Priority = Priority.change): void {
-    let state = this.#lanes.get(key)?.states.at(-1);
+    let state = this.#items.get(key)?.states.at(-1);
     if (state?.uid !== uid || state.deletion) {
-      const lane = this.#laneOf(key);
-      const successor = (state = this.#addState(lane, uid));
-      // A deleted one with this UID had only left the selector, and is back.
-      this.#discard(lane, (old) => old !== successor && (!old.deletion || old.uid === uid));
+      const item = this.#itemOf(key);
+      const successor = (state = this.#addState(item, uid));
+      // A deleted state with this same UID means that the primary had only left the selector, and is back.
+      this.#discard(item, (old) => old !== successor && (!old.deletion || old.uid === uid));
     }
     this.#trigger(state, trigger, priority);
   }
@@ -157,8 +157,8 @@ export class EventProcessor<D> {
       this.forget(key, uid);
       return onDone?.();
     }
-    const lane = this.#laneOf(key);
-    const state = lane.states.find((known) => known.uid === uid) ?? this.#addState(lane, uid);
+    const item = this.#itemOf(key);
+    const state = item.states.find((known) => known.uid === uid) ?? this.#addState(item, uid);
     state.deletion = { lastKnown, isFinalStateUnknown, blocksSuccessor: true, onDone };
     state.isFinalized = false;
     state.retry = undefined;
@@ -169,35 +169,35 @@ export class EventProcessor<D> {
 
   /** A primary is gone or out of sight, and gets no further run. */
   forget(key: string, uid: string): void {
-    const lane = this.#lanes.get(key);
-    if (lane) this.#discard(lane, (state) => state.uid === uid);
+    const item = this.#items.get(key);
+    if (item) this.#discard(item, (state) => state.uid === uid);
   }
 
   /** Something that a primary depends on has changed. Unknown primaries are ignored. */
   secondaryChanged(key: string, trigger: Trigger, priority: Priority = Priority.change): void {
-    const state = this.#lanes.get(key)?.states.at(-1);
+    const state = this.#items.get(key)?.states.at(-1);
     if (state) this.#trigger(state, trigger, priority);
   }
 
-  #laneOf(key: string): Lane<D> {
-    let lane = this.#lanes.get(key);
-    if (!lane) this.#lanes.set(key, (lane = new Lane(key)));
-    return lane;
+  #itemOf(key: string): QueueItem<D> {
+    let item = this.#items.get(key);
+    if (!item) this.#items.set(key, (item = new QueueItem(key)));
+    return item;
   }
 
-  #addState(lane: Lane<D>, uid: string): ResourceState<D> {
-    const state = new ResourceState(lane, uid);
+  #addState(item: QueueItem<D>, uid: string): ResourceState<D> {
+    const state = new ResourceState(item, uid);
     // `push` would reserve room for many, and there is hardly ever a second.
-    lane.states = lane.states.concat(state);
+    item.states = item.states.concat(state);
     return state;
   }
 
-  #discard(lane: Lane<D>, isDiscarded: (state: ResourceState<D>) => boolean): void {
-    const discarded = lane.states.filter(isDiscarded);
+  #discard(item: QueueItem<D>, isDiscarded: (state: ResourceState<D>) => boolean): void {
+    const discarded = item.states.filter(isDiscarded);
     for (const state of discarded) this.#setTimer(state, undefined);
-    if (discarded.length > 0) lane.states = lane.states.filter((state) => !discarded.includes(state));
+    if (discarded.length > 0) item.states = item.states.filter((state) => !discarded.includes(state));
     for (const { deletion } of discarded) deletion?.onDone?.();
-    this.#review(lane);
+    this.#requeue(item);
   }
 
   #trigger(state: ResourceState<D>, trigger: Trigger, priority: Priority): void {
@@ -210,30 +210,30 @@ export class EventProcessor<D> {
       if (state.timer === 'postponed' && state.hotLoopLimiter.holdsUntil([trigger]) === 0)
         this.#setTimer(state, undefined);
     }
-    this.#review(state.lane);
+    this.#requeue(state.item);
   }
 
-  /** Restores the invariant: a lane is queued exactly if it is idle and a run is due, and is kept only while in use. */
-  #review(lane: Lane<D>): void {
-    if (lane.isRunning) return;
-    const { due } = lane;
+  /** Restores the invariant: an item is queued exactly if it is idle and a run is due, and is kept only while in use. */
+  #requeue(item: QueueItem<D>): void {
+    if (item.isRunning) return;
+    const { due } = item;
     if (due) {
-      this.#queue.push(lane, due.priority);
-      return this.#pumpSoon();
+      this.#queue.push(item, due.priority);
+      return this.#startRunsSoon();
     }
-    this.#queue.delete(lane);
-    if (lane.states.length > 0) return;
-    this.#lanes.delete(lane.key);
-    this.#options.onForgotten?.(lane.key);
+    this.#queue.delete(item);
+    if (item.states.length > 0) return;
+    this.#items.delete(item.key);
+    this.#options.onForgotten?.(item.key);
   }
 
   /** Starting runs from the event loop lets a burst of events coalesce first, and lets I/O in between runs. */
-  #pumpSoon(): void {
-    if (this.#isPumpPending || !this.#canStartRun()) return;
-    this.#isPumpPending = true;
+  #startRunsSoon(): void {
+    if (this.#isStartPending || !this.#canStartRun()) return;
+    this.#isStartPending = true;
     setImmediate(() => {
-      this.#isPumpPending = false;
-      while (this.#canStartRun()) this.#start((this.#queue.shift() as Lane<D>).due as ResourceState<D>);
+      this.#isStartPending = false;
+      while (this.#canStartRun()) this.#start((this.#queue.shift() as QueueItem<D>).due as ResourceState<D>);
     });
   }
 
@@ -249,11 +249,11 @@ export class EventProcessor<D> {
     const postponedUntil = state.admit(now, configuration.rateLimit);
     if (postponedUntil !== undefined) {
       this.#setTimer(state, 'postponed', postponedUntil);
-      return this.#review(state.lane);
+      return this.#requeue(state.item);
     }
     const triggers = state.triggers ?? [];
     state.triggers = undefined;
-    state.lane.isRunning = true;
+    state.item.isRunning = true;
     this.#setTimer(state, undefined);
     if (state.retry && !state.deletion && triggers.some(({ reason }) => reason === 'specChanged'))
       state.retry = undefined;
@@ -273,20 +273,20 @@ export class EventProcessor<D> {
     this.#runs.delete(run);
     this.#working.delete(run);
     this.#timeouts.delete(run);
-    state.lane.isRunning = false;
+    state.item.isRunning = false;
     if (run.deletion && !outcome.isCleanup) run.deletion.blocksSuccessor = false;
-    const isDone = !run.isObsolete && this.#plan(state, outcome) === 'done';
-    if (isDone) this.#discard(state.lane, (other) => other === state);
-    else this.#review(state.lane);
-    this.#pumpSoon();
+    const isDone = !run.isObsolete && this.#schedule(state, outcome) === 'done';
+    if (isDone) this.#discard(state.item, (other) => other === state);
+    else this.#requeue(state.item);
+    this.#startRunsSoon();
   }
 
   /** Sets the timer that follows from an outcome. A deleted primary that needs no further run is `'done'`. */
-  #plan(state: ResourceState<D>, outcome: Outcome): 'done' | 'kept' {
+  #schedule(state: ResourceState<D>, outcome: Outcome): 'done' | 'kept' {
     const now = this.#options.clock.now();
     if (outcome.pause) state.notBefore = now + outcome.pause;
     if (outcome.kind === 'failed' && !outcome.isTerminal) {
-      this.#planRetry(state, outcome.error, now);
+      this.#scheduleRetry(state, outcome.error, now);
       return 'kept';
     }
     state.retry = undefined;
@@ -303,10 +303,10 @@ export class EventProcessor<D> {
     return 'kept';
   }
 
-  #planRetry(state: ResourceState<D>, error: Error, now: number): void {
+  #scheduleRetry(state: ResourceState<D>, error: Error, now: number): void {
     const { retry: policy, maxReconciliationInterval } = this.#options.configuration;
     const retry = (state.retry ??= { attempts: 0, deadline: 0 });
-    // The event that is waiting is the next attempt, and uses none up.
+    // A waiting event causes the next run anyway, and that run does not count as a retry.
     if (state.triggers) return;
     if (retry.deadline - now <= RETRY_KEPT_BEYOND) {
       if (retry.attempts >= policy.maxAttempts)
@@ -328,7 +328,7 @@ export class EventProcessor<D> {
   #onTimer(state: ResourceState<D>): void {
     const reason = state.timer;
     state.timer = undefined;
-    if (reason === 'postponed' || reason === undefined) return this.#review(state.lane);
+    if (reason === 'postponed' || reason === undefined) return this.#requeue(state.item);
     this.#trigger(state, { reason }, reason === 'maxInterval' ? Priority.backlog : Priority.change);
   }
 
@@ -343,6 +343,6 @@ export class EventProcessor<D> {
     this.#working.delete(run);
     this.#timeouts.delete(run);
     run.abort(reason);
-    this.#pumpSoon();
+    this.#startRunsSoon();
   }
 }

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { FairQueue, Priority } from './fair-queue.ts';
 
-const item = (namespace: string, id = 0) => ({ namespace, id, ticket: undefined });
+const item = (namespace: string, id = 0) => ({ namespace, id, node: undefined });
 type Item = ReturnType<typeof item>;
 const priority = fc.constantFrom(...Object.values(Priority));
 

@@ -8,7 +8,7 @@ import { Priority, type Queued } from './fair-queue.ts';
 import type { Owners } from '../status/partial-status.ts';
 
 const MAX_TRIGGERS = 16;
-/** A run that is refused just before its window ends still waits this long, so that the timer finds it over. */
+/** A rate-limited run waits at least this many milliseconds, so that the window has ended when its timer fires. */
 const SHORTEST_POSTPONEMENT = 50;
 
 /** A deleted primary that is owed a run. */
@@ -20,13 +20,16 @@ export interface Deletion<D> {
   readonly onDone: (() => void) | undefined;
 }
 
-/** One name. Runs are serialised by name, so that a successor never overlaps its predecessor's run. */
-export class Lane<D> implements Queued {
+/**
+ * The queue's item for one namespace and name. Runs are serialised by name, so that a primary that was deleted and
+ * created again (its successor) never runs at the same time as the deleted one (its predecessor).
+ */
+export class QueueItem<D> implements Queued {
   readonly key: string;
-  /** Oldest first. All but the last belong to deleted primaries. */
+  /** One for each UID, oldest first. All but the last belong to deleted primaries. */
   states: ResourceState<D>[] = [];
   isRunning = false;
-  ticket: Queued['ticket'];
+  node: Queued['node'];
 
   constructor(key: string) {
     this.key = key;
@@ -36,7 +39,7 @@ export class Lane<D> implements Queued {
     return idOf(this.key).namespace ?? '';
   }
 
-  /** The state whose run is next, if one is due. Nothing passes a deletion that blocks its successor. */
+  /** The state whose run is next, if one is due. A deletion that blocks its successor hides all later states. */
   get due(): ResourceState<D> | undefined {
     let next: ResourceState<D> | undefined;
     for (const state of this.states) {
@@ -51,7 +54,7 @@ export class Lane<D> implements Queued {
 
 /** All that is remembered about one primary. It belongs to a UID: a successor of the same name inherits nothing. */
 export class ResourceState<D> implements Scheduled {
-  readonly lane: Lane<D>;
+  readonly item: QueueItem<D>;
   readonly uid: string;
   /** Present while a run is owed. */
   triggers: Trigger[] | undefined;
@@ -68,7 +71,7 @@ export class ResourceState<D> implements Scheduled {
   notBefore = 0;
   /** Present while its runs keep rewriting an object. */
   hotLoopLimiter: HotLoopLimiter | undefined;
-  /** Our part in its deletion is done. */
+  /** The primary is being deleted, and our cleanup is done. It gets no further run. */
   isFinalized = false;
   deletion: Deletion<D> | undefined;
   /** The user's `context.memory`. The framework keeps nothing in it. */
@@ -79,14 +82,17 @@ export class ResourceState<D> implements Scheduled {
   cleanupBegan: number | undefined;
   /** Who owned the status at one version. Kept only for a reconciler that returns fresh objects. */
   statusOwners: { resourceVersion: string; owners: Owners } | undefined;
+  /** When its first cleanup run began, for the metric of cleanup times. */
+  cleanupStartedAt: number | undefined;
+  /** The current window of the rate limit. */
   #window: { start: number; runs: number } | undefined;
 
-  constructor(lane: Lane<D>, uid: string) {
-    this.lane = lane;
+  constructor(item: QueueItem<D>, uid: string) {
+    this.item = item;
     this.uid = uid;
   }
 
-  /** Notes that a run is owed. Beyond the bound, only reasons of a new kind are kept. */
+  /** Notes that a run is owed. Once there are `MAX_TRIGGERS`, a trigger is added only if its reason is new. */
   addTrigger(trigger: Trigger, priority: Priority): void {
     if (!this.triggers) {
       this.triggers = [trigger];

@@ -16,7 +16,7 @@ let lastRunId = 0;
 
 /** One run for one primary. `D` is the last known state of a deleted one. */
 export class Run<D> implements Scheduled {
-  /** Unique within the process. */
+  /** Tells runs apart in logs, traces and `explain`. It is unique within the process, and decides nothing. */
   readonly id = ++lastRunId;
   readonly key: string;
   readonly uid: string;
@@ -45,7 +45,7 @@ export class Run<D> implements Scheduled {
   ) {
     this.startedAt = now;
     this.waited = now - state.triggeredAt;
-    this.key = state.lane.key;
+    this.key = state.item.key;
     this.uid = state.uid;
     this.triggers = triggers;
     this.retryInfo = retryInfo;
@@ -68,9 +68,9 @@ export class Run<D> implements Scheduled {
     return this.state.triggers?.some(({ reason }) => reason !== 'deleted') ?? false;
   }
 
-  /** Whether the primary has been deleted or let go of since the run began. */
+  /** Whether the primary has been deleted or forgotten since the run began. */
   get isObsolete(): boolean {
-    return this.state.deletion !== this.deletion || !this.state.lane.states.includes(this.state);
+    return this.state.deletion !== this.deletion || !this.state.item.states.includes(this.state);
   }
 
   abort(reason: Error): void {

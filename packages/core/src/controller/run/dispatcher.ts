@@ -6,7 +6,7 @@ import { TerminalError, toError } from '../../util/errors.ts';
 import { describePaths } from '../../util/json.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { isFromNamespaceDeletion, isTerminal, retryAfterOf } from './failures.ts';
-import { ManagedStatus, verdictOn, type Verdict } from '../status/managed-status.ts';
+import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/managed-status.ts';
 import { RunContext, type RunEnvironment } from './run-context.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 
@@ -44,7 +44,7 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
     const entry = run.deletion?.lastKnown ?? this.#environment.primaries.cache.get(run.key);
-    // The event that explains the absence is on its way.
+    // The primary is gone or replaced, and the event that says so has yet to be delivered.
     if (entry?.uid !== run.uid) return SUCCEEDED;
     const context = new RunContext(this.#environment, run, entry);
     const isCleanup =
@@ -92,8 +92,8 @@ export class Dispatcher<P extends KubernetesObject> {
     const resource = deletion ? undefined : (control?.resource as P | undefined);
     try {
       if (resource && control?.patchesResource) await context.copy.writeResource(context.client, resource);
-      const verdict = isLeaving ? undefined : verdictOn(context.workflow.results.values());
-      await this.#writeStatus(context, control?.patchesStatus ? resource : undefined, verdict);
+      const readyReason = isLeaving ? undefined : readyReasonOf(context.workflow.results.values());
+      await this.#writeStatus(context, control?.patchesStatus ? resource : undefined, readyReason);
     } catch (error) {
       if (!isObjectNotFound(error)) throw error;
     }
@@ -122,7 +122,7 @@ export class Dispatcher<P extends KubernetesObject> {
       DeleteControl,
       'cleanup() must return a DeleteControl',
     );
-    // The reconciler has had its look at the errors. Without a retry, nothing would ever release the primary.
+    // The reconciler has seen the workflow's errors. Unless it has rescheduled, only a retry can release the primary.
     if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
 
     if ((control?.removesFinalizer ?? true) && (dependents?.isComplete ?? true)) {
@@ -130,7 +130,8 @@ export class Dispatcher<P extends KubernetesObject> {
       return FINALIZED;
     }
     if (deletion) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay ?? CLEANUP_POLL };
-    const message = verdictOn(context.workflow.results.values()).message || 'The cleanup is still under way.';
+    const message =
+      readyReasonOf(context.workflow.results.values()).message || 'The cleanup is still under way.';
     await this.#writeStatus(context, undefined, { reason: 'CleanupPending', message });
     return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
   }
@@ -146,7 +147,7 @@ export class Dispatcher<P extends KubernetesObject> {
   async #fail(context: RunContext<P>, thrown: Error, isCleanup: boolean): Promise<Outcome> {
     const { run, configuration } = context;
     if (run.isInterrupted) {
-      // It says nothing about the primary, whose status is for the next replica to write.
+      // The failure says nothing about the primary. The replica that takes over writes its status.
       context.log.debug({ err: thrown }, 'The run was interrupted');
       return { kind: 'failed', error: thrown, isTerminal: false };
     }
@@ -175,18 +176,20 @@ export class Dispatcher<P extends KubernetesObject> {
 
     const reason = isCleanup ? 'CleanupFailed' : 'ReconcileFailed';
     const primary = context.getPrimaryResource();
-    const isMoot = run.isObsolete || isFromNamespaceDeletion(error, primary);
-    const isQuiet = isMoot || (control?.isHandled && !retryInfo.isLastAttempt);
+    const isIrrelevant = run.isObsolete || isFromNamespaceDeletion(error, primary);
+    const isQuiet = isIrrelevant || (control?.isHandled && !retryInfo.isLastAttempt);
     context.log[isQuiet ? 'debug' : 'error'](
       { err: error, attempt: retryInfo.attemptCount },
       isCleanup ? 'Cleanup failed' : 'Reconcile failed',
     );
-    if (!isMoot && !run.deletion) context.recordEvent({ type: 'Warning', reason, message: error.message });
+    if (!isIrrelevant && !run.deletion)
+      context.recordEvent({ type: 'Warning', reason, message: error.message });
     try {
-      const verdict = isMoot ? undefined : ({ reason, message: error.message } as const);
-      if (!run.deletion) await this.#writeStatus(context, control?.resource as P | undefined, verdict, true);
+      const readyReason = isIrrelevant ? undefined : ({ reason, message: error.message } as const);
+      if (!run.deletion)
+        await this.#writeStatus(context, control?.resource as P | undefined, readyReason, true);
     } catch (writeError) {
-      context.log[isMoot || isObjectNotFound(writeError) ? 'debug' : 'warn'](
+      context.log[isIrrelevant || isObjectNotFound(writeError) ? 'debug' : 'warn'](
         { err: toError(writeError) },
         'The failure could not be written to the status',
       );
@@ -199,11 +202,11 @@ export class Dispatcher<P extends KubernetesObject> {
   async #writeStatus(
     context: RunContext<P>,
     resource: P | undefined,
-    verdict: Verdict | undefined,
+    readyReason: ReadyReason | undefined,
     isFailure = false,
   ): Promise<void> {
     const managed = this.#managesStatus() ? this.#managedStatus : undefined;
-    const report = managed && verdict && { managed, verdict, now: context.clock.date() };
+    const report = managed && readyReason && { managed, readyReason, now: context.clock.date() };
     try {
       await context.copy.writeStatus(
         isFailure ? context.reportingClient : context.client,

@@ -19,7 +19,7 @@ export function isFromNamespaceDeletion(error: Error, primary: KubernetesObject)
   return partsOf(error).every((part) => isOwnNamespaceTerminating(part, primary));
 }
 
-/** The primary goes with its own namespace. Any other may come back, and the primary then needs its objects there. */
+/** A primary is deleted along with its own namespace. Another namespace may be created again, so a failure there is retried. */
 function isOwnNamespaceTerminating(
   error: unknown,
   { apiVersion, kind, metadata }: KubernetesObject,

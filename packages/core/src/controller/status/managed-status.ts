@@ -5,7 +5,7 @@ import { setCondition, type Condition } from '../../resource/conditions.ts';
 import { field, isJsonObject, jsonEqual, type JsonObject } from '../../util/json.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 
-/** The reasons that the framework gives in `Ready`. They are stored in clusters, and tell its condition from a user's. */
+/** The reasons that the framework gives in `Ready`. They are stored in clusters, and tell the framework's condition from a user's. */
 const REASONS = [
   'ReconcileSucceeded',
   'ReconcileFailed',
@@ -15,17 +15,17 @@ const REASONS = [
   'CleanupFailed',
 ] as const;
 
-/** What a run has to say about its primary. */
-export interface Verdict {
+/** The reason and message of the `Ready` condition that a run results in. */
+export interface ReadyReason {
   readonly reason: (typeof REASONS)[number];
   readonly message: string;
 }
 
 const MAX_MESSAGE = 2000;
-const SUCCEEDED: Verdict = { reason: 'ReconcileSucceeded', message: '' };
+const SUCCEEDED: ReadyReason = { reason: 'ReconcileSucceeded', message: '' };
 
-/** The verdict on a run that did not throw, from the dependents of its workflows. */
-export function verdictOn(results: Iterable<DependentResult>): Verdict {
+/** The reason for a run that did not throw. It follows from the results of its dependents. */
+export function readyReasonOf(results: Iterable<DependentResult>): ReadyReason {
   const pending: DependentResult[] = [];
   for (const result of results)
     if (result.state === 'waiting' || result.state === 'failed') pending.push(result);
@@ -46,14 +46,14 @@ export function readyIn(status: unknown): Condition | undefined {
   return conditionsIn(status).find((condition) => condition.type === 'Ready');
 }
 
-/** Whether a run has set `Ready` itself. `handed` is the very object that it got; `given` is an untouched copy. */
+/** Whether a run has set `Ready` itself. `initial` is the very object that it began with, and `base` is an untouched copy. */
 export function setsOwnReady(
-  returned: Condition | undefined,
-  handed: Condition | undefined,
-  given: Condition | undefined,
+  ours: Condition | undefined,
+  initial: Condition | undefined,
+  base: Condition | undefined,
 ): boolean {
-  if (!returned) return false;
-  return !jsonEqual(returned, given) || (returned !== handed && isUsersOwn(returned));
+  if (!ours) return false;
+  return !jsonEqual(ours, base) || (ours !== initial && isUsersOwn(ours));
 }
 
 /** Whether the condition is there, and has a reason that the framework never gives. */
@@ -105,7 +105,7 @@ export class ManagedStatus {
   complete(
     merged: unknown,
     stored: unknown,
-    run: { verdict: Verdict; generation: number | undefined; setsOwnReady: boolean; now: Date },
+    run: { readyReason: ReadyReason; generation: number | undefined; setsOwnReady: boolean; now: Date },
   ): JsonObject | undefined {
     const status = { ...(merged as JsonObject | undefined) };
     const hasConditions = this.#conditionFields.length > 0;
@@ -113,14 +113,14 @@ export class ManagedStatus {
       // With no condition to say otherwise, an observed generation would read as success.
       const isObserved =
         hasConditions ||
-        run.verdict.reason === 'ReconcileSucceeded' ||
-        run.verdict.reason === 'WaitingForDependents';
+        run.readyReason.reason === 'ReconcileSucceeded' ||
+        run.readyReason.reason === 'WaitingForDependents';
       status.observedGeneration = isObserved ? run.generation : field(stored, 'observedGeneration');
     }
     if (hasConditions) {
       let conditions = conditionsIn(merged);
       if (!run.setsOwnReady) {
-        const whole = conditionFor(run.verdict, run.generation, run.now);
+        const whole = conditionFor(run.readyReason, run.generation, run.now);
         const ready = Object.fromEntries(
           this.#conditionFields.map((key) => [key, field(whole, key)]),
         ) as unknown as Condition;
@@ -133,7 +133,11 @@ export class ManagedStatus {
   }
 }
 
-function conditionFor({ reason, message }: Verdict, generation: number | undefined, now: Date): Condition {
+function conditionFor(
+  { reason, message }: ReadyReason,
+  generation: number | undefined,
+  now: Date,
+): Condition {
   const carrier = {
     apiVersion: '',
     kind: '',
@@ -149,7 +153,7 @@ function conditionFor({ reason, message }: Verdict, generation: number | undefin
   return carrier.status.conditions[0] as Condition;
 }
 
-/** Also for conditions that a run builds afresh each time, which would otherwise be written each time. */
+/** Keeps the stored time while the status is the same. Otherwise a condition that each run builds anew would cause a write each time. */
 function keepTransitionTime(condition: Condition, stored: unknown): Condition {
   const since = conditionsIn(stored).find(
     ({ type, status }) => type === condition.type && status === condition.status,

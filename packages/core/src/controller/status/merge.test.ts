@@ -69,13 +69,13 @@ describe('for any edits by the run and by another writer', () => {
         stored,
         editsOf('a', 'b', 'mode'),
         editsOf('a', 'mode', 'unknown'),
-        (original, ours, theirs) => {
-          const given = schema.parse(original);
+        (rawBase, ourEdits, theirEdits) => {
+          const base = schema.parse(rawBase);
           const versions = {
-            given,
-            returned: edited(given, ours),
-            original,
-            latest: edited(original, theirs),
+            base,
+            ours: edited(base, ourEdits),
+            rawBase,
+            theirs: edited(rawBase, theirEdits),
           };
           const untouched = jsonCopy(versions);
           const { merged, conflicts } = merge(versions);
@@ -85,7 +85,7 @@ describe('for any edits by the run and by another writer', () => {
           const broken = PLACES.filter(({ owner, place }) => {
             const at = Object.fromEntries(all.map(([name, value]) => [name, value[place]]));
             const isKept =
-              owner === 'top' || [given, versions.returned].every((side) => `${owner}.name` in flat(side));
+              owner === 'top' || [base, versions.ours].every((side) => `${owner}.name` in flat(side));
             return !holds({ ...at, isKept, hasConflict: conflicts.length > 0 });
           });
           if (broken.length > 0) throw new Error(JSON.stringify({ broken, versions, merged }));
@@ -97,22 +97,22 @@ describe('for any edits by the run and by another writer', () => {
   }
 
   test("the other writer's changes are never undone", () => {
-    assertForEachPlace((at) => at.latest === at.original || at.merged === at.latest);
+    assertForEachPlace((at) => at.theirs === at.rawBase || at.merged === at.theirs);
   });
 
   test('what the run left alone stays as stored: unknown fields survive, and defaults are not written', () => {
-    assertForEachPlace((at) => at.given !== at.returned || !at.isKept || at.merged === at.latest);
+    assertForEachPlace((at) => at.base !== at.ours || !at.isKept || at.merged === at.theirs);
   });
 
   test("the run's changes arrive, or a conflict is reported", () => {
-    assertForEachPlace((at) => at.given === at.returned || at.merged === at.returned || !!at.hasConflict);
+    assertForEachPlace((at) => at.base === at.ours || at.merged === at.ours || !!at.hasConflict);
   });
 
   test('a run that changed nothing gets the stored object itself, so nothing is sent', () => {
     fc.assert(
-      fc.property(stored, stored, (original, latest) => {
-        const given = schema.parse(original);
-        return merge({ given, returned: jsonCopy(given), original, latest }).merged === latest;
+      fc.property(stored, stored, (rawBase, theirs) => {
+        const base = schema.parse(rawBase);
+        return merge({ base, ours: jsonCopy(base), rawBase, theirs }).merged === theirs;
       }),
       { seed: 1 },
     );
@@ -120,11 +120,11 @@ describe('for any edits by the run and by another writer', () => {
 
   test('without another writer there is no conflict, and the order is that of the run', () => {
     fc.assert(
-      fc.property(stored, editsOf('a', 'b'), (original, ours) => {
-        const given = schema.parse(original);
-        const returned = edited(given, ours);
-        const { merged, conflicts } = merge({ given, returned, original, latest: original });
-        expect([schema.parse(merged), conflicts]).toEqual([schema.parse(returned), []]);
+      fc.property(stored, editsOf('a', 'b'), (rawBase, ourEdits) => {
+        const base = schema.parse(rawBase);
+        const ours = edited(base, ourEdits);
+        const { merged, conflicts } = merge({ base, ours, rawBase, theirs: rawBase });
+        expect([schema.parse(merged), conflicts]).toEqual([schema.parse(ours), []]);
       }),
       { seed: 1, numRuns: 300 },
     );
@@ -132,9 +132,9 @@ describe('for any edits by the run and by another writer', () => {
 });
 
 describe('lists of plain values', () => {
-  const mergeList = (given: string, returned: string, latest: string) => {
-    const [before, ours, theirs] = [given, returned, latest].map((text) => text.split(''));
-    const { merged, conflicts } = merge({ given: before, returned: ours, original: before, latest: theirs });
+  const mergeList = (base: string, ours: string, theirs: string) => {
+    const [before, ourList, theirList] = [base, ours, theirs].map((text) => text.split(''));
+    const { merged, conflicts } = merge({ base: before, ours: ourList, rawBase: before, theirs: theirList });
     return merged.join('') + (conflicts.length > 0 ? ' conflict' : '');
   };
 
@@ -146,21 +146,21 @@ describe('lists of plain values', () => {
     ['the run reorders what the other extends', 'ab', 'ba', 'abc', 'abc conflict'],
     ['both replace the same item', 'a', 'b', 'c', 'c conflict'],
     ['both replace it alike', 'a', 'b', 'b', 'b'],
-  ])('%s', (_, given, returned, latest, expected) => {
-    expect(mergeList(given, returned, latest)).toBe(expected);
+  ])('%s', (_, base, ours, theirs, expected) => {
+    expect(mergeList(base, ours, theirs)).toBe(expected);
   });
 });
 
 test('items without a key keep their unknown fields through an edit and an insertion', () => {
-  const original = [
+  const rawBase = [
     { host: 'a', port: 1, unknown: 1 },
     { host: 'b', port: 2, unknown: 2 },
   ];
-  const given = original.map(({ host, port }) => ({ host, port }));
-  const returned = [{ host: 'new', port: 0 }, given[0], { host: 'b', port: 3 }];
-  expect(merge({ given, returned, original, latest: original }).merged).toEqual([
+  const base = rawBase.map(({ host, port }) => ({ host, port }));
+  const ours = [{ host: 'new', port: 0 }, base[0], { host: 'b', port: 3 }];
+  expect(merge({ base, ours, rawBase, theirs: rawBase }).merged).toEqual([
     { host: 'new', port: 0 },
-    original[0],
+    rawBase[0],
     { host: 'b', port: 3, unknown: 2 },
   ]);
 });
@@ -168,34 +168,30 @@ test('items without a key keep their unknown fields through an edit and an inser
 test('items without a key keep their unknown fields when all are edited, filtered and reordered', () => {
   fc.assert(
     fc.property(fc.shuffledSubarray([0, 1, 2, 3, 4]), (order) => {
-      const original = [0, 1, 2, 3, 4].map((id) => ({ host: `h${id}`, port: 80, tls: true, unknown: id }));
-      const given = original.map(({ host, port, tls }) => ({ host, port, tls }));
+      const rawBase = [0, 1, 2, 3, 4].map((id) => ({ host: `h${id}`, port: 80, tls: true, unknown: id }));
+      const base = rawBase.map(({ host, port, tls }) => ({ host, port, tls }));
       const edited = (list: object[]) => order.map((id) => ({ ...list[id], port: 443 }));
-      expect(merge({ given, returned: edited(given), original, latest: original }).merged).toEqual(
-        edited(original),
-      );
+      expect(merge({ base, ours: edited(base), rawBase, theirs: rawBase }).merged).toEqual(edited(rawBase));
     }),
     { seed: 1 },
   );
 });
 
 test('a renamed item keeps its unknown fields', () => {
-  const original = [{ name: 'old', image: 'nginx', unknown: 1 }];
-  const [given, returned] = ['old', 'new'].map((name) => [{ name, image: 'nginx' }]);
-  expect(merge({ given, returned, original, latest: original }).merged).toEqual([
-    { ...original[0], name: 'new' },
-  ]);
+  const rawBase = [{ name: 'old', image: 'nginx', unknown: 1 }];
+  const [base, ours] = ['old', 'new'].map((name) => [{ name, image: 'nginx' }]);
+  expect(merge({ base, ours, rawBase, theirs: rawBase }).merged).toEqual([{ ...rawBase[0], name: 'new' }]);
 });
 
 test('an edit never lands on an item that another writer put in its place', () => {
-  const given = [{ type: 'Synced', status: 'True', message: '' }];
-  const latest = [{ type: 'Paused', status: 'True', message: '' }];
-  const returned = [{ ...given[0], message: 'in sync' }];
-  expect(merge({ given, returned, original: given, latest })).toEqual({ merged: latest, conflicts: [''] });
+  const base = [{ type: 'Synced', status: 'True', message: '' }];
+  const theirs = [{ type: 'Paused', status: 'True', message: '' }];
+  const ours = [{ ...base[0], message: 'in sync' }];
+  expect(merge({ base, ours, rawBase: base, theirs })).toEqual({ merged: theirs, conflicts: [''] });
 });
 
 test('a key named __proto__ is data', () => {
-  const returned = JSON.parse('{"__proto__":{"polluted":true}}');
-  const { merged } = merge({ given: {}, returned, original: {}, latest: {} });
+  const ours = JSON.parse('{"__proto__":{"polluted":true}}');
+  const { merged } = merge({ base: {}, ours, rawBase: {}, theirs: {} });
   expect(JSON.stringify(merged)).toBe('{"__proto__":{"polluted":true}}');
 });

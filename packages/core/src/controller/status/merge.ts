@@ -1,16 +1,27 @@
+// A three-way merge, which carries a run's changes over to the object as it is stored by now. A worked case:
+//
+//   rawBase  { size: 1, tier: 'gold' }              stored when the run began; our schema does not know `tier`
+//   base     { size: 1, port: 80 }                  what the run got: `tier` is dropped, and `port` is a default
+//   ours     { size: 2, port: 80 }                  the run changed `size`
+//   theirs   { size: 1, tier: 'gold', note: 'x' }   meanwhile another writer added `note`
+//   result   { size: 2, tier: 'gold', note: 'x' }
+//
+// Comparing `base` with `ours` shows what the run changed, so neither the dropped `tier` nor the default is written.
+// Comparing `rawBase` with `theirs` shows what others changed. Had they set `size` to 3, that would be a conflict:
+// their value stays, and the primary runs again.
 import { field, isJsonObject, jsonEqual, setField, type JsonObject, type Path } from '../../util/json.ts';
 import { itemKeyOf, pair, pairEdits } from '../../util/list-pairing.ts';
 
 /** Four versions of one value. */
 export interface Versions<V = unknown> {
-  /** The parsed copy that the run was given. */
-  readonly given: V;
+  /** The parsed copy that the run started from. */
+  readonly base: V;
   /** That copy, as the run returned it. */
-  readonly returned: V;
-  /** What the copy was parsed from. */
-  readonly original: V;
+  readonly ours: V;
+  /** The stored value that `base` was parsed from. */
+  readonly rawBase: V;
   /** What is stored now. */
-  readonly latest: V;
+  readonly theirs: V;
 }
 
 /** What a merge needs to know, and what it reports. */
@@ -22,41 +33,37 @@ export interface MergeHooks {
 }
 
 /**
- * Applies what a run changed, `given` to `returned`, to `latest`. What the run left alone stays as it is stored:
- * other writers' changes, fields that the schema does not know, and the absence of those that it defaults.
+ * Applies what a run changed, from `base` to `ours`, to `theirs`. What the run left alone stays as it is stored:
+ * other writers' changes, fields that the schema does not know, and the absence of fields that the schema defaults.
  */
 export function mergeChanges(versions: Versions, hooks: MergeHooks, path: Path = []): unknown {
-  const { given, returned, original, latest } = versions;
-  if (jsonEqual(given, returned)) return latest;
+  const { base, ours, rawBase, theirs } = versions;
+  if (jsonEqual(base, ours)) return theirs;
   const fits = (isKind: (value: unknown) => boolean): boolean =>
-    isKind(returned) &&
-    isKind(given ?? returned) &&
-    (isKind(latest) || (latest === undefined && original === undefined));
+    isKind(ours) &&
+    isKind(base ?? ours) &&
+    (isKind(theirs) || (theirs === undefined && rawBase === undefined));
   if (fits(isJsonObject)) return mergeObjects(versions, hooks, path);
 
-  const isUncontested = jsonEqual(latest, original) || hooks.isOwnWrite(path, latest);
-  if (fits(Array.isArray) && latest !== undefined) {
-    const lists = { given: given ?? [], returned, original: original ?? [], latest } as Versions<unknown[]>;
+  const isUncontested = jsonEqual(theirs, rawBase) || hooks.isOwnWrite(path, theirs);
+  if (fits(Array.isArray) && theirs !== undefined) {
+    const lists = { base: base ?? [], ours, rawBase: rawBase ?? [], theirs } as Versions<unknown[]>;
     const merged = mergeLists(lists, hooks, path);
     if (merged) return merged;
   }
-  if (isUncontested || jsonEqual(latest, returned)) return returned;
+  if (isUncontested || jsonEqual(theirs, ours)) return ours;
   hooks.onConflict(path);
-  return latest;
+  return theirs;
 }
 
-function mergeObjects(
-  { given, returned, original, latest }: Versions,
-  hooks: MergeHooks,
-  path: Path,
-): JsonObject {
-  const merged = { ...(latest as JsonObject | undefined) };
-  for (const key of new Set([...Object.keys(given ?? {}), ...Object.keys(returned as JsonObject)])) {
+function mergeObjects({ base, ours, rawBase, theirs }: Versions, hooks: MergeHooks, path: Path): JsonObject {
+  const merged = { ...(theirs as JsonObject | undefined) };
+  for (const key of new Set([...Object.keys(base ?? {}), ...Object.keys(ours as JsonObject)])) {
     const versions = {
-      given: field(given, key),
-      returned: field(returned, key),
-      original: field(original, key),
-      latest: field(latest, key),
+      base: field(base, key),
+      ours: field(ours, key),
+      rawBase: field(rawBase, key),
+      theirs: field(theirs, key),
     };
     setField(merged, key, mergeChanges(versions, hooks, [...path, key]));
   }
@@ -65,59 +72,55 @@ function mergeObjects(
 
 /** Merges item by item, or returns `undefined` if the run's changes and another writer's cannot be told apart. */
 function mergeLists(lists: Versions<unknown[]>, hooks: MergeHooks, path: Path): unknown[] | undefined {
-  const { given, returned, latest } = lists;
+  const { base, ours, theirs } = lists;
   // A status list that failed its schema was withheld from the run, which therefore only adds to it.
-  const original = given.length === 0 ? [] : lists.original;
-  if (given.length !== original.length) return undefined;
-  const key = itemKeyOf([given, returned, latest]);
+  const rawBase = base.length === 0 ? [] : lists.rawBase;
+  if (base.length !== rawBase.length) return undefined;
+  const key = itemKeyOf([base, ours, theirs]);
   const identify = (item: unknown): string => JSON.stringify(key === undefined ? item : field(item, key));
-  const givenIndexes = pairEdits(given, returned, pair(given, returned, identify));
-  const mergeItem = (givenIndex: number, returnedItem: unknown, latestIndex: number): unknown =>
+  const baseIndexes = pairEdits(base, ours, pair(base, ours, identify));
+  const mergeItem = (baseIndex: number, ourItem: unknown, theirIndex: number): unknown =>
     mergeChanges(
       {
-        given: given[givenIndex],
-        returned: returnedItem,
-        original: original[givenIndex],
-        latest: latest[latestIndex],
+        base: base[baseIndex],
+        ours: ourItem,
+        rawBase: rawBase[baseIndex],
+        theirs: theirs[theirIndex],
       },
       hooks,
-      [...path, String(latestIndex)],
+      [...path, String(theirIndex)],
     );
-  if (jsonEqual(original, latest)) {
-    return givenIndexes.map((index, at) =>
-      index < 0 ? returned[at] : mergeItem(index, returned[at], index),
-    );
+  if (jsonEqual(rawBase, theirs)) {
+    return baseIndexes.map((index, at) => (index < 0 ? ours[at] : mergeItem(index, ours[at], index)));
   }
 
-  // Both sides changed the list. Theirs is the frame, so the run may only have edited, removed and appended.
-  const kept = givenIndexes.filter((index) => index >= 0);
+  // Both sides changed the list. The result keeps their order, so our side may only have edited, removed and appended.
+  const kept = baseIndexes.filter((index) => index >= 0);
   const isMoved = (index: number, at: number): boolean =>
-    givenIndexes[at] !== index || index < (kept[at - 1] ?? 0);
+    baseIndexes[at] !== index || index < (kept[at - 1] ?? 0);
   const isRenamed = (index: number, at: number): boolean =>
-    key !== undefined && identify(given[index]) !== identify(returned[at]);
+    key !== undefined && identify(base[index]) !== identify(ours[at]);
   if (kept.some(isMoved) || kept.some(isRenamed)) return undefined;
-  const returnedByGiven = new Map(kept.map((index, at) => [index, returned[at]]));
-  const appended = new Map(returned.slice(kept.length).map((item) => [identify(item), item]));
-  if (appended.size !== returned.length - kept.length) return undefined;
+  const oursByBaseIndex = new Map(kept.map((index, at) => [index, ours[at]]));
+  const appended = new Map(ours.slice(kept.length).map((item) => [identify(item), item]));
+  if (appended.size !== ours.length - kept.length) return undefined;
 
   // An item with another key is another item: the run's edit must not land on it.
-  const twins = pair(original, latest, identify);
-  const originalIndexes = key === undefined ? pairEdits(original, latest, twins) : twins;
-  const survivors = new Set(originalIndexes);
-  const lost = [...given.keys()].filter((index) => !survivors.has(index));
-  if (
-    lost.some((index) => returnedByGiven.has(index) && !jsonEqual(returnedByGiven.get(index), given[index]))
-  )
+  const sameKeyIndexes = pair(rawBase, theirs, identify);
+  const rawBaseIndexes = key === undefined ? pairEdits(rawBase, theirs, sameKeyIndexes) : sameKeyIndexes;
+  const survivors = new Set(rawBaseIndexes);
+  const lost = [...base.keys()].filter((index) => !survivors.has(index));
+  if (lost.some((index) => oursByBaseIndex.has(index) && !jsonEqual(oursByBaseIndex.get(index), base[index])))
     return undefined;
-  const merged = originalIndexes.map((index, at) => {
-    if (index >= 0) return mergeItem(index, returnedByGiven.get(index), at);
-    const twin = appended.get(identify(latest[at]));
-    if (!appended.delete(identify(latest[at]))) return latest[at];
-    const withheld = lists.original.find((item) => identify(item) === identify(twin));
-    const versions = { given: undefined, returned: twin, original: withheld, latest: latest[at] };
+  const merged = rawBaseIndexes.map((index, at) => {
+    if (index >= 0) return mergeItem(index, oursByBaseIndex.get(index), at);
+    const ourItem = appended.get(identify(theirs[at]));
+    if (!appended.delete(identify(theirs[at]))) return theirs[at];
+    const withheld = lists.rawBase.find((item) => identify(item) === identify(ourItem));
+    const versions = { base: undefined, ours: ourItem, rawBase: withheld, theirs: theirs[at] };
     return mergeChanges(versions, hooks, [...path, String(at)]);
   });
-  // What the run adds may stand for an item that both sides have taken out, each with its own replacement.
-  if (appended.size > 0 && lost.some((index) => !returnedByGiven.has(index))) return undefined;
+  // If both sides removed an item and the run appended one, each side may have replaced that item. That is a conflict.
+  if (appended.size > 0 && lost.some((index) => !oursByBaseIndex.has(index))) return undefined;
   return [...merged.filter((item) => item !== undefined), ...appended.values()];
 }

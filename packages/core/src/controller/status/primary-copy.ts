@@ -21,7 +21,7 @@ import { isNewerVersion, keyOf, type KubernetesObject } from '../../resource/obj
 import { parseObject } from '../../resource/parse.ts';
 import { checkIsWhole, reductionOf } from '../../resource/partial-copy.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
-import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type Verdict } from './managed-status.ts';
+import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type ReadyReason } from './managed-status.ts';
 import { mergeChanges, type MergeHooks } from './merge.ts';
 import {
   completeStatus,
@@ -36,11 +36,11 @@ import type { ResourceState } from '../queue/resource-state.ts';
 /** The framework's own part of a status write. */
 export interface StatusReport {
   readonly managed: ManagedStatus;
-  readonly verdict: Verdict;
+  readonly readyReason: ReadyReason;
   readonly now: Date;
 }
 
-/** A write of the run to its primary. Few runs look at the answer again. */
+/** A write of the run to its primary. The response is parsed only on demand, since few runs need it. */
 class OwnWrite<P extends KubernetesObject> {
   readonly write: Write;
   readonly #unparsed: WireObject<P>;
@@ -56,7 +56,7 @@ class OwnWrite<P extends KubernetesObject> {
   }
 }
 
-/** A run's own copy of its primary, and the way back for what the run changes in it. */
+/** A run's own copy of its primary, and the writes that store what the run changes in it. */
 export class PrimaryCopy<P extends KubernetesObject> {
   readonly resource: P;
   /** Why its spec is invalid, if it is. */
@@ -72,7 +72,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
   readonly #type: ResourceType<P>;
   readonly #state: Pick<ResourceState<unknown>, 'statusOwners'>;
   readonly #newest: () => CacheEntry<P> | undefined;
-  readonly #handedReady: Condition | undefined;
+  /** The very `Ready` object that the run's copy began with. Setting the condition replaces that object. */
+  readonly #initialReady: Condition | undefined;
   /** The status as it is stored, if the run got a parsed one in its place. The two share their free-form parts. */
   readonly #storedStatus: unknown;
 
@@ -94,7 +95,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     this.#type = type;
     this.#state = state;
     this.#newest = newest;
-    this.#handedReady = readyIn(field(object, 'status'));
+    this.#initialReady = readyIn(field(object, 'status'));
   }
 
   /** The run has written to the primary through its client. */
@@ -103,7 +104,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
-  async edit(client: KubernetesClient, change: (latest: P) => void, options: WriteOptions = {}): Promise<P> {
+  async edit(client: KubernetesClient, change: (stored: P) => void, options: WriteOptions = {}): Promise<P> {
     const stored = await client.edit(this.#type, this.#newestEntry().read(), change, options);
     const isCacheBehind = isNewerVersion(
       stored.metadata.resourceVersion ?? '',
@@ -121,22 +122,22 @@ export class PrimaryCopy<P extends KubernetesObject> {
   /** Writes what the run changed outside `status`. */
   async writeResource(client: KubernetesClient, resource: P): Promise<void> {
     this.#checkIsPrimary(resource);
-    const { given, original } = this.#baseOf(resource);
-    if (this.#isFresh(resource, original)) {
+    const { base, rawBase } = this.#baseOf(resource);
+    if (this.#isFresh(resource, rawBase)) {
       throw new TerminalError(
         'patchResource() needs the copy that reconcile() was given, changed in place or spread: ' +
           'whatever the object lacks is removed from the primary.',
       );
     }
-    const returned = jsonCopy(resource);
-    const { resourceVersion, generation } = given.metadata;
-    Object.assign(returned.metadata, { resourceVersion, generation, managedFields: undefined });
-    setField(returned as unknown as JsonObject, 'status', field(given, 'status'));
-    if (jsonEqual(given, returned)) return;
-    await this.edit(client, (latest) => {
-      const merged = mergeChanges({ given, returned, original, latest }, this.#hooks()) as JsonObject;
-      for (const key of Object.keys({ ...latest, ...merged }))
-        setField(latest as unknown as JsonObject, key, merged[key]);
+    const ours = jsonCopy(resource);
+    const { resourceVersion, generation } = base.metadata;
+    Object.assign(ours.metadata, { resourceVersion, generation, managedFields: undefined });
+    setField(ours as unknown as JsonObject, 'status', field(base, 'status'));
+    if (jsonEqual(base, ours)) return;
+    await this.edit(client, (theirs) => {
+      const merged = mergeChanges({ base, ours, rawBase, theirs }, this.#hooks()) as JsonObject;
+      for (const key of Object.keys({ ...theirs, ...merged }))
+        setField(theirs as unknown as JsonObject, key, merged[key]);
     });
   }
 
@@ -149,30 +150,30 @@ export class PrimaryCopy<P extends KubernetesObject> {
   ): Promise<void> {
     if (!resource && !report) return;
     if (resource) this.#checkIsPrimary(resource);
-    const base = resource && this.#baseOf(resource);
-    const given = field(base?.given, 'status');
-    const original = field(base?.original, 'status');
-    const handedBack = field(resource, 'status');
-    const isFresh = resource !== undefined && base !== undefined && this.#isFresh(resource, base.original);
+    const origin = resource && this.#baseOf(resource);
+    const base = field(origin?.base, 'status');
+    const rawBase = field(origin?.rawBase, 'status');
+    const returnedStatus = field(resource, 'status');
+    const isFresh = resource !== undefined && origin !== undefined && this.#isFresh(resource, origin.rawBase);
     const whole =
-      isFresh && leavesOut(given, handedBack)
-        ? completeStatus(given, handedBack ?? {}, await this.#statusOwners(client))
-        : handedBack;
-    const returned = jsonCopy(whole) ?? (given && {});
+      isFresh && leavesOut(base, returnedStatus)
+        ? completeStatus(base, returnedStatus ?? {}, await this.#statusOwners(client))
+        : returnedStatus;
+    const ours = jsonCopy(whole) ?? (base && {});
     // What an error handler sets, such as a message, is expected to go with the next fresh status too.
     const fieldManager =
       isFresh || (resource && isFailure) ? statusManagerOf(this.#configuration) : undefined;
-    const returnsReady = setsOwnReady(readyIn(handedBack), this.#handedReady, readyIn(given));
+    const returnsReady = setsOwnReady(readyIn(returnedStatus), this.#initialReady, readyIn(base));
     // A Ready that the run set without returning it counts if it is stored, but does not hide a failure.
     const confirmsReady =
-      !isFailure && (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#handedReady);
-    const statusAfter = (latest: unknown): unknown => {
-      const merged = mergeChanges({ given, returned, original, latest }, this.#hooks(), ['status']);
+      !isFailure && (this.claimsReady || readyIn(field(this.resource, 'status')) !== this.#initialReady);
+    const statusAfter = (theirs: unknown): unknown => {
+      const merged = mergeChanges({ base, ours, rawBase, theirs }, this.#hooks(), ['status']);
       if (!report) return merged;
-      const { managed, verdict, now } = report;
-      const ownReady = returnsReady || (confirmsReady && isUsersOwn(readyIn(latest)));
-      return managed.complete(merged, latest, {
-        verdict,
+      const { managed, readyReason, now } = report;
+      const ownReady = returnsReady || (confirmsReady && isUsersOwn(readyIn(theirs)));
+      return managed.complete(merged, theirs, {
+        readyReason,
         now,
         generation: this.entry.generation,
         setsOwnReady: ownReady,
@@ -180,7 +181,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     };
     // Most runs change nothing, and that can be seen without another copy of the whole primary.
     const stored =
-      this.#newestEntry() === this.entry && jsonEqual(given, returned) ? this.#storedStatus : undefined;
+      this.#newestEntry() === this.entry && jsonEqual(base, ours) ? this.#storedStatus : undefined;
     if (stored !== undefined && jsonEqual(stored, statusAfter(stored))) return;
     const change = (primary: P): void =>
       setField(primary as unknown as JsonObject, 'status', statusAfter(field(primary, 'status')));
@@ -234,14 +235,14 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   /** What `resource` was derived from: the copy that the run was given, or the answer to one of its writes. */
-  #baseOf(resource: P): { given: P; original: P } {
+  #baseOf(resource: P): { base: P; rawBase: P } {
     const version = resource.metadata.resourceVersion;
     const answer =
       version === this.entry.resourceVersion
         ? undefined
         : this.ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
-    if (answer) return { given: answer, original: answer };
-    return { given: parseObject(this.#type, this.entry.read()).object, original: this.entry.read() };
+    if (answer) return { base: answer, rawBase: answer };
+    return { base: parseObject(this.#type, this.entry.read()).object, rawBase: this.entry.read() };
   }
 
   #hooks(): MergeHooks {

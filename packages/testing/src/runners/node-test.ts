@@ -18,16 +18,17 @@ export type { ClusterFixture, UseTestClusterOptions };
 export function useTestCluster(
   options: UseTestClusterOptions = {},
 ): ClusterFixture & PromiseLike<ClusterFixture> {
+  let started: Promise<void> | undefined;
   let setUp = async () => {};
   let endTest = async () => {};
   let isInTest = false;
   const runner: TestRunner = {
     beforeAll(hook, timeout) {
-      let started: Promise<void> | undefined;
       setUp = () => (started ??= hook());
       before(setUp, { timeout });
     },
-    afterAll: (hook, timeout) => after(hook, { timeout }),
+    // If a filter leaves no test, Node gets here while the cluster is still starting.
+    afterAll: (hook, timeout) => after(() => Promise.allSettled([started]).then(hook), { timeout }),
     afterEach: (hook) => (endTest = hook),
     beforeEach(hook, timeout) {
       const beginTest = async (context: unknown) => {

@@ -40,7 +40,16 @@ const MAX_NODES = 1000;
 /** The short names of controllers are the ones that every version knows. */
 const WORKLOAD_CONTROLLERS = [
   ['deployment', 'replicaset', 'replicationcontroller', 'statefulset', 'daemonset'],
-  ['job', 'cronjob', 'ttl-after-finished', 'disruption', 'podgc', 'endpoint', 'endpointslice'],
+  [
+    'job',
+    'cronjob',
+    'ttl-after-finished',
+    'disruption',
+    'nodelifecycle',
+    'podgc',
+    'endpoint',
+    'endpointslice',
+  ],
   [
     'persistentvolume-binder',
     'persistentvolume-expander',
@@ -280,6 +289,8 @@ export class ControlPlane {
       `--controllers=${names.join(',')}`,
       // The volume controller can miss a new volume, and then binds it only in its next round.
       '--pvclaimbinder-sync-period=1s',
+      // Simulated nodes send no heartbeats, so the node lifecycle controller must never check them.
+      '--node-monitor-period=8760h',
     );
   }
 

@@ -350,6 +350,19 @@ test('mistakes are refused with their remedy', async () => {
   expect(() => attached.simulatePods({}, {})).toThrow('useTestCluster({ nodes: 3 })');
 });
 
+test('a function of the test that throws fails the stop of the cluster', async () => {
+  const cluster = await TestCluster.start({ nodes: 1, garbageCollector: false });
+  env.defer(() => cluster.stop().catch(() => {}));
+  await cluster.client.create(Pod, { metadata, spec: podSpec() });
+  await readyPod(cluster.client);
+  cluster.simulatePods({}, { logs: () => Promise.reject(new Error('unexpected request')) });
+  const read = cluster.kubeConfig
+    .makeApiClient(CoreV1Api)
+    .readNamespacedPodLog({ namespace: 'default', name: 'app' });
+  await expect(read).rejects.toThrow('unexpected request');
+  await expect(cluster.stop()).rejects.toThrow('The logs function of simulatePods threw');
+});
+
 test('everything goes on after a restart of the API server', async () => {
   await env.cluster.restartApiServer();
   await env.client.create(Deployment, { metadata, spec: workloadSpec() });

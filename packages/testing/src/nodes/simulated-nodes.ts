@@ -104,8 +104,8 @@ export class SimulatedNodes {
   }
 
   /**
-   * Writes the condition and the taints that the node lifecycle controller would. That controller does not run,
-   * because it judges by heartbeats: it would take a minute to notice a lost node, or lose one to a busy test.
+   * Writes the condition and the taints that the node lifecycle controller would derive from heartbeats. That check
+   * is off, because it would take a minute to notice a lost node, or lose a healthy one while a test is busy.
    */
   async #report(name: string, isUp: boolean): Promise<void> {
     const now = timestamp();

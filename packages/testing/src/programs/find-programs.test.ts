@@ -15,7 +15,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { afterEach, beforeEach, expect, test } from '@jest/globals';
-import { setEnvironment } from '../jest/shared-cluster.ts';
+import { setEnvironment } from '../runners/shared-cluster.ts';
 import { startOwner } from '../process/owner.fixture.ts';
 import { eventually, waitFor } from '../wait-for.ts';
 import { executablesIn, findPrograms, pathFolders } from './find-programs.ts';

@@ -10,7 +10,7 @@ import { keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { toMilliseconds, type Duration } from '../../util/duration.ts';
 import { passesFilters, present } from '../user-code.ts';
 import { copyData } from './data.ts';
-import { nextMoment, Slot, type ItemChange, type Items } from './slot.ts';
+import { PrimaryEntry, Sequence, type ItemChange, type Items } from './primary-entry.ts';
 
 /** What a fetch is given. */
 export interface FetchContext {
@@ -41,7 +41,7 @@ export const externalSourceShape = {
   ...filterShape,
 };
 
-/** Ends the start of a source that is running already. */
+/** Throws the error for starting a source that is already running. */
 export function refuseSecondStart(host: { sourceName: string }): never {
   throw new ConfigurationError(
     `Event source "${host.sourceName}" already serves a controller. Give each controller a source of its own.`,
@@ -52,12 +52,14 @@ export function refuseSecondStart(host: { sourceName: string }): never {
 export abstract class ExternalSource<R, P extends KubernetesObject> implements ResourceEventSource<R, P> {
   readonly name: string | undefined;
   /** @internal By the primary's key. */
-  protected readonly slots = new Map<string, Slot<R, P>>();
+  protected readonly entries = new Map<string, PrimaryEntry<R, P>>();
+  /** @internal */
+  protected readonly sequence = new Sequence();
   /** @internal Absent while the source is stopped. */
   protected host: EventSourceHost<P> | undefined;
   readonly #options: ExternalSourceOptions<R, P>;
   readonly #timeout: number;
-  /** Each ends a fetch that is under way. */
+  /** A function for each fetch under way, which aborts that fetch. */
   readonly #fetches = new Set<(reason: Error) => void>();
 
   protected constructor(options: ExternalSourceOptions<R, P>) {
@@ -71,7 +73,7 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     this.host = host;
     host.signal.addEventListener('abort', () => {
       this.host = undefined;
-      for (const slot of this.slots.values()) this.#drop(slot);
+      for (const entry of this.entries.values()) this.#drop(entry);
       for (const abort of this.#fetches) abort(new Error(`Event source "${host.sourceName}" has stopped.`));
     });
     host.onPrimaryChange((change) => this.#onPrimaryChange(change));
@@ -79,8 +81,8 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
 
   /** Copies of the cached resources. Before the primary's first fetch it throws, as "none" could be wrong: see {@link load}. */
   getSecondaryResources(primary: P): R[] {
-    const slot = this.slotOf(primary);
-    if (slot?.isComplete) return copiesOf(slot.items);
+    const entry = this.entryOf(primary);
+    if (entry?.isComplete) return copiesOf(entry.items);
     throw new Error(
       `Event source "${this.#running.sourceName}" has not fetched the resources of "${keyOf(primary.metadata)}" yet. ` +
         `Read them with "await source.load(primary)", or a dependent's with context.workflow.resultOf().`,
@@ -90,55 +92,57 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   /** The cached resources. They are fetched first if they never were, or not since the primary's spec changed. */
   async load(primary: P): Promise<R[]> {
     if (this.isLoaded(primary)) return this.getSecondaryResources(primary);
-    const slot = this.slotOf(primary);
-    if (!slot) return this.refresh(primary);
-    slot.loading ??= this.refresh(primary).finally(() => (slot.loading = undefined));
-    return copyData(await slot.loading);
+    const entry = this.entryOf(primary);
+    if (!entry) return this.refresh(primary);
+    entry.loading ??= this.refresh(primary).finally(() => (entry.loading = undefined));
+    return copyData(await entry.loading);
   }
 
   /** Fetches the resources now. The caller learns what has changed, so no run is triggered. */
   async refresh(primary: P): Promise<R[]> {
-    const slot = this.slotOf(primary);
-    const { items, since } = await this.fetchFor(primary);
-    if (!slot) return copiesOf(items);
-    slot.replace(items, since);
-    slot.generation = primary.metadata.generation;
-    return copiesOf(slot.items);
+    const entry = this.entryOf(primary);
+    const { items, startedAt } = await this.fetchFor(primary);
+    if (!entry) return copiesOf(items);
+    entry.replace(items, startedAt);
+    entry.generation = primary.metadata.generation;
+    return copiesOf(entry.items);
   }
 
   /** Caches a resource that you have just created or updated. It triggers no run, and no fetch under way undoes it. */
   recordWrite(primary: P, resource: R): void {
-    this.slotOf(primary)?.write(this.idOf(resource), copyData(resource));
+    this.entryOf(primary)?.write(this.idOf(resource), copyData(resource));
   }
 
   /** Forgets a resource that you have just deleted, in the same way. */
   recordDeletion(primary: P, resource: R): void {
-    this.slotOf(primary)?.write(this.idOf(resource), undefined);
+    this.entryOf(primary)?.write(this.idOf(resource), undefined);
   }
 
   /** @internal The primaries that it keeps resources for. */
   get primaries(): PrimaryChange<P>[] {
-    return Array.from(this.slots.values(), ({ primary }) => primary);
+    return Array.from(this.entries.values(), ({ primary }) => primary);
   }
 
   /** @internal Whether {@link load} would answer from the cache. */
   isLoaded(primary: P): boolean {
-    const slot = this.slotOf(primary);
-    return slot !== undefined && slot.isOwn && slot.generation === primary.metadata.generation;
+    const entry = this.entryOf(primary);
+    return (
+      entry !== undefined && entry.isFetchedSinceCreation && entry.generation === primary.metadata.generation
+    );
   }
 
   /** @internal The primary has appeared or changed. */
-  protected onPrimary?(slot: Slot<R, P>): void;
+  protected onPrimary?(entry: PrimaryEntry<R, P>): void;
 
   /** @internal The primary is gone, or the source has stopped. */
-  protected onDropped?(slot: Slot<R, P>): void;
+  protected onDropped?(entry: PrimaryEntry<R, P>): void;
 
   /** @internal A reference that has a UID reaches only that very primary. */
-  protected slotOf(reference: PrimaryReference): Slot<R, P> | undefined {
+  protected entryOf(reference: PrimaryReference): PrimaryEntry<R, P> | undefined {
     if (!this.host) return undefined;
     const { key, uid } = this.identify(reference);
-    const slot = this.slots.get(key);
-    return uid === undefined || slot?.primary.uid === uid ? slot : undefined;
+    const entry = this.entries.get(key);
+    return uid === undefined || entry?.primary.uid === uid ? entry : undefined;
   }
 
   /** @internal */
@@ -181,17 +185,17 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   }
 
   /** @internal */
-  protected async fetchFor(primary: P): Promise<{ items: Items<R>; since: number }> {
-    const since = nextMoment();
-    const fetched = await this.limited((context) => this.#options.fetch?.(primary, context));
-    return { items: this.index(fetched), since };
+  protected async fetchFor(primary: P): Promise<{ items: Items<R>; startedAt: number }> {
+    const startedAt = this.sequence.next();
+    const fetched = await this.withTimeout((context) => this.#options.fetch?.(primary, context));
+    return { items: this.index(fetched), startedAt };
   }
 
   /** @internal Calls the user's fetch. It rejects on timeout or stop, whether or not the fetch heeds its signal. */
-  protected async limited<T>(call: (context: FetchContext) => MaybePromise<T>): Promise<T> {
+  protected async withTimeout<T>(call: (context: FetchContext) => MaybePromise<T>): Promise<T> {
     const { clock, sourceName } = this.#running;
     const fetch = new AbortController();
-    // Node makes the signal on first use. It is the dearest part of a poll, and many a fetch has no use for it.
+    // Node makes the signal on first use. That is the most expensive part of a poll, and many fetches never use it.
     const context = {
       get signal() {
         return fetch.signal;
@@ -223,15 +227,15 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   }
 
   /** @internal Triggers the primary for each change that the filters accept. */
-  protected announce(slot: Slot<R, P>, changes: readonly ItemChange<R>[]): void {
+  protected triggerFor(entry: PrimaryEntry<R, P>, changes: readonly ItemChange<R>[]): void {
     const { host } = this;
-    if (!host || !this.isLive(slot)) return;
+    if (!host || !this.isCurrent(entry)) return;
     for (const { id, before, after } of changes) {
       const action = after === undefined ? 'deleted' : before === undefined ? 'added' : 'updated';
-      const entry = { key: id, read: () => copyData((after ?? before) as R) };
+      const changed = { key: id, read: () => copyData((after ?? before) as R) };
       const previous = { read: () => copyData(before as R) };
-      if (passesFilters(this.#options, { action, entry, previous, inferred: false }, host.log))
-        host.runtime.triggerKey(slot.primary.key, {
+      if (passesFilters(this.#options, { action, entry: changed, previous, inferred: false }, host.log))
+        host.runtime.triggerKey(entry.primary.key, {
           reason: 'secondary',
           source: host.sourceName,
           action,
@@ -240,9 +244,9 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     }
   }
 
-  /** @internal False once its primary is gone. */
-  protected isLive(slot: Slot<R, P>): boolean {
-    return this.slots.get(slot.primary.key) === slot;
+  /** @internal False once the entry's primary is gone. */
+  protected isCurrent(entry: PrimaryEntry<R, P>): boolean {
+    return this.entries.get(entry.primary.key) === entry;
   }
 
   get #running(): EventSourceHost<P> {
@@ -253,23 +257,23 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   }
 
   #onPrimaryChange(change: PrimaryChange<P>): void {
-    const known = this.slots.get(change.key);
+    const known = this.entries.get(change.key);
     const isSame = known?.primary.uid === change.uid;
     if (known && (change.isRemoval ? isSame : !isSame)) this.#drop(known);
     if (change.isRemoval) return;
-    const slot = known && isSame ? known : new Slot<R, P>(change);
-    slot.primary = change;
-    this.slots.set(change.key, slot);
-    this.onPrimary?.(slot);
+    const entry = known && isSame ? known : new PrimaryEntry<R, P>(change, this.sequence);
+    entry.primary = change;
+    this.entries.set(change.key, entry);
+    this.onPrimary?.(entry);
   }
 
-  #drop(slot: Slot<R, P>): void {
-    this.slots.delete(slot.primary.key);
-    this.onDropped?.(slot);
+  #drop(entry: PrimaryEntry<R, P>): void {
+    this.entries.delete(entry.primary.key);
+    this.onDropped?.(entry);
   }
 }
 
-/** What a reader gets. */
+/** Copies of the resources, for user code. */
 export function copiesOf<R>(items: Items<R>): R[] {
   return Array.from(items.values(), copyData);
 }

@@ -13,7 +13,6 @@ import {
   type FetchContext,
   type Fetched,
 } from './external-source.ts';
-import { nextMoment } from './slot.ts';
 
 const simpleSchema = z.strictObject({ name: externalSourceShape.name });
 
@@ -60,28 +59,28 @@ export class CachingInboundEventSource<
 
   /** One of the primary's resources was added or has changed. */
   handleResourceEvent(primary: PrimaryReference, resource: R): void {
-    const slot = this.slotOf(primary);
-    if (slot) this.announce(slot, slot.write(this.idOf(resource), copyData(resource)));
+    const entry = this.entryOf(primary);
+    if (entry) this.triggerFor(entry, entry.write(this.idOf(resource), copyData(resource)));
   }
 
   /** These are now all of the primary's resources. */
   handleResourcesEvent(primary: PrimaryReference, resources: readonly R[]): void {
-    const slot = this.slotOf(primary);
-    if (!slot) return;
-    const wasComplete = slot.isComplete;
-    this.announce(slot, slot.replace(this.index(resources), nextMoment()));
-    slot.generation = slot.primary.read().metadata.generation;
+    const entry = this.entryOf(primary);
+    if (!entry) return;
+    const wasComplete = entry.isComplete;
+    this.triggerFor(entry, entry.replace(this.index(resources), this.sequence.next()));
+    entry.generation = entry.primary.read().metadata.generation;
     if (!wasComplete && resources.length === 0) this.host?.trigger(primary, { action: 'deleted' });
   }
 
   /** One of the primary's resources is gone. A lone resource without an id needs none here. */
   handleResourceDeleteEvent(primary: PrimaryReference, id: string | number = ''): void {
-    const slot = this.slotOf(primary);
-    if (!slot) return;
-    const changes = slot.write(String(id), undefined);
-    this.announce(slot, changes);
-    // Before the first fetch, the cache cannot tell that the deletion is no news.
-    if (!slot.isComplete && changes.length === 0)
+    const entry = this.entryOf(primary);
+    if (!entry) return;
+    const changes = entry.write(String(id), undefined);
+    this.triggerFor(entry, changes);
+    // Before the first fetch, the cache does not know whether the resource existed, so the primary runs.
+    if (!entry.isComplete && changes.length === 0)
       this.host?.trigger(primary, { action: 'deleted', key: String(id) });
   }
 }

@@ -22,7 +22,10 @@ const optionsSchema = z.strictObject({
   triggerAllOnRecovery: z.boolean().default(true),
 });
 
-/** An Observable cannot say that it is connected, and a value proves nothing: a failed one may replay it. */
+/**
+ * A subscription counts as healthy once it has lasted this long. An Observable cannot say that it is connected, and
+ * one that is about to fail again may still replay old values first.
+ */
 const RECOVERED_AFTER = 5000;
 
 /** Triggers each primary that an Observable emits. After an error it subscribes again, with backoff. */

@@ -17,7 +17,7 @@ import {
   type Fetched,
 } from './external-source.ts';
 import { periodSchema } from './polling-event-source.ts';
-import type { Slot } from './slot.ts';
+import type { PrimaryEntry } from './primary-entry.ts';
 
 /** Options of a {@link PerResourcePollingEventSource}. */
 export interface PerResourcePollingOptions<R, P extends KubernetesObject> extends ExternalSourceOptions<
@@ -56,11 +56,11 @@ export class PerResourcePollingEventSource<
   readonly #options: PerResourcePollingOptions<R, P>;
   readonly #period: number;
   readonly #concurrency: number;
-  readonly #registered = new Set<Slot<R, P>>();
-  /** Those whose time has come, oldest first. */
-  readonly #due = new Set<Slot<R, P>>();
-  readonly #failures = new Map<Slot<R, P>, Error>();
-  #heap: DeadlineHeap<Slot<R, P>> | undefined;
+  readonly #registered = new Set<PrimaryEntry<R, P>>();
+  /** The entries whose poll is due, oldest first. */
+  readonly #due = new Set<PrimaryEntry<R, P>>();
+  readonly #failures = new Map<PrimaryEntry<R, P>, Error>();
+  #heap: DeadlineHeap<PrimaryEntry<R, P>> | undefined;
   #workers = 0;
   #registrations = 0;
 
@@ -85,108 +85,108 @@ export class PerResourcePollingEventSource<
   }
 
   override start(host: EventSourceHost<P>): Promise<void> {
-    if (!this.host) this.#heap = new DeadlineHeap(host.clock, (slot) => this.#onDue(slot));
+    if (!this.host) this.#heap = new DeadlineHeap(host.clock, (entry) => this.#onDue(entry));
     return super.start(host);
   }
 
   override async refresh(primary: P): Promise<R[]> {
     const resources = await super.refresh(primary);
-    const slot = this.slotOf(primary);
-    if (slot) {
-      this.#failures.delete(slot);
-      this.onPrimary(slot);
-      this.#hasten(slot);
+    const entry = this.entryOf(primary);
+    if (entry) {
+      this.#failures.delete(entry);
+      this.onPrimary(entry);
+      this.#pollSoonerIfAsked(entry);
     }
     return resources;
   }
 
   override recordWrite(primary: P, resource: R): void {
     super.recordWrite(primary, resource);
-    const slot = this.slotOf(primary);
-    if (slot) this.#hasten(slot);
+    const entry = this.entryOf(primary);
+    if (entry) this.#pollSoonerIfAsked(entry);
   }
 
-  /** @internal Nothing keeps the answer for a primary that is not polled current. */
+  /** @internal If a primary is not polled, its cached resources may be outdated, so each `load` fetches them. */
   override isLoaded(primary: P): boolean {
-    return super.isLoaded(primary) && this.#registered.has(this.slotOf(primary) as Slot<R, P>);
+    return super.isLoaded(primary) && this.#registered.has(this.entryOf(primary) as PrimaryEntry<R, P>);
   }
 
   /** @internal */
-  protected override onPrimary(slot: Slot<R, P>): void {
-    if (!this.host || this.#registered.has(slot) || (this.isLazy && !slot.isComplete)) return;
+  protected override onPrimary(entry: PrimaryEntry<R, P>): void {
+    if (!this.host || this.#registered.has(entry) || (this.isLazy && !entry.isComplete)) return;
     // A predicate that throws lets the primary in: a needless poll is better than a lost event.
-    const passes = shielded(this.host.log, 'registerPredicate', slot.primary.key, true, () =>
-      this.#options.registerPredicate ? this.#options.registerPredicate(slot.primary.read()) : true,
+    const passes = shielded(this.host.log, 'registerPredicate', entry.primary.key, true, () =>
+      this.#options.registerPredicate ? this.#options.registerPredicate(entry.primary.read()) : true,
     );
     if (!passes) return;
-    this.#registered.add(slot);
+    this.#registered.add(entry);
     // Primaries arrive together at start-up, and would otherwise be polled together for ever.
-    this.#schedule(slot, this.#period * (1 - ((this.#registrations++ * GOLDEN_RATIO) % 1)));
+    this.#schedule(entry, this.#period * (1 - ((this.#registrations++ * GOLDEN_RATIO) % 1)));
   }
 
   /** @internal */
-  protected override onDropped(slot: Slot<R, P>): void {
-    this.#heap?.delete(slot);
-    this.#registered.delete(slot);
-    this.#due.delete(slot);
-    this.#failures.delete(slot);
+  protected override onDropped(entry: PrimaryEntry<R, P>): void {
+    this.#heap?.delete(entry);
+    this.#registered.delete(entry);
+    this.#due.delete(entry);
+    this.#failures.delete(entry);
   }
 
-  #schedule(slot: Slot<R, P>, delay: number): void {
-    if (this.host) this.#heap?.set(slot, this.host.clock.now() + delay);
+  #schedule(entry: PrimaryEntry<R, P>, delay: number): void {
+    if (this.host) this.#heap?.set(entry, this.host.clock.now() + delay);
   }
 
-  /** What a run has learnt may call for an earlier poll than the one that is waiting. */
-  #hasten(slot: Slot<R, P>): void {
-    const delay = slot.heapIndex < 0 ? undefined : this.#chosenDelay(slot);
-    if (this.host && delay !== undefined && this.host.clock.now() + delay < slot.deadline)
-      this.#schedule(slot, delay);
+  /** After a run has fetched or written resources, `fetchDelay` may ask for an earlier poll than the scheduled one. */
+  #pollSoonerIfAsked(entry: PrimaryEntry<R, P>): void {
+    const delay = entry.heapIndex < 0 ? undefined : this.#chosenDelay(entry);
+    if (this.host && delay !== undefined && this.host.clock.now() + delay < entry.deadline)
+      this.#schedule(entry, delay);
   }
 
-  #chosenDelay(slot: Slot<R, P>): number | undefined {
+  #chosenDelay(entry: PrimaryEntry<R, P>): number | undefined {
     if (!this.host || !this.#options.fetchDelay) return undefined;
-    return shielded(this.host.log, 'fetchDelay', slot.primary.key, undefined, () => {
-      const delay = this.#options.fetchDelay?.(copiesOf(slot.items), slot.primary.read());
+    return shielded(this.host.log, 'fetchDelay', entry.primary.key, undefined, () => {
+      const delay = this.#options.fetchDelay?.(copiesOf(entry.items), entry.primary.read());
       return parseOptions(positiveDuration.optional(), delay, 'Its result');
     });
   }
 
-  #onDue(slot: Slot<R, P>): void {
-    this.#due.add(slot);
+  #onDue(entry: PrimaryEntry<R, P>): void {
+    this.#due.add(entry);
     if (this.#workers < this.#concurrency) void this.#work();
   }
 
   async #work(): Promise<void> {
     this.#workers++;
-    for (const slot of this.#due) {
-      this.#due.delete(slot);
-      await this.#poll(slot);
+    for (const entry of this.#due) {
+      this.#due.delete(entry);
+      await this.#poll(entry);
     }
     this.#workers--;
   }
 
-  async #poll(slot: Slot<R, P>): Promise<void> {
+  async #poll(entry: PrimaryEntry<R, P>): Promise<void> {
     try {
-      const primary = slot.primary.read();
+      const primary = entry.primary.read();
       const { generation } = primary.metadata;
-      const { items, since } = await this.fetchFor(primary);
-      if (!this.isLive(slot)) return;
-      this.#failures.delete(slot);
-      this.announce(slot, slot.replace(items, since));
-      slot.generation = generation;
-      this.#schedule(slot, this.#chosenDelay(slot) ?? this.#period);
+      const { items, startedAt } = await this.fetchFor(primary);
+      if (!this.isCurrent(entry)) return;
+      this.#failures.delete(entry);
+      this.triggerFor(entry, entry.replace(items, startedAt));
+      entry.generation = generation;
+      this.#schedule(entry, this.#chosenDelay(entry) ?? this.#period);
     } catch (thrown) {
-      if (!this.isLive(slot)) return;
-      this.#report(slot, toError(thrown));
-      this.#schedule(slot, this.#period);
+      if (!this.isCurrent(entry)) return;
+      this.#report(entry, toError(thrown));
+      this.#schedule(entry, this.#period);
     }
   }
 
   /** An outage is reported once for each primary, not once for each poll. */
-  #report(slot: Slot<R, P>, err: Error): void {
-    const isNews = !this.#failures.has(slot);
-    this.#failures.set(slot, err);
-    const { key } = slot.primary;
+  #report(entry: PrimaryEntry<R, P>, err: Error): void {
+    const isNews = !this.#failures.has(entry);
+    this.#failures.set(entry, err);
+    const { key } = entry.primary;
     this.host?.log[isNews ? 'error' : 'debug']({ err, resource: key }, 'A poll failed');
     if (!isNews) return;
     const message = `A poll of "${this.host?.sourceName}" failed: ${err.message}`;

@@ -16,7 +16,7 @@ import {
   type FetchContext,
   type Fetched,
 } from './external-source.ts';
-import { nextMoment, type Items, type Slot } from './slot.ts';
+import { type Items, type PrimaryEntry } from './primary-entry.ts';
 
 /** Pairs of a primary and its resources. A primary may appear more than once; one that is left out has none. */
 export type FetchedForAll<R> = Iterable<readonly [primary: PrimaryReference, resources: Fetched<R>]>;
@@ -47,9 +47,9 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
   readonly #options: PollingOptions<R, P>;
   readonly #period: number;
   /** The last answer, for primaries that appear later. It is filed under `key`, or `key@uid` where a UID was given. */
-  #latest: { readonly byOwner: Map<string, Items<R>>; readonly since: number } | undefined;
+  #latest: { readonly byOwner: Map<string, Items<R>>; readonly startedAt: number } | undefined;
   /** The poll that has been asked for and has not begun, with the primaries that wait for it. */
-  #next: { readonly done: Promise<void>; readonly waiting: Set<Slot<R, P> | undefined> } | undefined;
+  #next: { readonly done: Promise<void>; readonly waiting: Set<PrimaryEntry<R, P> | undefined> } | undefined;
   #previous: Promise<unknown> = Promise.resolve();
   #failure: Error | undefined;
 
@@ -77,29 +77,29 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
 
   /** Copies of the resources as of the last poll. */
   override getSecondaryResources(primary: P): R[] {
-    if (this.slotOf(primary) || !this.#latest) return super.getSecondaryResources(primary);
+    if (this.entryOf(primary) || !this.#latest) return super.getSecondaryResources(primary);
     return copiesOf(this.#latestFor(keyOf(primary.metadata), primary.metadata.uid));
   }
 
   override async refresh(primary: P): Promise<R[]> {
     if (this.#options.fetch) return super.refresh(primary);
-    await this.#poll(this.slotOf(primary));
+    await this.#poll(this.entryOf(primary));
     return this.getSecondaryResources(primary);
   }
 
-  /** @internal A poll of everything is not made for one version of a primary. */
+  /** @internal `fetchAll` is not given the primaries, so a new generation does not outdate its result. */
   override isLoaded(primary: P): boolean {
-    return this.slotOf(primary)?.isOwn ?? false;
+    return this.entryOf(primary)?.isFetchedSinceCreation ?? false;
   }
 
   /** @internal */
-  protected override onPrimary(slot: Slot<R, P>): void {
-    if (this.#latest && !slot.isComplete)
-      slot.replace(this.#latestFor(slot.primary.key, slot.primary.uid), this.#latest.since);
+  protected override onPrimary(entry: PrimaryEntry<R, P>): void {
+    if (this.#latest && !entry.isComplete)
+      entry.replace(this.#latestFor(entry.primary.key, entry.primary.uid), this.#latest.startedAt);
   }
 
-  /** @internal What we have deleted since the last poll must not come back to a successor. */
-  protected override onDropped({ primary, items }: Slot<R, P>): void {
+  /** @internal A new primary of the same name must not be shown the resources that were deleted since the last poll. */
+  protected override onDropped({ primary, items }: PrimaryEntry<R, P>): void {
     const byName = this.#latest?.byOwner.get(primary.key);
     if (byName) this.#latest?.byOwner.set(primary.key, new Map([...items].filter(([id]) => byName.has(id))));
   }
@@ -115,9 +115,9 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
   }
 
   /** Resolves after a poll that began after this call. Polls never overlap, and callers share one where they can. */
-  #poll(caller?: Slot<R, P>): Promise<void> {
+  #poll(caller?: PrimaryEntry<R, P>): Promise<void> {
     if (!this.#next) {
-      const waiting = new Set<Slot<R, P> | undefined>();
+      const waiting = new Set<PrimaryEntry<R, P> | undefined>();
       const done = this.#previous.then(() => {
         this.#next = undefined;
         return this.#fetchAll(waiting);
@@ -132,9 +132,9 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
     return this.#next.done;
   }
 
-  async #fetchAll(waiting: ReadonlySet<Slot<R, P> | undefined>): Promise<void> {
-    const since = nextMoment();
-    const pairs = await this.limited((context) => this.#options.fetchAll(context));
+  async #fetchAll(waiting: ReadonlySet<PrimaryEntry<R, P> | undefined>): Promise<void> {
+    const startedAt = this.sequence.next();
+    const pairs = await this.withTimeout((context) => this.#options.fetchAll(context));
     const malformed =
       'fetchAll() must return a list or a Map of [primary, resources] pairs, even if it is empty.';
     if (typeof pairs?.[Symbol.iterator] !== 'function') throw new TypeError(malformed);
@@ -146,11 +146,12 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
       byOwner.set(owner, this.index(pair[1], byOwner.get(owner)));
     }
     const isFirst = !this.#latest;
-    this.#latest = { byOwner, since };
-    for (const slot of this.slots.values()) {
-      const changes = slot.replace(this.#latestFor(slot.primary.key, slot.primary.uid), since);
+    this.#latest = { byOwner, startedAt };
+    for (const entry of this.entries.values()) {
+      const changes = entry.replace(this.#latestFor(entry.primary.key, entry.primary.uid), startedAt);
       // While the controller starts, every primary is about to run anyway.
-      if (!waiting.has(slot) && (!isFirst || this.host?.runtime.isStarted())) this.announce(slot, changes);
+      if (!waiting.has(entry) && (!isFirst || this.host?.runtime.isStarted()))
+        this.triggerFor(entry, changes);
     }
   }
 

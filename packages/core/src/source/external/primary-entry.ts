@@ -13,15 +13,17 @@ export interface ItemChange<R> {
   readonly after: R | undefined;
 }
 
-let lastMoment = 0;
+/** Numbers the fetches and writes of one source in the order in which they begin. A clock could give two the same time. */
+export class Sequence {
+  #last = 0;
 
-/** Orders fetches and writes. A clock would give two of them the same time. */
-export function nextMoment(): number {
-  return ++lastMoment;
+  next(): number {
+    return ++this.#last;
+  }
 }
 
-/** The external resources of one primary, which is one UID. */
-export class Slot<R, P extends KubernetesObject> implements Scheduled {
+/** The cached external resources of one primary. A new primary of the same name gets a new entry. */
+export class PrimaryEntry<R, P extends KubernetesObject> implements Scheduled {
   deadline = 0;
   heapIndex = -1;
   /** The newest version of the primary. */
@@ -31,14 +33,18 @@ export class Slot<R, P extends KubernetesObject> implements Scheduled {
   /** The first fetch, while it is under way. */
   loading: Promise<R[]> | undefined;
   #items = new Map<string, R>();
-  readonly #born = nextMoment();
-  /** When the fetch began that `#items` stems from. */
-  #asOf = 0;
-  /** When each resource was written that no later fetch has confirmed. */
+  /** The times below are numbers from this sequence. */
+  readonly #sequence: Sequence;
+  readonly #createdAt: number;
+  /** When the fetch that gave `#items` began, or 0 before the first. */
+  #fetchedAt = 0;
+  /** When each resource was written, by id, until a later fetch has confirmed it. */
   #written: Map<string, number> | undefined;
 
-  constructor(primary: PrimaryChange<P>) {
+  constructor(primary: PrimaryChange<P>, sequence: Sequence) {
     this.primary = primary;
+    this.#sequence = sequence;
+    this.#createdAt = sequence.next();
   }
 
   get items(): Items<R> {
@@ -47,34 +53,34 @@ export class Slot<R, P extends KubernetesObject> implements Scheduled {
 
   /** Whether a resource that is not among the items is known not to exist. */
   get isComplete(): boolean {
-    return this.#asOf > 0;
+    return this.#fetchedAt > 0;
   }
 
-  /** Whether the items stem from a fetch that began in this primary's lifetime. */
-  get isOwn(): boolean {
-    return this.#asOf > this.#born;
+  /** Whether the items come from a fetch that began after this primary appeared. */
+  get isFetchedSinceCreation(): boolean {
+    return this.#fetchedAt > this.#createdAt;
   }
 
   /** Stores or removes one resource. No fetch that has already begun can undo that. */
   write(id: string, after: R | undefined): ItemChange<R>[] {
     const before = this.#items.get(id);
-    (this.#written ??= new Map()).set(id, nextMoment());
+    (this.#written ??= new Map()).set(id, this.#sequence.next());
     if (after === undefined) this.#items.delete(id);
     else this.#items.set(id, after);
     return isDeepStrictEqual(before, after) ? [] : [{ id, before, after }];
   }
 
-  /** Takes the answer of a fetch that began at `since`, except where it has been overtaken. */
-  replace(fetched: Items<R>, since: number): ItemChange<R>[] {
-    if (since < this.#asOf) return [];
-    this.#asOf = since;
+  /** Stores the result of a fetch that began at `startedAt`. Whatever was fetched or written after that is kept. */
+  replace(fetched: Items<R>, startedAt: number): ItemChange<R>[] {
+    if (startedAt < this.#fetchedAt) return [];
+    this.#fetchedAt = startedAt;
     const [old, next] = [this.#items, new Map(fetched)];
-    for (const [id, moment] of this.#written ?? []) {
-      if (moment < since) this.#written?.delete(id);
+    for (const [id, writtenAt] of this.#written ?? []) {
+      if (writtenAt < startedAt) this.#written?.delete(id);
       else if (old.has(id)) next.set(id, old.get(id) as R);
       else next.delete(id);
     }
-    // Most polls bring no news. Keeping the old copies lets the new ones die young, which keeps the heap small.
+    // Most polls find no change. The old copies are kept then, because short-lived objects are cheaper to collect.
     if (isDeepStrictEqual([...old], [...next])) return [];
     this.#items = next;
     return [...new Set([...old.keys(), ...next.keys()])]

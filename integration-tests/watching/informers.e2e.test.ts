@@ -79,6 +79,10 @@ describe('from an object to its primaries', () => {
   test.each([
     ['toAllPrimaries', () => Mappers.toAllPrimaries()],
     [
+      'toAllPrimaries inside a function',
+      () => (object, context) => Mappers.toAllPrimaries()(object, context),
+    ],
+    [
       'a mapper that lists the primaries',
       () =>
         (_, { primaryCache }) =>
@@ -157,6 +161,26 @@ describe('from a primary to what it refers to', () => {
     await w.expectToSee('a', { n: '2' });
   });
 
+  test('a mapper may read a source that a run registers later', async () => {
+    const hops = new InformerEventSource(App, { name: 'hops', ...byRefs });
+    const primaryToSecondaryMapper = (primary) =>
+      hops.getSecondaryResources(primary).flatMap((hop) => hop.spec.refs);
+    await Promise.all([app('a', [{ name: 'hop' }]), app('hop', [{ name: 'm' }])]);
+    const look = async (primary, context) => {
+      if (nameOf(primary) === 'starter') await context.eventSources.register(hops);
+      return context.getSecondaryResource(ConfigMap)?.data ?? 'none';
+    };
+    const source = maps({ primaryToSecondaryMapper });
+    const w = await watch([source], { look });
+    // This event has the primaries indexed while `hops` is stopped.
+    await map('m', {}, { n: '1' });
+    await waitFor(() => source.list().length === 1);
+    await app('starter');
+    await w.expectToSee('starter', 'none');
+    await change('m', { data: { n: '2' } });
+    await w.expectToSee('a', { n: '2' });
+  });
+
   test('a name stays in its namespace, and a UID means that very object', async () => {
     const other = await env.cluster.createNamespace();
     const [, here] = [await map('far', { namespace: other }), await map('here')];
@@ -172,7 +196,7 @@ describe('from a primary to what it refers to', () => {
     expect(() => source.get({ name: `${other}/far` })).toThrow('Give the namespace');
   });
 
-  test('a cluster-scoped object is named alone, and a cluster-scoped primary lends no namespace', async () => {
+  test('a cluster-scoped object is named alone, and a cluster-scoped primary has to give the namespace', async () => {
     await app('a', [{ name: env.namespace, namespace: 'ignored' }, { name: 'x/default' }]);
     await (await watch([new InformerEventSource(Namespace, byRefs)])).expectToSee('a', [env.namespace]);
 
@@ -180,7 +204,7 @@ describe('from a primary to what it refers to', () => {
     const fleet = await env.client.create(Fleet, { metadata: { name: env.namespace }, spec });
     env.defer(() => env.client.delete(Fleet, fleet));
     const w = await watch([maps(byRefs)], { resource: Fleet });
-    await w.expectToSee(env.namespace, expect.stringContaining('no namespace to lend'));
+    await w.expectToSee(env.namespace, expect.stringContaining('must give the namespace'));
   });
 
   test('a reference outside the watched namespaces is an error, not an absence', async () => {

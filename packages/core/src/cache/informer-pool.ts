@@ -5,6 +5,7 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
 import type { PendingWrite } from './pending-write.ts';
+import { ReadTracker } from './read-tracker.ts';
 
 /** Informers, each with the number of its users. */
 type Users = Map<Informer, number>;
@@ -12,10 +13,13 @@ type Users = Map<Informer, number>;
 /** The informers of one cluster. Whoever asks for the same objects in the same view gets the same informer. */
 export class InformerPool {
   readonly environment: InformerEnvironment;
+  readonly reads: ReadTracker;
   /** By resource type id and then by namespace, so that a write costs the same however many are watched. */
   readonly #informers = new Map<string, Map<string | undefined, Users>>();
 
-  constructor(environment: InformerEnvironment) {
+  /** A pool for another cluster is given the `reads` of the operator's own pool, since one mapper may read both. */
+  constructor(environment: InformerEnvironment, reads = new ReadTracker()) {
+    this.reads = reads;
     this.environment = environment;
   }
 

@@ -5,6 +5,7 @@ import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
 import type { InformerPool } from './informer-pool.ts';
 import type { Informer, InformerSpec } from './informer.ts';
+import type { ReadTracker } from './read-tracker.ts';
 import type { CacheEvent, StoreObserver } from './store.ts';
 
 /** A set of namespaces, or all of them. */
@@ -29,6 +30,7 @@ const ALL = '';
 /** One user's window on the pool: a kind in a changing set of namespaces, with indexes of its own. */
 export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = unknown> {
   readonly spec: Omit<InformerSpec<T, S>, 'namespace'>;
+  readonly reads: ReadTracker;
   readonly #pool: InformerPool;
   readonly #listener: CacheListener<T, S>;
   readonly #indexes = new Map<EntryIndexer<T, S>, IndexMap>();
@@ -48,6 +50,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   ) {
     this.#toleratesUnread = !needsEveryNamespace && (pool.environment.toleratesUnreadNamespaces ?? false);
     this.spec = spec;
+    this.reads = pool.reads;
     this.#pool = pool;
     this.#listener = listener;
     this.#observer = {
@@ -82,19 +85,23 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
 
   /** Whether it has yet to read this namespace, or, given none, any of its namespaces. */
   awaits(namespace: string | undefined): boolean {
+    this.reads.noteRead();
     return namespace === undefined ? this.#unread.size > 0 : this.#unread.has(namespace);
   }
 
   /** Whether objects of this namespace are in view. */
   covers(namespace: string | undefined): boolean {
+    this.reads.noteRead();
     return this.#informers.has(ALL) || this.#informers.has(namespace ?? ALL);
   }
 
   get(key: string): CacheEntry<T, S> | undefined {
+    this.reads.noteRead();
     return informerOf(this.#informers, key)?.store.get(key);
   }
 
   *values(): Iterable<CacheEntry<T, S>> {
+    this.reads.noteRead();
     for (const { store } of this.#informers.values()) yield* store.values();
   }
 
@@ -110,6 +117,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
 
   /** The objects for which `indexer` gives `value`. The index is built on first use, and kept current from then on. */
   lookUp(indexer: EntryIndexer<T, S>, value: string): CacheEntry<T, S>[] {
+    this.reads.noteRead();
     const index = this.#indexes.get(indexer) ?? this.#buildIndex(indexer);
     return mapped(index.get(value), (key) => this.get(key) as CacheEntry<T, S>);
   }

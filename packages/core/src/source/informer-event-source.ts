@@ -1,7 +1,7 @@
 import type { EventSourceHost } from '../api/event-source.ts';
 import { resourceTypeSchema } from '../api/option-schemas.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
-import type { CacheEntry } from '../cache/entry.ts';
+import type { CacheEntry, View } from '../cache/entry.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
@@ -9,6 +9,8 @@ import { KubernetesClient } from '../client/client.ts';
 import { Connection } from '../client/transport/connection.ts';
 import { ApiError, isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { ConfigurationError } from '../util/errors.ts';
+import { isJsonObject, jsonCopy } from '../util/json.ts';
+import type { Logger } from '../util/logger.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import { parseObject } from '../resource/parse.ts';
@@ -16,11 +18,15 @@ import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { CacheSource, type Running } from './cache-source.ts';
 import { informerOptionsSchema, type InformerEventSourceOptions } from './informer-options.ts';
-import { Mappers, type SecondaryToPrimaryMapper } from './mappers.ts';
-import { MappingIndex, noteCacheRead } from './mapping-index.ts';
-import { reducingView } from './reducing-view.ts';
-import { targetsOf, type Target } from './references.ts';
-import { entryIndexer, passesFilters, present, shielded } from './user-code.ts';
+import {
+  EVERY_KEY,
+  Mappers,
+  resolveReferences,
+  type ResolvedReference,
+  type SecondaryToPrimaryMapper,
+} from './mappers.ts';
+import { MappingIndex } from './mapping-index.ts';
+import { atOnce, entryIndexer, passesFilters, present, shielded } from './user-code.ts';
 
 export type { InformerEventSourceOptions };
 
@@ -34,11 +40,13 @@ export class InformerEventSource<
   readonly #toPrimaries: SecondaryToPrimaryMapper<T, P> | undefined;
   readonly #indexers = new Map<string, EntryIndexer<T, unknown>>();
   #client: KubernetesClient | undefined;
+  /** Such a read touches no cache, so a mapper that made it may have been indexed as if it read none. */
+  #wasReadWhileStopped = false;
 
   /** Finds the objects that belong to a primary. */
   readonly #belonging = new MappingIndex<T>((entry) =>
     this.#shielded('secondaryToPrimaryMapper', entry.key, (host) =>
-      targetsOf(
+      resolveReferences(
         this.#toPrimaries?.(entry.read(), host),
         host.configuration.resource,
         idOf(entry.key).namespace,
@@ -87,14 +95,15 @@ export class InformerEventSource<
         `Give the namespace of ${this.resourceType.kind} "${id.name}": get({ name, namespace }).`,
       );
     }
-    return this.#find(targetsOf({ name: id.name, namespace: id.namespace }, this.resourceType, undefined))[0];
+    return this.#find(
+      resolveReferences({ name: id.name, namespace: id.namespace }, this.resourceType, undefined),
+    )[0];
   }
 
   /** Copies of all cached objects, or of those in one namespace. Throws if that one is not watched. */
   list(namespace?: string): T[] {
     const { cache } = this.#mustBeRunning();
     if (namespace !== undefined) this.#mustCover(namespace);
-    noteCacheRead();
     return cache.inNamespace(namespace).map((entry) => entry.read());
   }
 
@@ -110,29 +119,29 @@ export class InformerEventSource<
     const indexer =
       this.#indexers.get(index) ?? entryIndexer(host.log, `Indexer "${index}"`, indexers[index]);
     this.#indexers.set(index, indexer);
-    noteCacheRead();
     return cache.lookUp(indexer, value).map((entry) => entry.read());
   }
 
   getSecondaryResources(primary: P): T[] {
-    noteCacheRead();
-    // The source of a conditional dependent is at rest while no primary needs it.
+    // The source of a conditional dependent is stopped while no primary needs it.
     const cache = this.running?.cache;
+    this.#wasReadWhileStopped ||= !cache;
     if (!cache) return [];
     if (this.#options.primaryToSecondaryMapper) return this.#find(this.#referencesOf(primary));
     const { metadata } = primary;
     // A run can outlast the watch of its namespace, and must not conclude that its objects are gone.
     if (!this.#options.namespaces && metadata.namespace) this.#mustCover(metadata.namespace);
     if (!metadata.namespace) this.checkIsRead(undefined);
-    const entries =
-      this.#toPrimaries === Mappers.toAllPrimaries()
-        ? [...cache.values()]
-        : this.#belonging.find(cache, keyOf(metadata), metadata.uid);
-    return entries.map((entry) => entry.read());
+    return this.#belonging.find(cache, keyOf(metadata), metadata.uid).map((entry) => entry.read());
   }
 
   override async start(host: EventSourceHost<P>): Promise<void> {
-    host.signal.addEventListener('abort', () => this.#referring.dropFrom(host.runtime.primaries));
+    host.signal.addEventListener('abort', () => {
+      this.#referring.drop();
+      this.#belonging.drop();
+    });
+    if (this.#wasReadWhileStopped) host.runtime.pool.reads.epoch++;
+    this.#wasReadWhileStopped = false;
     await super.start(host);
   }
 
@@ -142,7 +151,7 @@ export class InformerEventSource<
     if (!kubeConfig || host.runtime.isOffline) return host.runtime;
     const connection = new Connection({ kubeConfig, clock: host.clock, log: host.log });
     host.signal.addEventListener('abort', () => void connection.close());
-    const pool = new InformerPool({ ...host.runtime.pool.environment, connection });
+    const pool = new InformerPool({ ...host.runtime.pool.environment, connection }, host.runtime.pool.reads);
     const writer = new CachingWriter(pool);
     this.#client = new KubernetesClient({
       connection,
@@ -161,6 +170,7 @@ export class InformerEventSource<
     // A primary that an object has just left needs to know as much as the one that it has joined.
     for (const entry of this.#toPrimaries ? present([event.entry, event.previous]) : [])
       for (const { key } of this.#belonging.map(entry)) keys.add(key);
+    if (keys.delete(EVERY_KEY)) for (const { key } of host.runtime.primaries.values()) keys.add(key);
     return keys;
   }
 
@@ -170,14 +180,13 @@ export class InformerEventSource<
     return this.#referring.find(runtime.primaries, key, uid).map((primary) => primary.key);
   }
 
-  #referencesOf(primary: P): Target[] {
+  #referencesOf(primary: P): ResolvedReference[] {
     const references = this.#options.primaryToSecondaryMapper?.(primary);
-    return targetsOf(references, this.resourceType, primary.metadata.namespace);
+    return resolveReferences(references, this.resourceType, primary.metadata.namespace);
   }
 
-  #find(targets: Target[]): T[] {
-    noteCacheRead();
-    const entries = targets.map(({ key, namespace, uid }) => {
+  #find(references: ResolvedReference[]): T[] {
+    const entries = references.map(({ key, namespace, uid }) => {
       this.#mustCover(namespace);
       const entry = this.running?.cache.get(key);
       return uid === undefined || entry?.uid === uid ? entry : undefined;
@@ -185,7 +194,11 @@ export class InformerEventSource<
     return [...new Set(present(entries))].map((entry) => entry.read());
   }
 
-  #shielded(what: string, key: string, map: (host: EventSourceHost<P>) => Target[]): Target[] {
+  #shielded(
+    what: string,
+    key: string,
+    map: (host: EventSourceHost<P>) => ResolvedReference[],
+  ): ResolvedReference[] {
     const host = this.running?.host;
     return host ? shielded(host.log, what, key, [], () => map(host)) : [];
   }
@@ -198,7 +211,7 @@ export class InformerEventSource<
     );
   }
 
-  /** "There is none" would be a guess where the source does not look. */
+  /** Throws for a namespace that the source does not watch, because an empty result could be wrong there. */
   #mustCover(namespace: string | undefined): void {
     const { running } = this;
     if (!running?.isSynced || running.cache.covers(namespace)) return;
@@ -210,7 +223,32 @@ export class InformerEventSource<
   }
 }
 
-/** A namespace in another cluster must not pass for the primary's own of the same name, whose deletion ends retries. */
+/** Caches what a user's `transform` leaves of each object, or the whole object if it fails. */
+function reducingView<T extends KubernetesObject>(
+  transform: (object: T) => Partial<T>,
+  logOf: () => Logger | undefined,
+): View<T> {
+  return {
+    transform(object) {
+      const log = logOf();
+      if (!log) return object;
+      const { apiVersion, kind, metadata } = object;
+      const { name, namespace, uid, resourceVersion, ownerReferences, deletionTimestamp } = metadata;
+      const identity = { name, namespace, uid, resourceVersion, ownerReferences, deletionTimestamp };
+      return shielded<object>(log, 'transform', keyOf(metadata), object, () => {
+        // The result is copied here, so that one that is not JSON is caught and logged like any other failure.
+        const reduced = jsonCopy(atOnce(transform(jsonCopy(object))));
+        if (!isJsonObject(reduced)) throw new TypeError('It has to return the reduced object.');
+        return { ...reduced, apiVersion, kind, metadata: { ...(reduced.metadata ?? metadata), ...identity } };
+      });
+    },
+  };
+}
+
+/**
+ * Rewords the error for a terminating namespace in the other cluster. A run is not retried if its primary's own
+ * namespace is terminating, and a namespace of the same name in another cluster must not be mistaken for that one.
+ */
 function rethrowAsRemote(error: unknown): never {
   if (!isApiError(error) || !isNamespaceTerminating(error)) throw error;
   const { code, reason, message, objectName: name } = error;

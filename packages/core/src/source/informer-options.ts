@@ -4,7 +4,7 @@ import { callback, filterShape, namespacesSchema, selectorShape } from '../api/o
 import type { Filters, Namespaces } from '../api/options.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import { Mappers, type PrimaryToSecondaryMapper, type SecondaryToPrimaryMapper } from './mappers.ts';
+import type { PrimaryToSecondaryMapper, SecondaryToPrimaryMapper } from './mappers.ts';
 
 /** Options of an `InformerEventSource` for objects of type `T` and primaries of type `P`. */
 export interface InformerEventSourceOptions<
@@ -47,5 +47,5 @@ export const informerOptionsSchema = z
   })
   .refine(({ kubeConfig, secondaryToPrimaryMapper, primaryToSecondaryMapper }) => {
     const mapper: unknown = secondaryToPrimaryMapper ?? primaryToSecondaryMapper;
-    return !kubeConfig || (mapper !== undefined && mapper !== Mappers.fromOwnerReferences());
+    return !kubeConfig || (mapper !== undefined && !('readsOwnerReferences' in Object(mapper)));
   }, 'owner references do not reach into another cluster, so "kubeConfig" needs another mapper');

@@ -1,7 +1,8 @@
 import type { EventSourceContext } from '../api/event-source.ts';
-import { field } from '../util/json.ts';
+import { field, isJsonObject } from '../util/json.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
-import { splitApiVersion } from '../resource/resource-type.ts';
+import { splitApiVersion, type ResourceType } from '../resource/resource-type.ts';
+import { atOnce, present } from './user-code.ts';
 
 /**
  * An object by name alone, in the namespace of the one that refers to it; by name and namespace; or itself.
@@ -35,7 +36,7 @@ const fromMetadata =
     return name ? { name, namespace: read(namespaceKey) } : undefined;
   };
 
-const fromOwners: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
+const ownersOf: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
   metadata.ownerReferences
     ?.filter(
       ({ kind, apiVersion }) =>
@@ -43,7 +44,13 @@ const fromOwners: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
     )
     .map(({ name, uid }) => ({ name, uid }));
 
-const toAll: AnyMapper = (_, { primaryCache }) => primaryCache.ids();
+/** The flag lets a source for another cluster refuse this mapper when it is defined. */
+const fromOwners = Object.assign(ownersOf, { readsOwnerReferences: true });
+
+/** Marks the reference that stands for every primary. It is a symbol, so no name in a user's object can imitate it. */
+const EVERY_PRIMARY = Symbol('every primary');
+const everyPrimary = Object.freeze({ name: '', [EVERY_PRIMARY]: true });
+const toAll: AnyMapper = () => everyPrimary;
 
 /** Ready-made values for `secondaryToPrimaryMapper`. */
 export const Mappers = {
@@ -61,3 +68,56 @@ export const Mappers = {
   /** Every primary, for something that concerns them all, such as shared settings. */
   toAllPrimaries: (): AnyMapper => toAll,
 };
+
+/** The key of a reference to every primary. No object's key begins with a slash. */
+export const EVERY_KEY = '/*';
+
+/** A reference with its namespace filled in, and its cache key. */
+export interface ResolvedReference {
+  readonly key: string;
+  readonly namespace: string | undefined;
+  /** Present if only this very object is meant, and no other of its name. */
+  readonly uid: string | undefined;
+}
+
+/**
+ * Resolves what a mapper returned. The names come from users' objects, so a name that is empty or holds a slash refers
+ * to nothing. As a key, the name "other/x" would reach into another namespace.
+ */
+export function resolveReferences(
+  references: References,
+  type: ResourceType,
+  defaultNamespace: string | undefined,
+): ResolvedReference[] {
+  return present(atOnce(references)).flatMap((reference): ResolvedReference[] => {
+    const { name, namespace: given, uid } = partsOf(reference);
+    if (EVERY_PRIMARY in Object(reference)) return [{ key: EVERY_KEY, namespace: undefined, uid }];
+    if (!name || name.includes('/')) return [];
+    if (type.scope === 'Cluster') return [{ key: name, namespace: undefined, uid }];
+    const namespace = given ?? defaultNamespace;
+    if (namespace === undefined) {
+      throw new TypeError(
+        `A mapper of a cluster-scoped object must give the namespace of ${type.kind} "${name}": return { name, namespace }.`,
+      );
+    }
+    return namespace.includes('/') ? [] : [{ key: `${namespace}/${name}`, namespace, uid }];
+  });
+}
+
+function partsOf(reference: unknown): Record<'name' | 'namespace' | 'uid', string | undefined> {
+  const given = typeof reference === 'string' ? { name: reference } : reference;
+  const id = isJsonObject(given) && 'metadata' in given ? given['metadata'] : given;
+  if (!isJsonObject(id) || Symbol.iterator in id) throw malformed();
+  const part = (name: string): string | undefined => {
+    const value = id[name] ?? '';
+    if (typeof value !== 'string') throw malformed();
+    return value || undefined;
+  };
+  return { name: part('name'), namespace: part('namespace'), uid: part('uid') };
+}
+
+function malformed(): TypeError {
+  return new TypeError(
+    'A mapper returns a name, { name, namespace }, an object, an array of those, or undefined.',
+  );
+}

@@ -1,54 +1,58 @@
 import type { CacheEntry } from '../cache/entry.ts';
-import type { ResourceCache } from '../cache/resource-cache.ts';
+import type { EntryIndexer, ResourceCache } from '../cache/resource-cache.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import type { Target } from './references.ts';
+import { EVERY_KEY, type ResolvedReference } from './mappers.ts';
 
-let cacheReads = 0;
+/** The index value of objects whose mapper has read a cache. No key begins with a slash. */
+const NOT_INDEXABLE = '/';
 
-/** Called by each way in which user code can read a cache, so that a mapper that does so is known. */
-export function noteCacheRead(): void {
-  cacheReads++;
-}
-
-/** No key begins with a slash. */
-const ASK_AGAIN = '/';
-
-/** By UID too where one is given, so that a successor of the same name inherits nothing. */
-const filingOf = (key: string, uid: string | undefined): string =>
+/** The UID is included where a reference has one, so that a new object of the same name does not match. */
+const indexValueOf = (key: string, uid: string | undefined): string =>
   uid === undefined ? key : `${key}/${uid}`;
 
 /**
- * Runs a mapper backwards: it finds the objects that map to a given one. The answer of a mapper that has read a
- * cache can change while its object does not, so such an object is not filed, but mapped anew at each look-up.
+ * Runs a mapper backwards: it finds the objects that map to a given one. If the mapper reads a cache, its result can
+ * change while its object does not, so such an object is mapped again at each look-up.
  */
 export class MappingIndex<T extends KubernetesObject> {
-  /** The targets of one object. It does not throw. */
-  readonly map: (entry: CacheEntry<T>) => Target[];
+  /** What one object maps to. It does not throw. */
+  readonly map: (entry: CacheEntry<T>) => ResolvedReference[];
+  #index: { cache: ResourceCache<T>; epoch: number; indexer: EntryIndexer<T, unknown> } | undefined;
 
-  constructor(map: (entry: CacheEntry<T>) => Target[]) {
+  constructor(map: (entry: CacheEntry<T>) => ResolvedReference[]) {
     this.map = map;
   }
 
   /** The objects in `cache` that map to the object with this key and UID. */
   find(cache: ResourceCache<T>, key: string, uid: string | undefined): CacheEntry<T>[] {
-    const isMeant = (target: Target): boolean => target.key === key && (target.uid ?? uid) === uid;
+    const indexer = this.#indexerFor(cache);
+    const isMeant = (reference: ResolvedReference): boolean =>
+      reference.key === EVERY_KEY || (reference.key === key && (reference.uid ?? uid) === uid);
     return [
       ...new Set([
-        ...cache.lookUp(this.#indexer, key),
-        ...cache.lookUp(this.#indexer, filingOf(key, uid)),
-        ...cache.lookUp(this.#indexer, ASK_AGAIN).filter((entry) => this.map(entry).some(isMeant)),
+        ...cache.lookUp(indexer, key),
+        ...cache.lookUp(indexer, indexValueOf(key, uid)),
+        ...cache.lookUp(indexer, EVERY_KEY),
+        ...cache.lookUp(indexer, NOT_INDEXABLE).filter((entry) => this.map(entry).some(isMeant)),
       ]),
     ];
   }
 
-  /** Stops keeping the index in a cache that lives on. */
-  dropFrom(cache: ResourceCache<T>): void {
-    cache.dropIndex(this.#indexer);
+  /** Removes the index from its cache. The next look-up builds a new one. */
+  drop(): void {
+    this.#index?.cache.dropIndex(this.#index.indexer);
+    this.#index = undefined;
   }
 
-  readonly #indexer = (entry: CacheEntry<T>): string[] => {
-    const readsBefore = cacheReads;
-    const targets = this.map(entry);
-    return cacheReads === readsBefore ? targets.map(({ key, uid }) => filingOf(key, uid)) : [ASK_AGAIN];
-  };
+  #indexerFor(cache: ResourceCache<T>): EntryIndexer<T, unknown> {
+    const { reads } = cache;
+    if (this.#index?.cache === cache && this.#index.epoch === reads.epoch) return this.#index.indexer;
+    this.drop();
+    const indexer = (entry: CacheEntry<T>): string[] => {
+      const { result, hasRead } = reads.track(() => this.map(entry));
+      return hasRead ? [NOT_INDEXABLE] : result.map(({ key, uid }) => indexValueOf(key, uid));
+    };
+    this.#index = { cache, epoch: reads.epoch, indexer };
+    return indexer;
+  }
 }

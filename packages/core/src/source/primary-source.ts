@@ -10,7 +10,6 @@ import { jsonEqual } from '../util/json.ts';
 import type { Logger } from '../util/logger.ts';
 import { idOf, isNewerVersion, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
-import { noteCacheRead } from './mapping-index.ts';
 import { entryIndexer, passesFilters, shielded } from './user-code.ts';
 
 /** Where accepted events about primaries go. */
@@ -97,27 +96,21 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
   }
 
   get(id: ResourceID): P | undefined {
-    noteCacheRead();
     // As a key, the name "other/x" would reach into the namespace "other".
     return id.name.includes('/') ? undefined : this.cache.get(keyOf(id))?.read();
   }
 
   list(namespace?: string): P[] {
-    noteCacheRead();
     return this.cache.inNamespace(namespace).map((entry) => entry.read());
   }
 
   ids(namespace?: string): ResourceID[] {
-    noteCacheRead();
     return this.cache.inNamespace(namespace).map(({ key }) => idOf(key));
   }
 
   addIndex(indexer: Indexer<P>): (value: string) => P[] {
     const index = entryIndexer(this.#options.log, 'An indexer of the primaries', indexer);
-    return (value) => {
-      noteCacheRead();
-      return this.cache.lookUp(index, value).map((entry) => entry.read());
-    };
+    return (value) => this.cache.lookUp(index, value).map((entry) => entry.read());
   }
 
   /** Tells `listener` of each existing primary, and then of each change until `signal` aborts. */

@@ -1,4 +1,5 @@
 import type { InformerPool } from '../cache/informer-pool.ts';
+import { ReadTracker } from '../cache/read-tracker.ts';
 import { entryOf, type Informer, type InformerSpec } from '../cache/informer.ts';
 import { parseSelectors } from '../cache/selectors.ts';
 import { Store } from '../cache/store.ts';
@@ -22,6 +23,7 @@ export class GivenObjects {
       environment: {},
       acquire,
       release: () => {},
+      reads: new ReadTracker(),
     } as unknown as InformerPool;
   }
 

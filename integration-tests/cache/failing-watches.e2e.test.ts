@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { InformerEventSource, KubernetesDependentResource, Mappers } from '@steersman/core';
+import { InformerEventSource, KubernetesDependentResource, Mappers, UpdateControl } from '@steersman/core';
 import { ConfigMap } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
@@ -22,7 +22,7 @@ describe('a cache whose watch is failing', () => {
     dependent: () => {},
   };
 
-  test.each(Object.keys(ways))('excuses no write by %s', async (way) => {
+  test.each(Object.keys(ways))('is not used to skip a write by %s', async (way) => {
     const { add, create, edit, start, proxy, unhealthy } = await rig(env);
     await env.client.create(ConfigMap, { metadata: { name: 'a' }, data });
     const options =
@@ -38,6 +38,29 @@ describe('a cache whose watch is failing', () => {
     await env.client.patch(ConfigMap, 'a', { data: { a: 'defaced' } });
     await edit('a', 'again').then(() => ran('a:again'));
     expect((await env.client.get(ConfigMap, 'a'))?.data).toEqual(data);
+  });
+
+  test("a status that another writer changed meanwhile is put right when the primary's watch is back", async () => {
+    const { create, start, proxy, unhealthy, operator } = await rig(env);
+    let runs = 0;
+    const reconcile = (item: Item) => {
+      runs++;
+      return UpdateControl.patchStatus({ ...item, status: { ...item.status, note: 'right' } });
+    };
+    operator.register({ reconcile }, { resource: Item });
+    const hasRightNote = async () => (await env.client.get(Item, 'a'))?.status?.note === 'right';
+    await start();
+    await create('a');
+    await waitFor(hasRightNote);
+
+    const refusal = proxy.respond({ verb: 'watch', resource: Item }, { status: 403 });
+    proxy.closeSockets();
+    await waitFor(() => unhealthy().length > 0);
+    await env.client.patch(Item, 'a', { status: { note: 'defaced' } }, { subresource: 'status' });
+    await operator.getRegisteredControllers()[0]!.reconcileAll();
+    expect(runs).toBe(2);
+    refusal.remove();
+    await waitFor(hasRightNote);
   });
 });
 

@@ -150,12 +150,12 @@ describe('an own write', () => {
     for (const write of Object.values(verbs)) await write(client);
   };
 
-  test.each(['answer', 'echo'])(
+  test.each(['response', 'watch event'])(
     'triggers other primaries but not its own, if the %s comes first',
     async (first) => {
       const { proxy, create, count, flush, ran } = await writing(everyVerb);
       const rule =
-        first === 'answer'
+        first === 'response'
           ? proxy.hold({ verb: 'watch', resource: ConfigMap }, { phase: 'events' })
           : proxy.delay({ verb: 'write', resource: ConfigMap }, 40, { phase: 'response' });
       await create('a');
@@ -295,7 +295,7 @@ describe('a write that would change nothing', () => {
   });
 });
 
-describe('the brake', () => {
+describe('the hot-loop limiter', () => {
   const report = async (log: { problems: () => string[] }) =>
     (await waitFor(log.problems, ({ length }) => length > 0))[0];
 
@@ -343,7 +343,7 @@ describe('the brake', () => {
   });
 
   test('never holds an edit of the spec', async () => {
-    // On this clock a pause of the brake never ends.
+    // On this clock a pause of the hot-loop limiter never ends.
     const clock = { ...fastClock(1), now: () => 0, setTimer: () => () => {} };
     const { add, create, edit, start, log, operator } = await rig(env, { clock });
     const { ran } = add((_, { client }) => client.apply(ConfigMap, map('a')), { sources: [byName()] });

@@ -4,17 +4,21 @@ import type { KubernetesObject } from '../resource/object.ts';
 import { markAsPartial } from '../resource/partial-copy.ts';
 import { StoredText, type TextArena } from './text-arena.ts';
 
-/** How an informer keeps its objects. Informers are shared only between those who use the same view. */
+/** What an informer keeps of its objects. Two caches share an informer only if they pass the very same one. */
 export interface View<T extends KubernetesObject = KubernetesObject, S = unknown> {
-  /** Reduces an object before it is stored. It must leave its argument alone. */
+  /** Reduces an object before it is stored. It must not change its argument. */
   transform?(object: T): object;
-  /** Facts to keep beside the object, taken while it still has its `managedFields`. */
+  /** Extracts what to keep beside the object. It is called while the object still has its `managedFields`. */
   summarize?(object: WireObject<T>): S;
 }
 
 /**
  * One version of a cached object. It is kept as JSON text, which is a fraction of the size of the parsed
- * object and which no reader can corrupt. What the per-event path needs stands beside it, ready to use.
+ * object and which no reader can corrupt. The few fields that each event needs are kept parsed beside it.
+ *
+ * The object and those fields never change: a new version is a new entry. Only what this process has learnt about the
+ * version does, and all of it is dropped with the entry. That is `appliedDigest` and `mayBeStale`, which only the
+ * `CachingWriter` sets, and whatever the owner of `summary` notes in it.
  */
 export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unknown> extends StoredText {
   readonly key: string;
@@ -24,13 +28,13 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   readonly generation: number | undefined;
   /** Whether it is marked for deletion. */
   readonly marked: boolean;
-  /** Whether its status shows that it has a generation which no controller has dealt with. */
+  /** Whether `status.observedGeneration` differs from its generation. */
   readonly unobserved: boolean;
   readonly summary: S;
-  /** Identifies the apply that this very version answered, so that repeating it can be skipped. */
+  /** Identifies the apply that returned this version, so that the same apply can be skipped. */
   appliedDigest: string | undefined;
-  /** Whether a delete, or a write that failed and may yet have landed, has perhaps outdated this version. */
-  isDoubted = false;
+  /** Set after a delete or a failed write, either of which may have changed the object on the server. */
+  mayBeStale = false;
   readonly #type: KindOf | undefined;
 
   constructor(object: WireObject<T>, view?: View<T, S>, arena?: TextArena) {
@@ -58,7 +62,7 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   }
 }
 
-/** An entry that holds only the metadata of its object, or what a transform has left. Every copy of it says so. */
+/** An entry that holds only the metadata of its object, or what a transform has left. Its copies are marked as partial. */
 export class ReducedEntry<T extends KubernetesObject, S> extends CacheEntry<T, S> {
   readonly #reducedBy: 'metadataOnly' | 'transform';
 
@@ -72,7 +76,7 @@ export class ReducedEntry<T extends KubernetesObject, S> extends CacheEntry<T, S
   }
 }
 
-/** Below this size, writing an object anew costs more than it could save. */
+/** Below this size, serialising an object again costs more than it could save. */
 const LARGE = 32 * 1024;
 
 function bytesToKeep<T extends KubernetesObject>(

@@ -37,12 +37,12 @@ export interface InformerEnvironment {
   readonly onRestart?: ((collection: Collection, reason: RestartReason) => void) | undefined;
 }
 
-/** The server ends each watch after one to two times this, which spreads watches over its replicas again. */
+/** The server ends each watch after one to two times this, so that watches are spread over its replicas again. */
 const WATCH_SECONDS = 300;
 /** A watch that ends sooner than this counts as a failure, so that a proxy that cuts them all is not hammered. */
 const SHORTEST_HEALTHY_WATCH = 1000;
 
-/** A start outlasts this many closed sockets, as from a server that is being replaced. */
+/** The first sync survives this many closed sockets, which a server that is being replaced may cause. */
 const CUTS_TOLERATED_AT_START = 2;
 
 /** Why we end a watch ourselves: it is silent, a catch-up asks for a new one, or the server has gone back in time. */
@@ -103,7 +103,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     this.#rejectWaiting(new Error(`Stopped before ${describeCollection(this.spec)} was read.`));
   }
 
-  /** Makes a write's answer readable here, if the watch is going to report that write. */
+  /** Makes a write's response readable here, if the watch is going to report that write. */
   recordWrite(object: WireObject<T>, pendingWrite: PendingWrite): void {
     const { namespace } = this.spec;
     if (namespace !== undefined && namespace !== object.metadata.namespace) return;
@@ -119,7 +119,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
 
   /**
    * Opens the watch anew, in case it has stalled unnoticed, and resolves once the server has nothing more to send.
-   * A watch has no mark for "up to date", so a short silence stands for it.
+   * A watch does not say when it is up to date, so a short silence is taken to mean that.
    */
   async catchUp(): Promise<void> {
     const { clock } = this.#environment.connection;
@@ -153,7 +153,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
         });
       } catch (error) {
         if (signal.aborted) return;
-        reason = state === 'watch' && hasLostItsPlace(error) ? 'expired' : 'failed';
+        reason = state === 'watch' && isVersionUnavailable(error) ? 'expired' : 'failed';
         notBefore = (isApiError(error) && error.retryAfter) || 0;
         // A broken stream is routine. Only if it cannot be opened again is the store falling behind.
         const wasCut = openedAt !== Infinity && !isApiError(error) && quickEnds === 0;
@@ -240,7 +240,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
 
   /**
    * A server that was restored from a backup accepts a watch from a version that it has not reached, and keeps
-   * silent until it has. If this check fails, that silence leads to the next one.
+   * silent until it has. If this check fails, the idle timeout leads to another.
    */
   async #checkForRestore(): Promise<void> {
     const { connection, log } = this.#environment;
@@ -276,7 +276,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
 }
 
 /** The server no longer has our resourceVersion, or, after a restore from backup, does not have it yet. */
-function hasLostItsPlace(error: unknown): boolean {
+function isVersionUnavailable(error: unknown): boolean {
   if (!isApiError(error)) return false;
   return error.code === 410 || error.causes.some(({ reason }) => reason === 'ResourceVersionTooLarge');
 }

@@ -15,7 +15,7 @@ const HASH_PATH = ['metadata', 'annotations', HASH_ANNOTATION];
 /** A write that succeeded, kept until the watch has caught up with it. */
 export class PendingWrite {
   readonly write: Write;
-  /** Stands for the controller that wrote. */
+  /** The `OwnWriteFilter` of the controller that wrote. Controllers share informers, and each hides only its own writes. */
   readonly author: object;
   /** The primary whose run wrote, if any did. */
   readonly primaryKey: string | undefined;
@@ -38,7 +38,7 @@ export class PendingWrite {
 
   /**
    * Whether this write provably is the change from `before` to `after`. An equal resourceVersion is no proof:
-   * a write that changes nothing is answered with the version that somebody else's change produced.
+   * a write that changes nothing returns the version that another writer's change produced.
    */
   isChange(before: CacheEntry | undefined, after: CacheEntry): boolean {
     if (after.resourceVersion !== this.resourceVersion) return false;
@@ -56,8 +56,8 @@ export class PendingWrite {
   }
 }
 
-/** Whether a write asked for `value` at `path`; `undefined` stands for removal. `answer` tells lists from maps. */
-export function wrote(write: Write, path: Path, value: unknown, answer?: object): boolean {
+/** Whether a write asked for `value` at `path`; `undefined` stands for removal. `response` tells lists from maps. */
+export function wrote(write: Write, path: Path, value: unknown, response?: object): boolean {
   if (write.verb !== 'jsonPatch') {
     const asked = valueAt(write.body, path);
     return value === undefined ? asked === null : jsonEqual(asked, value);
@@ -67,7 +67,7 @@ export function wrote(write: Write, path: Path, value: unknown, answer?: object)
     const target = fromPointer(operation.path);
     // Adding or removing a list item shifts the others, so the whole list counts as written.
     const isItem =
-      /^(\d+|-)$/.test(target.at(-1) ?? '') && !isJsonObject(valueAt(answer, target.slice(0, -1)));
+      /^(\d+|-)$/.test(target.at(-1) ?? '') && !isJsonObject(valueAt(response, target.slice(0, -1)));
     const shifts = operation.op !== 'replace' && isItem;
     return (shifts ? target.slice(0, -1) : target).every((key, index) => key === path[index]);
   });

@@ -14,7 +14,7 @@ export type NamespaceSet = 'all' | readonly string[];
 /** Gives the values under which an object can be found. It must not throw. */
 export type EntryIndexer<T extends KubernetesObject, S> = (entry: CacheEntry<T, S>) => readonly string[];
 
-/** Hears of a cache's objects. No method may throw. */
+/** Is told of changes to a cache's objects. No method may throw. */
 export interface CacheListener<T extends KubernetesObject, S> {
   /** `isInitial`: the object was there when its namespace came to be watched. */
   onEvent(event: CacheEvent<T, S>, isInitial: boolean): void;
@@ -27,7 +27,7 @@ export interface CacheListener<T extends KubernetesObject, S> {
 /** The key of the informer that covers all namespaces. No namespace has this name. */
 const ALL = '';
 
-/** One user's window on the pool: a kind in a changing set of namespaces, with indexes of its own. */
+/** The objects of one kind in a changing set of namespaces. It shares informers through the pool, and has its own indexes. */
 export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = unknown> {
   readonly spec: Omit<InformerSpec<T, S>, 'namespace'>;
   readonly reads: ReadTracker;
@@ -70,7 +70,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   }
 
   /**
-   * Whether what it holds under this key must not excuse a write: its watch is failing, or it cannot show our own
+   * Whether no write may be skipped because of what it holds under this key: its watch is failing, or it cannot show our own
    * writes before the watch does.
    */
   isUnreliable(key: string): boolean {
@@ -89,7 +89,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     return namespace === undefined ? this.#unread.size > 0 : this.#unread.has(namespace);
   }
 
-  /** Whether objects of this namespace are in view. */
+  /** Whether this namespace is watched. */
   covers(namespace: string | undefined): boolean {
     this.reads.noteRead();
     return this.#informers.has(ALL) || this.#informers.has(namespace ?? ALL);
@@ -151,7 +151,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.#switchTo(new Map([...next].filter(([name]) => !unread.has(name))));
   }
 
-  /** Lets go of everything, and tells no one. */
+  /** Releases its informers and indexes, without calling the listener. */
   close(): void {
     this.#abandonNext();
     this.#setUnread(new Map());
@@ -217,7 +217,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     }
     for (const [, { store }] of gained) {
       for (const entry of store.values()) {
-        // A change that the old informer was to report, and now never will, is news and no part of a first list.
+        // The old informer may not have reported the latest change yet. It counts as an event, not as part of a first list.
         const former = informerOf(old, entry.key);
         const previous = former?.store.get(entry.key);
         const isKnown = previous?.uid === entry.uid;

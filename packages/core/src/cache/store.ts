@@ -1,3 +1,18 @@
+/*
+ * A store has two inputs: the watch, and the responses to our own writes. Reads use both, and events only the watch.
+ *
+ * For example, the watch has shown a ConfigMap at resourceVersion 7. Another writer then changes it (version 8), and
+ * we patch it (version 9).
+ *
+ *   Input                      get() returns   Event
+ *   our response, version 9    version 9       none
+ *   watch event, version 8     version 9       updated, from 7 to 8
+ *   watch event, version 9     version 9       updated, from 8 to 9, with our PendingWrite
+ *
+ * So a read never goes back in time, and the other writer's change is still reported. Until the last line, the key is
+ * "ahead of the watch", and the store keeps the watch's version beside the readable one. If the response arrives after
+ * the watch has passed version 9, it is ignored, because the object may have been deleted since.
+ */
 import type { WireObject } from '../client/wire/wire-object.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
@@ -12,11 +27,11 @@ export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = u
   readonly previous?: CacheEntry<T, S> | undefined;
   /** It was found by comparing lists: an addition may be old, and a deletion's last state may be stale. */
   readonly inferred: boolean;
-  /** Our write that was answered with this version, if its answer came first. */
+  /** Our write that produced this version, if its response arrived before this event. */
   readonly pendingWrite?: PendingWrite | undefined;
 }
 
-/** Hears of a store's changes. */
+/** Is told of a store's changes. */
 export interface StoreObserver<T extends KubernetesObject, S> {
   /** What `get(key)` returns has changed, by an event or by a write of ours. */
   onChange(key: string, entry: CacheEntry<T, S> | undefined): void;
@@ -28,12 +43,13 @@ const DECIMAL = /^\d+$/;
 
 /** A key whose readable version comes from a write that the watch has not reached. */
 interface Ahead<T extends KubernetesObject, S> {
+  /** The last version that the watch has shown. */
   watched: CacheEntry<T, S> | undefined;
   pendingWrites: PendingWrite[];
 }
 
 /**
- * The objects of one informer. Reads give the newest version known, from the watch or from a write's answer.
+ * The objects of one informer. Reads give the newest version known, from the watch or from a write's response.
  * Events follow the watch alone, so a foreign change just before a write of ours is still reported.
  */
 export class Store<T extends KubernetesObject, S> {
@@ -46,7 +62,7 @@ export class Store<T extends KubernetesObject, S> {
   readonly #toEntry: (object: WireObject<T>) => CacheEntry<T, S>;
   readonly #onError: (thrown: unknown, key: string) => void;
 
-  /** `onError` takes what an observer throws, which must cost neither the store nor the other observers a change. */
+  /** `onError` is given what an observer throws, so that the store and the other observers carry on. */
   constructor(
     toEntry: (object: WireObject<T>, arena: TextArena) => CacheEntry<T, S>,
     onError: (thrown: unknown, key: string) => void,
@@ -59,7 +75,7 @@ export class Store<T extends KubernetesObject, S> {
     return this.#entries.size;
   }
 
-  /** Whether its versions have an order. If not, it cannot place a write's answer, and follows the watch alone. */
+  /** Whether its versions have an order. If not, it cannot place a write's response, and follows the watch alone. */
   get isOrdered(): boolean {
     return DECIMAL.test(this.version);
   }
@@ -72,7 +88,7 @@ export class Store<T extends KubernetesObject, S> {
     return this.#entries.values();
   }
 
-  /** An entry for the object: the stored one if it is this very version, as it is for the echo of a write. */
+  /** An entry for the object: the stored one if it is this very version, as when the watch reports our own write. */
   entryFor(object: WireObject<T>): CacheEntry<T, S> {
     const stored = this.#entries.get(object.key);
     const { resourceVersion, uid = '' } = object.metadata;
@@ -81,7 +97,7 @@ export class Store<T extends KubernetesObject, S> {
       : this.#toEntry(object);
   }
 
-  /** Makes a write's answer readable. One that the watch has passed is ignored: it could revive a deleted object. */
+  /** Makes a write's response readable. One that the watch has passed is ignored: it could revive a deleted object. */
   recordWrite(object: WireObject<T>, pendingWrite: PendingWrite): void {
     const version = pendingWrite.resourceVersion;
     if (!this.isOrdered || !DECIMAL.test(version) || !isNewerVersion(version, this.version)) return;
@@ -90,7 +106,8 @@ export class Store<T extends KubernetesObject, S> {
     const ahead = this.#ahead.get(key);
     if (ahead) ahead.pendingWrites.push(pendingWrite);
     else this.#ahead.set(key, { watched: stored, pendingWrites: [pendingWrite] });
-    if (!stored || isNewerVersion(version, stored.resourceVersion)) this.#show(key, this.#toEntry(object));
+    if (!stored || isNewerVersion(version, stored.resourceVersion))
+      this.#setReadable(key, this.#toEntry(object));
   }
 
   /** Takes in a watch event. */
@@ -108,7 +125,7 @@ export class Store<T extends KubernetesObject, S> {
     }
   }
 
-  /** Takes in a bookmark. A write that the watch passed without a word was never selected by it. */
+  /** Takes in a bookmark. If the watch has passed a write without reporting it, its selectors do not match that object. */
   bookmark(version: string): void {
     this.#moveTo(version);
     for (const [key, { watched }] of this.#ahead) this.#advance(key, watched);
@@ -123,7 +140,7 @@ export class Store<T extends KubernetesObject, S> {
     for (const entry of listed) this.#upsert(entry, true, undefined);
   }
 
-  /** A watch that began at no version may first repeat the existing objects in any order, so it never gains one. */
+  /** A watch that began without a version may replay the existing objects in any order, so their versions are ignored. */
   #moveTo(version: string): void {
     if (this.version !== '') this.version = version;
   }
@@ -141,7 +158,7 @@ export class Store<T extends KubernetesObject, S> {
   }
 
   #forgetWrites(): void {
-    for (const [key, { watched }] of this.#ahead) this.#show(key, watched);
+    for (const [key, { watched }] of this.#ahead) this.#setReadable(key, watched);
     this.#ahead.clear();
   }
 
@@ -167,12 +184,12 @@ export class Store<T extends KubernetesObject, S> {
       );
     } else {
       if (ahead) this.#ahead.delete(key);
-      if (watched !== stored) this.#show(key, watched);
+      if (watched !== stored) this.#setReadable(key, watched);
     }
     return previous;
   }
 
-  #show(key: string, entry: CacheEntry<T, S> | undefined): void {
+  #setReadable(key: string, entry: CacheEntry<T, S> | undefined): void {
     const old = this.#entries.get(key);
     if (entry) this.#entries.set(key, entry);
     else this.#entries.delete(key);

@@ -39,7 +39,7 @@ export class StoredText {
     return this.#block.toString('utf8', this.#start, this.#start + this.size);
   }
 
-  /** Lets go of its block, so that the garbage collector can free that once no other text is left in it. */
+  /** Copies the text to the arena's current block, so that its old block can be freed once no other text is left in it. */
   moveTo(arena: TextArena): void {
     if (this.sharedSize === 0) return;
     const start = arena.reserve(this.size);
@@ -51,10 +51,10 @@ export class StoredText {
 
 /** Fills blocks with texts, one after another. Nothing is ever overwritten, so a text stays valid for whoever holds it. */
 export class TextArena {
-  /** The one being filled. */
+  /** The block that is being filled. */
   block = Buffer.alloc(0);
   #used = 0;
-  /** Since the last compaction. */
+  /** The bytes reserved since the last compaction. */
   #reserved = 0;
   #inUse = 0;
 

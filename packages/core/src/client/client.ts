@@ -302,7 +302,7 @@ export class KubernetesClient {
     const namespace = given ?? this.#scope.namespace;
     if (namespace !== undefined) return namespace;
     throw new TerminalError(
-      `A ${type.kind} lives in a namespace, and a cluster-scoped primary has none to lend it. Name the namespace.`,
+      `A ${type.kind} lives in a namespace, and this client has no default one, as with a cluster-scoped primary. Name the namespace.`,
     );
   }
 }
@@ -342,7 +342,7 @@ function checkMayMerge(action: string, content: unknown, type: ResourceType, key
   if (reductionOf(content) !== 'metadataOnly') checkIsNoPartialCopyOf(action, content, type.kind, key);
 }
 
-/** The target, if it is an object and no mere name. */
+/** The target, if it is an object rather than a name. */
 function objectIn(target: Target): KubernetesObject | undefined {
   return typeof target !== 'string' && 'metadata' in target ? target : undefined;
 }

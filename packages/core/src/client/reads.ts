@@ -3,7 +3,6 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './transport/connection.ts';
 import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status } from './errors.ts';
 import { JsonCursor } from './wire/json-cursor.ts';
-import { lineSplitter } from './wire/line-splitter.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
 import { WireObject } from './wire/wire-object.ts';
 
@@ -78,7 +77,7 @@ export async function listAll<T extends KubernetesObject, Item>(
       if (!token) return { items, resourceVersion: page.resourceVersion ?? '' };
     } catch (error) {
       if (!token || !isApiError(error, 410)) throw error;
-      // The server has forgotten the moment of the first page. Paging again might be too slow again.
+      // The continue token has expired. A second paged list might be too slow as well, so the next has no limit.
       [items, limit, token] = [[], undefined, undefined];
     }
   }
@@ -126,9 +125,9 @@ async function readPage(
   return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true })).body;
 }
 
-/** Where a watch starts, and who hears of it. */
+/** Where a watch starts, and its callbacks. */
 export interface WatchRequest<T extends KubernetesObject> {
-  /** Of a list or an earlier event. A watch without one fails on servers whose etcd cannot report progress. */
+  /** The version of a list or an earlier event. A watch without one fails on servers whose etcd cannot report progress. */
   readonly resourceVersion: string;
   readonly timeoutSeconds?: number | undefined;
   readonly signal: AbortSignal;
@@ -183,4 +182,24 @@ function decodeEvent<T extends KubernetesObject>(
   if (type !== 'ERROR') return { type, object };
   const status = object.parse() as Status;
   throw new ApiError({ ...status, code: status.code ?? 500 });
+}
+
+const NEWLINE = 0x0a;
+
+/** Cuts a byte stream into lines. The cost stays linear however finely a large object is cut. */
+function lineSplitter(onLine: (line: Buffer) => void): (chunk: Buffer) => void {
+  let pending: Buffer[] = [];
+  return (chunk) => {
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      let line = chunk.subarray(start, end);
+      if (pending.length > 0) {
+        line = Buffer.concat([...pending, line]);
+        pending = [];
+      }
+      start = end + 1;
+      if (line.length > 0) onLine(line);
+    }
+    if (start < chunk.length) pending.push(chunk.subarray(start));
+  };
 }

@@ -41,7 +41,7 @@ export interface Write {
   readonly always?: boolean | undefined;
 }
 
-/** The server's answer to a write. */
+/** The server's response to a write. */
 export interface WriteResult {
   readonly object: WireObject;
   readonly created: boolean;

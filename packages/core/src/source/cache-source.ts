@@ -83,7 +83,7 @@ export abstract class CacheSource<
     );
     const running: Running<T, S, P> = (this.#running = { host, cache, pool, writer, isSynced: false });
     writer.caches.add(cache);
-    // The signal, unlike stop(), belongs to this very start: a second controller's failed one cannot end it.
+    // This uses the signal and not stop(), which a second controller would also call after its start was refused.
     host.signal.addEventListener('abort', () => {
       this.#running = undefined;
       writer.caches.delete(cache);
@@ -118,7 +118,7 @@ export abstract class CacheSource<
     );
   }
 
-  /** @internal The cluster that it watches: the operator's, unless a subclass knows better. */
+  /** @internal The cluster that it watches: the operator's own, unless a subclass overrides this. */
   protected clusterOf(host: EventSourceHost<P>): { pool: InformerPool; writer: CachingWriter } {
     return host.runtime;
   }
@@ -135,7 +135,7 @@ export abstract class CacheSource<
     isInitial: boolean,
   ): Iterable<string>;
 
-  /** @internal The keys of the primaries that name the object, and so need a run if it goes out of sight. */
+  /** @internal The keys of the primaries that name the object, and so need a run if it is no longer watched. */
   protected referrersOf(_entry: CacheEntry<T, S>, _host: EventSourceHost<P>): string[] {
     return [];
   }

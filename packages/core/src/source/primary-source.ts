@@ -20,7 +20,7 @@ export interface PrimarySink<P extends KubernetesObject> {
    * `onDone` is called once it gets no further run.
    */
   deleted(entry: CacheEntry<P>, isFinalStateUnknown: boolean, onDone?: () => void): void;
-  /** The primary is gone or out of sight, and gets no further run. */
+  /** The primary is gone or no longer watched, and gets no further run. */
   forget(entry: CacheEntry<P>): void;
 }
 
@@ -41,7 +41,7 @@ const SPEC_CHANGED: Trigger = Object.freeze({ reason: 'specChanged' });
 const UPDATED: Trigger = Object.freeze({ reason: 'updated' });
 
 /**
- * Built-in kinds whose status is news to a controller, and which have no generation on the oldest supported server.
+ * Built-in kinds whose status changes have to trigger a run, and which have no generation on the oldest supported server.
  * Later servers give some of them one, as 1.33 did for Pods. We ignore it, so that an upgrade stops no run.
  */
 const KINDS_WITHOUT_GENERATION = new Set([
@@ -85,7 +85,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
           const restoredFrom = event.previous && isRestored(event.entry, event.previous) && event.previous;
           // What we remember, such as a finished cleanup, belongs to a history that the server no longer has.
           if (restoredFrom) this.#release(restoredFrom);
-          this.#announce(event.entry, false, this.#listeners);
+          this.#notifyListeners(event.entry, false, this.#listeners);
           if (restoredFrom) this.#onAdded({ action: 'added', entry: event.entry, inferred: true }, true);
           else if (event.action === 'added') this.#onAdded(event, isInitial);
           else this.#onUpdated(event, event.previous as CacheEntry<P>);
@@ -118,7 +118,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     if (signal.aborted) return;
     this.#listeners.add(listener);
     signal.addEventListener('abort', () => this.#listeners.delete(listener));
-    for (const entry of this.cache.values()) this.#announce(entry, false, [listener]);
+    for (const entry of this.cache.values()) this.#notifyListeners(entry, false, [listener]);
   }
 
   /** Reports the chosen primaries again, as at start-up. */
@@ -147,7 +147,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     if (this.cache.get(key)) this.#possiblyStale.add(key);
   }
 
-  #announce(
+  #notifyListeners(
     entry: CacheEntry<P>,
     isRemoval: boolean,
     listeners: Iterable<(change: PrimaryChange<P>) => void>,
@@ -160,7 +160,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
   }
 
   #release(entry: CacheEntry<P>): void {
-    this.#announce(entry, true, this.#listeners);
+    this.#notifyListeners(entry, true, this.#listeners);
     this.#possiblyStale.delete(entry.key);
     this.#options.sink.forget(entry);
   }
@@ -181,7 +181,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
       this.#cleaningUp.add(entry.key);
       return sink.deleted(entry, false, () => this.#endCleanup(entry));
     }
-    this.#announce(entry, true, this.#listeners);
+    this.#notifyListeners(entry, true, this.#listeners);
     if (configuration.triggerReconcilerOnAllEvents && passesFilters(configuration, event, log))
       sink.deleted(entry, event.inferred);
     else sink.forget(entry);
@@ -189,9 +189,9 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
 
   #endCleanup(entry: CacheEntry<P>): void {
     this.#cleaningUp.delete(entry.key);
-    this.#announce(entry, true, this.#listeners);
+    this.#notifyListeners(entry, true, this.#listeners);
     const successor = this.cache.get(entry.key);
-    if (successor) this.#announce(successor, false, this.#listeners);
+    if (successor) this.#notifyListeners(successor, false, this.#listeners);
   }
 
   /**
@@ -217,8 +217,8 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     const isSpecChange = hasNewGeneration || !hasGeneration;
     const passesEverything = !configuration.generationAwareEventProcessing || !configuration.defaultFilters;
     const deliver = (): void => {
-      const isNews = isSpecChange || passesEverything || this.#possiblyStale.has(entry.key);
-      if (!isNews && !this.#hasNewMetadata(entry, previous)) return;
+      const deservesRun = isSpecChange || passesEverything || this.#possiblyStale.has(entry.key);
+      if (!deservesRun && !this.#hasNewMetadata(entry, previous)) return;
       if (passesFilters(configuration, event, log))
         sink.changed(entry, isSpecChange ? SPEC_CHANGED : UPDATED);
     };

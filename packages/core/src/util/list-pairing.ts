@@ -1,6 +1,6 @@
 import { field, isJsonObject } from './json.ts';
 
-/** Fields that identify the items of a list, most telling first. */
+/** Fields that identify the items of a list, in order of preference. */
 const ITEM_KEYS = ['uid', 'id', 'name', 'type', 'key'];
 
 /** The field that tells the items apart in each of these versions of a list, if one does. */

@@ -11,6 +11,7 @@
  * 4. If the request fails instead, the patch may have been stored all the same. Version 7 is then marked as possibly
  *    stale, and no write is skipped because of what it says.
  */
+import { hash } from 'node:crypto';
 import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import { PendingWrite } from '../cache/pending-write.ts';
@@ -18,10 +19,10 @@ import type { ResourceCache } from '../cache/resource-cache.ts';
 import { objectPath } from '../client/paths.ts';
 import { readObject } from '../client/reads.ts';
 import { WireObject } from '../client/wire/wire-object.ts';
-import { sendWrite, type Write, type WriteResult } from '../client/write.ts';
+import { sendWrite, type JsonPatchOperation, type Write, type WriteResult } from '../client/write.ts';
 import { idOf, keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import { changesNothing, digestOfApply } from './no-op.ts';
+import { field, fromPointer, isJsonObject, jsonEqual, valueAt } from '../util/json.ts';
 import { OwnWriteFilter } from './own-write-filter.ts';
 
 /** On whose behalf a write is made. */
@@ -86,7 +87,7 @@ export class CachingWriter {
       const after = isWhole ? result.object : await this.#changedParent(write, key, result);
       const version = after?.metadata.resourceVersion;
       if (!after || !version) return result;
-      if (before?.resourceVersion === version) before.isDoubted = false;
+      if (before?.resourceVersion === version) before.mayBeStale = false;
       // A fetched parent may show a later change, which is another writer's.
       const isOurs = version === result.object.metadata.resourceVersion;
       const { object, created } = result;
@@ -132,7 +133,7 @@ export class CachingWriter {
   }
 
   #isNoOp(write: Write, cached: CacheEntry): boolean {
-    if (write.always || cached.isDoubted || this.isCacheUnreliable(write.type, cached.key)) return false;
+    if (write.always || cached.mayBeStale || this.isCacheUnreliable(write.type, cached.key)) return false;
     return changesNothing(write, cached);
   }
 
@@ -146,7 +147,7 @@ export class CachingWriter {
   }
 
   #markPossiblyStale(type: ResourceType, key: string): void {
-    for (const entry of this.#pool.entriesOf(type, key)) entry.isDoubted = true;
+    for (const entry of this.#pool.entriesOf(type, key)) entry.mayBeStale = true;
   }
 
   #rememberApply(write: Write, key: string, version: string): void {
@@ -165,4 +166,42 @@ export class CachingWriter {
 /** The cache key of the object that a write goes to. */
 export function keyOfWrite({ namespace, name = '' }: Write): string {
   return keyOf({ namespace, name });
+}
+
+/** Identifies an apply. The digest is never stored or logged, so it may cover a Secret's values. */
+function digestOfApply({ fieldManager, subresource, body }: Write): string {
+  return hash('sha256', JSON.stringify([fieldManager, subresource, body]), 'base64');
+}
+
+/** Whether the cached version shows that the write would change nothing. It says no whenever that is unsure. */
+function changesNothing(write: Write, cached: CacheEntry): boolean {
+  if (cached.marked || (write.subresource ?? 'status') !== 'status') return false;
+  switch (write.verb) {
+    // Values alone cannot tell whether an apply drops a field that an earlier one set.
+    case 'apply':
+      return cached.appliedDigest !== undefined && cached.appliedDigest === digestOfApply(write);
+    case 'update':
+      return jsonEqual(write.body, cached.read());
+    case 'mergePatch':
+      return isMergedInto(write.body, cached.read());
+    case 'jsonPatch': {
+      const object = cached.read();
+      return (write.body as JsonPatchOperation[]).every((operation) => holdsIn(operation, object));
+    }
+    default:
+      return false;
+  }
+}
+
+function isMergedInto(patch: unknown, actual: unknown): boolean {
+  if (!isJsonObject(patch)) return patch === undefined || jsonEqual(patch ?? undefined, actual);
+  return (
+    isJsonObject(actual) && Object.keys(patch).every((key) => isMergedInto(patch[key], field(actual, key)))
+  );
+}
+
+function holdsIn(operation: JsonPatchOperation, object: unknown): boolean {
+  const path = fromPointer(operation.path);
+  const insertsItem = operation.op === 'add' && Array.isArray(valueAt(object, path.slice(0, -1)));
+  return 'value' in operation && !insertsItem && jsonEqual(operation.value, valueAt(object, path));
 }

@@ -4,7 +4,7 @@ import { HotLoopLimiter, type Cause } from './hot-loop-limiter.ts';
 
 interface Scenario {
   /** Another writer, at work before each run. */
-  meanwhile?: (object: any, brake: HotLoopLimiter) => void;
+  meanwhile?: (object: any, limiter: HotLoopLimiter) => void;
   cause?: Cause;
   /** Whether events keep coming every `gap` while the runs are held. If not, each run provokes just one. */
   isBusy?: boolean;
@@ -12,34 +12,34 @@ interface Scenario {
 
 /** Plays `runs` runs, `gap` apart, that all write a new spec. Gives the pause after each, and the runs that warned. */
 function play(runs: number, gap: number, { meanwhile, cause = secondary('a'), isBusy }: Scenario = {}) {
-  const brake = new HotLoopLimiter();
+  const limiter = new HotLoopLimiter();
   const reports: number[] = [];
   let now = 0;
   let live: any = { metadata: { name: 'a' }, spec: {}, status: {} };
   const pauses = Array.from({ length: runs }, (_, run) => {
-    const found = structuredClone(live);
-    meanwhile?.(found, brake);
+    const cached = structuredClone(live);
+    meanwhile?.(cached, limiter);
     live = {
-      ...found,
+      ...cached,
       metadata: { name: 'a', resourceVersion: `${run}`, generation: run },
-      spec: { ...found.spec, ours: run },
+      spec: { ...cached.spec, ours: run },
     };
-    brake.beginRun(now, [cause]);
+    limiter.beginRun(now, [cause]);
     const rewrite = {
-      found: { read: () => found },
+      cached: { read: () => cached },
       written: WireObject.of(live),
       created: false,
       isPrimary: false,
     };
-    if (brake.note('a', rewrite)) reports.push(run);
-    brake.endRun(now);
-    const pause = Math.max(0, brake.holdsUntil([cause]) - now);
+    if (limiter.note('a', rewrite)) reports.push(run);
+    limiter.endRun(now);
+    const pause = Math.max(0, limiter.holdsUntil([cause]) - now);
     const next = now + Math.max(pause, gap);
-    brake.noteTrigger(cause, isBusy ? next : now + gap);
+    limiter.noteTrigger(cause, isBusy ? next : now + gap);
     now = next;
     return pause;
   });
-  return { pauses, reports, brake, firstSlowed: pauses.findIndex(Boolean) };
+  return { pauses, reports, limiter, firstSlowed: pauses.findIndex(Boolean) };
 }
 
 const secondary = (object: string) => ({ reason: 'secondary', object });
@@ -85,9 +85,9 @@ test("answering an object's own status is a loop, but following an input while t
 });
 
 test("the write of a rescheduled run is not taken for a rival's", () => {
-  const meanwhile = (object: any, brake: HotLoopLimiter) => {
+  const meanwhile = (object: any, limiter: HotLoopLimiter) => {
     object.spec.ours = 'from a timer';
-    brake.noteUncounted('a', WireObject.of(object));
+    limiter.noteUncounted('a', WireObject.of(object));
   };
   expect(play(100, 1000, { meanwhile }).firstSlowed).toBe(-1);
 });
@@ -97,7 +97,7 @@ test.each([
   ['updated', ['secondary', 'retry', 'updated']],
   ['specChanged', ['secondary', 'retry', 'specChanged']],
 ])('a loop that runs on "%s" holds no other kind of edit', (reason, held) => {
-  const { brake } = play(30, 10, { meanwhile: fight, cause: { reason } });
+  const { limiter } = play(30, 10, { meanwhile: fight, cause: { reason } });
   const reasons = ['secondary', 'retry', 'updated', 'specChanged', 'deleted'];
-  expect(reasons.filter((each) => brake.holdsUntil([{ reason: each }]) > 0)).toEqual(held);
+  expect(reasons.filter((each) => limiter.holdsUntil([{ reason: each }]) > 0)).toEqual(held);
 });

@@ -6,21 +6,25 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import { HASH_ANNOTATION } from '../resource/stored-names.ts';
 import { backoffDelay, type Backoff } from '../util/backoff.ts';
 
-/** A streak starts to slow the runs once its rewrites weigh this much. */
+/** A streak slows the primary's runs once the weights of its rewrites add up to this. */
 const LIMIT = 200;
 /**
- * What a rewrite weighs, and the silence, beyond the pause that we imposed, that ends its streak. A rewrite that shows
- * no sign of a loop may follow from an input that keeps changing, or from a loop through other objects.
+ * The weight of a rewrite that looks like a loop, and of one that does not. The second kind may come from an input that
+ * keeps changing, or from a loop through other objects. A streak ends when no run has started for `quiet`
+ * milliseconds after the pause that the limiter imposed.
  */
 const LOOPING = { weight: 10, quiet: 2000 };
 const UNEXPLAINED = { weight: 1, quiet: 250 };
 /**
- * A pause tells those two apart: the events of a loop dry up while we write nothing, and those of a busy input go on.
- * Such a streak is reported only after this many pauses that ended in silence.
+ * A trial pause tells a busy input from a loop through other objects. While nothing is written, the events of a loop
+ * stop, and those of a busy input go on. Such a loop is reported after this many pauses in which the events stopped.
  */
 const TRIAL_PAUSES = 2;
 const SHORTEST_TRIAL = 2 * UNEXPLAINED.quiet;
-/** Until a streak is this long, no copy of the object is kept: most streaks end at once, and linger until the next run. */
+/**
+ * No copy of the object is kept until a streak has more runs than this. Most streaks have one run, and stay in memory
+ * until the primary's next run.
+ */
 const UNEXAMINED_RUNS = 2;
 const SLOWDOWN: Backoff = { initialInterval: 250, intervalMultiplier: 2, maxInterval: 10_000 };
 
@@ -28,7 +32,7 @@ const SLOWDOWN: Backoff = { initialInterval: 250, intervalMultiplier: 2, maxInte
 const EDITS = ['specChanged', 'updated'] as const;
 type Edit = (typeof EDITS)[number];
 
-/** How the brake names an object. */
+/** Identifies an object among those of all kinds. */
 export function objectId(type: Pick<ResourceType, 'id'>, key: string): string {
   return `${type.id} ${key}`;
 }
@@ -42,7 +46,7 @@ export interface Cause {
 /** A write that may have changed an object. */
 export interface Rewrite {
   /** What the cache showed before. */
-  readonly found: { read(): KubernetesObject } | undefined;
+  readonly cached: { read(): KubernetesObject } | undefined;
   readonly written: Pick<WireObject, 'metadata' | 'read'>;
   readonly created: boolean;
   readonly isPrimary: boolean;
@@ -59,21 +63,21 @@ class Streak {
   slowedRuns = 0;
   isReported = false;
   quiet = 0;
-  /** What our last write left. */
+  /** The resourceVersion and the object that our last write produced. */
   version: string | undefined;
-  left: KubernetesObject | undefined;
+  lastWritten: KubernetesObject | undefined;
   /** Whether the run that last wrote is still going. */
   isInRun = false;
   pausedUntil = 0;
 
-  /** Whether the rewrites themselves show a loop, so that it needs no trial. */
+  /** Whether the rewrites themselves show a loop, so that no trial pause is needed. */
   get isEvident(): boolean {
     return this.loopingWeight >= LIMIT / 2;
   }
 
   remember(written: Rewrite['written']): void {
     this.version = written.metadata.resourceVersion;
-    if (this.runs > UNEXAMINED_RUNS) this.left = written.read();
+    if (this.runs > UNEXAMINED_RUNS) this.lastWritten = written.read();
   }
 }
 
@@ -87,7 +91,7 @@ export class HotLoopLimiter {
     return this.#streaks.size === 0;
   }
 
-  /** The primary was triggered. */
+  /** Call it for each trigger of the primary. */
   noteTrigger({ reason }: Cause, now: number): void {
     if (!this.#letsPass(reason)) this.#lastEventAt = now;
   }
@@ -110,8 +114,8 @@ export class HotLoopLimiter {
     }
   }
 
-  /** Whether one more rewrite of the object has it reported. That is the moment to find out why. */
-  isAboutToEngage(object: string): boolean {
+  /** Whether the next rewrite of the object will be reported, so that the caller can first fetch the live object. */
+  isAboutToReport(object: string): boolean {
     const streak = this.#streaks.get(object);
     if (!streak || streak.isInRun || streak.isReported || streak.weight < LIMIT) return false;
     return streak.isEvident || streak.slowedRuns >= TRIAL_PAUSES;
@@ -121,9 +125,10 @@ export class HotLoopLimiter {
   note(object: string, rewrite: Rewrite): boolean {
     const streak = this.#streaks.get(object) ?? new Streak();
     if (streak.version === rewrite.written.metadata.resourceVersion) return false;
-    const engages = this.isAboutToEngage(object);
+    const isToBeReported = this.isAboutToReport(object);
     if (!streak.isInRun) {
-      const isLooping = !streak.left || looksLikeLoop(streak.left, rewrite, this.#hasOtherInput());
+      const isLooping =
+        !streak.lastWritten || looksLikeLoop(streak.lastWritten, rewrite, this.#hasOtherInput());
       const { weight, quiet } = isLooping ? LOOPING : UNEXPLAINED;
       if (streak.weight >= LIMIT) streak.slowedRuns++;
       streak.runs++;
@@ -134,9 +139,9 @@ export class HotLoopLimiter {
     }
     streak.remember(rewrite.written);
     streak.isInRun = true;
-    streak.isReported ||= engages;
+    streak.isReported ||= isToBeReported;
     this.#streaks.set(object, streak);
-    return engages;
+    return isToBeReported;
   }
 
   /** Notes a write that cannot be part of a loop, so that it is not later taken for another writer's. */
@@ -154,7 +159,7 @@ export class HotLoopLimiter {
     }
   }
 
-  /** Edits are held only where they feed the loop, as those of a reconciler that changes its own spec do. */
+  /** Whether a trigger starts a run at once. Edits wait only if they feed the loop, as when a reconciler changes its own spec. */
   #letsPass(reason: string): boolean {
     if (reason === 'deleted') return true;
     const edit = EDITS.find((each) => each === reason);
@@ -173,14 +178,17 @@ export class HotLoopLimiter {
 }
 
 /**
- * Whether the write recreates what was deleted, undoes another writer's change, raises the primary's generation again
- * with no one else at work, or raises a generation in answer to nothing but the status that our last write provoked.
+ * Whether the write shows one of the signs of a loop:
+ * - it recreates an object that was deleted;
+ * - it changes a field that another writer has just changed;
+ * - it raises the primary's generation again, although nobody else has changed the primary;
+ * - it raises an object's generation, and the only new input is the status that followed our last write.
  */
-function looksLikeLoop(left: KubernetesObject, rewrite: Rewrite, hasOtherInput: boolean): boolean {
-  const { found, written, created, isPrimary } = rewrite;
-  if (created || !found) return created;
-  const before = found.read();
-  const theirs = changedPaths(left, before);
+function looksLikeLoop(lastWritten: KubernetesObject, rewrite: Rewrite, hasOtherInput: boolean): boolean {
+  const { cached, written, created, isPrimary } = rewrite;
+  if (created || !cached) return created;
+  const before = cached.read();
+  const theirs = changedPaths(lastWritten, before);
   const ours = changedPaths(before, written.read());
   const raisesGeneration = written.metadata.generation !== before.metadata.generation;
   if (theirs.length === 0) return isPrimary && raisesGeneration;
@@ -219,6 +227,6 @@ export function explainRewrites(
 }
 
 function owns(fields: unknown, path: Path): boolean {
-  // These paths go by position, which the entry does not know, so any item of a list will do.
+  // Our paths name list items by position and `managedFields` by key or value, so any item of a list counts as a match.
   return coversPath(fields, path, (child) => /^[kv]:/.test(child));
 }

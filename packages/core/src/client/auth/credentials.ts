@@ -5,7 +5,13 @@ import { ConfigurationError } from '../../util/errors.ts';
 import { finishesWithin, type Clock } from '../../util/clock.ts';
 import { runExecPlugin, type ExecCredential, type ExecPlugin } from './exec-plugin.ts';
 import { readConfiguredFile, type UserEntry } from './kube-config-file.ts';
-import { reloadTarget, targetOf, toClientNode, type LoadedKubeConfig, type Target } from './kube-config.ts';
+import {
+  reloadContext,
+  targetOf,
+  toClientNode,
+  type LoadedKubeConfig,
+  type ResolvedContext,
+} from './kube-config.ts';
 
 /** What a TLS connection to the API server needs. Certificates and keys are PEM. */
 export interface TlsOptions {
@@ -50,7 +56,7 @@ export class CredentialSource {
 
   readonly #kubeConfig: LoadedKubeConfig;
   readonly #clock: Clock;
-  #target: Target;
+  #target: ResolvedContext;
   /** Undefined before the first fetch, and after the server has refused the credentials. */
   #current: Credentials | undefined;
   #freshUntil = 0;
@@ -103,7 +109,7 @@ export class CredentialSource {
 
   async #fetch(): Promise<Credentials> {
     // After a refusal, the kubeconfig itself may hold newer credentials.
-    const target = this.#current || !this.#tls ? this.#target : reloadTarget(this.#kubeConfig, this.#target);
+    const target = this.#current || !this.#tls ? this.#target : reloadContext(this.#kubeConfig, this.#target);
     const { cluster, user } = target;
     const ca = pem('certificate-authority', cluster.caData, cluster.caFile);
     const { authorization, cert, key } = await this.#prove(target, ca);
@@ -130,7 +136,7 @@ export class CredentialSource {
   }
 
   /** Uses the first authentication method that the user has, in kubectl's order, together with any client certificate. */
-  async #prove(target: Target, ca: string | undefined): Promise<Proof> {
+  async #prove(target: ResolvedContext, ca: string | undefined): Promise<Proof> {
     const { user } = target;
     const provided = user.authProvider?.config as { tokenFile?: string; exec?: ExecPlugin } | undefined;
     const pair = {
@@ -153,7 +159,7 @@ export class CredentialSource {
     return this.#askProvider(user, pair);
   }
 
-  async #askPlugin(plugin: ExecPlugin, { cluster }: Target, ca: string | undefined): Promise<Proof> {
+  async #askPlugin(plugin: ExecPlugin, { cluster }: ResolvedContext, ca: string | undefined): Promise<Proof> {
     let issued = this.#issued;
     if (issued?.plugin !== plugin || this.#clock.now() >= issued.renewAt) {
       const credential = await runExecPlugin(plugin, cluster, ca, this.#clock);
@@ -215,7 +221,7 @@ function pem(field: string, base64: string | undefined, file: string | undefined
 }
 
 /** Checks the certificates early, so that the error can name the broken one. A failed handshake would not say which. */
-function checkedTls(tls: TlsOptions, { cluster, user }: Target): TlsOptions {
+function checkedTls(tls: TlsOptions, { cluster, user }: ResolvedContext): TlsOptions {
   if (!tls.cert !== !tls.key) {
     throw new ConfigurationError(
       `Kubeconfig user "${user.name}" needs both a client certificate and its key.`,

@@ -25,7 +25,7 @@ export interface KubeConfigLike {
 export type KubeConfigSource = KubeConfigLike | string;
 
 /** One context of a kubeconfig with the entries that it names. */
-export interface Target {
+export interface ResolvedContext {
   readonly context: Context;
   readonly cluster: ClusterEntry;
   readonly user: UserEntry;
@@ -120,7 +120,7 @@ export function findKubeConfig(
 }
 
 /** Resolves a context, by default the current one. Throws if anything that it needs is missing. */
-export function targetOf(entries: LoadedKubeConfig, name = entries.currentContext): Target {
+export function targetOf(entries: LoadedKubeConfig, name = entries.currentContext): ResolvedContext {
   const where = entries.files ? ` ${entries.files.join(', ')}` : '';
   const find = <T extends { name: string }>(kind: string, list: readonly T[], wanted: string): T => {
     const entry = list.find((candidate) => candidate.name === wanted);
@@ -153,9 +153,9 @@ export function targetOf(entries: LoadedKubeConfig, name = entries.currentContex
  * The target as its files describe it now. Nothing changes if they cannot be read, or if the context now leads
  * to another server or identity: credentials never go to a server that they were not meant for.
  */
-export function reloadTarget(kubeConfig: LoadedKubeConfig, target: Target): Target {
+export function reloadContext(kubeConfig: LoadedKubeConfig, target: ResolvedContext): ResolvedContext {
   if (!kubeConfig.files) return target;
-  const identity = ({ cluster, user }: Target): string =>
+  const identity = ({ cluster, user }: ResolvedContext): string =>
     JSON.stringify([cluster.server, user.name, user.impersonateUser, user.impersonateGroups]);
   try {
     const latest = targetOf(readKubeConfigFiles(kubeConfig.files), target.context.name);

@@ -29,7 +29,7 @@ export type Interceptor = (
 
 /** Requests beyond this number wait in a queue. Watches have a pool of their own, so they never hold up a write. */
 const MAX_REQUESTS_IN_FLIGHT = 64;
-/** The API server gives up on a request after a minute, and its answer says more than our timeout would. */
+/** The API server gives up on a request after a minute, and its response says more than our timeout would. */
 const REQUEST_TIMEOUT = 65_000;
 /** How long an idle socket is kept: less than the 60 s after which common load balancers drop an idle connection. */
 const KEEP_ALIVE = 50_000;
@@ -90,7 +90,7 @@ export class Connection {
     return (this.#loaded = { kubeConfig, credentials, origin: new URL(credentials.server).origin });
   }
 
-  /** Sends a request. Rejects with an `ApiError` unless the answer is a success. */
+  /** Sends a request. Rejects with an `ApiError` unless the response is a success. */
   send(request: ApiRequest): Promise<ApiResponse> {
     return this.interceptor ? this.interceptor(request, (passed) => this.#send(passed)) : this.#send(request);
   }
@@ -222,7 +222,7 @@ function closingController(): AbortController {
   return controller;
 }
 
-/** A write is repeated only when the answer proves that it was not carried out. */
+/** A write is repeated only when the response proves that it was not carried out. */
 function waitBeforeRepeating(request: ApiRequest, error: unknown, attempt: number): number | undefined {
   const isRead = request.method === 'GET';
   if (wasClosedByPeer(error) && isRead && !request.stream && attempt < MAX_ATTEMPTS_ON_CLOSED_SOCKETS)

@@ -19,13 +19,13 @@ export interface ApiRequest {
   readonly signal?: AbortSignal | undefined;
   /** Called just before the request is written to a socket, after any time in the queue. If it throws, nothing is sent. */
   readonly guard?: (() => void) | undefined;
-  /** The answer may be large, so the server may compress it. */
+  /** The response may be large, so the server may compress it. */
   readonly isBulky?: boolean | undefined;
-  /** Receives the body of a successful answer piece by piece. Such a request, like a watch, may stay open for any time. */
+  /** Receives the body of a successful response piece by piece. Such a request, like a watch, may stay open for any time. */
   readonly stream?: { opened(): void; received(chunk: Buffer): void } | undefined;
 }
 
-/** A successful answer. */
+/** A successful response. */
 export interface ApiResponse {
   readonly status: number;
   readonly body: Buffer;
@@ -33,7 +33,7 @@ export interface ApiResponse {
 
 /**
  * One attempt at a request, as an undici handler.
- * Handling the bytes directly saves the stream object that `request()` would create for each answer.
+ * Handling the bytes directly saves the stream object that `request()` would create for each response.
  */
 export class Exchange implements Dispatcher.DispatchHandler {
   readonly result: Promise<ApiResponse>;

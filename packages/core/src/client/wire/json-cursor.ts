@@ -1,12 +1,12 @@
 import { notJson } from '../errors.ts';
 
-/** As a byte. */
+/** The byte of `,`. */
 export const COMMA = 0x2c;
-/** As a byte. */
+/** The byte of `{`. */
 export const OPEN_OBJECT = 0x7b;
-/** As a byte. */
+/** The byte of `[`. */
 export const OPEN_LIST = 0x5b;
-/** As a byte. */
+/** The byte of `"`. */
 export const QUOTE = 0x22;
 const SPACE = 0x20;
 const BACKSLASH = 0x5c;
@@ -15,7 +15,7 @@ const CLOSE_OBJECT = 0x7d;
 
 /**
  * Finds where values begin and end in JSON, and builds none of them. It checks only that quotes and brackets
- * close: whatever is cut out with it still goes through `JSON.parse` before it is believed.
+ * close: whatever is cut out with it still goes through `JSON.parse` before it is used.
  */
 export class JsonCursor {
   readonly bytes: Buffer;

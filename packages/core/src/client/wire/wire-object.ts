@@ -8,8 +8,9 @@ import { COMMA, JsonCursor, OPEN_OBJECT } from './json-cursor.ts';
 export type KindOf = Pick<KubernetesObject, 'apiVersion' | 'kind'>;
 
 /**
- * An object as the bytes in which it came. Most objects go from the socket into a cache and are never looked at, or
- * are echoes of what is there already, so only their metadata is parsed. It holds on to the whole answer: do not keep it.
+ * An object as the bytes in which it came. Most objects go from the socket into a cache and are never read, or are
+ * cached already because we wrote them, so only their metadata is parsed. An instance keeps the whole response body in
+ * memory, so do not store one.
  */
 export class WireObject<T extends KubernetesObject = KubernetesObject> {
   /** @internal If a full collection finds no instance of these two, as between pages, V8 drops all code compiled for them. */
@@ -18,9 +19,9 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     this.of({} as KubernetesObject),
   ];
 
-  /** What it is, if its bytes may not say so: items of built-in lists have no kind, and metadata-only ones another. */
+  /** Its kind, where the bytes may not give it: items of built-in lists have no kind, and metadata-only ones another. */
   readonly type: KindOf | undefined;
-  /** That of its status. */
+  /** Its `status.observedGeneration`. */
   readonly observedGeneration: number | undefined;
   /** @internal Whether it is nested beyond the limit, so that {@link read} cuts it. */
   readonly isTooDeep: boolean = false;
@@ -29,7 +30,7 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
   readonly #end: number;
   #metadataStart = 0;
   #metadataEnd = 0;
-  /** The member `managedFields` with one of its commas, or else an empty stretch inside the metadata. */
+  /** The bytes that copies leave out: the member `managedFields` with one of its commas, or else an empty range. */
   #gapStart: number;
   #gapEnd: number;
   #managedFieldsStart = 0;
@@ -64,7 +65,7 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     return new WireObject(new JsonCursor(Buffer.from(JSON.stringify(cutIfTooDeep(object)))));
   }
 
-  /** Without `managedFields`. It is shared, so it must not be changed. */
+  /** The metadata without `managedFields`. It is shared, so it must not be changed. */
   get metadata(): Readonly<ObjectMeta> {
     return (this.#metadata ??= parseBody(
       this.#metadataEnd === 0 ? '{}' : this.#textAroundGap(this.#metadataStart, this.#metadataEnd),
@@ -76,7 +77,7 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
     return (this.#key ??= keyOf(this.metadata));
   }
 
-  /** Their JSON, if it has any. */
+  /** The JSON of `metadata.managedFields`, if the object has that field. */
   get managedFields(): Buffer | undefined {
     return this.#managedFieldsEnd === 0
       ? undefined

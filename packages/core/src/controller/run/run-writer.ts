@@ -65,7 +65,7 @@ export class RunWriter<P extends KubernetesObject> {
     const id = objectId(write.type, keyOfWrite(write));
     const limiter = write.name !== undefined && this.#mayLoop(write) ? this.#limiter : undefined;
     // The warning names the other field managers, and the caches keep no `managedFields`.
-    const needsLive = limiter?.isAboutToEngage(id) && !writer.wouldSkip(write);
+    const needsLive = limiter?.isAboutToReport(id) && !writer.wouldSkip(write);
     const live = needsLive ? await writer.readLive(write) : undefined;
 
     let pendingWrite: PendingWrite | undefined;
@@ -83,7 +83,7 @@ export class RunWriter<P extends KubernetesObject> {
       if (!this.#mayLoop(write)) {
         run.state.hotLoopLimiter?.noteUncounted(objectId(write.type, after.key), after);
       } else if (limiter && after.metadata.resourceVersion !== before?.resourceVersion) {
-        const rewrite = { found: before, written: after, created: result.created, isPrimary };
+        const rewrite = { cached: before, written: after, created: result.created, isPrimary };
         if (limiter.note(id, rewrite))
           this.#warnOfHotLoop(explainRewrites(withinDepthLimit(live), after.read(), write.fieldManager));
       }

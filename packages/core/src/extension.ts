@@ -35,4 +35,5 @@ export {
   valueAt,
   type Change,
   type JsonObject,
+  type Path,
 } from './util/json.ts';

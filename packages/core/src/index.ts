@@ -15,8 +15,9 @@ export {
   type Stored,
   type StoredObjectMeta,
   type UntypedObject,
+  type WithAnyMetadata,
 } from './resource/object.ts';
-export type { ResourceOf, ResourceType, Scope } from './resource/resource-type.ts';
+export type { PrimaryOf, ResourceOf, ResourceType, Scope } from './resource/resource-type.ts';
 export {
   conditionsSchema,
   getCondition,
@@ -25,12 +26,19 @@ export {
   setCondition,
   type Condition,
   type ConditionUpdate,
+  type WithConditions,
 } from './resource/conditions.ts';
 export { toCustomResourceDefinition } from './crd/crd.ts';
 export { defineResource, untypedResource } from './resource/define-resource.ts';
 export * as kube from './crd/kube.ts';
 export { matchesLabelSelector } from './resource/label-selector.ts';
-export type { PrinterColumn, ResourceOptions, ValidationRule } from './resource/resource-options.ts';
+export type {
+  DefinitionOptions,
+  PrinterColumn,
+  ResourceOptions,
+  SpecSchema,
+  ValidationRule,
+} from './resource/resource-options.ts';
 export type { Permission } from './resource/permission.ts';
 
 // The client
@@ -45,27 +53,31 @@ export type {
 } from './client/request-options.ts';
 export type { WatchEvent } from './client/reads.ts';
 export { createClient, type ClientOptions, type StandaloneClient } from './client/create-client.ts';
-export { ApiError, ConnectionError, isApiError, type StatusCause } from './client/errors.ts';
-export type { KubeConfigSource } from './client/auth/kube-config.ts';
+export { ApiError, ConnectionError, isApiError, type Status, type StatusCause } from './client/errors.ts';
+export type { KubeConfigLike, KubeConfigSource } from './client/auth/kube-config.ts';
 export type { JsonPatchOperation } from './client/write.ts';
 
 // What a reconciler implements and is given
 export type { Context, PrimaryReference, RecordedEvent, RetryInfo, Trigger } from './api/context.ts';
 export { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from './api/controls.ts';
-export { ControllerConfiguration, Workflow } from './api/decorators.ts';
+export { ControllerConfiguration, Workflow, type ReconcilerDecorator } from './api/decorators.ts';
 export type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from './api/dependent.ts';
 export type {
   EventSource,
   EventSourceContext,
   EventSourceHost,
+  EventSourceProvider,
   EventSourceRetriever,
   Indexer,
   PrimaryCache,
   PrimaryChange,
   ResourceEventSource,
+  SecondarySource,
+  SourceOwner,
 } from './api/event-source.ts';
 export { ExpectationManager, type Expectation, type ExpectationResult } from './api/expectations.ts';
 export type {
+  ControllerDefaults,
   ControllerOptions,
   Filters,
   Namespaces,
@@ -73,7 +85,7 @@ export type {
   ResolvedConfiguration,
   RetryOptions,
 } from './api/options.ts';
-export type { Cleaner, Reconciler } from './api/reconciler.ts';
+export type { Cleaner, MaybePromise, Reconciler, Registrable } from './api/reconciler.ts';
 export type {
   ConditionDetails,
   DependentResult,
@@ -85,15 +97,30 @@ export type {
 
 // Event sources
 export { InformerEventSource, type InformerEventSourceOptions } from './source/informer-event-source.ts';
-export { Mappers, type PrimaryToSecondaryMapper, type SecondaryToPrimaryMapper } from './source/mappers.ts';
-export type { FetchContext } from './source/external/external-source.ts';
+export {
+  Mappers,
+  type AnyMapper,
+  type PrimaryToSecondaryMapper,
+  type Reference,
+  type References,
+  type SecondaryToPrimaryMapper,
+} from './source/mappers.ts';
+export type { ExternalSourceOptions, FetchContext, Fetched } from './source/external/external-source.ts';
 export {
   CachingInboundEventSource,
   SimpleInboundEventSource,
+  type CachingInboundOptions,
 } from './source/external/inbound-event-sources.ts';
-export { ObservableEventSource } from './source/external/observable-event-source.ts';
-export { PerResourcePollingEventSource } from './source/external/per-resource-polling-event-source.ts';
-export { PollingEventSource } from './source/external/polling-event-source.ts';
+export { ObservableEventSource, type ObservableOptions } from './source/external/observable-event-source.ts';
+export {
+  PerResourcePollingEventSource,
+  type PerResourcePollingOptions,
+} from './source/external/per-resource-polling-event-source.ts';
+export {
+  PollingEventSource,
+  type FetchedForAll,
+  type PollingOptions,
+} from './source/external/polling-event-source.ts';
 
 // Dependent resources and workflows
 export {
@@ -117,15 +144,16 @@ export {
 export type { ExternalBulkDependentOptions, ExternalDependentOptions } from './dependent/external/options.ts';
 
 // The operator
-export type { LeaderElectionOptions, ShardingOptions } from './coordination/options.ts';
+export type { LeaderElectionOptions, LeaseOptions, ShardingOptions } from './coordination/options.ts';
 export type {
   ExtensionHost,
   Installation,
   InstallationTarget,
   OperatorExtension,
 } from './manager/extension.ts';
-export type { OperatorEvent } from './telemetry/events.ts';
-export type { Explanation } from './telemetry/explain.ts';
+export type { OperatorEvent, RunEvent, RunResult } from './telemetry/events.ts';
+export type { ExplainTarget, Explanation } from './telemetry/explain.ts';
+export type { RunSummary, WriteSummary } from './telemetry/run-history.ts';
 export {
   Operator,
   type RegisteredController,
@@ -133,5 +161,8 @@ export {
   type RuntimeInfo,
 } from './manager/operator.ts';
 export type { OperatorOptions } from './manager/options.ts';
+export type { UnhealthySource } from './manager/health.ts';
 export type { Clock } from './util/clock.ts';
-export type { Duration } from './util/duration.ts';
+export type { Duration, DurationUnit } from './util/duration.ts';
+export type { NamespaceSet } from './cache/resource-cache.ts';
+export type { RestartReason } from './cache/informer.ts';

@@ -2,6 +2,7 @@ export type {
   AdmissionHandler,
   AdmissionOptions,
   AdmissionRequest,
+  IncomingObject,
   MutateOptions,
   Operation,
   UserInfo,

@@ -38,6 +38,22 @@ test('a conversion returns enum values and tuples as literals', () => {
   expect(conversion.versions).toEqual([New, Old]);
 });
 
+test('a mutating handler cannot count on what the server sets after it', () => {
+  const use = (text: string): void => void text;
+  const webhooks = new Webhooks()
+    // @ts-expect-error a new object has no uid yet
+    .mutate(V2, { name: 'a', handler: ({ metadata }) => use(metadata.uid) })
+    // @ts-expect-error one with a generateName has no name yet
+    .mutate(V2, { name: 'c', handler: ({ metadata }) => use(metadata.name) })
+    // @ts-expect-error nor has it a creation time
+    .mutate(V2, { name: 'b', handler: ({ metadata }) => use(metadata.creationTimestamp) })
+    .mutate(V2, {
+      handler: (site, { oldObject }) => use(oldObject ? oldObject.metadata.uid : site.metadata.namespace),
+    })
+    .validate(V2, { handler: ({ metadata }) => use(metadata.uid) });
+  expect(webhooks.name).toBe('webhooks');
+});
+
 test('a handler is typed by its resource, and returns no verdict', () => {
   const webhooks = new Webhooks()
     // @ts-expect-error the field is another version's

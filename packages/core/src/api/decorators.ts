@@ -1,6 +1,7 @@
 // oxlint-disable-next-line import/no-unassigned-import -- it adds the metadata functions to Reflect
 import 'reflect-metadata/lite';
 import type { KubernetesObject } from '../resource/object.ts';
+import type { ResourceType } from '../resource/resource-type.ts';
 import type { ControllerOptions } from './options.ts';
 import type { Reconciler } from './reconciler.ts';
 import type { WorkflowOptions } from './workflow.ts';
@@ -8,16 +9,19 @@ import type { WorkflowOptions } from './workflow.ts';
 const CONTROLLER = Symbol.for('steersman.controller');
 const WORKFLOW = Symbol.for('steersman.workflow');
 
-/** A class decorator for reconcilers of `P`. Standard decorators pass a context as well, legacy ones do not. */
-export type ReconcilerDecorator<P extends KubernetesObject> = (
-  target: abstract new (...parameters: never[]) => Reconciler<P>,
+/**
+ * A class decorator for reconcilers of `P`, or of `Primary`, which is `P` with its `uid` and `namespace` present.
+ * Standard decorators pass a context as well, and legacy ones do not.
+ */
+export type ReconcilerDecorator<P extends KubernetesObject, Primary extends KubernetesObject = P> = (
+  target: abstract new (...parameters: never[]) => Reconciler<P> | Reconciler<Primary>,
   context?: unknown,
 ) => void;
 
 /** Sets the options of a reconciler's controller. Those given to `register` override them. */
-export function ControllerConfiguration<P extends KubernetesObject>(
-  options: ControllerOptions<P>,
-): ReconcilerDecorator<P> {
+export function ControllerConfiguration<P extends KubernetesObject, Primary extends KubernetesObject = P>(
+  options: ControllerOptions<P> & { resource: ResourceType<P, KubernetesObject, Primary> },
+): ReconcilerDecorator<P, Primary> {
   return (target) => Reflect.defineMetadata(CONTROLLER, options, target);
 }
 

@@ -1,5 +1,5 @@
 /**
- * @internal The part of a controller's primaries that this replica works on. It is all that the engine knows of
+ * The part of a controller's primaries that this replica works on. It is all that the engine knows of
  * shards. The answers change as shards move between replicas.
  */
 export interface Partition {
@@ -13,7 +13,7 @@ export interface Partition {
   owns(primaryKey: string): boolean;
 }
 
-/** @internal The partition of an operator without shards: every primary. */
+/** The partition of an operator without shards: every primary. */
 export const UNPARTITIONED: Partition = {
   primarySelector: () => undefined,
   dependentSelector: () => undefined,

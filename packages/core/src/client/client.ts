@@ -40,7 +40,7 @@ const EDIT_PAUSE = 2;
 export class KubernetesClient {
   readonly #scope: ClientScope;
 
-  /** Use `context.client` or `createClient`. */
+  /** @internal Users get a client from `context.client` or `createClient`. */
   constructor(scope: ClientScope) {
     this.#scope = scope;
   }

@@ -25,7 +25,7 @@ const readyColumns: PrinterColumn[] = [
  */
 export function toCustomResourceDefinition(
   resource: ResourceType | readonly ResourceType[],
-  { conversion }: { conversion?: DefinitionSpec['conversion'] } = {},
+  { conversion }: { conversion?: CustomResourceDefinition['spec']['conversion'] } = {},
 ): CustomResourceDefinition {
   const types = [resource].flat();
   types.forEach(checkIsOwn);

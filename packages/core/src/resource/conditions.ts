@@ -25,16 +25,11 @@ export interface ConditionUpdate {
   message?: string | undefined;
 }
 
-/** The least that the conditions of built-in and custom kinds share. */
-interface AnyCondition {
-  type: string;
-  status: string;
-  lastTransitionTime?: string | undefined;
-}
-
-/** A status schema without `conditions` does not fit: the server would drop them. */
-interface WithConditions extends KubernetesObject {
-  status?: { conditions?: AnyCondition[] | undefined } | undefined;
+/** An object that can have conditions. A status schema without `conditions` does not fit: the server would drop them. */
+export interface WithConditions extends KubernetesObject {
+  status?:
+    | { conditions?: { type: string; status: string; lastTransitionTime?: string | undefined }[] | undefined }
+    | undefined;
 }
 
 type ConditionOf<T> = T extends { status?: { conditions?: (infer Item)[] | undefined } | undefined }

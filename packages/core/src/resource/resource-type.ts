@@ -43,6 +43,12 @@ export interface ResourceType<
 /** The type of the objects of a resource type: `type WebPage = ResourceOf<typeof WebPage>`. */
 export type ResourceOf<R> = R extends ResourceType<infer T> ? T : never;
 
+/**
+ * The type of the primaries of a resource type. For a built-in kind it differs from the kind's own type in that `uid`,
+ * `creationTimestamp` and any `namespace` are present: `class Labeller implements Reconciler<PrimaryOf<typeof Pod>>`.
+ */
+export type PrimaryOf<R> = R extends ResourceType<KubernetesObject, KubernetesObject, infer P> ? P : never;
+
 /** Completes the names of a resource type. */
 export function resourceType<T extends KubernetesObject, Input extends KubernetesObject = T>(
   names: Pick<ResourceType, 'group' | 'version' | 'kind' | 'plural' | 'scope' | 'origin'>,

@@ -38,6 +38,7 @@ export abstract class CacheSource<
   readonly #namespaces: Namespaces | undefined;
   #running: Running<T, S, P> | undefined;
 
+  /** @internal */
   protected constructor(
     name: string | undefined,
     spec: Omit<InformerSpec<T, S>, 'namespace'>,

@@ -22,7 +22,8 @@ export type SecondaryToPrimaryMapper<T, P extends KubernetesObject> = (
 /** Names the secondary resources that a primary refers to. They need not exist. */
 export type PrimaryToSecondaryMapper<P> = (primary: P) => References;
 
-type AnyMapper = <P extends KubernetesObject>(
+/** A secondary-to-primary mapper that suits secondaries and primaries of any kind. */
+export type AnyMapper = <P extends KubernetesObject>(
   secondary: KubernetesObject,
   context: EventSourceContext<P>,
 ) => References;

@@ -3,7 +3,7 @@ import type { RestartReason } from '../cache/informer.ts';
 import type { ResourceID } from '../resource/object.ts';
 
 /** Which run an event is about. */
-interface RunEvent {
+export interface RunEvent {
   readonly controller: string;
   readonly resource: ResourceID;
   /** The `run` field of its log lines. */

@@ -1,8 +1,11 @@
-const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-type Unit = keyof typeof UNITS;
+/** A unit in a {@link Duration}. */
+export type DurationUnit = 'ms' | 's' | 'm' | 'h' | 'd';
+
+const UNITS: Record<DurationUnit, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
 /** Milliseconds, or text such as `'500ms'`, `'30s'`, `'1h30m'` or `'40d'`. */
-export type Duration = number | `${number}${Unit}` | `${number}${Unit}${number}${Unit}${string}` | '0';
+export type Duration =
+  number | `${number}${DurationUnit}` | `${number}${DurationUnit}${number}${DurationUnit}${string}` | '0';
 
 const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
 
@@ -12,7 +15,7 @@ export function parseDuration(value: unknown): number | undefined {
   if (typeof value !== 'string' || value === '' || value.length > 64) return undefined;
   if (value === '0') return 0;
   let total = 0;
-  const rest = value.replace(PART, (_, amount: string, unit: Unit) => {
+  const rest = value.replace(PART, (_, amount: string, unit: DurationUnit) => {
     total += Number(amount) * UNITS[unit];
     return '';
   });

@@ -2,7 +2,9 @@ import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from '@s
 import type { ResourceType } from '@steersman/core';
 import { jsonCopy } from '@steersman/core/extension';
 import { scaledPath, type Hook } from './hook.ts';
-import type { WebhookEntry } from './types.ts';
+
+/** One entry of a webhook configuration. */
+export type WebhookEntry = NonNullable<ValidatingWebhookConfiguration['webhooks']>[number];
 
 /** Either kind of webhook configuration. */
 export type Configuration = MutatingWebhookConfiguration | ValidatingWebhookConfiguration;

@@ -1,8 +1,5 @@
 import type { Duration, KubernetesClient, KubernetesObject, Logger } from '@steersman/core';
-import type { ValidatingWebhookConfiguration } from '@steersman/core/kinds';
-
-/** One entry of a webhook configuration. */
-export type WebhookEntry = NonNullable<ValidatingWebhookConfiguration['webhooks']>[number];
+import type { LabelSelector } from '@steersman/core/kinds';
 
 /** What is being done to an object. An apply or a patch is a `CREATE` or an `UPDATE`. */
 export type Operation = 'CREATE' | 'UPDATE' | 'DELETE';
@@ -36,9 +33,23 @@ export interface AdmissionRequest<T extends KubernetesObject> {
   readonly warn: (message: string) => void;
 }
 
+/**
+ * An object as a mutating handler gets it. In a `CREATE` the server has not yet set `uid` and `creationTimestamp`, nor
+ * made a `name` from `generateName`, as it does for the Pods of a ReplicaSet.
+ */
+export type IncomingObject<T extends KubernetesObject> = {
+  [K in keyof T]: K extends 'metadata'
+    ? Omit<T[K], 'name' | 'uid' | 'creationTimestamp'> & {
+        name?: string;
+        uid?: string;
+        creationTimestamp?: string;
+      }
+    : T[K];
+};
+
 /** Looks at an object that is about to be written or deleted. If it throws or takes too long, that is refused. */
-export type AdmissionHandler<T extends KubernetesObject> = (
-  object: T,
+export type AdmissionHandler<T extends KubernetesObject, Subject = T> = (
+  object: Subject,
   request: AdmissionRequest<T>,
 ) => void | Promise<void>;
 
@@ -52,9 +63,9 @@ export interface AdmissionOptions {
    */
   namespaces?: 'all' | 'current' | readonly string[];
   /** Narrows `namespaces` by the namespaces' labels. */
-  namespaceSelector?: WebhookEntry['namespaceSelector'];
+  namespaceSelector?: LabelSelector;
   /** Only objects with these labels, before or after the write. */
-  objectSelector?: WebhookEntry['objectSelector'];
+  objectSelector?: LabelSelector;
   /** Also sees writes to the status subresource. */
   includeStatus?: boolean;
   /** Also sees updates that only remove finalizers or change nothing. It can then keep an object from being deleted. */
@@ -78,7 +89,7 @@ export interface ValidateOptions<T extends KubernetesObject> extends AdmissionOp
 /** Options of `Webhooks.mutate`. */
 export interface MutateOptions<T extends KubernetesObject> extends AdmissionOptions {
   /** Changes the object in place. The server has not validated it yet, so required fields may be missing. */
-  handler: AdmissionHandler<T>;
+  handler: AdmissionHandler<T, IncomingObject<T>>;
   /** `CREATE` and `UPDATE` by default. */
   operations?: readonly Exclude<Operation, 'DELETE'>[];
   /** With `'IfNeeded'` it is called once more if a later webhook changes the object. `'Never'` by default. */

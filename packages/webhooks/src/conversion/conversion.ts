@@ -21,8 +21,6 @@ import {
 import * as z from 'zod';
 import { withRequiredFields, type SchemaNode } from './required-fields.ts';
 
-type Entries = Record<string, string | undefined>;
-
 /**
  * What a conversion function returns: the `spec` and `status` in the other version. `status` has to be named even
  * where it is `undefined`, so that it is not forgotten. Labels and annotations are laid over the object's own, and
@@ -30,10 +28,12 @@ type Entries = Record<string, string | undefined>;
  */
 export type Converted<T> = {
   [K in Exclude<keyof T, keyof KubernetesObject> & string]: T[K];
-} & { metadata?: { labels?: Entries; annotations?: Entries } };
+} & { metadata?: { [K in 'labels' | 'annotations']?: Record<string, string | undefined> } };
 
 /** What a conversion function may return: `D`, if it is a `T` with no unknown field. */
-type Result<D, T> = [UnknownField<D, T>] extends [never] ? Checked<D, T> : NoInfer<UnknownField<D, T>>;
+type CheckedConversion<D, T> = [UnknownField<D, T>] extends [never]
+  ? Checked<D, T>
+  : NoInfer<UnknownField<D, T>>;
 
 type Step = (object: KubernetesObject) => unknown;
 
@@ -72,8 +72,8 @@ export class Conversion<
   >(
     type: ResourceType<Spoke, SpokeInput>,
     steps: {
-      toHub: (object: NoInfer<Spoke>) => Result<Up, Converted<HubInput>>;
-      fromHub: (object: Hub) => Result<Down, NoInfer<Converted<SpokeInput>>>;
+      toHub: (object: NoInfer<Spoke>) => CheckedConversion<Up, Converted<HubInput>>;
+      fromHub: (object: Hub) => CheckedConversion<Down, NoInfer<Converted<SpokeInput>>>;
     },
   ): this {
     parseOptions(optionSchemas.resourceType, type, 'The first argument of spoke()');

@@ -1,6 +1,6 @@
 import type { JsonPatchOperation, KubernetesObject } from '@steersman/core';
 import { jsonCopy, valueAt } from '@steersman/core/extension';
-import type { WebhookEntry } from '../admission/types.ts';
+import type { WebhookEntry } from '../admission/configurations.ts';
 
 /** Each `clientConfig` of a webhook configuration or a CRD, with the way to it. */
 export function clientConfigsIn(

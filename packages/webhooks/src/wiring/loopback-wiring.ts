@@ -9,7 +9,7 @@ import {
   type Configuration,
 } from '../admission/configurations.ts';
 import { reviewRoute } from '../admission/review.ts';
-import type { WebhookEntry } from '../admission/types.ts';
+import type { WebhookEntry } from '../admission/configurations.ts';
 import { issue } from '../certificates/issue.ts';
 import { toBase64 } from '../certificates/key-pair.ts';
 import type { Watched } from '../certificates/source.ts';

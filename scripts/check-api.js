@@ -21,10 +21,12 @@ const UNEXPORTED = [
   ...['Written', 'UnknownPaths', 'CheckedOptions', 'CheckedConversion'], // The check for misspelt fields
   ...['WorkflowEntries', 'PrimaryHint', 'Serving'], // Inferring a workflow's primary from its dependents
   ...['ConditionOf', 'ScalarKey'], // Picking from the caller's own type
+  // The lists from which an exported union of texts is made.
+  ...['VERBS', 'CONTAINER_STATES'],
   // The key under which a ResourceType carries its types. It does not exist at run time.
   'objectTypes',
   // Base classes that exported classes share. Exporting them would invite subclasses.
-  ...['CacheSource', 'ExternalSource', 'ManagedDependent', 'ExternalDependent', 'ReadOnlyDependent'],
+  ...['CacheSource', 'ExternalSource', 'KubernetesDependent', 'ExternalDependent', 'ReadOnlyDependent'],
 ];
 
 const entries = readdirSync('packages').flatMap((folder) =>

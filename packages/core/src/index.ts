@@ -88,6 +88,8 @@ export type {
 export type { Cleaner, MaybePromise, Reconciler, Registrable } from './api/reconciler.ts';
 export type {
   ConditionDetails,
+  ConditionName,
+  ConditionResult,
   DependentResult,
   WorkflowContext,
   WorkflowNode,
@@ -129,10 +131,16 @@ export {
 } from './dependent/kubernetes/kubernetes-dependent.ts';
 export { OwnershipError } from './dependent/kubernetes/owner.ts';
 export { crdPresent } from './workflow/crd-present.ts';
-export type { Desired, KubernetesDependentOptions } from './dependent/kubernetes/options.ts';
+export type {
+  Desired,
+  DesiredResult,
+  KubernetesDependentOptions,
+  KubernetesObjectOptions,
+} from './dependent/kubernetes/options.ts';
 export {
   ReadOnlyBulkDependentResource,
   ReadOnlyDependentResource,
+  type ReadOnlyDependentOptions,
 } from './dependent/kubernetes/read-only-dependent.ts';
 export { isDeleted, isReady } from './workflow/readiness.ts';
 export { WorkflowError } from './workflow/workflow-run.ts';
@@ -141,7 +149,14 @@ export {
   ExternalBulkDependentResource,
   ExternalDependentResource,
 } from './dependent/external/external-dependent.ts';
-export type { ExternalBulkDependentOptions, ExternalDependentOptions } from './dependent/external/options.ts';
+export type {
+  ExplicitState,
+  ExternalBulkDependentOptions,
+  ExternalCall,
+  ExternalDependentOptions,
+  ExternalOptions,
+} from './dependent/external/options.ts';
+export type { FieldPath } from './dependent/kubernetes/field-paths.ts';
 
 // The operator
 export type { LeaderElectionOptions, LeaseOptions, ShardingOptions } from './coordination/options.ts';

@@ -15,10 +15,14 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
-type Probe<T> = () => T | PromiseLike<T>;
-// Not `unknown`, so that a check that only calls `expect`, and so can never pass, does not compile.
-type Verdict = {} | null | undefined;
-type Check<T> = (value: NonNullable<T>) => Verdict;
+/** Reads the state that a test waits for. */
+export type Probe<T> = () => T | PromiseLike<T>;
+
+/**
+ * Returns a truthy value once the state is the awaited one. Its result is not typed as `unknown`, so that a check that
+ * only calls `expect`, and so can never pass, does not compile.
+ */
+export type Check<T> = (value: NonNullable<T>) => {} | null | undefined;
 
 /** What the latest attempt gave. */
 interface Attempt {

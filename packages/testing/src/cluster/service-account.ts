@@ -7,11 +7,10 @@ import {
   RoleBinding,
   ServiceAccount,
   SubjectAccessReview,
+  type PolicyRule,
 } from '@steersman/core/kinds';
 import { waitFor } from '../wait-for.ts';
 import { randomName } from './credentials.ts';
-
-type Rule = NonNullable<ClusterRole['rules']>[number];
 
 /** Options of `TestCluster.serviceAccount`. */
 export interface ServiceAccountOptions {
@@ -20,11 +19,11 @@ export interface ServiceAccountOptions {
   /** Default: a random one. Naming an account again replaces its rules, also for earlier kubeconfigs. */
   name?: string;
   /** What it may do in its namespace. */
-  rules?: readonly Rule[];
+  rules?: readonly PolicyRule[];
   /** What it may do everywhere. */
-  clusterRules?: readonly Rule[];
+  clusterRules?: readonly PolicyRule[];
   /** What it may do in other namespaces, by their names. Those that are missing are created. */
-  rulesIn?: Readonly<Record<string, readonly Rule[]>>;
+  rulesIn?: Readonly<Record<string, readonly PolicyRule[]>>;
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
@@ -52,7 +51,7 @@ export async function createServiceAccount(
     role: ResourceType,
     binding: ResourceType,
     roleName: string,
-    granted: readonly Rule[],
+    granted: readonly PolicyRule[],
     place = namespace,
   ) => {
     // The authorizer reads from a cache. A right to a made-up kind shows when it has this version of the role.

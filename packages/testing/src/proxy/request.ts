@@ -37,7 +37,8 @@ export interface ProxiedRequest {
   readonly body: string;
 }
 
-type OneOrMany<T> = T | readonly T[];
+/** A value, or a list of which any may match. */
+export type OneOrMany<T> = T | readonly T[];
 
 /** The fields that a request must have. A list means any of its values; `subresource: ''` means none. */
 export interface RequestFields {

@@ -1,6 +1,6 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
-import type { EventSourceContext } from '../../api/event-source.ts';
+import type { EventSourceContext, ResourceEventSource } from '../../api/event-source.ts';
 import { type KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
 import { TerminalError } from '../../util/errors.ts';
@@ -25,6 +25,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   readonly holdsData: boolean;
   readonly #spec: ExternalSpec<R, D, P>;
 
+  /** @internal */
   protected constructor(spec: ExternalSpec<R, D, P>) {
     this.name = spec.options.name;
     this.holdsData = !spec.options.prune;
@@ -40,7 +41,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
       : [];
   }
 
-  createEventSource(context: EventSourceContext<P>): ExternalDependentSource<R, P> {
+  createEventSource(context: EventSourceContext<P>): ResourceEventSource<R, P> {
     return new ExternalDependentSource<R, P>(this.#spec, context);
   }
 
@@ -90,7 +91,8 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     primary: P,
     context: Context<P>,
   ): Promise<ExternalReconciler<R, D, P>> {
-    return new ExternalReconciler(this.#spec, await context.eventSources.of(this), primary, context, desired);
+    const source = (await context.eventSources.of(this)) as ExternalDependentSource<R, P>;
+    return new ExternalReconciler(this.#spec, source, primary, context, desired);
   }
 
   async #remove(

@@ -1,6 +1,6 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
-import type { EventSourceContext } from '../../api/event-source.ts';
+import type { EventSourceContext, ResourceEventSource } from '../../api/event-source.ts';
 import { resourceTypeSchema } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -75,7 +75,7 @@ export abstract class KubernetesDependent<
 
   abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;
 
-  createEventSource(context: EventSourceContext<P>): KubernetesDependentSource<T, P> {
+  createEventSource(context: EventSourceContext<P>): ResourceEventSource<T, P> {
     return new KubernetesDependentSource(this.resourceType, this.name, this.#options, context);
   }
 
@@ -104,7 +104,7 @@ export abstract class KubernetesDependent<
 
   /** @internal */
   protected async scopeOf(primary: P, context: Context<P>): Promise<DependentScope<T, P>> {
-    const source = await context.eventSources.of(this);
+    const source = (await context.eventSources.of(this)) as KubernetesDependentSource<T, P>;
     return { options: this.#options, source, primary, owner: ownerValue(primary), context };
   }
 

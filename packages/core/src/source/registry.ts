@@ -13,12 +13,30 @@ import { ConfigurationError, toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 
+/** One of the things that a controller was given before its start: its workflow, or a result of `prepareEventSources`. */
+export type Declaration<P extends KubernetesObject> =
+  | { readonly kind: 'source'; readonly source: EventSource<P> }
+  | { readonly kind: 'dependent'; readonly dependent: SourceOwner<P> }
+  | { readonly kind: 'workflow'; readonly workflow: Exclude<EventSourceProvider<P>, SourceOwner<P>> };
+
+/** Tells event sources, dependents and workflows apart. Users' own ones carry no tag, so this goes by their members. */
+export function declarationOf<P extends KubernetesObject>(
+  entry: EventSource<P> | EventSourceProvider<P>,
+): Declaration<P> {
+  if ('start' in entry) return { kind: 'source', source: entry };
+  return 'sourceOwners' in entry
+    ? { kind: 'workflow', workflow: entry }
+    : { kind: 'dependent', dependent: entry };
+}
+
 interface Registration<P extends KubernetesObject> {
   readonly name: string;
   readonly source: EventSource<P>;
   /** For a conditionally active dependent: the primaries for which it is active. */
   users: Set<string> | undefined;
-  life: { readonly end: AbortController; readonly started: Promise<void>; isUpToDate: boolean } | undefined;
+  /** Present from the beginning of a start until the source is stopped. */
+  running:
+    { readonly end: AbortController; readonly started: Promise<void>; isUpToDate: boolean } | undefined;
   /** It was registered by a run, and goes when the controller stops: a later run registers it again. */
   isDynamic?: boolean;
   /** What its last start threw. */
@@ -33,10 +51,10 @@ export type HostFactory<P extends KubernetesObject> = (
   signal: AbortSignal,
 ) => EventSourceHost<P>;
 
-/** A controller's event sources: who they are, and when each of them runs. */
+/** A controller's event sources: it names them, and starts and stops them. */
 export class EventSourceRegistry<P extends KubernetesObject> implements EventSourceRetriever<P> {
-  /** What was added before the start, as it was given. */
-  readonly declared: (EventSource<P> | EventSourceProvider<P>)[] = [];
+  /** What was added before the start. */
+  readonly declared: Declaration<P>[] = [];
   readonly #byName = new Map<string, Registration<P>>();
   readonly #byOwner = new Map<object, Registration<P>>();
   readonly #context: EventSourceContext<P>;
@@ -61,10 +79,13 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
         'prepareEventSources() must return a list of event sources, dependents and workflows.',
       );
     }
-    this.declared.push(entry);
-    if ('start' in entry) this.#add(entry, entry.name);
-    else if (!('sourceOwners' in entry)) this.#addOwned(entry, false);
-    else for (const { owner, isConditional } of entry.sourceOwners) this.#addOwned(owner, isConditional);
+    const declared = declarationOf(entry);
+    this.declared.push(declared);
+    if (declared.kind === 'source') this.#add(declared.source, declared.source.name);
+    else if (declared.kind === 'dependent') this.#addOwned(declared.dependent, false);
+    else
+      for (const { owner, isConditional } of declared.workflow.sourceOwners)
+        this.#addOwned(owner, isConditional);
   }
 
   get(name: string): EventSource<P> | undefined {
@@ -114,7 +135,7 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
     const registration =
       this.#byOwner.get(dependent) ?? (this.#addOwned(dependent, false) as Registration<P>);
     const source = registration.source as S;
-    return registration.life?.isUpToDate ? source : this.#start(registration).then(() => source);
+    return registration.running?.isUpToDate ? source : this.#start(registration).then(() => source);
   }
 
   async setNeeded(dependent: SourceOwner<P>, primaryKey: string, isNeeded: boolean): Promise<void> {
@@ -149,17 +170,17 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
   }
 
   async changeNamespaces(namespaces: NamespaceSet): Promise<void> {
-    const change = async ({ source, life }: Registration<P>): Promise<void> => {
-      await life?.started.catch(() => {});
-      if (life && !life.end.signal.aborted) await source.changeNamespaces?.(namespaces);
+    const change = async ({ source, running }: Registration<P>): Promise<void> => {
+      await running?.started.catch(() => {});
+      if (running && !running.end.signal.aborted) await source.changeNamespaces?.(namespaces);
     };
     await Promise.all([...this.#byName.values()].map(change));
   }
 
   /** Each running source that is not working, with the reason. */
   failures(): [name: string, failure: Error][] {
-    return [...this.#byName.values()].flatMap(({ name, source: { failure }, life }): [string, Error][] =>
-      life && failure ? [[name, failure]] : [],
+    return [...this.#byName.values()].flatMap(({ name, source: { failure }, running }): [string, Error][] =>
+      running && failure ? [[name, failure]] : [],
     );
   }
 
@@ -170,7 +191,9 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
 
   /** The names of the sources whose start is still pending. */
   starting(): string[] {
-    return [...this.#byName.values()].filter(({ life }) => life && !life.isUpToDate).map(({ name }) => name);
+    return [...this.#byName.values()]
+      .filter(({ running }) => running && !running.isUpToDate)
+      .map(({ name }) => name);
   }
 
   #add(source: EventSource<P>, givenName: string | undefined): Registration<P> {
@@ -182,7 +205,7 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
           `Give each its own "name".`,
       );
     }
-    const registration = { name, source, users: undefined, life: undefined, stopped: Promise.resolve() };
+    const registration = { name, source, users: undefined, running: undefined, stopped: Promise.resolve() };
     this.#byName.set(name, registration);
     return registration;
   }
@@ -203,7 +226,7 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
   }
 
   #start(registration: Registration<P>): Promise<void> {
-    if (registration.life) return registration.life.started;
+    if (registration.running) return registration.running.started;
     if (!this.#isOpen)
       return Promise.reject(
         new Error(`Event source "${registration.name}" cannot start: the controller has stopped.`),
@@ -214,23 +237,23 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
       try {
         end.signal.throwIfAborted();
         await registration.source.start(this.#hostFor(registration.name, end.signal));
-        life.isUpToDate = true;
+        running.isUpToDate = true;
       } catch (error) {
         registration.startFailure = error;
-        if (registration.life === life) void this.#stop(registration);
+        if (registration.running === running) void this.#stop(registration);
         throw error;
       }
     };
-    const life = { end, started: start(), isUpToDate: false };
-    registration.life = life;
-    return life.started;
+    const running = { end, started: start(), isUpToDate: false };
+    registration.running = running;
+    return running.started;
   }
 
   #stop(registration: Registration<P>): Promise<void> {
-    const { life, name, source } = registration;
-    if (!life) return registration.stopped;
-    registration.life = undefined;
-    life.end.abort();
+    const { running, name, source } = registration;
+    if (!running) return registration.stopped;
+    registration.running = undefined;
+    running.end.abort();
     return (registration.stopped = registration.stopped
       .then(() => source.stop?.())
       .catch((error: unknown) =>

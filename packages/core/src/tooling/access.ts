@@ -52,8 +52,10 @@ export function impersonate(operator: Operator, user: string, onRefusal: (messag
 /** A controller's dependents, those of its standalone workflows too. */
 export function dependentsOf({ sources }: Controller): Pick<DependentResource, 'name' | 'permissions'>[] {
   return sources.declared.flatMap((entry) => {
-    if ('start' in entry) return [];
-    return 'sourceOwners' in entry ? entry.sourceOwners.map(({ owner }) => owner) : [entry];
+    if (entry.kind === 'source') return [];
+    return entry.kind === 'workflow'
+      ? entry.workflow.sourceOwners.map(({ owner }) => owner)
+      : [entry.dependent];
   });
 }
 

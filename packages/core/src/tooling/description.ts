@@ -92,9 +92,11 @@ export function outlineOf(operator: Operator): ControllerOutline[] {
 
 function workflowsOf({ sources }: Controller): NodeOutline[][] {
   return sources.declared.flatMap((entry) => {
-    if ('graph' in entry) return [nodesOf(entry.graph as Graph<KubernetesObject>)];
-    if ('start' in entry || 'sourceOwners' in entry) return [];
-    return [[{ name: entry.name, kind: kindOf(entry), dependsOn: [], reads: [], conditions: [] }]];
+    if (entry.kind === 'source') return [];
+    if (entry.kind === 'workflow')
+      return 'graph' in entry.workflow ? [nodesOf(entry.workflow.graph as Graph<KubernetesObject>)] : [];
+    const { dependent } = entry;
+    return [[{ name: dependent.name, kind: kindOf(dependent), dependsOn: [], reads: [], conditions: [] }]];
   });
 }
 

@@ -41,9 +41,12 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
   });
 
   const skipped = original.graph.nodes.filter(({ index, dependent }) => dependents[index] !== dependent);
-  const others = sources.declared.filter((entry) => entry !== original && !('start' in entry));
+  const others = sources.declared.filter(
+    (entry) => entry.kind === 'dependent' || (entry.kind === 'workflow' && entry.workflow !== original),
+  );
   const unread = sources.declared.filter(
-    (entry) => 'start' in entry && !onlyReads(entry) && !(entry instanceof ShardLabeller),
+    (entry) =>
+      entry.kind === 'source' && !onlyReads(entry.source) && !(entry.source instanceof ShardLabeller),
   );
   const notes = [
     ...skipped.map(

@@ -1,9 +1,9 @@
-import type { ResourceEventSource } from '../../api/event-source.ts';
+import type { ResourceEventSource, SecondarySource } from '../../api/event-source.ts';
 import { ConfigurationError } from '../../util/errors.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { reductionOf } from '../../resource/partial-copy.ts';
 import { isResourceType, type ResourceType } from '../../resource/resource-type.ts';
-import type { EventSourceRegistry } from '../../source/registry.ts';
+import { declarationOf, type EventSourceRegistry } from '../../source/registry.ts';
 
 /** What a run asks for: a kind, perhaps with a source's name; or a source or a dependent. */
 export interface SecondaryQuery<P extends KubernetesObject> {
@@ -21,7 +21,7 @@ export function findSecondaries<P extends KubernetesObject>(query: SecondaryQuer
     if (source) return source.getSecondaryResources(primary);
     const { name } = from as { name?: string };
     throw new ConfigurationError(
-      'start' in from
+      declarationOf(from as SecondarySource<unknown, P>).kind === 'source'
         ? `This controller does not have that event source. Return it from prepareEventSources(), or use the ` +
             `source that context.eventSources.register() resolves to.`
         : `The dependent "${name}" is not watched by this controller. ` +

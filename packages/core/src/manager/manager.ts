@@ -6,7 +6,7 @@ import { InformerPool } from '../cache/informer-pool.ts';
 import type { Informer, InformerEnvironment } from '../cache/informer.ts';
 import { Connection } from '../client/transport/connection.ts';
 import { directClient } from '../client/create-client.ts';
-import { targetOf } from '../client/auth/kube-config.ts';
+import { resolveContext } from '../client/auth/kube-config.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import { ConfigurationError, toError } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
@@ -149,7 +149,7 @@ export class Manager implements ControllerGroup, Inspected {
     const { connection } = this.pool;
     connection.reopen();
     this.#phase = 'starting';
-    telemetry.host = new URL(targetOf(connection.kubeConfig).cluster.server).host;
+    telemetry.host = new URL(resolveContext(connection.kubeConfig).cluster.server).host;
     telemetry.tracing = Tracing.detect();
 
     const stopped = new Promise<void>((resolve) => signal.addEventListener('abort', () => resolve()));

@@ -7,7 +7,7 @@ import { runExecPlugin, type ExecCredential, type ExecPlugin } from './exec-plug
 import { readConfiguredFile, type UserEntry } from './kube-config-file.ts';
 import {
   reloadContext,
-  targetOf,
+  resolveContext,
   toClientNode,
   type LoadedKubeConfig,
   type ResolvedContext,
@@ -68,7 +68,7 @@ export class CredentialSource {
   constructor(kubeConfig: LoadedKubeConfig, clock: Clock) {
     this.#kubeConfig = kubeConfig;
     this.#clock = clock;
-    this.#target = targetOf(kubeConfig);
+    this.#target = resolveContext(kubeConfig);
     this.server = this.#target.cluster.server.replace(/\/+$/, '');
     this.namespace = this.#target.context.namespace?.trim() || 'default';
     this.proxyUrl = this.#target.cluster.proxyUrl || undefined;

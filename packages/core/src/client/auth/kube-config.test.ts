@@ -5,7 +5,7 @@ import { KubeConfig } from '@kubernetes/client-node';
 import { stringify } from 'yaml';
 import { ConfigurationError } from '../../util/errors.ts';
 import { kubeConfigOf, useFolder } from './kube-config.fixture.ts';
-import { findKubeConfig, loadKubeConfig, targetOf, toClientNode } from './kube-config.ts';
+import { findKubeConfig, loadKubeConfig, resolveContext, toClientNode } from './kube-config.ts';
 
 const { path, write } = useFolder();
 const SERVICE_ACCOUNT = 'pod/var/run/secrets/kubernetes.io/serviceaccount';
@@ -33,7 +33,7 @@ describe('the default search', () => {
     write(`${SERVICE_ACCOUNT}/token`, 'token');
     write(`${SERVICE_ACCOUNT}/namespace`, 'shop');
     const pod = { KUBERNETES_SERVICE_HOST: 'fd00::1', KUBERNETES_SERVICE_PORT: '443' };
-    const { cluster, context } = targetOf(find(pod));
+    const { cluster, context } = resolveContext(find(pod));
     expect([cluster.server, context.namespace]).toEqual(['https://[fd00::1]:443', 'shop']);
     write('home/.kube/config', kubeConfigOf({}, {}, 'home'));
     expect(find(pod).currentContext).toBe('home');
@@ -66,7 +66,7 @@ describe('several files', () => {
       write('dev', kubeConfigOf({}, {}, 'dev')),
       write('prod', kubeConfigOf({}, {}, 'prod')),
     ];
-    expect(targetOf(find(listing(...files))).cluster.server).toBe('https://dev.invalid');
+    expect(resolveContext(find(listing(...files))).cluster.server).toBe('https://dev.invalid');
   });
 
   it('takes the whole first entry of a name', () => {
@@ -75,7 +75,7 @@ describe('several files', () => {
       'second',
       kubeConfigOf({ token: 'second', as: 'root' }, { server: 'https://b.invalid' }),
     );
-    const { cluster, user } = targetOf(find(listing(first, second, first)));
+    const { cluster, user } = resolveContext(find(listing(first, second, first)));
     expect([cluster.server, user.token, user.impersonateUser]).toEqual([
       'https://main.invalid',
       'first',
@@ -92,7 +92,7 @@ describe('several files', () => {
       'b/config',
       kubeConfigOf({ tokenFile: '../token', exec: { command: './bin/login' } }),
     );
-    const { cluster, user } = targetOf(find(listing(first, second)));
+    const { cluster, user } = resolveContext(find(listing(first, second)));
     expect([cluster.caFile, user.tokenFile, user.exec.command]).toEqual(
       ['a/ca.crt', 'token', 'b/bin/login'].map(path),
     );
@@ -109,7 +109,7 @@ describe('a file', () => {
     ['JSON, tabs and a byte order mark', `\uFEFF${JSON.stringify(document, null, '\t')}`],
     ['an unfinished entry that is not in use', `${yaml}  - name: draft\n`],
   ])('may have %s', (_, content) => {
-    const { cluster, user } = targetOf(loadKubeConfig(write('config', content)));
+    const { cluster, user } = resolveContext(loadKubeConfig(write('config', content)));
     expect([cluster.server, user.token]).toEqual(['https://main.invalid/k8s', 's3cret']);
   });
 
@@ -117,7 +117,7 @@ describe('a file', () => {
     const content = yaml
       .replace(/( +)server:/, '$1insecure-skip-tls-verify: yes\n$&')
       .replace('s3cret', '2020-01-01');
-    const { cluster, user } = targetOf(loadKubeConfig(write('config', content)));
+    const { cluster, user } = resolveContext(loadKubeConfig(write('config', content)));
     expect([cluster.skipTLSVerify, user.token]).toEqual([true, '2020-01-01']);
   });
 
@@ -178,7 +178,7 @@ describe('a KubeConfig', () => {
     given.loadFromString(stringify(kubeConfigOf()));
     const loaded = loadKubeConfig(given);
     given.setCurrentContext('other');
-    expect(targetOf(loaded).cluster.server).toBe('https://main.invalid');
+    expect(resolveContext(loaded).cluster.server).toBe('https://main.invalid');
   });
 
   it("is refused when it is client-node's stand-in for a missing configuration", () => {

@@ -120,7 +120,7 @@ export function findKubeConfig(
 }
 
 /** Resolves a context, by default the current one. Throws if anything that it needs is missing. */
-export function targetOf(entries: LoadedKubeConfig, name = entries.currentContext): ResolvedContext {
+export function resolveContext(entries: LoadedKubeConfig, name = entries.currentContext): ResolvedContext {
   const where = entries.files ? ` ${entries.files.join(', ')}` : '';
   const find = <T extends { name: string }>(kind: string, list: readonly T[], wanted: string): T => {
     const entry = list.find((candidate) => candidate.name === wanted);
@@ -158,7 +158,7 @@ export function reloadContext(kubeConfig: LoadedKubeConfig, target: ResolvedCont
   const identity = ({ cluster, user }: ResolvedContext): string =>
     JSON.stringify([cluster.server, user.name, user.impersonateUser, user.impersonateGroups]);
   try {
-    const latest = targetOf(readKubeConfigFiles(kubeConfig.files), target.context.name);
+    const latest = resolveContext(readKubeConfigFiles(kubeConfig.files), target.context.name);
     return identity(latest) === identity(target) ? latest : target;
   } catch {
     return target;
@@ -183,7 +183,7 @@ function copyOf(source: KubeConfigLike): LoadedKubeConfig {
     currentContext: source.getCurrentContext(),
     authenticators: authenticatorsOf(source),
   });
-  const { cluster } = targetOf(copy);
+  const { cluster } = resolveContext(copy);
   // client-node's loadFromDefault() invents this cluster when it finds no configuration.
   if (cluster.server === 'http://localhost:8080' && cluster.skipTLSVerify === undefined) {
     throw noClusterError('the given KubeConfig found no configuration and fell back to localhost:8080');
@@ -205,7 +205,7 @@ function authenticatorsOf(source: KubeConfigLike): Authenticator[] {
 }
 
 function checked(kubeConfig: LoadedKubeConfig): LoadedKubeConfig {
-  targetOf(kubeConfig);
+  resolveContext(kubeConfig);
   return kubeConfig;
 }
 

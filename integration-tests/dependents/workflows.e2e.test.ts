@@ -266,10 +266,13 @@ describe('activation', () => {
     expect([await names(ConfigMap), rig.log.problems()]).toEqual([[], []]);
   });
 
-  test('notices a CRD whenever it arrives or goes', async () => {
-    const { type: Addon, crd } = foreignKind('Addon');
+  test.each([
+    ['Addon', crdPresent],
+    ['WrappedAddon', (type) => (app, context) => crdPresent(type)(app, context)],
+  ])('notices the CRD of %s whenever it arrives or goes', async (kind, isServed) => {
+    const { type: Addon, crd } = foreignKind(kind);
     const addon = new KubernetesDependentResource(Addon, { desired: () => ({ spec: { size: 2 } }) });
-    const rig = await start([{ dependent: addon, activationCondition: crdPresent(Addon) }]);
+    const rig = await start([{ dependent: addon, activationCondition: isServed(Addon) }]);
     await create();
     await ready();
     expect(rig.runs[0].result.dependents[0]).toMatchObject({

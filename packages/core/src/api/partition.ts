@@ -1,3 +1,5 @@
+import { OWNER_SHARD_LABEL_PREFIX, SHARD_LABEL_PREFIX } from '../resource/stored-names.ts';
+
 /**
  * The part of a controller's primaries that this replica works on. It is all that the engine knows of
  * shards. The answers change as shards move between replicas.
@@ -20,3 +22,13 @@ export const UNPARTITIONED: Partition = {
   labelsFor: () => undefined,
   owns: () => true,
 };
+
+/** @internal Whether {@link Partition.labelsFor} can return this label, under any operator's configuration. */
+export function isDependentPartitionLabel(label: string): boolean {
+  return label.startsWith(OWNER_SHARD_LABEL_PREFIX);
+}
+
+/** @internal Whether the label puts a primary, or an object stored for one, into a partition. */
+export function isPartitionLabel(label: string): boolean {
+  return label.startsWith(SHARD_LABEL_PREFIX) || isDependentPartitionLabel(label);
+}

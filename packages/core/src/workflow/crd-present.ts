@@ -12,7 +12,7 @@ type DefinitionWatch<P extends KubernetesObject> = Required<
   SourceOwner<P, InformerEventSource<CustomResourceDefinition, P>>
 >;
 
-/** By the CRD's name, so that any number of conditions share one watch. */
+/** The watches by the CRD's name, so that all conditions on one CRD share a source. They hold no state. */
 const watches = new Map<string, unknown>();
 
 function watchOf<P extends KubernetesObject>(name: string): DefinitionWatch<P> {
@@ -23,7 +23,7 @@ function watchOf<P extends KubernetesObject>(name: string): DefinitionWatch<P> {
         fieldSelector: `metadata.name=${name}`,
         secondaryToPrimaryMapper: Mappers.toAllPrimaries(),
         onUpdateFilter: (now, before) => servedVersions(now).join() !== servedVersions(before).join(),
-        // Schemas, which may also stand in an annotation, run to hundreds of kilobytes.
+        // Schemas and the last-applied annotation can take hundreds of kilobytes, so they are not cached.
         transform: ({ metadata, spec, status }) => ({
           metadata: { name, deletionTimestamp: metadata.deletionTimestamp },
           spec: { ...spec, versions: spec.versions.map((version) => ({ ...version, schema: undefined })) },

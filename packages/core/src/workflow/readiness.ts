@@ -22,20 +22,20 @@ function surplus(object: KubernetesObject): string | false {
 }
 
 /** The message of a condition, if it has this status. */
-function saying(object: KubernetesObject, type: string, value: string): string | false {
+function conditionMessage(object: KubernetesObject, type: string, value: string): string | false {
   const condition = getCondition(object, type);
   return condition?.status === value && (condition.message || condition.reason || `${type} is ${value}`);
 }
 
 const lacking = (object: KubernetesObject, type: string): string | false =>
   getCondition(object, type)?.status !== 'True' &&
-  (saying(object, type, 'False') || `it is not ${type.toLowerCase()} yet`);
+  (conditionMessage(object, type, 'False') || `it is not ${type.toLowerCase()} yet`);
 
 const unobserved: Check = (object) =>
   count(object, 'observedGeneration') < (object.metadata.generation ?? 0) &&
   'its controller has not seen the latest change yet';
 
-const addressless: Check = (object) =>
+const lacksAddress: Check = (object) =>
   !field(status(object, 'loadBalancer', 'ingress'), '0') && 'it has no address yet';
 
 const replicaSet: Check = (object) =>
@@ -47,7 +47,7 @@ const replicaSet: Check = (object) =>
 const CHECKS: Record<string, Check | undefined> = {
   'Deployment.apps': (object) =>
     unobserved(object) ||
-    saying(object, 'Progressing', 'False') ||
+    conditionMessage(object, 'Progressing', 'False') ||
     shortOf(object, 'updatedReplicas', replicasOf(object), 'updated') ||
     replicaSet(object),
   'ReplicaSet.apps': replicaSet,
@@ -70,11 +70,11 @@ const CHECKS: Record<string, Check | undefined> = {
       shortOf(object, 'numberAvailable', wanted, 'available')
     );
   },
-  'Job.batch': (object) => saying(object, 'Failed', 'True') || lacking(object, 'Complete'),
+  'Job.batch': (object) => conditionMessage(object, 'Failed', 'True') || lacking(object, 'Complete'),
   'Pod.': (object) => status(object, 'phase') !== 'Succeeded' && lacking(object, 'Ready'),
   'PersistentVolumeClaim.': (object) => status(object, 'phase') !== 'Bound' && 'it is not bound yet',
-  'Service.': (object) => spec(object, 'type') === 'LoadBalancer' && addressless(object),
-  'Ingress.networking.k8s.io': addressless,
+  'Service.': (object) => spec(object, 'type') === 'LoadBalancer' && lacksAddress(object),
+  'Ingress.networking.k8s.io': lacksAddress,
   'CustomResourceDefinition.apiextensions.k8s.io': (object) => lacking(object, 'Established'),
   'APIService.apiregistration.k8s.io': (object) => lacking(object, 'Available'),
 };
@@ -89,15 +89,16 @@ const byConditions: Check = (object) => {
   if (typeof observed === 'number' && observed < (object.metadata.generation ?? 0))
     return 'its controller has not seen the latest change yet';
   return (
-    saying(object, 'Stalled', 'True') ||
-    saying(object, 'Reconciling', 'True') ||
+    conditionMessage(object, 'Stalled', 'True') ||
+    conditionMessage(object, 'Reconciling', 'True') ||
     (ready && lacking(object, 'Ready'))
   );
 };
 
 /**
  * A `readyPostcondition` for any object, or for all of a bulk dependent's. Workloads are ready once rolled out, Jobs
- * once complete, claims once bound, load balancers once they have an address, and other kinds by their conditions.
+ * once complete, PersistentVolumeClaims once bound, load balancers once they have an address, and other kinds by
+ * their conditions.
  */
 export function isReady(
   actual: KubernetesObject | readonly KubernetesObject[] | undefined,

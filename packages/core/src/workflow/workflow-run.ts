@@ -124,7 +124,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     for (const { index, children } of this.#graph.nodes) {
       const run = this.#run(index);
       if (!run.afterReady || run.state !== 'ready') continue;
-      // One that has not had its turn may still use what is about to be removed.
+      // A child that has not been reconciled may still use the object that is about to be pruned.
       if (children.some((child) => ['failed', 'blocked'].includes(this.#run(child).state))) continue;
       await run.afterReady().catch((error: unknown) => run.fail(error));
     }
@@ -168,10 +168,10 @@ export class WorkflowRun<P extends KubernetesObject> {
     const { dependent, conditions } = node;
     const parents = mapped(node.parents, (index) => this.#run(index));
     run.isUnwanted = parents.some(({ isUnwanted }) => isUnwanted);
-    // For those that read it meanwhile. Its deletion, further on, gives it its final state.
+    // This state is for the dependents that read it in the meantime. The deletion pass sets the final one.
     if (run.isUnwanted) return run.end('absent');
-    const obstacle = parents.find(({ state }) => state !== 'ready');
-    if (obstacle) return run.end('blocked', `"${obstacle.name}" is not ready`);
+    const blocker = parents.find(({ state }) => state !== 'ready');
+    if (blocker) return run.end('blocked', `"${blocker.name}" is not ready`);
 
     if (conditions.activationCondition) run.isUnwanted = !(await this.#isActive(node, run));
     if (conditions.reconcilePrecondition && !run.isUnwanted) {
@@ -200,11 +200,11 @@ export class WorkflowRun<P extends KubernetesObject> {
 
   async #deleteNode(node: GraphNode<P>, run: NodeRun, method: 'delete' | 'cleanup'): Promise<void> {
     const { dependent, conditions } = node;
-    const obstacle = node.children.map((index) => this.#run(index)).find(({ isCleared }) => !isCleared);
-    if (obstacle && run.conditions.activationCondition?.met !== false)
-      return run.end('blocked', `"${obstacle.name}" has not been deleted yet`);
+    const blocker = node.children.map((index) => this.#run(index)).find(({ isCleared }) => !isCleared);
+    if (blocker && run.conditions.activationCondition?.met !== false)
+      return run.end('blocked', `"${blocker.name}" has not been deleted yet`);
     if (conditions.activationCondition && !(await this.#isActive(node, run))) {
-      run.isCleared = !obstacle;
+      run.isCleared = !blocker;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
     if (method === 'delete' && dependent.holdsData && !(await this.#isUnwantedItself(node, run))) {

@@ -1,6 +1,7 @@
 import type { Context } from '../../api/context.ts';
 import type { EventSourceContext, EventSourceHost } from '../../api/event-source.ts';
 import type { Filters } from '../../api/options.ts';
+import { isDependentPartitionLabel } from '../../api/partition.ts';
 import type { CacheEntry, View } from '../../cache/entry.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import type { KindOf, WireObject } from '../../client/wire/wire-object.ts';
@@ -12,7 +13,6 @@ import {
   INPUTS_CHECK_LABEL,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
-  OWNER_SHARD_LABEL_PREFIX,
 } from '../../resource/stored-names.ts';
 import { CacheSource } from '../../source/cache-source.ts';
 import { passesFilters } from '../../source/user-code.ts';
@@ -101,7 +101,7 @@ class DependentView implements View<KubernetesObject, DependentMetadata> {
   #selectedLabels(labels: Record<string, string>): DependentMetadata['labels'] {
     let ours = labels[MANAGED_BY_LABEL] === this.#managedBy ? this.#usualLabels : {};
     for (const label in labels) {
-      if (label.startsWith(OWNER_SHARD_LABEL_PREFIX))
+      if (isDependentPartitionLabel(label))
         ours = extended(ours, { [label]: shared(labels[label] as string) });
     }
     return ours;

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import stableStringify from 'safe-stable-stringify';
+import { isPartitionLabel } from '../../api/partition.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta, type OwnerReference } from '../../resource/object.ts';
 import { checkIsNoPartialCopyOf, PARTIAL_MARK } from '../../resource/partial-copy.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
@@ -10,8 +11,6 @@ import {
   INPUTS_CHECK_LABEL,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
-  OWNER_SHARD_LABEL_PREFIX,
-  SHARD_LABEL_PREFIX,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { extended } from '../../util/hot-path.ts';
@@ -208,7 +207,7 @@ const OUR_KEYS = new Set([
 ]);
 
 function isOurKey(key: string): boolean {
-  return OUR_KEYS.has(key) || key.startsWith(SHARD_LABEL_PREFIX) || key.startsWith(OWNER_SHARD_LABEL_PREFIX);
+  return OUR_KEYS.has(key) || isPartitionLabel(key);
 }
 
 function keysWithValue(data: object): string[] {

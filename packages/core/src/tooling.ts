@@ -3,8 +3,8 @@
 export { toMilliseconds } from './util/duration.ts';
 export { ManualClock } from './util/manual-clock.ts';
 export { KubernetesClient } from './client/client.ts';
-export { GivenObjects } from './tooling/given-objects.ts';
-export { runOffline, type RunCircumstances } from './tooling/offline-run.ts';
+export { InMemoryCluster } from './tooling/in-memory-cluster.ts';
+export { runInMemory, type RunCircumstances } from './tooling/unit-run.ts';
 export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy } from './util/json.ts';
 export { parseObject } from './resource/parse.ts';
 export { HASH_ANNOTATION } from './resource/stored-names.ts';

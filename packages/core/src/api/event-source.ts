@@ -1,6 +1,8 @@
 import type { CachingWriter } from '../write/caching-writer.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
+import type { KubeConfigSource } from '../client/auth/kube-config.ts';
+import type { Connection } from '../client/transport/connection.ts';
 import type { KubernetesClient } from '../client/client.ts';
 import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
@@ -67,16 +69,16 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly writer: CachingWriter;
   readonly primaries: ResourceCache<P>;
   readonly partition: Partition;
-  /** In a unit test: the pool holds given objects, and no source may open a connection of its own. */
-  readonly isOffline?: boolean;
+  /** Opens a connection to another cluster. Absent in a unit test, where the given objects stand for all clusters. */
+  readonly connectTo: ((kubeConfig: KubeConfigSource, log: Logger) => Connection) | undefined;
   /** Throws unless this process may write. */
   readonly guard: (primaryKey?: string) => void;
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
   /** `isBacklog` puts the run behind those for new changes. */
   triggerKey(primaryKey: string, trigger: Trigger, isBacklog?: boolean): void;
-  /** Records a Kubernetes Event on a primary, if this replica works on it. Absent where there is no cluster. */
-  recordEvent?(primaryKey: string, event: RecordedEvent): void;
+  /** Records a Kubernetes Event on a primary, if this replica works on it. */
+  recordEvent(primaryKey: string, event: RecordedEvent): void;
 }
 
 /** Something that asks for runs. An instance serves one controller; it may be started again after a stop. */

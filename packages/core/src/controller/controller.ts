@@ -8,7 +8,6 @@ import type { CacheEntry } from '../cache/entry.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
-import type { RunEnvironment } from './run/run-context.ts';
 import type { Outcome, Run } from './queue/run.ts';
 import type { Logger } from '../util/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
@@ -67,7 +66,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly #context: EventSourceContext<P>;
 
   constructor(options: ControllerConstructorOptions<P, O>) {
-    const { configuration, reconciler, workflow, cluster, log, observer, partition, managesStatus } = options;
+    const { configuration, reconciler, workflow, cluster, log, observer, partition } = options;
     this.partition = partition;
     this.log = log;
     this.observer = observer;
@@ -104,12 +103,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
-    const environment = this.#runEnvironment(options, writer);
     this.dispatcher = new Dispatcher({
-      environment,
-      reconciler,
+      ...options,
+      writer,
+      primaries,
+      registry: sources,
       usesFinalizer: this.usesFinalizer,
-      managesStatus,
+      recordEvent: (regarding, event) => this.recorder.record(regarding, event),
     });
   }
 
@@ -196,24 +196,6 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     if (primary) this.recorder.record(primary, { type: 'Warning', reason: 'ReconcileTimedOut', message });
   }
 
-  #runEnvironment(options: ControllerConstructorOptions<P>, writer: CachingWriter): RunEnvironment<P> {
-    const { configuration, cluster, workflow, log, observer, partition } = options;
-    const { pool, assertMayWrite: guard } = cluster;
-    return {
-      configuration,
-      connection: pool.connection,
-      writer,
-      primaries: this.primaries,
-      registry: this.sources,
-      workflow,
-      log,
-      guard,
-      recordEvent: (regarding, event) => this.recorder.record(regarding, event),
-      partition,
-      observer,
-    };
-  }
-
   #sourceContext(options: ControllerConstructorOptions<P>, writer: CachingWriter): EventSourceContext<P> {
     const { configuration, cluster, log } = options;
     const { pool, assertMayWrite: guard } = cluster;
@@ -245,6 +227,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       writer,
       primaries: primaries.cache,
       guard,
+      connectTo: cluster.connectTo,
       partition,
       isStarted: () => this.isStarted,
       triggerKey: (key, trigger, isBacklog) =>

@@ -6,7 +6,6 @@ import { InformerPool } from '../cache/informer-pool.ts';
 import type { EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { KubernetesClient } from '../client/client.ts';
-import { Connection } from '../client/transport/connection.ts';
 import { ApiError, isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import { isJsonObject, jsonCopy } from '../util/json.ts';
@@ -148,8 +147,8 @@ export class InformerEventSource<
   /** @internal */
   protected override clusterOf(host: EventSourceHost<P>): { pool: InformerPool; writer: CachingWriter } {
     const { kubeConfig } = this.#options;
-    if (!kubeConfig || host.runtime.isOffline) return host.runtime;
-    const connection = new Connection({ kubeConfig, clock: host.clock, log: host.log });
+    const connection = kubeConfig && host.runtime.connectTo?.(kubeConfig, host.log);
+    if (!connection) return host.runtime;
     host.signal.addEventListener('abort', () => void connection.close());
     const pool = new InformerPool({ ...host.runtime.pool.environment, connection }, host.runtime.pool.reads);
     const writer = new CachingWriter(pool);

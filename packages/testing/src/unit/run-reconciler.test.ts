@@ -69,6 +69,44 @@ test('the workflow decides what is intended, and a given object stands for the a
   expect(later.intended(ConfigMap)[0]?.data).toEqual({ key: 'b2xk' });
 });
 
+test('desired sees the given object of its name, whatever that name is', async () => {
+  const password = new KubernetesDependentResource(Secret, {
+    desired: (_, context) => ({
+      metadata: { name: 'login' },
+      data: { key: context.getSecondaryResource(password)?.data?.key ?? btoa('generated') },
+    }),
+  });
+  const secret = (name) => testObject(Secret, { metadata: { name }, data: { key: btoa(name) } });
+  const keys = async (...objects) =>
+    (await reconcile(() => {}, { objects }, [password])).intended(Secret).map(({ data }) => atob(data.key));
+  expect(await keys(secret('other'), secret('login'))).toEqual(['login']);
+  expect(await keys(secret('other'))).toEqual(['generated']);
+});
+
+test('a given object keeps its own labels and content', async () => {
+  const revision = (value) => ({ metadata: { labels: { value }, annotations: { value } }, data: { value } });
+  const map = new KubernetesDependentResource(ConfigMap, {
+    createOnly: true,
+    desired: () => revision('new'),
+  });
+  const run = await reconcile(() => {}, { objects: [testObject(ConfigMap, revision('old'))] }, [map]);
+  expect(run.workflow.resultOf(map)).toMatchObject({ operation: 'created', resource: revision('old') });
+  expect(run.intended()).toMatchObject([revision('new')]);
+});
+
+test("the context is the operator's, whose methods need their object", async () => {
+  await expect(reconcile((_, { getRetryInfo }) => void getRetryInfo())).rejects.toThrow(TypeError);
+});
+
+test.each([undefined, 'not=selected'])('finalizers come and go (selector %s)', async (labelSelector) => {
+  const change = async (_, context) => {
+    for (const name of ['a', 'b', 'c']) await context.addFinalizer(`example.com/${name}`);
+    await context.removeFinalizer('example.com/b');
+  };
+  const run = await reconcile(change, { controller: { resource: Site, labelSelector } });
+  expect(run.primary.metadata.finalizers).toEqual(['example.com/a', 'example.com/c']);
+});
+
 test("a source finds given objects by its selectors and mapper, even if it is another cluster's", async () => {
   const source = new InformerEventSource(ConfigMap, {
     kubeConfig: '/no/such/kubeconfig',
@@ -143,6 +181,6 @@ test('refuses what an operator would never pass or accept', async () => {
   await expect(plain({ ...site, spec: { size: 10 } })).rejects.toThrow('would skip this primary: spec.size');
   await expect(plain(testObject(Secret, {}))).rejects.toThrow('is for sites');
   await expect(plain({ spec: {} })).rejects.toThrow('testObject');
-  await expect(reconcile((primary) => primary)).rejects.toThrow('must return its UpdateControl');
+  await expect(reconcile((primary) => primary)).rejects.toThrow('must return an UpdateControl');
   await expect(reconcile(() => {}, { client: { read() {} } })).rejects.toThrow('no "read" to stub');
 });

@@ -2,7 +2,6 @@ import {
   DeleteControl,
   UpdateControl,
   type Cleaner,
-  type Context,
   type KubernetesObject,
   type Logger,
   type Reconciler,
@@ -10,8 +9,8 @@ import {
   type ResourceType,
   type WorkflowContext,
 } from '@steersman/core';
-import { GivenObjects, jsonCopy, runOffline, type RunCircumstances } from '@steersman/core/tooling';
-import { checkStubs, stubClient, type ClientStubs } from './stub-client.ts';
+import { InMemoryCluster, runInMemory, type RunCircumstances } from '@steersman/core/tooling';
+import { checkStubs, withStubs, type ClientStubs } from './stub-client.ts';
 
 /** Options of {@link runReconcile} and {@link runCleanup}. */
 export interface UnitRunOptions<P extends KubernetesObject> extends RunCircumstances<P> {
@@ -42,9 +41,8 @@ export function runReconcile<P extends KubernetesObject>(
   primary: P,
   options: UnitRunOptions<NoInfer<P>> = {},
 ): Promise<UnitRun<P, UpdateControl<P>>> {
-  return run(reconciler, primary, options, async (context) => {
-    const returned = await reconciler.reconcile(context.getPrimaryResource(), context);
-    return controlOf<UpdateControl<P>>(returned, UpdateControl.noUpdate());
+  return run(reconciler, primary, options, async (dispatcher, context) => {
+    return (await dispatcher.callReconcile(context)) ?? UpdateControl.noUpdate();
   });
 }
 
@@ -56,84 +54,49 @@ export async function runCleanup<P extends KubernetesObject>(
 ): Promise<UnitRun<P, DeleteControl>> {
   const deletionTimestamp = (options.clock?.date() ?? new Date()).toISOString();
   const marked = { ...primary, metadata: { deletionTimestamp, ...primary.metadata } };
-  return run(reconciler, marked, options, async (context) => {
-    const returned = await reconciler.cleanup(context.getPrimaryResource(), context);
-    return controlOf(returned, DeleteControl.defaultDelete());
+  return run(reconciler, marked, options, async (dispatcher, context) => {
+    return (await dispatcher.callCleanup(context, undefined)).control ?? DeleteControl.defaultDelete();
   });
-}
-
-function controlOf<C extends object>(returned: unknown, byDefault: C): C {
-  const control = returned ?? byDefault;
-  if (control instanceof byDefault.constructor) return control as C;
-  throw new TypeError(`The reconciler must return its ${byDefault.constructor.name}, or nothing.`);
 }
 
 async function run<P extends KubernetesObject, Control>(
   reconciler: Reconciler<P>,
   primary: P,
   options: UnitRunOptions<P>,
-  work: (context: Context<P>) => Promise<Control>,
+  call: Parameters<typeof runInMemory<P, Control>>[4],
 ): Promise<UnitRun<P, Control>> {
-  const { objects = [], client: stubs = {}, logger } = options;
+  const { objects = [], client: stubs = {}, logger, clock } = options;
   checkStubs(stubs);
   [primary, ...objects].forEach(checkWhole);
-  const given = new GivenObjects(primary.metadata.namespace ?? 'default');
-  for (const object of objects) given.add(jsonCopy(object));
 
-  const events: RecordedEvent[] = [];
-  const intended: KubernetesObject[] = [];
   /** Mistakes that an operator would survive, or a reconciler might catch, and that a test has to show. */
   const mistakes: unknown[] = [];
-  const store = (type: ResourceType, body: KubernetesObject): KubernetesObject => {
-    const object = jsonCopy({ ...body, metadata: { ...body.metadata, resourceVersion: undefined } });
-    intended.push(object);
-    return given.add(actualOf(object, given.find(type, object.metadata)));
-  };
-  const client = stubClient((method, call) => {
-    const [type] = call;
-    if (stubs[method]) return Reflect.apply(stubs[method], stubs, call);
-    const error = new Error(
-      `client.${method}(${type.kind}) was called, and this run has no cluster. Give the test a stub: { client: { ${method}: … } }.`,
-    );
-    mistakes.push(error);
-    throw error;
-  }, store);
-  const log = loggerFor(logger, mistakes);
-  const recordEvent = (event: RecordedEvent): void => void events.push({ type: 'Normal', ...event });
-
-  const result = await runOffline(
-    reconciler,
-    primary,
-    options,
-    { given, client, log, recordEvent },
-    async (context) => ({
-      control: await work(context),
-      primary: context.getPrimaryResource(),
-      workflow: context.workflow,
-      events,
-      intended: <T extends KubernetesObject>(type?: ResourceType<T>) =>
-        intended.filter(
-          ({ apiVersion, kind }) => !type || (apiVersion === type.apiVersion && kind === type.kind),
-        ) as T[],
-    }),
-  );
+  const cluster = new InMemoryCluster({
+    objects: [...objects, primary],
+    namespace: primary.metadata.namespace ?? 'default',
+    clock,
+    log: loggerFor(logger, mistakes),
+    wrapClient: (client) =>
+      withStubs(client, (method, parameters) => {
+        if (stubs[method]) return Reflect.apply(stubs[method], stubs, parameters);
+        const error = new Error(
+          `client.${method}(${parameters[0].kind}) was called, and this run has no cluster. Give the test a stub: { client: { ${method}: … } }.`,
+        );
+        mistakes.push(error);
+        throw error;
+      }),
+  });
+  const { control, context } = await runInMemory(cluster, reconciler, primary, options, call);
   if (mistakes.length > 0) throw mistakes[0];
-  return result;
-}
-
-/** A dependent's object as the run finds it: the given one if there is one, stamped as the dependent's own. */
-function actualOf(intended: KubernetesObject, given: KubernetesObject | undefined): KubernetesObject {
-  const { metadata } = intended;
   return {
-    ...(given ?? intended),
-    metadata: {
-      uid: `uid-of-${intended.kind}-${metadata.namespace}-${metadata.name}`,
-      generation: 1,
-      ...given?.metadata,
-      ...metadata,
-      labels: { ...given?.metadata.labels, ...metadata.labels },
-      annotations: { ...given?.metadata.annotations, ...metadata.annotations },
-    },
+    control,
+    primary: context.getPrimaryResource(),
+    workflow: context.workflow,
+    events: cluster.events,
+    intended: <T extends KubernetesObject>(type?: ResourceType<T>) =>
+      cluster.applied.filter(
+        ({ apiVersion, kind }) => !type || (apiVersion === type.apiVersion && kind === type.kind),
+      ) as T[],
   };
 }
 

@@ -82,8 +82,6 @@ export class ResourceState<D> implements Scheduled {
   cleanupBegan: number | undefined;
   /** Who owned the status at one version. Kept only for a reconciler that returns fresh objects. */
   statusOwners: { resourceVersion: string; owners: Owners } | undefined;
-  /** When its first cleanup run began, for the metric of cleanup times. */
-  cleanupStartedAt: number | undefined;
   /** The current window of the rate limit. */
   #window: { start: number; runs: number } | undefined;
 

@@ -1,5 +1,6 @@
 import { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from '../../api/controls.ts';
 import type { Registrable } from '../../api/reconciler.ts';
+import type { ManagedWorkflow, WorkflowResult } from '../../api/workflow.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import { isApiError, isObjectNotFound } from '../../client/errors.ts';
 import { TerminalError, toError } from '../../util/errors.ts';
@@ -7,12 +8,11 @@ import { describePaths } from '../../util/json.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { isFromNamespaceDeletion, isTerminal, retryAfterOf } from './failures.ts';
 import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/managed-status.ts';
-import { RunContext, type RunEnvironment } from './run-context.ts';
+import { RunContext, type RunContextOptions } from './run-context.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 
 /** What a {@link Dispatcher} works with. */
-export interface DispatcherOptions<P extends KubernetesObject> {
-  readonly environment: RunEnvironment<P>;
+export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P> {
   readonly reconciler: Registrable<P>;
   /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
   readonly usesFinalizer: boolean;
@@ -27,32 +27,70 @@ const CLEANUP_POLL = 1000;
 
 /** Carries out one run: it chooses between reconcile and cleanup, calls the user's code, and writes what that asks for. */
 export class Dispatcher<P extends KubernetesObject> {
-  readonly #environment: RunEnvironment<P>;
+  readonly #options: DispatcherOptions<P>;
   readonly #reconciler: Registrable<P>;
-  readonly #usesFinalizer: boolean;
-  readonly #managesStatus: () => boolean;
   /** Absent if the kind's status has no room for `observedGeneration` or `Ready`. */
   readonly #managedStatus: ManagedStatus | undefined;
 
-  constructor({ environment, reconciler, usesFinalizer, managesStatus }: DispatcherOptions<P>) {
-    this.#environment = environment;
-    this.#reconciler = reconciler;
-    this.#usesFinalizer = usesFinalizer;
-    this.#managesStatus = managesStatus;
-    this.#managedStatus = ManagedStatus.of(environment.configuration.resource);
+  constructor(options: DispatcherOptions<P>) {
+    this.#options = options;
+    this.#reconciler = options.reconciler;
+    this.#managedStatus = ManagedStatus.of(options.configuration.resource);
   }
 
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
-    const entry = run.deletion?.lastKnown ?? this.#environment.primaries.cache.get(run.key);
+    const entry = run.deletion?.lastKnown ?? this.#options.primaries.cache.get(run.key);
     // The primary is gone or replaced, and the event that says so has yet to be delivered.
     if (entry?.uid !== run.uid) return SUCCEEDED;
-    const context = new RunContext(this.#environment, run, entry);
+    const context = this.createContext(run, entry);
     const isCleanup =
       (entry.marked || run.deletion !== undefined) && !context.configuration.triggerReconcilerOnAllEvents;
     if (isCleanup && !this.#awaitsCleanup(context)) return FINALIZED;
-    return this.#environment.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
+    return this.#options.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
       this.#carryOut(context, isCleanup),
     );
+  }
+
+  /** The context for one run, whose copy of the primary comes from `entry`. */
+  createContext(run: Run<CacheEntry<P>>, entry: CacheEntry<P>): RunContext<P> {
+    return new RunContext(this.#options, run, entry);
+  }
+
+  /** Calls `initContext`, the managed workflow and `reconcile`. The control that it returns has yet to be carried out. */
+  async callReconcile(context: RunContext<P>): Promise<UpdateControl<P> | undefined> {
+    const { workflow } = this.#options;
+    const primary = context.getPrimaryResource();
+    if (this.#reconciler.initContext) await this.#reconciler.initContext(primary, context);
+    if (workflow && !workflow.explicitInvocation && !context.isLeaving)
+      await context.workflow.invoke(workflow, 'reconcile');
+    throwIfAborted(context);
+    const returned = await this.#reconciler.reconcile(primary, context);
+    return expectControl<UpdateControl<P>>(
+      returned,
+      UpdateControl,
+      'reconcile() must return an UpdateControl',
+    );
+  }
+
+  /**
+   * Calls `initContext`, the managed workflow's cleanup and `cleanup`. The control has yet to be carried out.
+   * A unit test passes no `workflow`, and so takes the dependents for gone.
+   */
+  async callCleanup(
+    context: RunContext<P>,
+    workflow: ManagedWorkflow<P> | undefined,
+  ): Promise<{ control: DeleteControl | undefined; dependents: WorkflowResult | undefined }> {
+    const primary = context.getPrimaryResource();
+    await this.#reconciler.initContext?.(primary, context);
+    const isCleaner = this.#reconciler.cleanup !== undefined;
+    const dependents =
+      workflow && !(workflow.explicitInvocation && isCleaner)
+        ? await context.workflow.invoke(workflow, 'cleanup')
+        : undefined;
+    throwIfAborted(context);
+    const returned = await this.#reconciler.cleanup?.(primary, context);
+    const control = expectControl(returned, DeleteControl, 'cleanup() must return a DeleteControl');
+    return { control, dependents };
   }
 
   async #carryOut(context: RunContext<P>, isCleanup: boolean): Promise<Outcome> {
@@ -67,25 +105,15 @@ export class Dispatcher<P extends KubernetesObject> {
   }
 
   async #reconcile(context: RunContext<P>): Promise<Outcome> {
-    const { workflow } = this.#environment;
     const { deletion } = context.run;
-    const isLeaving = deletion !== undefined || context.copy.entry.marked;
+    const { isLeaving } = context;
     if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
-    if (this.#usesFinalizer && !context.copy.problem && !this.#hasFinalizer(context)) {
+    if (this.#options.usesFinalizer && !context.copy.problem && !this.#hasFinalizer(context)) {
       if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
     }
     if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
 
-    const primary = context.getPrimaryResource();
-    if (this.#reconciler.initContext) await this.#reconciler.initContext(primary, context);
-    if (workflow && !workflow.explicitInvocation && !isLeaving)
-      await context.workflow.invoke(workflow, 'reconcile');
-    throwIfAborted(context);
-    const control = expectControl(
-      await this.#reconciler.reconcile(primary, context),
-      UpdateControl,
-      'reconcile() must return an UpdateControl',
-    );
+    const control = await this.callReconcile(context);
     throwIfAborted(context);
 
     // A primary that is gone has nothing to write to. Failing over that would retry its last run for ever.
@@ -104,24 +132,12 @@ export class Dispatcher<P extends KubernetesObject> {
   }
 
   async #cleanUp(context: RunContext<P>): Promise<Outcome> {
-    const { workflow } = this.#environment;
     const { deletion } = context.run;
     if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
     const primary = context.getPrimaryResource();
     // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
     if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
-    await this.#reconciler.initContext?.(primary, context);
-    const isCleaner = this.#reconciler.cleanup !== undefined;
-    const dependents =
-      workflow && !(workflow.explicitInvocation && isCleaner)
-        ? await context.workflow.invoke(workflow, 'cleanup')
-        : undefined;
-    throwIfAborted(context);
-    const control = expectControl(
-      await this.#reconciler.cleanup?.(primary, context),
-      DeleteControl,
-      'cleanup() must return a DeleteControl',
-    );
+    const { control, dependents } = await this.callCleanup(context, this.#options.workflow);
     // The reconciler has seen the workflow's errors. Unless it has rescheduled, only a retry can release the primary.
     if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
 
@@ -205,7 +221,7 @@ export class Dispatcher<P extends KubernetesObject> {
     readyReason: ReadyReason | undefined,
     isFailure = false,
   ): Promise<void> {
-    const managed = this.#managesStatus() ? this.#managedStatus : undefined;
+    const managed = this.#options.managesStatus() ? this.#managedStatus : undefined;
     const report = managed && readyReason && { managed, readyReason, now: context.clock.date() };
     try {
       await context.copy.writeStatus(
@@ -223,7 +239,9 @@ export class Dispatcher<P extends KubernetesObject> {
   }
 
   #awaitsCleanup(context: RunContext<P>): boolean {
-    return (this.#usesFinalizer || this.#environment.workflow !== undefined) && this.#hasFinalizer(context);
+    return (
+      (this.#options.usesFinalizer || this.#options.workflow !== undefined) && this.#hasFinalizer(context)
+    );
   }
 
   #hasFinalizer(context: RunContext<P>): boolean {
@@ -235,7 +253,7 @@ export class Dispatcher<P extends KubernetesObject> {
   /** A watch reports an object that no longer matches its selector as deleted. */
   async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
     const { resource, labelSelector, fieldSelector } = context.configuration;
-    if (!labelSelector && !fieldSelector && !this.#environment.partition.primarySelector()) return false;
+    if (!labelSelector && !fieldSelector && !this.#options.partition.primarySelector()) return false;
     return (
       (await context.client.get(resource, context.getPrimaryResource()))?.metadata.uid === context.run.uid
     );

@@ -8,7 +8,6 @@ import { INTERNALS, type RunInternals } from '../../api/run-internals.ts';
 import type { CachingWriter } from '../../write/caching-writer.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { ClientScope, KubernetesClient } from '../../client/client.ts';
-import type { Connection } from '../../client/transport/connection.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
@@ -17,6 +16,7 @@ import type { ResourceType } from '../../resource/resource-type.ts';
 import type { PrimarySource } from '../../source/primary-source.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
 import type { Clock } from '../../util/clock.ts';
+import type { Cluster } from '../cluster.ts';
 import { PrimaryCopy } from '../status/primary-copy.ts';
 import { ContextInternals } from './context-internals.ts';
 import { RunClient } from './run-client.ts';
@@ -27,9 +27,9 @@ import type { Run } from '../queue/run.ts';
 import { findSecondaries, findSecondary } from './secondary-lookup.ts';
 
 /** What all runs of a controller share. */
-export interface RunEnvironment<P extends KubernetesObject> {
+export interface RunContextOptions<P extends KubernetesObject> {
   readonly configuration: ResolvedConfiguration<P>;
-  readonly connection: Connection;
+  readonly cluster: Cluster;
   readonly writer: CachingWriter;
   readonly primaries: PrimarySource<P>;
   readonly registry: EventSourceRegistry<P>;
@@ -37,8 +37,6 @@ export interface RunEnvironment<P extends KubernetesObject> {
   readonly log: Logger;
   readonly observer: RunObserver;
   readonly partition: Partition;
-  /** Throws unless this process may write on behalf of the primary. */
-  guard(primaryKey: string): void;
   recordEvent(regarding: KubernetesObject, event: RecordedEvent): void;
 }
 
@@ -47,27 +45,31 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   readonly workflow: RunWorkflow<P>;
   readonly [INTERNALS]: RunInternals<P>;
   readonly run: Run<CacheEntry<P>>;
+  /** Whether the primary was marked for deletion, or gone, when the run began. */
+  readonly isLeaving: boolean;
   copy: PrimaryCopy<P>;
   retryInfo: RetryInfo | undefined;
-  readonly #environment: RunEnvironment<P>;
+  readonly #options: RunContextOptions<P>;
   readonly #writer: RunWriter<P>;
   #client: KubernetesClient | undefined;
   #log: Logger | undefined;
   #locals: Map<unknown, unknown> | undefined;
 
-  constructor(environment: RunEnvironment<P>, run: Run<CacheEntry<P>>, entry: CacheEntry<P>) {
-    this.#environment = environment;
+  constructor(options: RunContextOptions<P>, run: Run<CacheEntry<P>>, entry: CacheEntry<P>) {
+    this.#options = options;
     this.run = run;
     this.retryInfo = run.retryInfo;
     this.copy = this.#copyOf(entry);
-    this.workflow = new RunWorkflow(environment, this, entry.marked || run.deletion !== undefined);
-    this[INTERNALS] = new ContextInternals(environment, run, this.workflow.results);
-    this.#writer = new RunWriter(this, environment.writer, environment.primaries);
+    this.isLeaving = entry.marked || run.deletion !== undefined;
+    this.workflow = new RunWorkflow(options, this, this.isLeaving);
+    this[INTERNALS] = new ContextInternals(options, run, this.workflow.results);
+    this.#writer = new RunWriter(this, options.writer, options.primaries);
     this.#writer.beginRun();
   }
 
   get client(): KubernetesClient {
-    return (this.#client ??= this.#createClient(true));
+    const { wrapClient } = this.#options.cluster;
+    return (this.#client ??= wrapClient ? wrapClient(this.#createClient(true)) : this.#createClient(true));
   }
 
   /** For the framework's report of a failure, which has to get through after a timeout too. */
@@ -76,7 +78,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   get log(): Logger {
-    return (this.#log ??= this.#environment.log.child({ resource: this.run.key, run: this.run.id }));
+    return (this.#log ??= this.#options.log.child({ resource: this.run.key, run: this.run.id }));
   }
 
   get signal(): AbortSignal {
@@ -88,19 +90,19 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   get eventSources(): EventSourceRegistry<P> {
-    return this.#environment.registry;
+    return this.#options.registry;
   }
 
   get primaryCache(): PrimaryCache<P> {
-    return this.#environment.primaries;
+    return this.#options.primaries;
   }
 
   get configuration(): ResolvedConfiguration<P> {
-    return this.#environment.configuration;
+    return this.#options.configuration;
   }
 
   get clock(): Clock {
-    return this.#environment.connection.clock;
+    return this.#options.cluster.pool.connection.clock;
   }
 
   get locals(): Map<unknown, unknown> {
@@ -144,7 +146,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   recordEvent(event: RecordedEvent): void {
-    this.#environment.recordEvent(this.copy.entry.read(), event);
+    this.#options.recordEvent(this.copy.entry.read(), event);
   }
 
   async addFinalizer(name?: string): Promise<boolean> {
@@ -162,7 +164,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
 
   /** Starts over from the newest version, before any user code has seen the copy. False if the primary is leaving. */
   refresh(): boolean {
-    const entry = this.#environment.primaries.cache.get(this.run.key);
+    const entry = this.#options.primaries.cache.get(this.run.key);
     if (entry?.uid !== this.run.uid || entry.marked) return false;
     this.copy = this.#copyOf(entry);
     return true;
@@ -175,7 +177,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
 
   #copyOf(entry: CacheEntry<P>): PrimaryCopy<P> {
     return new PrimaryCopy(this.configuration, entry, this.run.state, () =>
-      this.#environment.primaries.cache.get(entry.key),
+      this.#options.primaries.cache.get(entry.key),
     );
   }
 
@@ -190,7 +192,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   ): Promise<P | undefined> {
     if (this.run.deletion) return undefined;
     try {
-      return await this.copy.edit(this.client, (primary) => {
+      return await this.copy.edit(this.#createClient(true), (primary) => {
         const before = primary.metadata.finalizers ?? [];
         const after = change(before, isMarkedForDeletion(primary));
         if (after.length !== before.length) primary.metadata.finalizers = after;
@@ -202,14 +204,14 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   #createClient(endsWithRun: boolean): KubernetesClient {
-    const { connection, writer, configuration } = this.#environment;
+    const { cluster, writer, configuration } = this.#options;
     const { run } = this;
     const guard = (): void => {
       if (run.abortReason && (endsWithRun || run.isObsolete)) throw run.abortReason;
-      this.#environment.guard(run.key);
+      cluster.assertMayWrite(run.key);
     };
     const scope: ClientScope = {
-      connection,
+      connection: cluster.pool.connection,
       writer: (write) => this.#writer.write(write, guard),
       isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: idOf(run.key).namespace,

@@ -44,15 +44,15 @@ export interface StatusReport {
 class OwnWrite<P extends KubernetesObject> {
   readonly write: Write;
   readonly #unparsed: WireObject<P>;
-  #answer: P | undefined;
+  #response: P | undefined;
 
-  constructor(write: Write, answer: WireObject<P>) {
+  constructor(write: Write, response: WireObject<P>) {
     this.write = write;
-    this.#unparsed = answer;
+    this.#unparsed = response;
   }
 
-  get answer(): P {
-    return (this.#answer ??= this.#unparsed.read());
+  get response(): P {
+    return (this.#response ??= this.#unparsed.read());
   }
 }
 
@@ -99,20 +99,22 @@ export class PrimaryCopy<P extends KubernetesObject> {
   }
 
   /** The run has written to the primary through its client. */
-  noteOwnWrite(write: Write, answer: WireObject<P>): void {
-    this.ownWrites.push(new OwnWrite(write, answer));
+  noteOwnWrite(write: Write, response: WireObject<P>): void {
+    this.ownWrites.push(new OwnWrite(write, response));
   }
 
   /** Changes the stored primary, starting from the newest version known. It never lands on a successor. */
   async edit(client: KubernetesClient, change: (stored: P) => void, options: WriteOptions = {}): Promise<P> {
-    const stored = await client.edit(this.#type, this.#newestEntry().read(), change, options);
+    // The cache lacks a primary that the selectors do not match. The run's last write then shows the newest version.
+    const written = this.#newest() ? undefined : this.ownWrites.at(-1)?.response;
+    const stored = await client.edit(this.#type, written ?? this.#newestEntry().read(), change, options);
     const isCacheBehind = isNewerVersion(
       stored.metadata.resourceVersion ?? '',
       this.#newestEntry().resourceVersion,
     );
     if (this.conflicts.length > 0 && isCacheBehind) {
       // The run is about to repeat, and would meet the same conflict for as long as the watch lags.
-      // The answer to a write enters the cache, also if the write changes nothing.
+      // The response to a write enters the cache, also if the write changes nothing.
       const test = { op: 'test', path: '/metadata/uid', value: this.entry.uid } as const;
       await client.patch(this.#type, stored, [test], { ...options, always: true });
     }
@@ -234,14 +236,14 @@ export class PrimaryCopy<P extends KubernetesObject> {
     );
   }
 
-  /** What `resource` was derived from: the copy that the run was given, or the answer to one of its writes. */
+  /** What `resource` was derived from: the copy that the run was given, or the response to one of its writes. */
   #baseOf(resource: P): { base: P; rawBase: P } {
     const version = resource.metadata.resourceVersion;
-    const answer =
+    const response =
       version === this.entry.resourceVersion
         ? undefined
-        : this.ownWrites.find((own) => own.answer.metadata.resourceVersion === version)?.answer;
-    if (answer) return { base: answer, rawBase: answer };
+        : this.ownWrites.find((own) => own.response.metadata.resourceVersion === version)?.response;
+    if (response) return { base: response, rawBase: response };
     return { base: parseObject(this.#type, this.entry.read()).object, rawBase: this.entry.read() };
   }
 
@@ -249,7 +251,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     return {
       isOwnWrite: (path, value) =>
         this.ownWrites.some(
-          ({ write, answer }) => jsonEqual(valueAt(answer, path), value) && wrote(write, path, value),
+          ({ write, response }) => jsonEqual(valueAt(response, path), value) && wrote(write, path, value),
         ),
       onConflict: (path) => this.conflicts.push(path),
     };

@@ -190,6 +190,6 @@ export class PerResourcePollingEventSource<
     this.host?.log[isNews ? 'error' : 'debug']({ err, resource: key }, 'A poll failed');
     if (!isNews) return;
     const message = `A poll of "${this.host?.sourceName}" failed: ${err.message}`;
-    this.host?.runtime.recordEvent?.(key, { type: 'Warning', reason: 'PollFailed', message });
+    this.host?.runtime.recordEvent(key, { type: 'Warning', reason: 'PollFailed', message });
   }
 }

@@ -37,7 +37,7 @@ export function testHost(...initial: KubernetesObject[]) {
     sourceName: 'test',
     configuration: { resource: { kind: 'Site', scope: 'Namespaced' } },
     log: { debug() {}, error: ({ err }: { err: Error }) => errors.push(err.message) },
-    runtime: { triggerKey, primaries, isStarted: () => false },
+    runtime: { triggerKey, recordEvent() {}, primaries, isStarted: () => false },
     trigger: (reference, details) => triggerKey(keyOf(idOfReference(reference)), details),
     onPrimaryChange(given) {
       listener = given;

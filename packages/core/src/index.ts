@@ -19,7 +19,6 @@ export {
 } from './resource/object.ts';
 export type { PrimaryOf, ResourceOf, ResourceType, Scope } from './resource/resource-type.ts';
 export {
-  conditionsSchema,
   getCondition,
   isConditionTrue,
   removeCondition,
@@ -28,6 +27,7 @@ export {
   type ConditionUpdate,
   type WithConditions,
 } from './resource/conditions.ts';
+export { conditionsSchema } from './crd/conditions-schema.ts';
 export { toCustomResourceDefinition } from './crd/crd.ts';
 export { defineResource, untypedResource } from './resource/define-resource.ts';
 export * as kube from './crd/kube.ts';

@@ -2,7 +2,7 @@ import type { KubernetesObject } from '../resource/object.ts';
 import { toMilliseconds, type Duration } from '../util/duration.ts';
 import type { Context } from './context.ts';
 
-/** Something that a run has set in motion, and that later runs should wait for. */
+/** A change that a run has started, such as Pods becoming ready, and that later runs should wait for. */
 export interface Expectation<P extends KubernetesObject> {
   readonly name: string;
   isFulfilled(primary: P, context: Context<P>): boolean;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { parseFieldSelector, parseLabelSelector } from '../cache/selectors.ts';
 import { toError } from '../util/errors.ts';
-import { DNS_NAME, NAMESPACE_NAME } from '../resource/name-patterns.ts';
+import { DNS_NAME, NAMESPACE_NAME } from '../resource/object.ts';
 import { isResourceType, type ResourceType } from '../resource/resource-type.ts';
 import { DURATION_HINT, parseDuration } from '../util/duration.ts';
 

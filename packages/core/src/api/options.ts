@@ -7,7 +7,7 @@ import type { Duration } from '../util/duration.ts';
 /** All namespaces, the one that the operator runs in, or those named. */
 export type Namespaces = 'all' | 'current' | readonly string[];
 
-/** When a failed run is tried again. Each wait is shortened by up to a fifth, at random. */
+/** When a failed run is tried again. The backoff is exponential, and jitter shortens each wait by up to 20%. */
 export interface RetryOptions {
   /** 500 ms by default. */
   initialInterval?: Duration;

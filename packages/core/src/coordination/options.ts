@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { callback, positiveDuration } from '../api/option-schemas.ts';
-import { DNS_NAME, NAMESPACE_NAME } from '../resource/name-patterns.ts';
+import { DNS_NAME, NAMESPACE_NAME } from '../resource/object.ts';
 import type { Duration } from '../util/duration.ts';
 
 /** Where the Leases are, and how they are kept. The timings are client-go's. */

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from '@jest/globals';
 import * as z from 'zod';
-import { conditionsSchema } from '../resource/conditions.ts';
+import { conditionsSchema } from './conditions-schema.ts';
 import { toCustomResourceDefinition } from './crd.ts';
 import { defineResource } from '../resource/define-resource.ts';
 import { ConfigurationError } from '../util/errors.ts';

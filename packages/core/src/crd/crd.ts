@@ -54,7 +54,7 @@ export function toCustomResourceDefinition(
       conversion,
     },
   };
-  // Plain JSON that shares nothing: YAML writers refuse undefined and turn shared objects into anchors.
+  // The copy is plain JSON without shared objects. YAML writers refuse undefined, and turn shared objects into anchors.
   return JSON.parse(JSON.stringify(crd)) as CustomResourceDefinition;
 }
 
@@ -145,7 +145,7 @@ function rootSchema({ kind, spec, isSpecOptional, status, definition }: Resource
   return root;
 }
 
-/** The server demands a message for a rule of several lines. This is the one that it gives to a rule of one line. */
+/** The server demands a message for a rule of several lines. This adds the default message of a one-line rule. */
 function withMessage<Rule extends { rule: string; message?: string }>(rule: Rule): Rule {
   const text = rule.rule.trim();
   if (rule.message || !/[\n\r]/.test(text)) return rule;
@@ -212,7 +212,7 @@ const columnTypes: Record<PrinterColumn['type'], string[] | undefined> = {
   date: ['string'],
 };
 
-/** The server takes a misspelt path and then finds nothing there. Checks it up to its first index or filter. */
+/** Checks a JSONPath up to its first index or filter. The server would accept a misspelt one, and then find nothing. */
 function checkPath(root: SchemaNode, jsonPath: string, option: string, types: string[] | undefined): void {
   const [plain = ''] = /^(?:\.[\w-]+(?=$|[.[]))*/.exec(jsonPath) ?? [];
   let node = root;

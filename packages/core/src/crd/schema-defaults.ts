@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { $ZodAsyncError } from 'zod/v4/core';
 import { refuse } from './schema-node.ts';
 
-/** What becomes of a field that is left out. */
+/** Whether a field that is left out is refused, stays absent or gets a default. */
 export type Absence = { required: true } | { required: false; default: unknown };
 
 /** Asks zod what it does without the field, and makes sure that the server will do the same. */
@@ -45,7 +45,7 @@ export function absenceOf(field: z.core.$ZodType, path: string): Absence {
   return { required: false, default: stored };
 }
 
-/** Parses a value, and refuses a schema that needs to wait. */
+/** Parses a value. A schema with an asynchronous check is refused. */
 export function parseNow<T>(schema: z.ZodType<T>, input: unknown, path: string): z.ZodSafeParseResult<T> {
   try {
     return schema.safeParse(input);

@@ -21,7 +21,10 @@ const valueKeywords = [
   'anyOf',
 ] as const;
 
-/** They change what the server does with a value, so they can be neither dropped nor spread to other branches. */
+/**
+ * These keywords change what the server does with a value, so a union can neither drop them nor apply them to its other
+ * branches.
+ */
 const behaviourKeywords = [
   'x-kubernetes-validations',
   'x-kubernetes-list-type',

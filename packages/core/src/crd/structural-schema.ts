@@ -9,7 +9,7 @@ import { unionNode } from './schema-union.ts';
 type Schema = z.core.$ZodType;
 type Definition = z.core.$ZodTypes['_zod']['def'];
 
-/** Where the walk is, and which schemas it is inside of. */
+/** The path of the schema that is being converted, and the schemas that enclose it, by which recursion is detected. */
 interface Place {
   readonly path: string;
   readonly ancestors: readonly Schema[];
@@ -140,7 +140,7 @@ function pipeNode(def: z.core.$ZodPipeDef, place: Place): SchemaNode {
   return rules ? withMetadata(kept, { 'x-kubernetes-validations': rules }, place.path) : kept;
 }
 
-/** The server never finds null in an `enum`, but it skips `allOf` for a null. */
+/** An `enum` on the server never matches null. The server skips `allOf` for a null, so a nullable enum goes there. */
 function nullable({ enum: values, ...node }: SchemaNode): SchemaNode {
   return { ...node, nullable: true, ...(values && { allOf: [...(node.allOf ?? []), { enum: values }] }) };
 }

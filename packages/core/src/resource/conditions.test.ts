@@ -1,12 +1,12 @@
 import { describe, expect, test } from '@jest/globals';
 import {
-  conditionsSchema,
   getCondition,
   isConditionTrue,
   removeCondition,
   setCondition,
   type Condition,
 } from './conditions.ts';
+import { conditionsSchema } from '../crd/conditions-schema.ts';
 import type { KubernetesObject } from './object.ts';
 
 const monday = new Date('2030-01-07T10:00:00.987Z');

@@ -1,6 +1,4 @@
-import * as z from 'zod';
 import { cutToBytes } from '../util/cut-text.ts';
-import { listMap } from '../crd/kube.ts';
 import type { KubernetesObject } from './object.ts';
 
 /** One aspect of an object's state, in the standard shape of Kubernetes. */
@@ -38,27 +36,8 @@ type ConditionOf<T> = T extends { status?: { conditions?: (infer Item)[] | undef
     : Item
   : Condition;
 
-const maxMessageBytes = 32_768;
-
-/** The schema of `status.conditions`: an optional list, keyed by type. */
-export const conditionsSchema: z.ZodOptional<z.ZodArray<z.ZodType<Condition, Condition>>> = listMap(
-  z.array(
-    // Limits and formats are metadata, checked by the server alone, so that zod accepts all that is stored.
-    z.object({
-      type: z.string().meta({ maxLength: 316, description: 'The aspect of the state, such as Ready.' }),
-      status: z.enum(['True', 'False', 'Unknown']).describe('Whether the condition holds.'),
-      reason: z.string().meta({ maxLength: 1024, description: 'The cause, as one CamelCase word.' }),
-      message: z.string().meta({ maxLength: maxMessageBytes, description: 'The cause, for people.' }),
-      lastTransitionTime: z
-        .string()
-        .meta({ format: 'date-time', description: 'When the status last changed.' }),
-      observedGeneration: z.int().min(0).optional().describe('The generation that the condition speaks of.'),
-    }),
-  ),
-  'type',
-)
-  .describe('The latest observations of the state.')
-  .optional();
+/** The limit that Kubernetes sets for a condition's message. */
+export const MAX_CONDITION_MESSAGE_BYTES = 32_768;
 
 /** The object's condition of this type. Works on any kind that has `status.conditions`. */
 export function getCondition<T extends KubernetesObject>(
@@ -109,6 +88,6 @@ export function removeCondition(object: WithConditions, type: string): void {
 /** The text as the server will store it, so that setting it again changes nothing. Built-in kinds count bytes. */
 function withinLimit(message: string): string {
   const bytes = Buffer.from(message);
-  if (bytes.length <= maxMessageBytes) return bytes.toString();
-  return `${cutToBytes(message, maxMessageBytes - Buffer.byteLength('…'))}…`;
+  if (bytes.length <= MAX_CONDITION_MESSAGE_BYTES) return bytes.toString();
+  return `${cutToBytes(message, MAX_CONDITION_MESSAGE_BYTES - Buffer.byteLength('…'))}…`;
 }

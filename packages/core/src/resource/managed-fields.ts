@@ -1,8 +1,8 @@
 import { field, isJsonObject, type Path } from '../util/json.ts';
 
 /**
- * Whether the `fieldsV1` of a `managedFields` entry covers a path. It lists a list's items by their keys or values,
- * so `isItem` says which of those a step of the path stands for.
+ * Whether the `fieldsV1` of a `managedFields` entry covers a path. `fieldsV1` names the items of a list by their keys
+ * or values, not by position, so `isItem` says whether such a name belongs to a step of the path.
  */
 export function coversPath(
   fields: unknown,

@@ -8,7 +8,7 @@ import { keyOf, type KubernetesObject } from './object.ts';
  */
 export const PARTIAL_MARK = 'steersman:partial';
 
-/** What took content out of a copy. */
+/** Why a copy lacks some of the content. */
 export type Reduction = 'metadataOnly' | 'transform' | 'schema' | 'depth';
 
 interface Mark {
@@ -31,7 +31,7 @@ export function markAsPartial<T extends KubernetesObject>(object: T, reducedBy: 
   return object;
 }
 
-/** What took content out of the object, or `undefined` if it is whole. */
+/** Why the object lacks some of its content, or `undefined` if it is whole. */
 export function reductionOf(object: unknown): Reduction | undefined {
   return (markOn(object) ?? markOn(field(object, 'metadata')))?.reducedBy;
 }

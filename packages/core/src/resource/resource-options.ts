@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { DNS_NAME } from './name-patterns.ts';
+import { DNS_NAME } from './object.ts';
 import { pluralOf, type Scope } from './resource-type.ts';
 
 /** A CEL rule that the API server checks on each write. */

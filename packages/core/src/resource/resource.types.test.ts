@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import * as z from 'zod';
-import { conditionsSchema, getCondition, setCondition, type Condition } from './conditions.ts';
+import { getCondition, setCondition, type Condition } from './conditions.ts';
+import { conditionsSchema } from '../crd/conditions-schema.ts';
 import { defineResource, untypedResource } from './define-resource.ts';
 import { ConfigMap, Secret } from './kinds.ts';
 import type * as kinds from './kinds.ts';

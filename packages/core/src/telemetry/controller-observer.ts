@@ -18,7 +18,7 @@ export type ObservedController = Controller<KubernetesObject, ControllerObserver
 
 /** Turns one controller's runs into metrics, spans, events, log lines and the history that `explain` shows. */
 export class ControllerObserver implements RunObserver {
-  /** By key. */
+  /** The last run of each primary, by the primary's key. */
   readonly history = new Map<string, RunRecord>();
   readonly #controller: string;
   readonly #telemetry: Telemetry;
@@ -33,7 +33,10 @@ export class ControllerObserver implements RunObserver {
     this.#log = log;
   }
 
-  /** Adds the controller's series to the metrics. That waits until its registration has been accepted. */
+  /**
+   * Adds the controller's series to the metrics. Call it once the registration has been accepted, so that a refused
+   * controller leaves no series behind.
+   */
   startCounting(): void {
     const { metrics } = this.#telemetry;
     this.#metrics = metrics && new RunMetrics(metrics, this.#controller);

@@ -68,7 +68,8 @@ export async function serveEndpoints(
           `Cannot listen on port ${port ?? usual}: ${toError(error).message}. Check the options "${option}" and "host".`,
         );
       }
-      // Nobody asked for this very port, and a second operator on a developer's machine should still start.
+      // A default port that is taken is no reason to fail: a second operator on a developer's machine should still
+      // start.
       await once(server.listen(0, host), 'listening');
       log.warn(`Port ${usual} is taken, so another is used. Set "${option}" to choose one.`);
     }
@@ -87,7 +88,7 @@ export async function serveEndpoints(
       })),
   };
   try {
-    // The kubelet and Prometheus come from outside the pod. Outside a cluster, nobody has to.
+    // In a pod, the kubelet and Prometheus connect from outside. Elsewhere, loopback is enough and safer.
     const host = options.host ?? (process.env.KUBERNETES_SERVICE_HOST ? undefined : LOOPBACK);
     const port = await listen(probes, host, 'port', DEFAULT_PORT);
     const explainPort = await listen(
@@ -111,7 +112,7 @@ function verdict(problems: string[]): Answer {
 }
 
 function answerExplain(inspected: Inspected, { searchParams }: URL, { headers }: IncomingMessage): Answer {
-  // A web page can make a browser call loopback under a name of the page's own.
+  // This refuses DNS rebinding, by which a web page makes a browser call loopback under the page's own host name.
   if (!/^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/.test(headers.host ?? ''))
     return { status: 403, body: 'Call this as localhost.\n' };
   const [kind, namespace, name] = ['kind', 'namespace', 'name'].map(

@@ -20,19 +20,23 @@ const Event = resourceType<UntypedObject>({
   origin: 'builtIn',
 });
 
-/** For each object and type of Event, as in client-go: this many requests at once, and then one more every five minutes. */
+/**
+ * As in client-go, each object and type of Event has a token bucket of this size, which gains one token every five
+ * minutes.
+ */
 const BURST = 25;
 const REFILL_INTERVAL = 300_000;
-/** Repeats leave this much of the burst alone, so that a failure that goes on cannot hide the next piece of news. */
-const KEPT_FOR_NEWS = 10;
+/** Repeats of an Event cannot use these last tokens, so that a lasting failure does not hide a different Event. */
+const RESERVED_FOR_NEW_EVENTS = 10;
 /**
- * Forgetting an object renews its budget, and makes each repeat a new Event. So beyond the usual number, it is
- * forgotten only once it has been silent for longer than a retry waits, or to keep to the maximum.
+ * Forgetting an object's history refills its bucket, and turns each repeat into a new Event. So above USUAL_OBJECTS,
+ * only histories that have been unused for LONG_SILENCE are dropped, which is longer than a retry waits. Above
+ * MAX_OBJECTS, the oldest are dropped regardless.
  */
 const USUAL_OBJECTS = 4096;
 const MAX_OBJECTS = 100_000;
 const LONG_SILENCE = 600_000;
-/** Events that wait to be sent. */
+/** The most Events that may wait to be sent. Further ones are dropped. */
 const MAX_PENDING = 1000;
 /** The server's limits. */
 const MAX_NOTE_BYTES = 1024;
@@ -86,8 +90,8 @@ export class EventRecorder {
     };
     series.count++;
     series.lastTime = time;
-    const isAffordable = history.tokens >= 1 + (known ? KEPT_FOR_NEWS : 0);
-    if (this.#pending.has(series) || !isAffordable || this.#pending.size >= MAX_PENDING) return;
+    const hasTokens = history.tokens >= 1 + (known ? RESERVED_FOR_NEW_EVENTS : 0);
+    if (this.#pending.has(series) || !hasTokens || this.#pending.size >= MAX_PENDING) return;
     history.tokens--;
     history.series.set(identity, series);
     if (history.series.size > BURST) history.series.delete(history.series.keys().next().value as string);
@@ -152,7 +156,8 @@ export class EventRecorder {
       // Events expire after an hour.
       if (!isObjectNotFound(error)) throw error;
     }
-    // Set beforehand: a create whose answer is lost may have landed, and a patch finds out.
+    // This is set before the request, because a create whose response is lost may still have succeeded. The next
+    // attempt is then a patch, which falls back to a create.
     stored.isStored = true;
     await this.#client.create(Event, {
       ...content,

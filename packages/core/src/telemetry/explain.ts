@@ -5,7 +5,10 @@ import type { Clock } from '../util/clock.ts';
 import type { ObservedController } from './controller-observer.ts';
 import type { RunSummary, WriteSummary } from './run-history.ts';
 
-/** A primary to explain: the object, or its name. `kind` may also be a plural or a short name, as for kubectl. Without a namespace, all are searched. */
+/**
+ * A primary to explain: the object, or its name. `kind` may also be a plural or a short name, as for kubectl. Without a
+ * namespace, all namespaces are searched.
+ */
 export type ExplainTarget = KubernetesObject | (ResourceID & { readonly kind?: string | undefined });
 
 /** What one controller knows about one primary. It is plain JSON, with no content of any object. Times are RFC 3339. */
@@ -14,7 +17,7 @@ export interface Explanation {
   readonly kind: string;
   readonly name: string;
   readonly namespace: string | undefined;
-  /** With sharding. The holder of that shard's Lease knows the rest. */
+  /** The primary's shard, with sharding. Only the holder of that shard's Lease knows about its runs. */
   readonly shard: number | undefined;
   /**
    * - `running`, `queued`, `idle`: as they say.
@@ -23,9 +26,12 @@ export interface Explanation {
    * - `unknown`: it does not exist, or is outside this replica's namespaces or selectors.
    */
   readonly state: 'running' | 'queued' | 'idle' | 'standby' | 'filtered' | 'unknown';
-  /** The reasons for the run that is owed. */
+  /** The reasons for the next run, if one is queued. */
   readonly pendingTriggers: readonly Trigger[];
-  /** What its timer is set for. `postponed`: by the rate limit, a `Retry-After`, or the brake on endless rewrites. */
+  /**
+   * The next run that a timer will start. `postponed` means that the rate limit, a `Retry-After` or the limit on
+   * endless rewrites has put it off.
+   */
   readonly nextRun:
     | { readonly reason: 'retry' | 'reschedule' | 'maxInterval' | 'postponed'; readonly at: string }
     | undefined;
@@ -38,7 +44,8 @@ export interface Explanation {
   readonly lastWrite: { readonly at: string; readonly writes: readonly WriteSummary[] } | undefined;
 }
 
-interface Standpoint {
+/** What an explanation needs to know about this process. */
+interface ReplicaState {
   readonly isActive: boolean;
   readonly shardOf: (key: string) => number | undefined;
   readonly clock: Clock;
@@ -48,26 +55,28 @@ interface Standpoint {
 export function explain(
   controllers: readonly ObservedController[],
   target: ExplainTarget,
-  replica: Standpoint,
+  replica: ReplicaState,
 ): Explanation[] {
   const id = 'metadata' in target ? target.metadata : target;
   const group = 'apiVersion' in target ? target.apiVersion.split('/').slice(0, -1).join() : undefined;
   return controllers
     .filter(
       ({ configuration: { resource } }) =>
-        isCalled(resource, target.kind) && (group ?? resource.group) === resource.group,
+        hasName(resource, target.kind) && (group ?? resource.group) === resource.group,
     )
-    .flatMap((controller) => meanings(controller, id).map((meant) => explainOne(controller, meant, replica)));
+    .flatMap((controller) =>
+      matchingIds(controller, id).map((match) => explainOne(controller, match, replica)),
+    );
 }
 
 /** A name without a namespace stands for each primary of that name. */
-function meanings({ primaries }: ObservedController, id: ResourceID): ResourceID[] {
+function matchingIds({ primaries }: ObservedController, id: ResourceID): ResourceID[] {
   const keys = id.namespace ? [] : [...primaries.cache.values()].map(({ key }) => key);
   const found = keys.map(idOf).filter(({ name }) => name === id.name);
   return found.length > 0 ? found : [id];
 }
 
-function isCalled(type: ResourceType, name: string | undefined): boolean {
+function hasName(type: ResourceType, name: string | undefined): boolean {
   const names = [
     type.kind,
     type.plural,
@@ -81,7 +90,7 @@ function isCalled(type: ResourceType, name: string | undefined): boolean {
 function explainOne(
   controller: ObservedController,
   id: ResourceID,
-  { isActive, shardOf, clock }: Standpoint,
+  { isActive, shardOf, clock }: ReplicaState,
 ): Explanation {
   const { configuration, processor, primaries, observer } = controller;
   const namespace = configuration.resource.scope === 'Cluster' ? undefined : id.namespace;

@@ -19,7 +19,7 @@ export interface ControllerLoad {
   readonly runningFor: readonly number[];
 }
 
-/** What the gauges read when they are scraped. Nothing is counted along the way for them. */
+/** The state that the gauges read when they are scraped, so that they cost nothing between scrapes. */
 export interface MetricSources {
   controllers(): ControllerLoad[];
   informers(): Informer[];

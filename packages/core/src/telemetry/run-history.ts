@@ -6,7 +6,7 @@ import { fromPointer } from '../util/json.ts';
 import { shared } from '../util/shared-text.ts';
 import type { RunResult } from './events.ts';
 
-/** What a run came to. */
+/** How a run ended, and what became of each dependent. */
 export interface RunSummary {
   readonly phase: 'reconcile' | 'cleanup';
   readonly triggers: readonly Trigger[];
@@ -30,7 +30,7 @@ export interface RunRecord {
   readonly id: number;
   readonly endedAt: number;
   readonly milliseconds: number;
-  /** A {@link RunSummary} as JSON. Most primaries have equal ones, and so share the text. */
+  /** A {@link RunSummary} as JSON. Most primaries have equal summaries, which then share one string in memory. */
   readonly summary: string;
   readonly wroteAt: number | undefined;
   /** A list of {@link WriteSummary} as JSON. */
@@ -40,65 +40,40 @@ export interface RunRecord {
 const MAX_MESSAGE = 2000;
 const MAX_FIELDS = 20;
 
-type Ending = Pick<RunSummary, 'phase' | 'result' | 'message'> & Pick<RunRecord, 'endedAt' | 'milliseconds'>;
-
-/** Most runs go like the one before, and seeing that is cheaper than writing it down. */
-let last: { readonly summary: RunSummary; readonly json: string } | undefined;
+type RunEnd = Pick<RunSummary, 'phase' | 'result' | 'message'> & Pick<RunRecord, 'endedAt' | 'milliseconds'>;
 
 /** The record of a run that has just ended. `previous` is the record that it replaces. */
-export function recordOf(observed: ObservedRun, ending: Ending, previous: RunRecord | undefined): RunRecord {
+export function recordOf(observed: ObservedRun, end: RunEnd, previous: RunRecord | undefined): RunRecord {
   const { run, copy } = observed;
-  if (!last || !isSummaryOf(observed, ending, last.summary)) last = summarize(observed, ending);
+  const summary = summarize(observed, end);
   const hasWritten =
-    copy.ownWrites.length > 0 || last.summary.dependents.some(({ operation }) => operation !== 'unchanged');
+    copy.ownWrites.length > 0 || summary.dependents.some(({ operation }) => operation !== 'unchanged');
   const kept = previous?.uid === run.uid ? previous : undefined;
   return {
     uid: run.uid,
     id: run.id,
-    endedAt: ending.endedAt,
-    milliseconds: ending.milliseconds,
-    summary: last.json,
-    wroteAt: hasWritten ? ending.endedAt : kept?.wroteAt,
+    endedAt: end.endedAt,
+    milliseconds: end.milliseconds,
+    summary: shared(JSON.stringify(summary)),
+    wroteAt: hasWritten ? end.endedAt : kept?.wroteAt,
     writes: hasWritten ? shared(JSON.stringify(writesOf(observed))) : kept?.writes,
   };
 }
 
-function isSummaryOf({ run, workflow }: ObservedRun, ending: Ending, summary: RunSummary): boolean {
-  const { phase, result, message, triggers, dependents } = summary;
-  if (phase !== ending.phase || result !== ending.result || message !== ending.message) return false;
-  if (triggers.length !== 1 || run.triggers.length !== 1 || triggers[0] !== run.triggers[0]) return false;
-  let index = 0;
-  for (const { name, state, operation, message: why } of workflow.results.values()) {
-    const known = dependents[index++];
-    if (
-      known?.name !== name ||
-      known.state !== state ||
-      known.operation !== operation ||
-      known.message !== why
-    )
-      return false;
-  }
-  return index === dependents.length;
-}
-
-function summarize(
-  { run, workflow }: ObservedRun,
-  { phase, result, message }: Ending,
-): NonNullable<typeof last> {
+function summarize({ run, workflow }: ObservedRun, { phase, result, message }: RunEnd): RunSummary {
   const dependents = Array.from(workflow.results.values(), ({ name, state, operation, message: why }) => ({
     name,
     state,
     operation,
     message: why?.slice(0, MAX_MESSAGE),
   }));
-  const summary = {
+  return {
     phase,
     triggers: run.triggers,
     result,
     message: message?.slice(0, MAX_MESSAGE),
-    dependents,
+    dependents: dependents.sort(byName),
   };
-  return { summary, json: shared(JSON.stringify({ ...summary, dependents: dependents.toSorted(byName) })) };
 }
 
 function writesOf({ workflow, copy }: ObservedRun): WriteSummary[] {

@@ -22,7 +22,10 @@ function histogramAtZero<Label extends string>(
   return histogram.labels(labels);
 }
 
-/** One controller's series. They start at 0: a rate over one that appeared with its first failure would miss that. */
+/**
+ * One controller's series. They start at 0, because `rate()` misses the first increase of a series that appears with
+ * it.
+ */
 export class RunMetrics {
   readonly timeouts: Counter.Internal;
   readonly skippedWrites: Counter.Internal;

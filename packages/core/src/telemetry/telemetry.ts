@@ -7,11 +7,13 @@ import type { OperatorEvent } from './events.ts';
 import type { Metrics } from './metrics.ts';
 import type { Tracing } from './tracing.ts';
 
-/** Where an operator reports what it does. Each outlet that is off is absent, and then costs one check. */
+/**
+ * Where an operator reports what it does. Metrics and tracing are absent while they are off, and then cost one check.
+ */
 export class Telemetry {
   metrics: Metrics | undefined;
   tracing: Tracing | undefined;
-  /** The API server's, for the `host` label. */
+  /** The API server's host, for the `host` label of the request metrics. */
   host = '';
 
   #events: Subject<OperatorEvent> | undefined;

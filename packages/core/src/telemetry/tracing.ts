@@ -18,7 +18,9 @@ export class Tracing {
     this.#tracer = tracer;
   }
 
-  /** Without an SDK, spans have no ids. A sampler that drops this first span still gives it some. */
+  /**
+   * Detects an SDK by starting a span. Without an SDK a span has no ids. With one it has, even if it is not sampled.
+   */
   static detect(): Tracing | undefined {
     const tracer = trace.getTracer('steersman');
     const span = tracer.startSpan('operator start');
@@ -26,7 +28,9 @@ export class Tracing {
     return isSpanContextValid(span.spanContext()) ? new Tracing(tracer) : undefined;
   }
 
-  /** Runs `work` in a span. A run is a root: whatever happened to schedule it is not its cause. */
+  /**
+   * Runs `work` in a span. A run's span is a root, because the code that happened to schedule the run is not its cause.
+   */
   span<T>(
     name: string,
     options: { attributes: Attributes; root?: boolean },

@@ -77,7 +77,7 @@ export function resolveHook(role: Hook['role'], type: ResourceType, given: unkno
   return hook;
 }
 
-/** The path of the replica count, if the hook has to see `/scale` lest that be a way around it. */
+/** The path of the replica count, if the hook must also see `/scale`, which would otherwise bypass it. */
 export function scaledPath({ role, type, operations }: Hook): string[] | undefined {
   if (role !== 'validate' || !operations.includes('UPDATE')) return undefined;
   return type.definition?.scale?.specReplicasPath.split('.').slice(1);

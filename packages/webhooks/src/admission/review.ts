@@ -67,8 +67,9 @@ export function admissionRoute(hook: Hook, surroundings: Surroundings): Route {
 }
 
 /**
- * No handler sees such an update. A stored object that today's rules refuse still needs its shard label, or no
- * replica would ever run it or clean up after it. The label gives its writer nothing: the name decides the shard.
+ * Whether an update changes only shard labels, in which case no handler sees it. A stored object that today's rules
+ * refuse still needs its shard label, or no replica would reconcile it or clean up after it. Admitting the label is
+ * safe, because the name decides the shard, not the label.
  */
 function changesOnlyShardLabels({ object, oldObject }: Incoming): boolean {
   if (!object || !oldObject) return false;

@@ -12,7 +12,7 @@ export interface FolderSettings {
   readonly overlap: number;
 }
 
-/** The kubelet swaps a link above the files, which a file watcher can miss. */
+/** The files are polled, because the kubelet updates them by swapping a symlink, which a file watcher can miss. */
 const POLL_INTERVAL = 10_000;
 
 /** Certificates that somebody else renews, such as cert-manager, as `tls.crt`, `tls.key` and `ca.crt` in a folder. */

@@ -21,8 +21,8 @@ export interface SecretSettings {
  * Secret's resourceVersion lets only one succeed. The steps, with `overlap` between them, are:
  *
  * 1. A successor is made, and its CA joins the bundle.
- * 2. Every API server trusts both CAs, so the successor is shown.
- * 3. Every replica shows it, so the former CA leaves the bundle.
+ * 2. Every API server trusts both CAs, so the successor is served.
+ * 3. Every replica serves it, so the former CA leaves the bundle.
  */
 export class SecretSource implements CertificateSource {
   readonly watched;
@@ -43,7 +43,8 @@ export class SecretSource implements CertificateSource {
   async refresh(holder: Holder, readBundles: () => Promise<Bundles>): Promise<number> {
     const { client, clock } = this.#api;
     const { name, namespace, host } = this.#settings;
-    // In this order, and both from the server: a bundle is then only ever replaced by a newer one.
+    // The bundles are read before the Secret, and neither from a cache. So a bundle is only ever replaced by a newer
+    // one.
     const bundles = await readBundles();
     const secret = await client.get(Secret, { name, namespace });
     const { current, next, authorities = [] } = secret ? fromSecret(secret, host, this.#now()) : {};
@@ -52,7 +53,8 @@ export class SecretSource implements CertificateSource {
       : await this.#store(secret, next ? { current: next, authorities } : await this.#replacement());
 
     this.#inUse = stored;
-    // Before the bundles, so that one which cannot be written holds no replica at a certificate that is on its way out.
+    // The certificate is served before the bundles are written. Otherwise a bundle that cannot be written would keep
+    // this replica on a certificate that is being retired.
     holder.use(stored.current);
     const bundle = stored.authorities.join('');
     await bundles.write(() => bundle);
@@ -70,7 +72,8 @@ export class SecretSource implements CertificateSource {
   #untilNextStep({ current, next, authorities }: StoredCertificates, publishedFor: number): number {
     const { overlap, renewBefore } = this.#settings;
     const left = expiryOf(current.cert) - this.#now();
-    // An operator that was down for long may have less than the overlap left. It then takes half of what there is.
+    // After a long downtime, the certificate may expire sooner than the overlap ends. The overlap is then half of the
+    // time that is left.
     if (next) return Math.min(overlap - publishedFor, (left - publishedFor) / 2);
     return authorities.length > 1 ? overlap - publishedFor : left - renewBefore;
   }
@@ -83,7 +86,10 @@ export class SecretSource implements CertificateSource {
     return { current, next: successor, authorities: [...authorities, authority] };
   }
 
-  /** For a Secret that is missing or damaged. What this replica still shows is phased out like any predecessor. */
+  /**
+   * Replaces a Secret that is missing or damaged. The certificate that this replica still serves is phased out as in a
+   * renewal.
+   */
   async #replacement(): Promise<StoredCertificates> {
     const { authority, ...fresh } = await this.#issue();
     const shown = this.#inUse;
@@ -103,7 +109,8 @@ export class SecretSource implements CertificateSource {
         data: { 'next.crt': null, 'next.key': null, ...data },
       });
     } else {
-      // Unlike a POST, an apply can be allowed for one name alone. With this version it never overwrites.
+      // RBAC can limit an apply to one name, which it cannot do for a POST. With this resourceVersion, the apply never
+      // overwrites an existing Secret.
       await client.apply(Secret, {
         type,
         data,

@@ -1,7 +1,7 @@
 import type { ResourceType } from '@steersman/core';
 import type { KeyPair } from './key-pair.ts';
 
-/** An object whose changes call for another look. */
+/** An object whose changes call for a refresh. */
 export interface Watched {
   readonly type: ResourceType;
   readonly name: string;
@@ -10,11 +10,13 @@ export interface Watched {
 
 /** The `caBundle`s that name this operator's Service, as they were at one moment. */
 export interface Bundles {
-  /** Puts `change` of each in its place. Rejects with a 409 if an object that has to change is no longer as it was. */
+  /**
+   * Replaces each bundle with the result of `change`. Rejects with a 409 if its object has changed since it was read.
+   */
   write(change: (bundle: string) => string): Promise<void>;
 }
 
-/** What shows a certificate. */
+/** The server that serves the certificate. */
 export interface Holder {
   readonly pair: KeyPair | undefined;
   readonly hasValidCertificate: boolean;
@@ -24,6 +26,6 @@ export interface Holder {
 /** Keeps a server supplied with a certificate that the API server trusts. */
 export interface CertificateSource {
   readonly watched: readonly Watched[];
-  /** Takes the step that is due, and resolves to the milliseconds until it has to look again. */
+  /** Takes the step of a renewal that is due, and resolves to the milliseconds until the next refresh is needed. */
   refresh(holder: Holder, readBundles: () => Promise<Bundles>): Promise<number>;
 }

@@ -13,9 +13,9 @@ import {
 
 /** What the Secret holds. */
 export interface StoredCertificates {
-  /** `tls.crt` and `tls.key`: what every replica shows. */
+  /** `tls.crt` and `tls.key`: the certificate that every replica serves. */
   readonly current: KeyPair;
-  /** `next.crt` and `next.key`: its successor, while the API servers learn to trust that. */
+  /** `next.crt` and `next.key`: the next certificate, which waits here until the API servers trust its CA. */
   readonly next?: KeyPair | undefined;
   /** `ca.crt`: the CAs that the API servers are to trust. */
   readonly authorities: readonly string[];
@@ -39,7 +39,7 @@ export function toSecret({ current, next, authorities }: StoredCertificates) {
 }
 
 /**
- * What is usable in the Secret. A pair is not if it is damaged, expired, for another host or signed by none of the CAs.
+ * The usable parts of the Secret. It leaves out a pair that is damaged, expired, for another host or signed by none of the CAs.
  *
  * @throws ConfigurationError if somebody else has written the Secret, which is then never overwritten.
  */

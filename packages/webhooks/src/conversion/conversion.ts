@@ -93,7 +93,7 @@ export class Conversion<
     return (target ? this.#step(target.fromHub, inHub, this.hub, target.type) : inHub) as T;
   }
 
-  /** `undefined` for the hub. */
+  /** The spoke of an API version, or `undefined` for the hub's version. */
   #spokeOf(apiVersion: string) {
     const spoke = this.#spokes.get(apiVersion);
     if (spoke || apiVersion === this.hub.apiVersion) return spoke;

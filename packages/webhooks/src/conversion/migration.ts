@@ -87,7 +87,7 @@ function isMigrated({ status }: CustomResourceDefinition, type: ResourceType): b
   return (status?.storedVersions ?? []).every((version) => version === type.version);
 }
 
-/** One walk over the objects. It counts only while the CRD's spec stays as it was, storage version and all. */
+/** One pass over all objects. It is valid only while the CRD's spec, and so the storage version, stays the same. */
 class Pass {
   readonly #api: ClusterConnection;
   readonly #type: ResourceType;
@@ -147,7 +147,10 @@ class Pass {
     }
   }
 
-  /** Moves the mark up to `key`, unless it is further. Resolves to the mark, or `undefined` if this pass is moot. */
+  /**
+   * Moves the progress mark up to `key`, unless it is further already. Resolves to the mark, or to `undefined` if the
+   * CRD has changed or is migrated.
+   */
   async #advance(key: string): Promise<string | undefined> {
     const prefix = `${this.#start.generation}/`;
     const markOf = ({ metadata: { annotations } }: CustomResourceDefinition): string =>

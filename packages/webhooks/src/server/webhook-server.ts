@@ -10,7 +10,10 @@ import { Refusal } from './request-body.ts';
 /** Answers the POSTs to one path. It resolves to the JSON that ends the response, and may write more before that. */
 export type Route = (request: IncomingMessage, response: ServerResponse) => Promise<string>;
 
-/** Above the 90 s for which the API server keeps an idle socket: it does not repeat a POST that our close has cut. */
+/**
+ * Longer than the 90 s for which the API server keeps an idle socket. If we closed first, we could cut off a POST,
+ * which the API server does not repeat.
+ */
 const KEEP_ALIVE = 120_000;
 /** The API server waits for no webhook longer than 30 s. */
 const REQUEST_TIMEOUT = 40_000;
@@ -42,7 +45,7 @@ export class WebhookServer {
     this.#server = createServer(limits, (request, response) => void this.#answer(request, response));
   }
 
-  /** What new connections are shown. */
+  /** The certificate that new connections get. */
   get pair(): KeyPair | undefined {
     return this.#pair;
   }
@@ -52,7 +55,7 @@ export class WebhookServer {
     return this.#clock.date().getTime() < this.#expiry;
   }
 
-  /** Shows this certificate to new connections. Open ones go on. */
+  /** Serves this certificate to new connections. Open connections are not affected. */
   use(pair: KeyPair): void {
     if (pair.cert === this.#pair?.cert) return;
     this.#server.setSecureContext(pair);

@@ -46,7 +46,10 @@ export function bundleHoldersOf({ hooks, kinds }: Plan, deployed: Deployed): Wat
   ];
 }
 
-/** What the webhooks need in a cluster. No `caBundle` is among it, so applying it again leaves the operator's alone. */
+/**
+ * What the webhooks need in a cluster. It has no `caBundle`, so applying it again keeps the one that the operator
+ * wrote.
+ */
 export function installationOf(plan: Plan, target: InstallationTarget): Installation {
   const { namespace, podLabels } = target;
   const { port } = plan.settings;

@@ -25,7 +25,10 @@ const PROBE_LABEL = 'webhooks.steersman.dev/probe';
 const POLL_INTERVAL = 10;
 const PATIENCE = 20_000;
 
-/** A CRD outlives its operator. This address resolves to nothing, where the port might soon be somebody else's. */
+/**
+ * A stopped operator leaves this address in its CRDs. It resolves to nothing, whereas the operator's former port might
+ * soon belong to another process.
+ */
 const nowhere: Address = (path) => ({ service: { name: 'operator-is-stopped', namespace: 'default', path } });
 
 /**
@@ -46,7 +49,7 @@ export class LoopbackWiring implements Wiring {
     this.#parts = parts;
     const placement = this.#placement('', nowhere);
     const configurations = configurationsFor(hooks, placement);
-    // Replicas get one name, and tests that are limited to different namespaces do not.
+    // Replicas of one operator get the same name. Tests that are limited to different namespaces get different names.
     this.#name = `steersman-local-${createHash('sha256').update(JSON.stringify(configurations)).digest('hex').slice(0, 16)}`;
     this.watched = [
       ...configurations.map(({ type }) => ({ type, name: this.#name })),
@@ -131,7 +134,7 @@ export class LoopbackWiring implements Wiring {
     return [...configurations, ...definitions.map((object) => ({ type: CustomResourceDefinition, object }))];
   }
 
-  /** What leads to this very server, each as it is and as it would be if it led nowhere. */
+  /** The configurations and CRDs that point to this server, each paired with the form in which it points nowhere. */
   async #leadingHere() {
     const found = [];
     for (const { type, object } of this.#wanted(nowhere)) {
@@ -157,7 +160,10 @@ export class LoopbackWiring implements Wiring {
     }
   }
 
-  /** The API server hears of a configuration a moment after it has stored it. This entry shows when it has. */
+  /**
+   * A probe webhook. The API server applies a configuration a moment after storing it, and the first call to the probe
+   * shows that it has.
+   */
   #probeEntry({ kind }: Configuration, address: Address): WebhookEntry {
     return {
       name: 'probe.webhooks.steersman.dev',
@@ -170,7 +176,7 @@ export class LoopbackWiring implements Wiring {
     };
   }
 
-  /** Resolves to the number of configurations that lead here. */
+  /** Resolves to the number of configurations that point to this server. */
   async #probe(): Promise<number> {
     if (this.#parts.plan.hooks.length === 0) return 0;
     this.#probed.clear();

@@ -14,7 +14,7 @@ import { clientConfigsIn, disownConversionBundle } from './client-configs.ts';
 import { bundleHoldersOf, namesOf, type Deployed } from './installation.ts';
 import { RETRY_BACKOFF, type Wiring, type WiringParts } from './wiring.ts';
 
-/** About half a minute of them. */
+/** With the backoff between them, these attempts take about half a minute. */
 const START_ATTEMPTS = 8;
 
 /** In a pod. The manifests say where the webhooks are, and the operator writes nothing there but the `caBundle`. */
@@ -69,7 +69,7 @@ export class ServiceWiring implements Wiring {
     return this.#source.refresh(this.#parts.server, () => this.#readBundles());
   }
 
-  /** A pod is told to stop at the same time as the Service is told to drop it, and the second takes longer. */
+  /** A pod gets its SIGTERM while the Service still routes requests to it, so it goes on answering for a while. */
   async disconnect(): Promise<void> {
     const { plan, api, server } = this.#parts;
     server.drain();
@@ -89,7 +89,7 @@ export class ServiceWiring implements Wiring {
   async #inject(holder: Watched, object: KubernetesObject | undefined, change: (bundle: string) => string) {
     const { log } = this.#parts;
     const { name, namespace } = this.#service;
-    // An entry that leads elsewhere is somebody else's, and so is its bundle.
+    // An entry that points to another Service is not ours, and its `caBundle` is left alone.
     const ours = clientConfigsIn(object).filter(
       ({ service }) => service?.name === name && service.namespace === namespace,
     );

@@ -5,7 +5,10 @@ import { RETRY_BACKOFF, type Wiring, type WiringParts } from './wiring.ts';
 /** The least time between two refreshes. It slows down a fight with another writer over a `caBundle`. */
 const PAUSE = 100;
 
-/** Refreshes the wiring whenever a watched object changes or its own time comes, until the signal aborts. */
+/**
+ * Refreshes the wiring whenever a watched object changes or the time that it asked for has passed, until the signal
+ * aborts.
+ */
 export async function keepUp(wiring: Wiring, { api, log, signal }: WiringParts): Promise<void> {
   const { clock } = api;
   let changed = new AbortController();

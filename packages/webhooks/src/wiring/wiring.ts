@@ -23,8 +23,10 @@ export interface Wiring {
   readonly watched: readonly Watched[];
   /** Resolves once the server listens and can be called. */
   connect(): Promise<void>;
-  /** Mends what has changed or fallen due. Resolves to the milliseconds until it has to look again. */
+  /**
+   * Repairs what has changed, and renews what is due. Resolves to the milliseconds until the next refresh is needed.
+   */
   refresh(): Promise<number>;
-  /** Resolves once the API server sends nothing more. It follows a `connect` that has failed, too. */
+  /** Resolves once the API server sends nothing more. It is also called after a `connect` that failed. */
   disconnect(): Promise<void>;
 }

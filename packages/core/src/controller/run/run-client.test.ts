@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import * as z from 'zod';
 import type { Connection } from '../../client/transport/connection.ts';
-import { conditionsSchema, setCondition } from '../../resource/conditions.ts';
+import { setCondition } from '../../resource/conditions.ts';
+import { conditionsSchema } from '../../crd/conditions-schema.ts';
 import { defineResource } from '../../resource/define-resource.ts';
 import type { ResourceOf } from '../../resource/resource-type.ts';
 import { RunClient } from './run-client.ts';

@@ -5,11 +5,11 @@ import { markAsPartial } from '../resource/partial-copy.ts';
 import { StoredText, type TextArena } from './text-arena.ts';
 
 /** What an informer keeps of its objects. Two caches share an informer only if they pass the very same one. */
-export interface View<T extends KubernetesObject = KubernetesObject, S = unknown> {
+export interface Projection<T extends KubernetesObject = KubernetesObject, S = unknown> {
   /** Reduces an object before it is stored. It must not change its argument. */
   transform?(object: T): object;
   /** Extracts what to keep beside the object. It is called while the object still has its `managedFields`. */
-  summarize?(object: WireObject<T>): S;
+  extract?(object: WireObject<T>): S;
 }
 
 /**
@@ -18,7 +18,7 @@ export interface View<T extends KubernetesObject = KubernetesObject, S = unknown
  *
  * The object and those fields never change: a new version is a new entry. Only what this process has learnt about the
  * version does, and all of it is dropped with the entry. That is `appliedDigest` and `mayBeStale`, which only the
- * `CachingWriter` sets, and whatever the owner of `summary` notes in it.
+ * `CachingWriter` sets, and whatever a dependent notes in `extracted`.
  */
 export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unknown> extends StoredText {
   readonly key: string;
@@ -30,15 +30,16 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   readonly marked: boolean;
   /** Whether `status.observedGeneration` differs from its generation. */
   readonly unobserved: boolean;
-  readonly summary: S;
+  /** What the projection has extracted from the object. */
+  readonly extracted: S;
   /** Identifies the apply that returned this version, so that the same apply can be skipped. */
   appliedDigest: string | undefined;
   /** Set after a delete or a failed write, either of which may have changed the object on the server. */
   mayBeStale = false;
   readonly #type: KindOf | undefined;
 
-  constructor(object: WireObject<T>, view?: View<T, S>, arena?: TextArena) {
-    super(bytesToKeep(object, view), arena);
+  constructor(object: WireObject<T>, projection?: Projection<T, S>, arena?: TextArena) {
+    super(bytesToKeep(object, projection), arena);
     const { metadata } = object;
     this.#type = object.type;
     this.key = object.key;
@@ -47,7 +48,7 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
     this.generation = metadata.generation;
     this.marked = metadata.deletionTimestamp !== undefined;
     this.unobserved = object.observedGeneration !== metadata.generation;
-    this.summary = view?.summarize?.(object) as S;
+    this.extracted = projection?.extract?.(object) as S;
   }
 
   /** A new copy of the object. */
@@ -66,9 +67,9 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
 export class ReducedEntry<T extends KubernetesObject, S> extends CacheEntry<T, S> {
   readonly #reducedBy: 'metadataOnly' | 'transform';
 
-  constructor(object: WireObject<T>, view: View<T, S> | undefined, arena: TextArena | undefined) {
-    super(object, view, arena);
-    this.#reducedBy = view?.transform ? 'transform' : 'metadataOnly';
+  constructor(object: WireObject<T>, projection: Projection<T, S> | undefined, arena: TextArena | undefined) {
+    super(object, projection, arena);
+    this.#reducedBy = projection?.transform ? 'transform' : 'metadataOnly';
   }
 
   override read(): T {
@@ -81,9 +82,9 @@ const LARGE = 32 * 1024;
 
 function bytesToKeep<T extends KubernetesObject>(
   object: WireObject<T>,
-  view: View<T> | undefined,
+  projection: Projection<T> | undefined,
 ): Buffer | WireObject<T> {
-  if (view?.transform) return Buffer.from(JSON.stringify(view.transform(object.read())));
+  if (projection?.transform) return Buffer.from(JSON.stringify(projection.transform(object.read())));
   // The server spells each "<" and ">" in six bytes, which doubles the size of markup.
   const isLargeMarkup = object.length > LARGE && object.includes(String.raw`\u003c`);
   return isLargeMarkup || object.isTooDeep ? Buffer.from(JSON.stringify(object.read())) : object;

@@ -10,7 +10,7 @@ import { ReadTracker } from './read-tracker.ts';
 /** Informers, each with the number of its users. */
 type Users = Map<Informer, number>;
 
-/** The informers of one cluster. Whoever asks for the same objects in the same view gets the same informer. */
+/** The informers of one cluster. Whoever asks for the same objects in the same projection gets the same informer. */
 export class InformerPool {
   readonly environment: InformerEnvironment;
   readonly reads: ReadTracker;
@@ -80,6 +80,6 @@ function isSameSpec(a: InformerSpec, b: InformerSpec): boolean {
     (a.labelSelector ?? '') === (b.labelSelector ?? '') &&
     (a.fieldSelector ?? '') === (b.fieldSelector ?? '') &&
     Boolean(a.metadataOnly) === Boolean(b.metadataOnly) &&
-    a.view === b.view
+    a.projection === b.projection
   );
 }

@@ -9,7 +9,7 @@ import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { sleep } from '../util/clock.ts';
 import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
-import { CacheEntry, ReducedEntry, type View } from './entry.ts';
+import { CacheEntry, ReducedEntry, type Projection } from './entry.ts';
 import type { PendingWrite } from './pending-write.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
 import { Store } from './store.ts';
@@ -20,7 +20,7 @@ export interface InformerSpec<
   T extends KubernetesObject = KubernetesObject,
   S = unknown,
 > extends Collection<T> {
-  readonly view?: View<T, S> | undefined;
+  readonly projection?: Projection<T, S> | undefined;
 }
 
 /** Why a watch was opened again. */
@@ -291,6 +291,8 @@ export function entryOf<T extends KubernetesObject, S>(
   const kept = spec.metadataOnly
     ? WireObject.of({ apiVersion, kind, metadata: object.metadata } as T)
     : object;
-  const isReduced = spec.metadataOnly || spec.view?.transform !== undefined;
-  return isReduced ? new ReducedEntry(kept, spec.view, arena) : new CacheEntry(kept, spec.view, arena);
+  const isReduced = spec.metadataOnly || spec.projection?.transform !== undefined;
+  return isReduced
+    ? new ReducedEntry(kept, spec.projection, arena)
+    : new CacheEntry(kept, spec.projection, arena);
 }

@@ -16,7 +16,7 @@ import { EventProcessor } from './queue/event-processor.ts';
 import { Priority } from './queue/fair-queue.ts';
 import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
-import { shielded } from '../source/user-code.ts';
+import { callOrLog } from '../source/user-code.ts';
 import type { Clock } from '../util/clock.ts';
 import type { Cluster, Recorder } from './cluster.ts';
 import { relabelStoredObjects } from './relabel.ts';
@@ -152,7 +152,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const { configuration, log } = this;
     const { retry } = configuration;
     const delay: typeof retry.delay = (attempt, error) =>
-      shielded(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error));
+      callOrLog(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error));
     return new EventProcessor<CacheEntry<P>>({
       configuration: { ...configuration, retry: { ...retry, delay } },
       clock,

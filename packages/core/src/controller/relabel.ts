@@ -32,9 +32,9 @@ export async function relabelStoredObjects<P extends KubernetesObject>(
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
     if (!(source instanceof KubernetesDependentSource)) continue;
     for (const entry of source.ownedBy(owner)) {
-      const { key, uid, marked, summary } = entry;
-      const labels = labelPatch(summary.labels, wanted);
-      if (!labels || marked || summary.deletion) continue;
+      const { key, uid, marked, extracted } = entry;
+      const labels = labelPatch(extracted.labels, wanted);
+      if (!labels || marked || extracted.deletion) continue;
       if (run.abortReason || !partition.owns(run.key)) return;
       // A new label must not restart the pods that use a Secret. The annotation is true only of this very version.
       const annotations = source === declared ? contentVersionOf(entry.read()) : undefined;

@@ -1,7 +1,7 @@
 import type { EventSourceHost } from '../api/event-source.ts';
 import { resourceTypeSchema } from '../api/option-schemas.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
-import type { CacheEntry, View } from '../cache/entry.ts';
+import type { CacheEntry, Projection } from '../cache/entry.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
@@ -25,7 +25,7 @@ import {
   type SecondaryToPrimaryMapper,
 } from './mappers.ts';
 import { MappingIndex } from './mapping-index.ts';
-import { atOnce, entryIndexer, passesFilters, present, shielded } from './user-code.ts';
+import { requireSync, entryIndexer, passesFilters, present, callOrLog } from './user-code.ts';
 
 export type { InformerEventSourceOptions };
 
@@ -44,7 +44,7 @@ export class InformerEventSource<
 
   /** Finds the objects that belong to a primary. */
   readonly #belonging = new MappingIndex<T>((entry) =>
-    this.#shielded('secondaryToPrimaryMapper', entry.key, (host) =>
+    this.#callOrLog('secondaryToPrimaryMapper', entry.key, (host) =>
       resolveReferences(
         this.#toPrimaries?.(entry.read(), host),
         host.configuration.resource,
@@ -55,7 +55,7 @@ export class InformerEventSource<
 
   /** Finds the primaries that refer to an object. The mapper sees each as a run does, with its defaults. */
   readonly #referring = new MappingIndex<P>((entry) =>
-    this.#shielded('primaryToSecondaryMapper', entry.key, ({ configuration }) =>
+    this.#callOrLog('primaryToSecondaryMapper', entry.key, ({ configuration }) =>
       this.#referencesOf(parseObject(configuration.resource, entry.read()).object),
     ),
   );
@@ -64,8 +64,8 @@ export class InformerEventSource<
     parseOptions(resourceTypeSchema, type, 'The first argument of InformerEventSource');
     parseOptions(informerOptionsSchema, options, `InformerEventSource for ${type.kind}`);
     const { labelSelector, fieldSelector, metadataOnly, transform } = options;
-    const view = transform && reducingView<T>(transform, () => this.running?.host.log);
-    super(options.name, { type, labelSelector, fieldSelector, metadataOnly, view }, options.namespaces);
+    const projection = transform && reducingProjection<T>(transform, () => this.running?.host.log);
+    super(options.name, { type, labelSelector, fieldSelector, metadataOnly, projection }, options.namespaces);
     this.#options = options;
     this.#toPrimaries =
       options.secondaryToPrimaryMapper ??
@@ -193,13 +193,13 @@ export class InformerEventSource<
     return [...new Set(present(entries))].map((entry) => entry.read());
   }
 
-  #shielded(
+  #callOrLog(
     what: string,
     key: string,
     map: (host: EventSourceHost<P>) => ResolvedReference[],
   ): ResolvedReference[] {
     const host = this.running?.host;
-    return host ? shielded(host.log, what, key, [], () => map(host)) : [];
+    return host ? callOrLog(host.log, what, key, [], () => map(host)) : [];
   }
 
   #mustBeRunning(): Running<T, unknown, P> {
@@ -223,10 +223,10 @@ export class InformerEventSource<
 }
 
 /** Caches what a user's `transform` leaves of each object, or the whole object if it fails. */
-function reducingView<T extends KubernetesObject>(
+function reducingProjection<T extends KubernetesObject>(
   transform: (object: T) => Partial<T>,
   logOf: () => Logger | undefined,
-): View<T> {
+): Projection<T> {
   return {
     transform(object) {
       const log = logOf();
@@ -234,9 +234,9 @@ function reducingView<T extends KubernetesObject>(
       const { apiVersion, kind, metadata } = object;
       const { name, namespace, uid, resourceVersion, ownerReferences, deletionTimestamp } = metadata;
       const identity = { name, namespace, uid, resourceVersion, ownerReferences, deletionTimestamp };
-      return shielded<object>(log, 'transform', keyOf(metadata), object, () => {
+      return callOrLog<object>(log, 'transform', keyOf(metadata), object, () => {
         // The result is copied here, so that one that is not JSON is caught and logged like any other failure.
-        const reduced = jsonCopy(atOnce(transform(jsonCopy(object))));
+        const reduced = jsonCopy(requireSync(transform(jsonCopy(object))));
         if (!isJsonObject(reduced)) throw new TypeError('It has to return the reduced object.');
         return { ...reduced, apiVersion, kind, metadata: { ...(reduced.metadata ?? metadata), ...identity } };
       });

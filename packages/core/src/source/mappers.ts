@@ -2,7 +2,7 @@ import type { EventSourceContext } from '../api/event-source.ts';
 import { field, isJsonObject } from '../util/json.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import { splitApiVersion, type ResourceType } from '../resource/resource-type.ts';
-import { atOnce, present } from './user-code.ts';
+import { requireSync, present } from './user-code.ts';
 
 /**
  * An object by name alone, in the namespace of the one that refers to it; by name and namespace; or itself.
@@ -90,7 +90,7 @@ export function resolveReferences(
   type: ResourceType,
   defaultNamespace: string | undefined,
 ): ResolvedReference[] {
-  return present(atOnce(references)).flatMap((reference): ResolvedReference[] => {
+  return present(requireSync(references)).flatMap((reference): ResolvedReference[] => {
     const { name, namespace: given, uid } = partsOf(reference);
     if (EVERY_PRIMARY in Object(reference)) return [{ key: EVERY_KEY, namespace: undefined, uid }];
     if (!name || name.includes('/')) return [];

@@ -10,7 +10,7 @@ import { jsonEqual } from '../util/json.ts';
 import type { Logger } from '../util/logger.ts';
 import { idOf, isNewerVersion, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
-import { entryIndexer, passesFilters, shielded } from './user-code.ts';
+import { entryIndexer, passesFilters, callOrLog } from './user-code.ts';
 
 /** Where accepted events about primaries go. */
 export interface PrimarySink<P extends KubernetesObject> {
@@ -155,7 +155,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     if (this.#cleaningUp.has(entry.key)) return;
     for (const listener of listeners) {
       const change = { key: entry.key, uid: entry.uid, isRemoval, read: () => entry.read() };
-      shielded(this.#options.log, 'A listener for primaries', entry.key, undefined, () => listener(change));
+      callOrLog(this.#options.log, 'A listener for primaries', entry.key, undefined, () => listener(change));
     }
   }
 

@@ -8,17 +8,17 @@ import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 
 /** Calls a user's function on the event path, where a throw must not end the watch. It is logged instead. */
-export function shielded<R>(log: Logger, what: string, key: string, fallback: R, call: () => R): R {
+export function callOrLog<R>(log: Logger, what: string, key: string, fallback: R, call: () => R): R {
   try {
-    return atOnce(call());
+    return requireSync(call());
   } catch (error) {
     log.error({ err: toError(error), object: key }, `${what} failed`);
     return fallback;
   }
 }
 
-/** What a user's function returned, unless that is a promise, whose rejection must not end the process. */
-export function atOnce<R>(result: R): R {
+/** Returns what a user's function returned, and throws if that is a promise. Its rejection is ignored, or it would end the process. */
+export function requireSync<R>(result: R): R {
   if (!types.isPromise(result)) return result;
   result.catch(() => {});
   throw new TypeError(
@@ -40,8 +40,8 @@ export function entryIndexer<T extends KubernetesObject>(
   indexer: Indexer<T>,
 ): EntryIndexer<T, unknown> {
   return (entry) =>
-    shielded(log, what, entry.key, [], () => {
-      const values = present(atOnce(indexer(entry.read())));
+    callOrLog(log, what, entry.key, [], () => {
+      const values = present(requireSync(indexer(entry.read())));
       if (values.every((value) => typeof value === 'string')) return values;
       throw new TypeError('An indexer returns a string, an array of strings, or undefined.');
     });
@@ -61,7 +61,7 @@ export function passesFilters<T>(filters: Filters<T>, event: FilteredEvent<T>, l
     return true;
   const { action, entry, previous = entry, inferred } = event;
   const ask = (name: keyof Filters<T>, call: () => boolean | undefined): boolean =>
-    !filters[name] || Boolean(shielded(log, name, entry.key, true, call));
+    !filters[name] || Boolean(callOrLog(log, name, entry.key, true, call));
   if (!ask('genericFilter', () => filters.genericFilter?.(entry.read()))) return false;
   if (action === 'added') return ask('onAddFilter', () => filters.onAddFilter?.(entry.read()));
   if (action === 'deleted')

@@ -140,7 +140,8 @@ export class CachingWriter {
   #cached(type: ResourceType, key: string): CacheEntry | undefined {
     for (const cache of this.caches) {
       const { spec } = cache;
-      const entry = spec.type.id === type.id && !spec.metadataOnly && !spec.view?.transform && cache.get(key);
+      const entry =
+        spec.type.id === type.id && !spec.metadataOnly && !spec.projection?.transform && cache.get(key);
       if (entry) return entry;
     }
     return undefined;

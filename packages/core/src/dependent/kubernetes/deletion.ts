@@ -55,7 +55,7 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
       source.current(primary).filter(({ key }) => isCollected(options, primary, key)),
     );
     // No event will tell us when an object that we do not watch has gone, so that takes a retry.
-    const terminating = uncached.find(({ summary }) => summary.deletion !== 'gone');
+    const terminating = uncached.find(({ extracted }) => extracted.deletion !== 'gone');
     if (terminating) throw new Error(`${source.describe(terminating.key)} is still being deleted.`);
     return result;
   }
@@ -69,7 +69,7 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     const { source, context } = this.#scope;
     const operation = entries.every(isBeingDeleted) ? 'unchanged' : 'deleted';
     const terminating: DependentEntry<T>[] = [];
-    for (const entry of entries) if (entry.summary.deletion !== 'gone') source.awaitDeletionOf(entry);
+    for (const entry of entries) if (entry.extracted.deletion !== 'gone') source.awaitDeletionOf(entry);
     await attemptAll(
       context.signal,
       entries.map((entry) => async () => (await this.#writer.delete(entry)) || terminating.push(entry)),
@@ -152,7 +152,7 @@ function haveLostTheirOwner<P extends KubernetesObject>(
     .filter(({ key }) => canRefer(primary, idOf(key).namespace));
   // A foreground deletion also takes the reference off an object, but only off one that has another owner.
   return (
-    entries.every(({ summary }) => !summary.ownerType) &&
+    entries.every(({ extracted }) => !extracted.ownerType) &&
     entries.some((entry) => !entry.read().metadata.ownerReferences?.length)
   );
 }

@@ -2,7 +2,7 @@ import type { Context } from '../../api/context.ts';
 import type { EventSourceContext, EventSourceHost } from '../../api/event-source.ts';
 import type { Filters } from '../../api/options.ts';
 import { isDependentPartitionLabel } from '../../api/partition.ts';
-import type { CacheEntry, View } from '../../cache/entry.ts';
+import type { CacheEntry, Projection } from '../../cache/entry.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import type { KindOf, WireObject } from '../../client/wire/wire-object.ts';
 import { idOf, keyOf, type KubernetesObject, type OwnerReference } from '../../resource/object.ts';
@@ -48,21 +48,22 @@ export interface DependentMetadata {
 export type DependentEntry<T extends KubernetesObject> = CacheEntry<T, DependentMetadata>;
 
 /** Whether the object has a `deletionTimestamp`, or we have sent a delete request for it. */
-export function isBeingDeleted({ marked, summary }: DependentEntry<KubernetesObject>): boolean {
-  return marked || summary.deletion !== undefined;
+export function isBeingDeleted({ marked, extracted }: DependentEntry<KubernetesObject>): boolean {
+  return marked || extracted.deletion !== undefined;
 }
 
-/** One view for each field manager, so that all its dependents of a kind share an informer. */
-const views = new Map<string, DependentView>();
+/** One projection for each field manager, so that all its dependents of a kind share an informer. */
+const projections = new Map<string, DependentProjection>();
 
-/** The view in which a field manager's objects are cached. */
-export function dependentView(fieldManager: string): View<KubernetesObject, DependentMetadata> {
-  let view = views.get(fieldManager);
-  if (!view) views.set(fieldManager, (view = new DependentView(managedByValue(fieldManager))));
-  return view;
+/** The projection in which a field manager's objects are cached. */
+export function dependentProjection(fieldManager: string): Projection<KubernetesObject, DependentMetadata> {
+  let projection = projections.get(fieldManager);
+  if (!projection)
+    projections.set(fieldManager, (projection = new DependentProjection(managedByValue(fieldManager))));
+  return projection;
 }
 
-class DependentView implements View<KubernetesObject, DependentMetadata> {
+class DependentProjection implements Projection<KubernetesObject, DependentMetadata> {
   readonly #managedBy: string;
   /** These are equal for nearly all objects, which then share them. */
   readonly #usualLabels: DependentMetadata['labels'];
@@ -73,7 +74,7 @@ class DependentView implements View<KubernetesObject, DependentMetadata> {
     this.#usualLabels = { [MANAGED_BY_LABEL]: managedBy };
   }
 
-  summarize(object: WireObject): DependentMetadata {
+  extract(object: WireObject): DependentMetadata {
     const { metadata } = object;
     const { labels = {}, annotations = {} } = metadata;
     const owner = annotations[OWNER_ANNOTATION];
@@ -151,8 +152,8 @@ export class KubernetesDependentSource<
     { configuration }: EventSourceContext<P>,
   ) {
     const managedBy = managedByValue(configuration.fieldManager);
-    const view = dependentView(configuration.fieldManager) as View<T, DependentMetadata>;
-    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, view }, options.namespaces);
+    const projection = dependentProjection(configuration.fieldManager) as Projection<T, DependentMetadata>;
+    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, projection }, options.namespaces);
     this.options = options;
     this.managedBy = managedBy;
     this.#labels = { [MANAGED_BY_LABEL]: managedBy };
@@ -181,7 +182,7 @@ export class KubernetesDependentSource<
   /** @internal The primary's objects, but for those that are no longer desired or that we have just deleted. */
   current(primary: P): DependentEntry<T>[] {
     return this.ownedBy(ownerValue(primary)).filter(
-      ({ uid, summary }) => !this.superseded.has(uid) && summary.deletion !== 'gone',
+      ({ uid, extracted }) => !this.superseded.has(uid) && extracted.deletion !== 'gone',
     );
   }
 
@@ -193,9 +194,9 @@ export class KubernetesDependentSource<
   }
 
   /** @internal Whether the object has the labels by which this source finds the primary's objects. */
-  selects({ summary }: DependentEntry<T>, primary: P): boolean {
+  selects({ extracted }: DependentEntry<T>, primary: P): boolean {
     const labels = this.labelsFor(primary);
-    for (const label in labels) if (summary.labels[label] !== labels[label]) return false;
+    for (const label in labels) if (extracted.labels[label] !== labels[label]) return false;
     return true;
   }
 
@@ -258,8 +259,8 @@ export class KubernetesDependentSource<
     return keys.filter((key) => runtime.primaries.get(key)?.marked);
   }
 
-  readonly #byOwner = ({ summary }: DependentEntry<T>): string[] =>
-    summary.dependent === this.name && summary.owner !== undefined ? [summary.owner] : [];
+  readonly #byOwner = ({ extracted }: DependentEntry<T>): string[] =>
+    extracted.dependent === this.name && extracted.owner !== undefined ? [extracted.owner] : [];
 }
 
 /** One dependent, for one primary, in one run: what each part of the work on its objects needs to know. */

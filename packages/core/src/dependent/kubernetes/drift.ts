@@ -30,7 +30,7 @@ export function isKnownToMatch<T extends KubernetesObject, P extends KubernetesO
   desired: DesiredObject,
   actual: DependentEntry<T>,
 ): boolean {
-  return !scope.options.match && actual.summary.matches === matchKey(scope, desired, actual);
+  return !scope.options.match && actual.extracted.matches === matchKey(scope, desired, actual);
 }
 
 /** Whether an object of ours can stay as it is. `object` gives `actual`, parsed. */
@@ -45,7 +45,7 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
   if (!hasExpectedReference(desired, actual) && desired.lacksReference(object())) return false;
   if (options.createOnly) return true;
   if (options.match) return options.match(object(), desired.toObject() as T, primary, context);
-  if (actual.summary.hash !== desired.hash || actual.summary.inputsCheck !== desired.inputsCheck)
+  if (actual.extracted.hash !== desired.hash || actual.extracted.inputsCheck !== desired.inputsCheck)
     return false;
   const drifts = driftOf(scope, desired, actual, object);
   return (
@@ -61,10 +61,10 @@ export function noteMatch<T extends KubernetesObject, P extends KubernetesObject
   desired: DesiredObject,
   actual: DependentEntry<T>,
 ): void {
-  const { summary } = actual;
+  const { extracted } = actual;
   const key = matchKey(scope, desired, actual);
   // The key mostly equals the hash, and sharing that string saves memory.
-  summary.matches = summary.hash === key ? summary.hash : key;
+  extracted.matches = extracted.hash === key ? extracted.hash : key;
 }
 
 /** A match holds for one primary and dependent. Our annotations say which, unless a webhook has changed them. */
@@ -98,15 +98,15 @@ export function readOnce<T extends KubernetesObject>(entry: DependentEntry<T>): 
 
 function hasOwnerAnnotations<T extends KubernetesObject, P extends KubernetesObject>(
   { owner, source }: DependentScope<T, P>,
-  { summary }: DependentEntry<T>,
+  { extracted }: DependentEntry<T>,
 ): boolean {
-  return summary.owner === owner && summary.dependent === source.name;
+  return extracted.owner === owner && extracted.dependent === source.name;
 }
 
 /** Whether the cached metadata alone shows that an object of this primary has the right owner references. */
 function hasExpectedReference(
   desired: DesiredObject,
-  { summary: { ownerType } }: DependentEntry<KubernetesObject>,
+  { extracted: { ownerType } }: DependentEntry<KubernetesObject>,
 ): boolean {
   if (desired.givenReferences) return false;
   const { apiVersion, kind } = desired.settings.primary;
@@ -119,7 +119,7 @@ function driftOf<T extends KubernetesObject, P extends KubernetesObject>(
   entry: DependentEntry<T>,
   object: () => T,
 ): Drift[] {
-  const fieldOwners = parseFieldOwners(entry.summary.managedFields, context.configuration.fieldManager);
+  const fieldOwners = parseFieldOwners(entry.extracted.managedFields, context.configuration.fieldManager);
   const drifts = findDrift(source.resourceType, desired.enforced, fieldOwners, object);
   if (!hasExpectedReference(desired, entry))
     drifts.push(...findReferenceDrift(desired.ownerReferences, object()));

@@ -77,7 +77,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
     const cached = source.isUnreliable(key) ? await this.#writer.read(key) : source.entry(key);
     if (cached) source.superseded.delete(cached.uid);
-    let actual = cached?.summary.deletion === 'gone' ? undefined : cached;
+    let actual = cached?.extracted.deletion === 'gone' ? undefined : cached;
     for (let attempt = 1; ; attempt++) {
       if (options.rollOnChange && actual && actual !== desired.rolloutBase)
         desired = this.#toDesiredWorkload(desired.manifest, desired.settings, actual);
@@ -136,7 +136,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       return new ObjectResult('unchanged', actual);
 
     const object = readOnce(actual);
-    if (actual.summary.owner !== owner) {
+    if (actual.extracted.owner !== owner) {
       const current = ownerOf(object(), primary, source.managedBy);
       if (current.is === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
       if (current.is === 'other' || (current.is === 'nobody' && !options.adopt))
@@ -158,7 +158,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       const updated = await (this.scope.options.createOnly
         ? this.#writer.patchMetadata(desired, object)
         : this.#writer.update(desired, actual, object));
-      if (actual.summary.hash === desired.hash) tolerateDrift(this.scope, desired, updated);
+      if (actual.extracted.hash === desired.hash) tolerateDrift(this.scope, desired, updated);
       const operation = updated.resourceVersion === actual.resourceVersion ? 'unchanged' : 'updated';
       return new ObjectResult(operation, updated, { before: actual });
     } catch (error) {

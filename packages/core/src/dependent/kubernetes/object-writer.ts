@@ -10,7 +10,7 @@ import {
 } from '../../resource/stored-names.ts';
 import { toError } from '../../util/errors.ts';
 import {
-  dependentView,
+  dependentProjection,
   isBeingDeleted,
   type DependentEntry,
   type DependentMetadata,
@@ -48,7 +48,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   update(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<DependentEntry<T>> {
     // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
     const { fieldManager } = this.#scope.context.configuration;
-    const { ours } = parseFieldOwners(actual.summary.managedFields, fieldManager);
+    const { ours } = parseFieldOwners(actual.extracted.managedFields, fieldManager);
     let body = desired.enforced;
     for (const path of desired.settings.ceded)
       if (ownsField(ours, path)) body = withField(body, path, readField(object, path));
@@ -58,7 +58,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     const isRecorded = Boolean(object.metadata.annotations?.[CONTENT_VERSION_ANNOTATION]);
     // An apply of the same desired state may change nothing, and must not become a write by recording a version.
     const version =
-      (isRecorded || (actual.summary.hash ?? desired.hash) !== desired.hash) && contentVersionOf(object);
+      (isRecorded || (actual.extracted.hash ?? desired.hash) !== desired.hash) && contentVersionOf(object);
     if (version && !changesData(body, object, ours))
       Object.assign(update.metadata.annotations ?? {}, version);
     // Leaving the annotation out would not remove it if a patch has written it.
@@ -104,12 +104,12 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   /** Deletes the object, unless that has been done already, and tells whether it is gone. */
   async delete(entry: DependentEntry<T>, propagation?: Propagation): Promise<boolean> {
     const { context, source } = this.#scope;
-    const { summary, key, uid } = entry;
+    const { extracted, key, uid } = entry;
     if (!isBeingDeleted(entry)) {
       const outcome = await context.client.delete(source.resourceType, idOf(key), { uid, propagation });
-      summary.deletion = outcome === 'terminating' ? 'terminating' : 'gone';
+      extracted.deletion = outcome === 'terminating' ? 'terminating' : 'gone';
     }
-    return summary.deletion === 'gone';
+    return extracted.deletion === 'gone';
   }
 
   async #apply(desired: DesiredObject, body: KubernetesObject): Promise<DependentEntry<T>> {
@@ -127,7 +127,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   #toEntry(object: WireObject<T>): DependentEntry<T> {
     return new CacheEntry<T, DependentMetadata>(
       object,
-      dependentView(this.#scope.context.configuration.fieldManager),
+      dependentProjection(this.#scope.context.configuration.fieldManager),
     );
   }
 }

@@ -110,7 +110,7 @@ export function rolloutMetadataFor(
     annotation,
     check: `1.${annotation}.${createHmac('sha256', versioned.key).update(annotation).digest('hex').slice(0, 32)}`,
   });
-  const storedCheck = workload?.summary.inputsCheck;
+  const storedCheck = workload?.extracted.inputsCheck;
   if (storedCheck !== undefined) {
     const kept = withCheck(storedCheck.split('.')[1] ?? '');
     return kept.check === storedCheck ? kept : withCheck(newAnnotation);
@@ -123,7 +123,7 @@ export function rolloutMetadataFor(
 /** The annotation and label that a stored workload has. */
 export function rolloutMetadataOn(workload: DependentEntry<KubernetesObject>): RolloutMetadata {
   const object = workload.read();
-  return { annotation: readField(object, annotationPathOf(object)), check: workload.summary.inputsCheck };
+  return { annotation: readField(object, annotationPathOf(object)), check: workload.extracted.inputsCheck };
 }
 
 /** A copy of a workload with the value in its pod template. */

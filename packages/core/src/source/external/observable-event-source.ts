@@ -7,7 +7,7 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { sleep } from '../../util/clock.ts';
-import { shielded } from '../user-code.ts';
+import { callOrLog } from '../user-code.ts';
 import { externalSourceShape, refuseSecondStart } from './external-source.ts';
 
 /** Options of an {@link ObservableEventSource}. */
@@ -85,7 +85,7 @@ export class ObservableEventSource<P extends KubernetesObject = KubernetesObject
         host.signal.addEventListener('abort', (end = () => resolve(undefined)));
         subscription = this.#primaries.subscribe({
           next: (primary) =>
-            shielded(host.log, 'Triggering what the Observable emitted', '', undefined, () =>
+            callOrLog(host.log, 'Triggering what the Observable emitted', '', undefined, () =>
               host.trigger(primary),
             ),
           error: reject,
@@ -96,7 +96,7 @@ export class ObservableEventSource<P extends KubernetesObject = KubernetesObject
       return toError(error);
     } finally {
       host.signal.removeEventListener('abort', end);
-      shielded(host.log, 'Unsubscribing', '', undefined, () => subscription?.unsubscribe());
+      callOrLog(host.log, 'Unsubscribing', '', undefined, () => subscription?.unsubscribe());
     }
   }
 

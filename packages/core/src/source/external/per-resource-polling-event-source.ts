@@ -7,7 +7,7 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { DeadlineHeap } from '../../util/deadline-heap.ts';
 import type { Duration } from '../../util/duration.ts';
-import { shielded } from '../user-code.ts';
+import { callOrLog } from '../user-code.ts';
 import {
   copiesOf,
   ExternalSource,
@@ -115,7 +115,7 @@ export class PerResourcePollingEventSource<
   protected override onPrimary(entry: PrimaryEntry<R, P>): void {
     if (!this.host || this.#registered.has(entry) || (this.isLazy && !entry.isComplete)) return;
     // A predicate that throws lets the primary in: a needless poll is better than a lost event.
-    const passes = shielded(this.host.log, 'registerPredicate', entry.primary.key, true, () =>
+    const passes = callOrLog(this.host.log, 'registerPredicate', entry.primary.key, true, () =>
       this.#options.registerPredicate ? this.#options.registerPredicate(entry.primary.read()) : true,
     );
     if (!passes) return;
@@ -145,7 +145,7 @@ export class PerResourcePollingEventSource<
 
   #chosenDelay(entry: PrimaryEntry<R, P>): number | undefined {
     if (!this.host || !this.#options.fetchDelay) return undefined;
-    return shielded(this.host.log, 'fetchDelay', entry.primary.key, undefined, () => {
+    return callOrLog(this.host.log, 'fetchDelay', entry.primary.key, undefined, () => {
       const delay = this.#options.fetchDelay?.(copiesOf(entry.items), entry.primary.read());
       return parseOptions(positiveDuration.optional(), delay, 'Its result');
     });

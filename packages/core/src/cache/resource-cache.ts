@@ -1,5 +1,4 @@
 import { toError } from '../util/errors.ts';
-import { mapped } from '../util/hot-path.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
@@ -119,7 +118,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   lookUp(indexer: EntryIndexer<T, S>, value: string): CacheEntry<T, S>[] {
     this.reads.noteRead();
     const index = this.#indexes.get(indexer) ?? this.#buildIndex(indexer);
-    return mapped(index.get(value), (key) => this.get(key) as CacheEntry<T, S>);
+    return index.get(value).map((key) => this.get(key) as CacheEntry<T, S>);
   }
 
   /**

@@ -9,7 +9,6 @@ import type {
 } from '../api/workflow.ts';
 import { internalsOf, type RunInternals } from '../api/run-internals.ts';
 import { toError } from '../util/errors.ts';
-import { mapped } from '../util/hot-path.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
 import { markLeftToCollector } from './readiness.ts';
@@ -108,7 +107,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     this.#primary = primary;
     this.#context = context;
     this.#internals = internalsOf(context);
-    this.#runs = mapped(graph.nodes, ({ dependent, conditions }) => {
+    this.#runs = graph.nodes.map(({ dependent, conditions }) => {
       return new NodeRun(dependent.name, isManaged, conditions.readyPostcondition !== undefined);
     });
   }
@@ -166,7 +165,7 @@ export class WorkflowRun<P extends KubernetesObject> {
 
   async #reconcileNode(node: GraphNode<P>, run: NodeRun): Promise<void> {
     const { dependent, conditions } = node;
-    const parents = mapped(node.parents, (index) => this.#run(index));
+    const parents = node.parents.map((index) => this.#run(index));
     run.isUnwanted = parents.some(({ isUnwanted }) => isUnwanted);
     // This state is for the dependents that read it in the meantime. The deletion pass sets the final one.
     if (run.isUnwanted) return run.end('absent');

@@ -17,7 +17,6 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject, OwnerReference } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
-import { mapped } from '../../util/hot-path.ts';
 import { field, isJsonObject, type Path } from '../../util/json.ts';
 import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import { digest, type Content, type DesiredObject } from './desired-object.ts';
@@ -259,7 +258,7 @@ function ownedItemsFor(items: unknown[], { list }: FieldOwners): (OwnedItem | un
     return owned;
   };
   // Items that spell out their whole key go first. The server completed the others', as with a port's protocol.
-  const paired = mapped(items, (item) => take(list.items.get(list.identify(item))));
+  const paired = items.map((item) => take(list.items.get(list.identify(item))));
   items.forEach((item, index) => {
     if (paired[index] || !list.keyNames) return;
     for (const owned of list.items.values()) {

@@ -22,7 +22,6 @@ import {
   INPUTS_CHECK_LABEL,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
-import { mapped } from '../../util/hot-path.ts';
 import { contentChangesBetween } from '../../util/json.ts';
 import { isBeingDeleted, type DependentEntry, type DependentScope } from './dependent-source.ts';
 import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desired-object.ts';
@@ -124,8 +123,8 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       primary,
       isGarbageCollected: garbageCollected,
       isCreateOnly: createOnly,
-      ceded: mapped(typeof cede === 'function' ? cede(primary) : cede, keysOf),
-      fixed: mapped(fixedAtCreation, keysOf),
+      ceded: (typeof cede === 'function' ? cede(primary) : cede).map(keysOf),
+      fixed: fixedAtCreation.map(keysOf),
     };
   }
 

@@ -16,7 +16,6 @@ import {
 } from '../../resource/stored-names.ts';
 import { CacheSource } from '../../source/cache-source.ts';
 import { passesFilters } from '../../source/user-code.ts';
-import { extended } from '../../util/hot-path.ts';
 import { shared } from '../../util/shared-text.ts';
 import { compactManagedFields } from './field-owners.ts';
 import type { KubernetesObjectOptions } from './options.ts';
@@ -102,8 +101,7 @@ class DependentProjection implements Projection<KubernetesObject, DependentMetad
   #selectedLabels(labels: Record<string, string>): DependentMetadata['labels'] {
     let ours = labels[MANAGED_BY_LABEL] === this.#managedBy ? this.#usualLabels : {};
     for (const label in labels) {
-      if (isDependentPartitionLabel(label))
-        ours = extended(ours, { [label]: shared(labels[label] as string) });
+      if (isDependentPartitionLabel(label)) ours = { ...ours, [label]: shared(labels[label] as string) };
     }
     return ours;
   }
@@ -224,7 +222,7 @@ export class KubernetesDependentSource<
   /** @internal The labels by which this source finds a primary's objects. */
   labelsFor(primary: P): Readonly<Record<string, string>> {
     const labels = this.running?.host.runtime.partition.labelsFor(keyOf(primary.metadata));
-    return labels ? extended(this.#labels, labels) : this.#labels;
+    return labels ? { ...this.#labels, ...labels } : this.#labels;
   }
 
   /** @internal */

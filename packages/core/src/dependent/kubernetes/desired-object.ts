@@ -13,7 +13,6 @@ import {
   OWNER_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
-import { extended } from '../../util/hot-path.ts';
 import { field, isJsonObject, type JsonObject, type Path } from '../../util/json.ts';
 import { readField, withField } from './field-paths.ts';
 import { canRefer, ownerValue, referenceTo } from './owner.ts';
@@ -97,7 +96,7 @@ export class DesiredObject {
     const { data } = enforced;
     const identity = [type.apiVersion, labels, this.refersToPrimary, this.givenReferences];
     this.hash = this.fingerprint = digest([
-      isSecret ? extended(enforced, { data: keysWithValue(data ?? {}) }) : enforced,
+      isSecret ? { ...enforced, data: keysWithValue(data ?? {}) } : enforced,
       identity,
     ]);
     // A create-only object may be desired differently on every run, as a random password is.
@@ -127,17 +126,17 @@ export class DesiredObject {
       namespace: this.#namespace,
       uid: preconditions?.uid,
       resourceVersion: preconditions?.resourceVersion,
-      labels: extended(given?.labels, labels),
-      annotations: extended(given?.annotations, {
+      labels: { ...given?.labels, ...labels },
+      annotations: {
+        ...given?.annotations,
         [OWNER_ANNOTATION]: ownerValue(primary),
         [DEPENDENT_ANNOTATION]: `${dependentName}@${this.key}`,
         [HASH_ANNOTATION]: this.hash,
-      }),
+      },
       ownerReferences: this.ownerReferences,
       finalizers: given?.finalizers,
     };
-    if (this.inputsCheck)
-      metadata.labels = extended(metadata.labels, { [INPUTS_CHECK_LABEL]: this.inputsCheck });
+    if (this.inputsCheck) metadata.labels = { ...metadata.labels, [INPUTS_CHECK_LABEL]: this.inputsCheck };
     return { ...content, apiVersion: type.apiVersion, kind: type.kind, metadata };
   }
 
@@ -182,7 +181,7 @@ function contentOf(manifest: JsonObject, given: Partial<ObjectMeta>, isSecret: b
     finalizers: given.finalizers,
     labels: withoutOurKeys(given.labels),
   };
-  const content = extended(manifest, { apiVersion: undefined, kind: undefined, metadata, status: undefined });
+  const content = { ...manifest, apiVersion: undefined, kind: undefined, metadata, status: undefined };
   if (PARTIAL_MARK in content) content[PARTIAL_MARK] = undefined;
   if (isSecret) encodeStringData(content);
   return content;
@@ -220,7 +219,7 @@ function keysWithValue(data: object): string[] {
 function encodeStringData(secret: JsonObject): void {
   const { stringData, data } = secret as { stringData?: JsonObject; data?: JsonObject };
   if (!stringData) return;
-  const encoded = extended(data, stringData);
+  const encoded = { ...data, ...stringData };
   for (const key of Object.keys(stringData)) {
     const value = stringData[key];
     if (value !== undefined && typeof value !== 'string')

@@ -20,8 +20,9 @@ export function defineTests(env, { test, describe, beforeAll, afterEach }) {
     namespaces.push(env.namespace);
     const operator = new Operator({ logLevel: 'silent' }).register(
       {
-        reconcile: async (thing, { client }) =>
-          void (await client.apply(ConfigMap, { metadata: { name: thing.metadata.name } })),
+        async reconcile(thing, { client }) {
+          await client.apply(ConfigMap, { metadata: { name: thing.metadata.name } });
+        },
       },
       { resource: Thing, namespaces: [env.namespace] },
     );

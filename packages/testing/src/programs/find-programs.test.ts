@@ -152,11 +152,16 @@ test('installs Kubernetes and etcd from the layout of their releases', async () 
   };
   program('assets/kube-apiserver', 'echo Kubernetes v1.300.0');
 
-  const found = await findKubernetesPrograms({ version: 'v1.30', controllerManager: true, onProgress });
+  const found = await findKubernetesPrograms({
+    version: 'v1.30',
+    controllerManager: true,
+    scheduler: true,
+    onProgress,
+  });
   const release = (file: string) => expect.stringMatching(`^/kubernetes/v1.30.14/bin/linux/\\w+/${file}\n$`);
   expect(Object.values(found).map((path) => execFileSync(path).toString())).toEqual([
     'etcd\n',
-    ...['kube-apiserver', 'kube-controller-manager', 'kubectl'].map(release),
+    ...['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'].map(release),
   ]);
 });
 

@@ -2,6 +2,17 @@ export { ManualClock } from '@steersman/core/tooling';
 export type { CrdSource } from './cluster/crds.ts';
 export type { ServiceAccountOptions } from './cluster/service-account.ts';
 export { TestCluster, type ClusterHandle, type TestClusterOptions } from './cluster/test-cluster.ts';
+export { assertSurvives, explore } from './explore/explore.ts';
+export type { FaultType } from './explore/faults.ts';
+export type {
+  ExploreOptions,
+  ExploreStep,
+  Invariant,
+  SpecOf,
+  TrialContext,
+  TrialOperatorContext,
+} from './explore/options.ts';
+export type { Difference, ExploreProgress, ExploreReport, Finding, FindingType } from './explore/report.ts';
 export { startSharedCluster, stopSharedCluster } from './runners/shared-cluster.ts';
 export type {
   ExecRequest,

@@ -2,9 +2,9 @@ import type { Informer } from '../cache/informer.ts';
 import type { Interceptor } from '../client/transport/connection.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
-import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { HOLDS_DATA, KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { valueAt } from '../util/json.ts';
-import type { KubernetesObject } from '../resource/object.ts';
+import { keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION } from '../resource/stored-names.ts';
 import { ExternalSource } from '../source/external/external-source.ts';
 import type { Manager } from '../manager/manager.ts';
@@ -15,9 +15,12 @@ import { dependentsOf } from './access.ts';
 export interface ObjectPolicy {
   /** It holds the framework's own record of external resources. */
   readonly isState: boolean;
-  /** A dependent keeps it, and so deletes it or leaves it on purpose. */
-  readonly isManaged: boolean;
-  readonly isCreateOnly: boolean;
+  /** Its kind is one that holds data, such as a PersistentVolumeClaim. */
+  readonly holdsData: boolean;
+  /** Its dependent leaves it in place when the spec no longer asks for it. */
+  readonly outlivesSpec: boolean;
+  /** Its dependent leaves it in place when the primary is deleted. */
+  readonly outlivesPrimary: boolean;
   /** Some or all of its fields keep their first value, or are left to others. */
   readonly keepsFields: boolean;
 }
@@ -69,6 +72,12 @@ export class OperatorProbe {
     );
   }
 
+  /** Whether the controller of this name will try the primary's failed run again. */
+  isRetrying(controller: string, primary: ResourceID): boolean {
+    const found = this.#manager.controllers.find(({ configuration }) => configuration.name === controller);
+    return found?.processor.stateOf(keyOf(primary))?.timer === 'retry';
+  }
+
   /** Passes each of the operator's requests to `interceptor`. */
   intercept(interceptor: Interceptor): void {
     this.#manager.pool.connection.interceptor = interceptor;
@@ -92,8 +101,9 @@ export class OperatorProbe {
     const hasStateKey = !dependent && valueAt(object, ['data', STATE_KEY]) !== undefined;
     return {
       isState: name !== undefined && (hasStateKey || Boolean(finalizers?.includes(STATE_FINALIZER))),
-      isManaged: name !== undefined,
-      isCreateOnly: Boolean(options.createOnly),
+      holdsData: HOLDS_DATA.has(object.kind ?? ''),
+      outlivesSpec: dependent instanceof KubernetesDependent && dependent.holdsData,
+      outlivesPrimary: false,
       keepsFields: Boolean(
         options.createOnly || options.cede || options.fixedAtCreation || 'match' in options,
       ),

@@ -32,7 +32,8 @@ import {
 } from './options.ts';
 import { ownerValue } from './owner.ts';
 
-const HOLDS_DATA = new Set([
+/** The kinds whose objects hold data that nothing can make again. */
+export const HOLDS_DATA = new Set([
   'PersistentVolumeClaim',
   'PersistentVolume',
   'Namespace',

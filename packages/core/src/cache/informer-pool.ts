@@ -10,7 +10,7 @@ import { ReadTracker } from './read-tracker.ts';
 /** Informers, each with the number of its users. */
 type Users = Map<Informer, number>;
 
-/** The informers of one cluster. Whoever asks for the same objects in the same projection gets the same informer. */
+/** The informers of one cluster. Caches of the same objects with the same projection share one informer. */
 export class InformerPool {
   readonly environment: InformerEnvironment;
   readonly reads: ReadTracker;

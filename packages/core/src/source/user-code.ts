@@ -17,7 +17,7 @@ export function callOrLog<R>(log: Logger, what: string, key: string, fallback: R
   }
 }
 
-/** Returns what a user's function returned, and throws if that is a promise. Its rejection is ignored, or it would end the process. */
+/** Returns a user function's result, or throws if it is a promise. A rejection of that promise is ignored. */
 export function requireSync<R>(result: R): R {
   if (!types.isPromise(result)) return result;
   result.catch(() => {});

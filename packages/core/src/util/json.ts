@@ -45,7 +45,7 @@ function copyOf(value: unknown, depth: number): unknown {
   if (value === undefined || typeof value === 'string' || typeof value === 'boolean') return value;
   if (Number.isSafeInteger(value)) return value || 0;
   if (depth < DEEPEST_WALK && typeof value === 'object' && value !== null && !('toJSON' in value)) {
-    if (Array.isArray(value)) return value.map((item) => copyOf(item, depth + 1) ?? null);
+    if (Array.isArray(value)) return Array.from(value, (item) => copyOf(item, depth + 1) ?? null);
     if (Object.getPrototypeOf(value) === Object.prototype && !Object.hasOwn(value, '__proto__')) {
       const copy: JsonObject = {};
       for (const key of Object.keys(value)) {

@@ -6,7 +6,7 @@ import type { Informer } from '../cache/informer.ts';
 import type { Controller } from '../controller/controller.ts';
 import type { KeyFilter } from '../controller/queue/event-processor.ts';
 import type { OperatorEvent } from '../telemetry/events.ts';
-import type { LeaseBoard } from './lease-board.ts';
+import type { LeaseCache } from './lease-cache.ts';
 import type { ShardMap } from './shard-map.ts';
 
 /** Decides which primaries this process works on: all of them, all while it leads, or those of its shards. */
@@ -25,12 +25,14 @@ export interface Coordinator {
   sourcesFor?(configuration: ResolvedConfiguration): EventSource[];
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
   assertMayWrite(primaryKey?: string): void;
-  /** Checks permissions and reads the Leases. It claims nothing yet. */
+  /** Checks permissions and reads the Leases. It acquires none yet. */
   prepare(signal: AbortSignal): Promise<void>;
-  /** Claims work until `signal` aborts, once {@link prepare} has ended.
-   * What it holds by then stays held, so that runs can finish. */
+  /**
+   * Competes for Leases until `signal` aborts. Call it after {@link prepare}. Leases that are held by then stay held,
+   * so that runs can finish.
+   */
   begin(signal: AbortSignal): void;
-  /** Gives up what it holds. A Lease under which a run is still going on is left to run out instead. */
+  /** Releases the Leases. One under which a run is still going on is left to expire instead. */
   end(): Promise<void>;
 }
 
@@ -59,8 +61,8 @@ export interface ControllerGroup {
 }
 
 /** What a coordinator on Leases works with. */
-export interface CoordinatorParts {
-  readonly board: LeaseBoard;
+export interface CoordinatorOptions {
+  readonly leaseCache: LeaseCache;
   readonly manager: ControllerGroup;
   readonly log: Logger;
   readonly emit: (event: OperatorEvent) => void;

@@ -2,9 +2,9 @@ import { isApiError } from '../client/errors.ts';
 import { toError } from '../util/errors.ts';
 import { SHARD_COUNT_LABEL, SHARD_GROUP_LABEL } from '../resource/stored-names.ts';
 import { sleep } from '../util/clock.ts';
-import type { Coordinator, CoordinatorParts } from './coordinator.ts';
-import type { Sighting } from './lease-board.ts';
-import { LeaseClaim } from './lease-claim.ts';
+import type { Coordinator, CoordinatorOptions } from './coordinator.ts';
+import type { ObservedLease } from './lease-cache.ts';
+import { LeaseLock } from './lease-lock.ts';
 import { isReplicaLease } from './lease-names.ts';
 import type { LeaderElectionOptions } from './options.ts';
 
@@ -18,21 +18,21 @@ type Callbacks = Pick<LeaderElectionOptions, 'onStartedLeading' | 'onStoppedLead
  * After losing any of them, the process is a standby again.
  */
 export class LeaderElection implements Coordinator {
-  readonly #parts: CoordinatorParts;
+  readonly #options: CoordinatorOptions;
   readonly #callbacks: Callbacks;
   /** Sorted by name, so that replicas which race for several Leases meet at the same one first. */
-  #claims: LeaseClaim[] = [];
+  #locks: LeaseLock[] = [];
   #isLeading = false;
   #knownLeader: string | undefined;
   #campaign: Promise<void> | undefined;
 
-  constructor(parts: CoordinatorParts, callbacks: Callbacks) {
-    this.#parts = parts;
+  constructor(options: CoordinatorOptions, callbacks: Callbacks) {
+    this.#options = options;
     this.#callbacks = callbacks;
   }
 
   get failure(): Error | undefined {
-    return this.#parts.board.failure;
+    return this.#options.leaseCache.failure;
   }
 
   get isLeader(): boolean {
@@ -40,7 +40,7 @@ export class LeaderElection implements Coordinator {
   }
 
   get leases(): [string, boolean][] {
-    return this.#parts.board.leaseNames.map((name) => [name, this.isLeader]);
+    return this.#options.leaseCache.leaseNames.map((name) => [name, this.isLeader]);
   }
 
   assertMayWrite(): void {
@@ -48,9 +48,9 @@ export class LeaderElection implements Coordinator {
   }
 
   async prepare(signal: AbortSignal): Promise<void> {
-    const { board, log } = this.#parts;
-    const names = await board.openEach(ELECTION_VERBS, signal);
-    const denied = board.leaseNames.filter((name) => !names.includes(name));
+    const { leaseCache, log } = this.#options;
+    const names = await leaseCache.openEach(ELECTION_VERBS, signal);
+    const denied = leaseCache.leaseNames.filter((name) => !names.includes(name));
     if (denied.length > 0) {
       log.warn(
         `The account may use the Leases ${names.join(', ')}, but not ${denied.join(', ')}. A later release without the ` +
@@ -58,13 +58,13 @@ export class LeaderElection implements Coordinator {
       );
     }
     const onLost = (reason: Error): void => this.#onLost(reason);
-    // A claim is kept across restarts, because it recognises a Lease that it has left to run out.
-    this.#claims = names
+    // The locks are kept across restarts, because each recognises a Lease that it has left to expire.
+    this.#locks = names
       .toSorted()
       .map(
         (name) =>
-          this.#claims.find((claim) => claim.name === name) ??
-          new LeaseClaim(board, { name, labels: { [SHARD_GROUP_LABEL]: name }, log, onLost }),
+          this.#locks.find((lock) => lock.name === name) ??
+          new LeaseLock(leaseCache, { name, labels: { [SHARD_GROUP_LABEL]: name }, log, onLost }),
       );
   }
 
@@ -75,44 +75,44 @@ export class LeaderElection implements Coordinator {
   async end(): Promise<void> {
     await this.#campaign;
     this.#stopLeading();
-    await this.#giveUp(this.#claims);
-    await this.#parts.board.close();
+    await this.#giveUp(this.#locks);
+    await this.#options.leaseCache.close();
   }
 
   get #isHeld(): boolean {
-    return this.#claims.length > 0 && this.#claims.every((claim) => claim.isHeld);
+    return this.#locks.length > 0 && this.#locks.every((lock) => lock.isHeld);
   }
 
   get #isAvailable(): boolean {
-    return this.#claims.every((claim) => claim.isAvailable);
+    return this.#locks.every((lock) => lock.isAvailable);
   }
 
   #onLost(reason: Error): void {
-    const { manager, log } = this.#parts;
+    const { manager, log } = this.#options;
     // Two replicas that each kept some of the Leases would wait for each other for ever.
-    for (const claim of this.#claims) claim.abandon();
+    for (const lock of this.#locks) lock.abandon();
     manager.deactivate(reason);
     log.error(`${reason.message} This replica has stopped writing, and stands by.`);
     this.#stopLeading();
   }
 
-  /** Takes all of the Leases or none, and tells which. */
+  /** Acquires all of the Leases or none, and resolves to whether it holds them. */
   async #acquire(): Promise<boolean> {
     if (!this.#isAvailable) return false;
-    for (const claim of this.#claims) if (!(await claim.acquire())) break;
+    for (const lock of this.#locks) if (!(await lock.acquire())) break;
     if (this.#isHeld) return true;
-    await this.#giveUp(this.#claims.filter((claim) => claim.isHeld));
+    await this.#giveUp(this.#locks.filter((lock) => lock.isHeld));
     return false;
   }
 
-  async #giveUp(claims: readonly LeaseClaim[]): Promise<void> {
-    const isRunning = this.#parts.manager.isRunning();
-    await Promise.all(claims.map(async (claim) => (isRunning ? claim.abandon() : claim.release())));
+  async #giveUp(locks: readonly LeaseLock[]): Promise<void> {
+    const isRunning = this.#options.manager.isRunning();
+    await Promise.all(locks.map(async (lock) => (isRunning ? lock.abandon() : lock.release())));
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
-    const { board, manager, log, emit } = this.#parts;
-    // The caches were filled a moment ago, unless we have had to wait.
+    const { leaseCache, manager, log, emit } = this.#options;
+    // On the first attempt the caches have only just been filled. After any wait, they have to catch up.
     for (let hasWaited = false; !signal.aborted; hasWaited = true) {
       if (await this.#acquire()) {
         // The last leader's last writes must be in the caches, or its work would be done again.
@@ -120,45 +120,45 @@ export class LeaderElection implements Coordinator {
         if (this.#isHeld && !signal.aborted) {
           this.#isLeading = true;
           manager.activate();
-          log.info({ identity: board.identity }, 'Leading');
+          log.info({ identity: leaseCache.identity }, 'Leading');
           emit({ type: 'startedLeading' });
           this.#call('onStartedLeading', () => this.#callbacks.onStartedLeading?.());
         }
       }
       this.#noteLeader();
-      if (!this.#isAvailable) await board.nextChange(signal);
+      if (!this.#isAvailable) await leaseCache.nextChange(signal);
     }
   }
 
   /** While sharding is being turned on or off, a leader must not work beside a shard's holder. Tells whether it waited. */
   async #awaitShards(signal: AbortSignal): Promise<boolean> {
-    const { board, log } = this.#parts;
-    const isHeldShard = (sighting: Sighting): boolean =>
-      sighting.lease.metadata.labels?.[SHARD_COUNT_LABEL] !== undefined &&
-      !isReplicaLease(sighting.lease) &&
-      board.isLive(sighting);
+    const { leaseCache, log } = this.#options;
+    const isHeldShard = (observed: ObservedLease): boolean =>
+      observed.lease.metadata.labels?.[SHARD_COUNT_LABEL] !== undefined &&
+      !isReplicaLease(observed.lease) &&
+      leaseCache.isLive(observed);
     let notice: string | undefined;
     while (this.#isHeld && !signal.aborted) {
       let reason = 'Waiting for the replicas that run with shards to stop.';
       try {
-        await board.rereadAll();
-        if (!board.all().some(isHeldShard)) break;
+        await leaseCache.rereadAll();
+        if (!leaseCache.all().some(isHeldShard)) break;
       } catch (error) {
         // An account that may list only its one Lease cannot run shards either.
         if (isApiError(error, 403)) break;
         reason = `The Leases cannot be listed: ${toError(error).message}`;
       }
       if (reason !== notice) log.info((notice = reason));
-      await sleep(board.clock, board.options.retryPeriod, signal);
+      await sleep(leaseCache.clock, leaseCache.options.retryPeriod, signal);
     }
     return notice !== undefined;
   }
 
   #noteLeader(): void {
-    const { board, log, emit } = this.#parts;
-    const identity = this.#claims
-      .map(({ name }) => board.get(name))
-      .filter((sighting) => sighting && board.isLive(sighting))
+    const { leaseCache, log, emit } = this.#options;
+    const identity = this.#locks
+      .map(({ name }) => leaseCache.get(name))
+      .filter((observed) => observed && leaseCache.isLive(observed))
       .at(0)?.lease.spec?.holderIdentity;
     if (!identity || identity === this.#knownLeader) return;
     this.#knownLeader = identity;
@@ -170,12 +170,12 @@ export class LeaderElection implements Coordinator {
   #stopLeading(): void {
     if (!this.#isLeading) return;
     this.#isLeading = false;
-    this.#parts.emit({ type: 'stoppedLeading' });
+    this.#options.emit({ type: 'stoppedLeading' });
     this.#call('onStoppedLeading', () => this.#callbacks.onStoppedLeading?.());
   }
 
   #call(name: string, callback: () => unknown): void {
     const call = async (): Promise<unknown> => callback();
-    call().catch((error: unknown) => this.#parts.log.error({ err: toError(error) }, `${name} failed`));
+    call().catch((error: unknown) => this.#options.log.error({ err: toError(error) }, `${name} failed`));
   }
 }

@@ -40,13 +40,13 @@ export class ShardLabeller<P extends KubernetesObject> implements EventSource<P>
       dispatch: ({ key }) => this.#label(host, key),
     });
     // A manifest copied from another primary brings that one's label along, and so shows up at the wrong replica.
-    const isStray = (key: string): boolean =>
+    const isMislabelled = (key: string): boolean =>
       !shards.watched.has(shards.shardOf(key)) &&
       shards.isWatched(host.runtime.primaries.get(key)?.read().metadata.labels?.[shards.label]);
     const note = ({ key, uid }: { key: string; uid: string }, isRemoval: boolean): void => {
       if (!isRemoval) return processor.primaryChanged(key, uid, UNLABELLED);
-      // The two watches report in any order, so neither may call off what the other has found.
-      if (!unassigned.get(key) && !isStray(key)) processor.forget(key, uid);
+      // The two watches report in any order, so a primary is dropped only if neither of them still needs it labelled.
+      if (!unassigned.get(key) && !isMislabelled(key)) processor.forget(key, uid);
     };
     const unassigned: ResourceCache<P> = (this.#unassigned = new ResourceCache<P>(
       host.runtime.pool,
@@ -57,7 +57,7 @@ export class ShardLabeller<P extends KubernetesObject> implements EventSource<P>
       },
     ));
     host.onPrimaryChange((change) => {
-      if (change.isRemoval || isStray(change.key)) note(change, change.isRemoval);
+      if (change.isRemoval || isMislabelled(change.key)) note(change, change.isRemoval);
     });
     host.signal.addEventListener('abort', () => {
       processor.stop();

@@ -3,7 +3,7 @@ import { toError } from '../util/errors.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { sleep } from '../util/clock.ts';
 import type { Controller } from '../controller/controller.ts';
-import type { CoordinatorParts } from './coordinator.ts';
+import type { CoordinatorOptions } from './coordinator.ts';
 import type { ShardMap } from './shard-map.ts';
 
 /**
@@ -13,16 +13,16 @@ import type { ShardMap } from './shard-map.ts';
  * Invariant: a controller runs a shard only after it has read what the shard's last holder wrote.
  */
 export class ShardLoader {
-  readonly #parts: CoordinatorParts;
+  readonly #options: CoordinatorOptions;
   readonly #shards: ShardMap;
   readonly #mayRun: (shard: number) => boolean;
   readonly #failures = new Map<Controller, Error>();
-  /** Ends the latest load. It is absent once that load no longer stands for the shards that are held. */
+  /** Aborts the latest load. It is absent once the shards that are held have changed since that load began. */
   #current: AbortController | undefined;
 
   /** `mayRun` tells whether a shard is still held, and is not being handed over. */
-  constructor(parts: CoordinatorParts, shards: ShardMap, mayRun: (shard: number) => boolean) {
-    this.#parts = parts;
+  constructor(options: CoordinatorOptions, shards: ShardMap, mayRun: (shard: number) => boolean) {
+    this.#options = options;
     this.#shards = shards;
     this.#mayRun = mayRun;
   }
@@ -34,14 +34,14 @@ export class ShardLoader {
 
   /** Whether every controller runs this shard. */
   isLoaded(shard: number): boolean {
-    return this.#parts.manager.controllers.every(({ configuration }) =>
+    return this.#options.manager.controllers.every(({ configuration }) =>
       this.#shards.runningIn(configuration.name).has(shard),
     );
   }
 
   /** Begins to load exactly these shards, unless that has been begun already. */
   load(held: readonly number[], stopping: AbortSignal): void {
-    const { manager } = this.#parts;
+    const { manager } = this.#options;
     const { watched } = this.#shards;
     if (this.#current && held.length === watched.size && held.every((shard) => watched.has(shard))) return;
     this.#current?.abort();
@@ -67,11 +67,11 @@ export class ShardLoader {
     const shards = this.#shards;
     const wasActive = shards.active.has(shard);
     shards.deactivate(shard);
-    this.#parts.manager.forget((key) => shards.shardOf(key) === shard);
+    this.#options.manager.forget((key) => shards.shardOf(key) === shard);
     if (wasActive) this.#announce();
   }
 
-  /** Calls off the latest load, because one of its shards may now pass through other hands. */
+  /** Aborts the latest load, because another replica may now hold one of its shards. */
   invalidate(): void {
     this.#current?.abort();
     this.#current = undefined;
@@ -95,9 +95,9 @@ export class ShardLoader {
       } catch (error) {
         if (signal.aborted) return;
         const message = `Controller "${controller.configuration.name}" cannot take up its shards yet: ${toError(error).message}`;
-        if (this.#failures.get(controller)?.message !== message) this.#parts.log.warn(message);
+        if (this.#failures.get(controller)?.message !== message) this.#options.log.warn(message);
         this.#failures.set(controller, new Error(message, { cause: error }));
-        await sleep(this.#parts.board.clock, backoffDelay(RECONNECT_BACKOFF, attempt), signal);
+        await sleep(this.#options.leaseCache.clock, backoffDelay(RECONNECT_BACKOFF, attempt), signal);
       }
     }
   }
@@ -111,12 +111,12 @@ export class ShardLoader {
     for (const shard of gained) running.add(shard);
     primaries.replay((key) => gained.has(shards.shardOf(key)));
     if (shards.active.size > activeBefore)
-      this.#parts.log.info({ shards: this.#announce() }, 'Working on shards');
+      this.#options.log.info({ shards: this.#announce() }, 'Working on shards');
   }
 
   #announce(): number[] {
     const shards = [...this.#shards.active].toSorted((a, b) => a - b);
-    this.#parts.emit({ type: 'shardsChanged', shards });
+    this.#options.emit({ type: 'shardsChanged', shards });
     return shards;
   }
 }

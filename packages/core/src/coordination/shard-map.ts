@@ -6,8 +6,8 @@ import { OWNER_SHARD_LABEL_PREFIX, SHARD_LABEL_PREFIX } from '../resource/stored
 /**
  * Which shard each primary is in, and which shards this replica has.
  *
- * A primary's shard follows from its namespace and name alone, so a successor is in its predecessor's shard, and
- * a wrong label can hide a primary for a moment but never give it to two replicas.
+ * A primary's shard follows from its namespace and name alone. So a primary that is deleted and created again stays in
+ * its shard, and a wrong label can hide a primary for a moment, but never give it to two replicas.
  */
 export class ShardMap {
   readonly count: number;
@@ -56,8 +56,8 @@ export class ShardMap {
         triggerReconcilerOnAllEvents && this.watched.size > 0
           ? this.#notInOtherShards(this.label)
           : `${this.label} in (${this.#values(this.watched)})`,
-      // Those from before sharding, or from another count, are seen by all until a run labels them. Unseen, a
-      // surplus one would never be deleted.
+      // Dependents without a current shard label, from before sharding or from another count, are cached by every
+      // replica until a run labels them. Otherwise a surplus one would never be deleted.
       dependentSelector: () => this.#notInOtherShards(OWNER_SHARD_LABEL_PREFIX + this.leaseName),
       labelsFor: (key) => this.#labelsForDependents(key),
       owns: (key) => running.has(this.shardOf(key)),
@@ -76,7 +76,7 @@ export class ShardMap {
     for (const shards of this.#running.values()) shards.delete(shard);
   }
 
-  /** Labels in clusters depend on this staying as it is. */
+  /** A primary's shard. Labels in clusters depend on this formula, so it must not change. */
   shardOf(key: string): number {
     return Number.parseInt(hash('sha256', key, 'hex').slice(0, 8), 16) % this.count;
   }

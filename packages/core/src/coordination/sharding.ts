@@ -7,9 +7,9 @@ import { toError } from '../util/errors.ts';
 import { Lease } from '../resource/kinds.ts';
 import { SHARD_COUNT_LABEL, SHARD_GROUP_LABEL } from '../resource/stored-names.ts';
 import { finishesWithin } from '../util/clock.ts';
-import type { Coordinator, CoordinatorParts } from './coordinator.ts';
-import type { Sighting } from './lease-board.ts';
-import { LeaseClaim } from './lease-claim.ts';
+import type { Coordinator, CoordinatorOptions } from './coordinator.ts';
+import type { ObservedLease } from './lease-cache.ts';
+import { LeaseLock } from './lease-lock.ts';
 import { ELECTION_VERBS } from './leader-election.ts';
 import { isReplicaLease, lastShardGroup } from './lease-names.ts';
 import { ShardLabeller } from './shard-labeller.ts';
@@ -20,34 +20,35 @@ import { ShardMap } from './shard-map.ts';
 export const SHARDING_VERBS = [...ELECTION_VERBS, 'delete'];
 
 /**
- * Divides the primaries among replicas. Each shard has a Lease, and so has each replica, by which the others count it.
- * A replica works out its fair number of shards, gives up what it has too many, and takes free ones up to that number.
+ * Divides the primaries among replicas. Each shard has a Lease. Each replica also has a membership Lease, by which the
+ * others count it. A replica works out its fair number of shards, releases any above that number, and acquires free
+ * ones up to it.
  */
 export class Sharding implements Coordinator {
   readonly shards: ShardMap;
-  readonly #parts: CoordinatorParts;
+  readonly #options: CoordinatorOptions;
   /** One for each shard. Like the membership, they are made once the name of the Leases is known. */
-  #claims: LeaseClaim[] = [];
-  #membership: LeaseClaim | undefined;
+  #locks: LeaseLock[] = [];
+  #membership: LeaseLock | undefined;
   readonly #loader: ShardLoader;
   /** The shards that are being handed over. That goes on beside the campaign, so that it delays no failover. */
   readonly #handovers = new Map<number, Promise<void>>();
-  /** Those of them in which no further run may start. */
+  /** The shards among the handovers in which no further run may start. */
   readonly #closed = new Set<number>();
   #campaign: Promise<void> | undefined;
   #begunAt = 0;
   #lastNotice: string | undefined;
 
-  constructor(parts: CoordinatorParts, leaseName: string, count: number) {
-    this.#parts = parts;
+  constructor(options: CoordinatorOptions, leaseName: string, count: number) {
+    this.#options = options;
     this.shards = new ShardMap(leaseName, count);
     const mayRun = (shard: number): boolean =>
-      Boolean(this.#claims[shard]?.isHeld) && !this.#closed.has(shard);
-    this.#loader = new ShardLoader(parts, this.shards, mayRun);
+      Boolean(this.#locks[shard]?.isHeld) && !this.#closed.has(shard);
+    this.#loader = new ShardLoader(options, this.shards, mayRun);
   }
 
   get failure(): Error | undefined {
-    return this.#parts.board.failure ?? this.#loader.failure;
+    return this.#options.leaseCache.failure ?? this.#loader.failure;
   }
 
   get isLeader(): boolean {
@@ -56,7 +57,7 @@ export class Sharding implements Coordinator {
 
   get leases(): [string, boolean][] {
     const { active } = this.shards;
-    return this.#claims.map(({ name }, shard) => [name, active.has(shard)]);
+    return this.#locks.map(({ name }, shard) => [name, active.has(shard)]);
   }
 
   partitionFor(configuration: ResolvedConfiguration): Partition {
@@ -68,89 +69,91 @@ export class Sharding implements Coordinator {
   }
 
   assertMayWrite(primaryKey?: string): void {
-    const claims = primaryKey === undefined ? this.#claims : [this.#claims[this.shards.shardOf(primaryKey)]];
-    if (!claims.some((claim) => claim?.isHeld))
+    const locks = primaryKey === undefined ? this.#locks : [this.#locks[this.shards.shardOf(primaryKey)]];
+    if (!locks.some((lock) => lock?.isHeld))
       throw new Error('This replica does not hold the shard, so it writes nothing.');
   }
 
   async prepare(): Promise<void> {
-    const { board } = this.#parts;
-    await board.openAll(SHARDING_VERBS);
-    const leases = board.all().map(({ lease }) => lease);
-    const leaseName = lastShardGroup(leases, board.leaseNames) ?? this.shards.leaseName;
-    // The claims are kept across restarts, because each recognises a Lease that it has left to run out.
-    if (!this.#membership || leaseName !== this.shards.leaseName) this.#claimUnder(leaseName);
+    const { leaseCache } = this.#options;
+    await leaseCache.openAll(SHARDING_VERBS);
+    const leases = leaseCache.all().map(({ lease }) => lease);
+    const leaseName = lastShardGroup(leases, leaseCache.leaseNames) ?? this.shards.leaseName;
+    // The locks are kept across restarts, because each recognises a Lease that it has left to expire.
+    if (!this.#membership || leaseName !== this.shards.leaseName) this.#createLocks(leaseName);
   }
 
   begin(signal: AbortSignal): void {
-    this.#begunAt = this.#parts.board.clock.now();
-    this.#parts.manager.activate();
+    this.#begunAt = this.#options.leaseCache.clock.now();
+    this.#options.manager.activate();
     this.#campaign = this.#runCampaign(signal);
   }
 
   async end(): Promise<void> {
-    const { board } = this.#parts;
+    const { leaseCache } = this.#options;
     await this.#campaign;
     await Promise.all(this.#handovers.values());
     this.#loader.reset();
     await Promise.all([
       this.#membership?.release(),
-      ...this.#claims.map(async (claim, shard) => (this.#isBusy(shard) ? claim.abandon() : claim.release())),
+      ...this.#locks.map(async (lock, shard) => (this.#isBusy(shard) ? lock.abandon() : lock.release())),
     ]);
-    const own = this.#membership && board.get(this.#membership.name);
+    const own = this.#membership && leaseCache.get(this.#membership.name);
     if (own) await this.#delete(own);
-    await board.close();
+    await leaseCache.close();
   }
 
-  #claimUnder(leaseName: string): void {
-    const { board, manager, log } = this.#parts;
+  #createLocks(leaseName: string): void {
+    const { leaseCache, manager, log } = this.#options;
     const { count } = this.shards;
     this.shards.leaseName = leaseName;
     const labels = { [SHARD_GROUP_LABEL]: leaseName, [SHARD_COUNT_LABEL]: String(count) };
-    this.#claims = Array.from({ length: count }, (_, shard) => {
+    this.#locks = Array.from({ length: count }, (_, shard) => {
       const onLost = (reason: Error): void => {
         log.error(`${reason.message} This replica has stopped working on that shard.`);
         this.#loader.invalidate();
         this.#loader.deactivate(shard);
         manager.abortRuns(reason, this.#isIn(shard));
       };
-      return new LeaseClaim(board, { name: `${leaseName}-shard-${shard}`, labels, log, onLost });
+      return new LeaseLock(leaseCache, { name: `${leaseName}-shard-${shard}`, labels, log, onLost });
     });
     const name = `${leaseName}-replica-${randomBytes(5).toString('hex')}`;
-    this.#membership = new LeaseClaim(board, { name, labels, log, onLost() {} });
+    this.#membership = new LeaseLock(leaseCache, { name, labels, log, onLost() {} });
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
-    const { board } = this.#parts;
+    const { leaseCache } = this.#options;
     while (!signal.aborted) {
-      const { changes } = board;
+      const { changes } = leaseCache;
       try {
         await this.#rebalance(signal);
-        if (board.changes !== changes) continue;
+        if (leaseCache.changes !== changes) continue;
       } catch (error) {
         if (!signal.aborted)
           this.#notify('warn', `The shards cannot be rebalanced yet: ${toError(error).message}`);
       }
-      await board.nextChange(signal);
+      await leaseCache.nextChange(signal);
     }
   }
 
   /** One step towards our fair share. */
   async #rebalance(signal: AbortSignal): Promise<void> {
-    const { board } = this.#parts;
+    const { leaseCache } = this.#options;
     await this.#membership?.acquire();
     const kept = this.#kept();
     const share = signal.aborted ? undefined : this.#fairShare();
-    if (share && kept.length > share.length) this.#giveAway(kept, kept.length - share.length, signal);
-    else if (share && kept.length < share.length && !this.#isGathering())
+    if (share && kept.length > share.length) this.#releaseSurplus(kept, kept.length - share.length, signal);
+    else if (share && kept.length < share.length && !this.#isWaitingForPeers())
       await this.#take(share.length - kept.length, share);
     // Shards that leave one after another would each cost a new list, so the caches shrink after the last one.
     if (this.#handovers.size === 0 || !this.#kept().every((shard) => this.#loader.isLoaded(shard)))
       this.#loader.load(this.#held(), signal);
-    const dead = board
+    const dead = leaseCache
       .all()
-      .filter((sighting) => isReplicaLease(sighting.lease) && !sighting.isDeleted && !board.isLive(sighting));
-    for (const sighting of this.#membership?.isHeld ? dead : []) await this.#delete(sighting);
+      .filter(
+        (observed) => isReplicaLease(observed.lease) && !observed.isDeleted && !leaseCache.isLive(observed),
+      );
+    for (const observed of this.#membership?.isHeld ? dead : []) await this.#delete(observed);
   }
 
   #isIn(shard: number): KeyFilter {
@@ -158,20 +161,23 @@ export class Sharding implements Coordinator {
   }
 
   #isBusy(shard: number): boolean {
-    return this.#parts.manager.isRunning(this.#isIn(shard));
+    return this.#options.manager.isRunning(this.#isIn(shard));
   }
 
-  /** Replicas that start together first count each other, or the quickest would load every shard only to hand most on. */
-  #isGathering(): boolean {
-    const { board } = this.#parts;
-    const isAnyoneWorking = board
+  /**
+   * Replicas that start together wait one `retryPeriod` to see each other. Otherwise the quickest would load every
+   * shard, only to hand most of them over.
+   */
+  #isWaitingForPeers(): boolean {
+    const { leaseCache } = this.#options;
+    const isAnyoneWorking = leaseCache
       .all()
-      .some((sighting) => !isReplicaLease(sighting.lease) && board.isLive(sighting));
-    return !isAnyoneWorking && board.clock.now() < this.#begunAt + board.options.retryPeriod;
+      .some((observed) => !isReplicaLease(observed.lease) && leaseCache.isLive(observed));
+    return !isAnyoneWorking && leaseCache.clock.now() < this.#begunAt + leaseCache.options.retryPeriod;
   }
 
   #held(): number[] {
-    return this.#claims.flatMap((claim, shard) => (claim.isHeld ? [shard] : []));
+    return this.#locks.flatMap((lock, shard) => (lock.isHeld ? [shard] : []));
   }
 
   /** The shards that are held and are to stay. */
@@ -180,51 +186,54 @@ export class Sharding implements Coordinator {
   }
 
   /**
-   * The shards that fall to this replica if all are dealt out in turn, or `undefined` while the others may not be
-   * counting it. Only their number binds, so that few shards move. Among free ones, it tries these first.
+   * This replica's shards if all are assigned round-robin, or `undefined` while the others may not be counting it. Only
+   * their number is binding, so that few shards move. Among free shards, it tries these first.
    */
-  #fairShare(): LeaseClaim[] | undefined {
-    const { board } = this.#parts;
-    const replicas = board
+  #fairShare(): LeaseLock[] | undefined {
+    const { leaseCache } = this.#options;
+    const replicas = leaseCache
       .all()
       .filter(
-        (sighting) =>
-          isReplicaLease(sighting.lease) &&
-          !sighting.isDeleted &&
-          board.isLive(sighting) &&
-          this.#hasOurArrangement(sighting),
+        (observed) =>
+          isReplicaLease(observed.lease) &&
+          !observed.isDeleted &&
+          leaseCache.isLive(observed) &&
+          this.#hasOurMode(observed),
       )
       .map(({ lease }) => lease.metadata.name)
       .toSorted();
     const rank = replicas.findIndex((name) => name === this.#membership?.name);
-    return rank < 0 ? undefined : this.#claims.filter((_, shard) => shard % replicas.length === rank);
+    return rank < 0 ? undefined : this.#locks.filter((_, shard) => shard % replicas.length === rank);
   }
 
-  async #take(wanted: number, preferred: LeaseClaim[]): Promise<void> {
-    const { board } = this.#parts;
-    const free = [...new Set([...preferred, ...this.#claims])]
-      .filter((claim) => claim.isAvailable && !this.#handovers.has(this.#claims.indexOf(claim)))
+  async #take(wanted: number, preferred: LeaseLock[]): Promise<void> {
+    const { leaseCache } = this.#options;
+    const free = [...new Set([...preferred, ...this.#locks])]
+      .filter((lock) => lock.isAvailable && !this.#handovers.has(this.#locks.indexOf(lock)))
       .slice(0, wanted);
-    if (free.length === 0 || this.#isOtherArrangementInUse()) return;
-    await Promise.all(free.map((claim) => claim.acquire()));
-    // A replica with another arrangement may have taken its Leases at the same moment.
+    if (free.length === 0 || this.#isOtherModeInUse()) return;
+    await Promise.all(free.map((lock) => lock.acquire()));
+    // A replica in another mode may have acquired its Leases at the same moment.
     try {
-      await board.rereadAll();
-      if (!this.#isOtherArrangementInUse()) return;
+      await leaseCache.rereadAll();
+      if (!this.#isOtherModeInUse()) return;
     } catch (error) {
       this.#notify('warn', `The Leases cannot be listed: ${toError(error).message}`);
     }
-    await Promise.all(free.map((claim) => claim.release()));
+    await Promise.all(free.map((lock) => lock.release()));
   }
 
-  /** Replicas with another count or Lease name, and a leader, do not compete for our Leases. So only one arrangement may be at work. */
-  #isOtherArrangementInUse(): boolean {
-    const { board } = this.#parts;
-    const other = board
+  /**
+   * A mode is leader election, or sharding with one count and Lease name. Replicas in different modes do not compete
+   * for the same Leases, so only one mode may be at work at a time.
+   */
+  #isOtherModeInUse(): boolean {
+    const { leaseCache } = this.#options;
+    const other = leaseCache
       .all()
       .find(
-        (sighting) =>
-          !isReplicaLease(sighting.lease) && board.isLive(sighting) && !this.#hasOurArrangement(sighting),
+        (observed) =>
+          !isReplicaLease(observed.lease) && leaseCache.isLive(observed) && !this.#hasOurMode(observed),
       );
     const { [SHARD_COUNT_LABEL]: count, [SHARD_GROUP_LABEL]: group } = other?.lease.metadata.labels ?? {};
     const under = group === this.shards.leaseName ? '' : ` under the name "${group}"`;
@@ -234,10 +243,11 @@ export class Sharding implements Coordinator {
   }
 
   /** Begins to hand over `count` shards, idle ones first. A shard with a run that ignores its abort cannot move. */
-  #giveAway(kept: number[], count: number, signal: AbortSignal): void {
-    const { board, manager } = this.#parts;
+  #releaseSurplus(kept: number[], count: number, signal: AbortSignal): void {
+    const { leaseCache, manager } = this.#options;
     const stuck = kept.filter((shard) => manager.hasAbortedRun(this.#isIn(shard)));
-    // Only this replica knows of those deletions. Their shards move at a later step.
+    // A deleted primary that still needs its last run is known only to this replica, so its shard moves at a later
+    // step.
     const owing = new Set(manager.owedDeletions.map((key) => this.shards.shardOf(key)));
     const surplus = kept
       .filter((shard) => !stuck.includes(shard) && !owing.has(shard))
@@ -253,15 +263,15 @@ export class Sharding implements Coordinator {
       const handover = this.#handOver(shard, signal).finally(() => {
         this.#handovers.delete(shard);
         this.#closed.delete(shard);
-        board.announceChange();
+        leaseCache.announceChange();
       });
       this.#handovers.set(shard, handover);
     }
   }
 
-  /** A shard changes hands only once none of its runs is left, however they take the abort. */
+  /** A shard is released only once all of its runs have ended, even those that ignore their abort signal. */
   async #handOver(shard: number, signal: AbortSignal): Promise<void> {
-    const { manager } = this.#parts;
+    const { manager } = this.#options;
     const drain = (): Promise<boolean> =>
       manager.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
     // The other primaries go on running during this first wait, so a run that turns out to hang has cost them nothing.
@@ -270,27 +280,30 @@ export class Sharding implements Coordinator {
     this.#loader.deactivate(shard);
     const isIdle = await drain();
     this.#loader.invalidate();
-    if (isIdle) await this.#claims[shard]?.release();
+    if (isIdle) await this.#locks[shard]?.release();
   }
 
-  /** Only tidiness depends on it: a replica whose Lease is deleted too early creates it again. */
-  async #delete({ lease }: Sighting): Promise<void> {
-    const { board, log } = this.#parts;
-    const deleted = board.client.delete(Lease, lease).then(
-      () => board.note(lease, true),
+  /**
+   * Deletes a membership Lease. Safety does not depend on this: a replica whose Lease is deleted too early creates it
+   * again.
+   */
+  async #delete({ lease }: ObservedLease): Promise<void> {
+    const { leaseCache, log } = this.#options;
+    const deleted = leaseCache.client.delete(Lease, lease).then(
+      () => leaseCache.observe(lease, true),
       (error: unknown) => log.debug({ err: toError(error) }, "A replica's Lease was not deleted"),
     );
-    await finishesWithin(board.clock, board.options.retryPeriod, deleted);
+    await finishesWithin(leaseCache.clock, leaseCache.options.retryPeriod, deleted);
   }
 
-  #hasOurArrangement({ lease }: Sighting): boolean {
+  #hasOurMode({ lease }: ObservedLease): boolean {
     const { labels = {} } = lease.metadata;
     const { leaseName, count } = this.shards;
     return labels[SHARD_GROUP_LABEL] === leaseName && labels[SHARD_COUNT_LABEL] === String(count);
   }
 
   #notify(level: 'info' | 'warn', message: string): void {
-    if (message !== this.#lastNotice) this.#parts.log[level](message);
+    if (message !== this.#lastNotice) this.#options.log[level](message);
     this.#lastNotice = message;
   }
 }

@@ -18,7 +18,7 @@ import { Controller } from '../controller/controller.ts';
 import type { KeyFilter } from '../controller/queue/event-processor.ts';
 import { soloCoordinator, type ControllerGroup, type Coordinator } from '../coordination/coordinator.ts';
 import { LeaderElection } from '../coordination/leader-election.ts';
-import { LeaseBoard } from '../coordination/lease-board.ts';
+import { LeaseCache } from '../coordination/lease-cache.ts';
 import { defaultLeaseName } from '../coordination/lease-names.ts';
 import { Sharding } from '../coordination/sharding.ts';
 import type { OperatorExtension } from './extension.ts';
@@ -58,7 +58,7 @@ export class Manager implements ControllerGroup, Inspected {
   readonly extensions: OperatorExtension[] = [];
   /** The coordinator, and its Leases if it has any, are created with the first controller. */
   coordinator: Coordinator | undefined;
-  board: LeaseBoard | undefined;
+  leaseCache: LeaseCache | undefined;
   readonly #clock: Clock;
   /** The last error of each controller that may start late and has not started yet. */
   readonly #startFailures = new Map<ObservedController, Error>();
@@ -135,7 +135,7 @@ export class Manager implements ControllerGroup, Inspected {
     this.#statusManagers = chooseStatusManagers(controllers);
     controller.observer.startCounting();
     this.coordinator = coordinator;
-    this.board?.addController(configuration.fieldManager);
+    this.leaseCache?.addController(configuration.fieldManager);
   }
 
   /** Starts the extensions, fills the caches, and then competes for work. After a failure, call {@link stop}. */
@@ -391,8 +391,8 @@ export class Manager implements ControllerGroup, Inspected {
     const { leaderElection, sharding } = this.options;
     const leaseOptions = leaderElection ?? sharding;
     if (!leaseOptions) return soloCoordinator(this);
-    const board = (this.board = new LeaseBoard(this.#newEnvironment(), leaseOptions));
-    const parts = { board, manager: this, log: this.log, emit: this.telemetry.emit };
+    const leaseCache = (this.leaseCache = new LeaseCache(this.#newEnvironment(), leaseOptions));
+    const parts = { leaseCache, manager: this, log: this.log, emit: this.telemetry.emit };
     if (!sharding) return new LeaderElection(parts, leaderElection ?? {});
     return new Sharding(parts, sharding.leaseName ?? defaultLeaseName(fieldManager), sharding.shards);
   }

@@ -17,9 +17,9 @@ import { toAccess, type Access } from './rules.ts';
  * `leaseName` is that of an election which the environment turns on or renames.
  */
 export function accessOf(operator: Operator, target: InstallationTarget, leaseName?: string): Access {
-  const { controllers, extensions, options, board } = operator.manager;
+  const { controllers, extensions, options, leaseCache } = operator.manager;
   const isSharded = options.sharding !== undefined;
-  const leaseNames = leaseName === undefined ? board?.leaseNames : [leaseName];
+  const leaseNames = leaseName === undefined ? leaseCache?.leaseNames : [leaseName];
   const ofExtensions = extensions.flatMap((extension) =>
     checked(extension.installation?.(target).permissions, `Extension "${extension.name}"`),
   );
@@ -29,7 +29,7 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
     ),
     ...within('current', ofExtensions),
     ...within(
-      board?.options.leaseNamespace ? [board.options.leaseNamespace] : 'current',
+      leaseCache?.options.leaseNamespace ? [leaseCache.options.leaseNamespace] : 'current',
       leaseNames ? leasePermissions(leaseNames, isSharded) : [],
     ),
   ]);
@@ -42,11 +42,12 @@ export function namespaceOf(operator: Operator): string {
 
 /** Has the server judge the operator's requests as those of `user`. `onRefusal` gets the message of each 403. */
 export function impersonate(operator: Operator, user: string, onRefusal: (message: string) => void): void {
-  const { pool, board } = operator.manager;
+  const { pool, leaseCache } = operator.manager;
   const onError = (error: unknown): void => {
     if (isApiError(error, 403) && !isNamespaceTerminating(error)) onRefusal(error.message);
   };
-  for (const { connection } of board ? [pool, board] : [pool]) connection.impersonation = { user, onError };
+  for (const { connection } of leaseCache ? [pool, leaseCache] : [pool])
+    connection.impersonation = { user, onError };
 }
 
 /** A controller's dependents, those of its standalone workflows too. */

@@ -46,7 +46,7 @@ const CONDITIONS = [
 
 /** Describes an operator for its installation as `target`. It contacts nothing. */
 export function describeOperator(operator: Operator, target: InstallationTarget): Description {
-  const { controllers, extensions, options, board } = operator.manager;
+  const { controllers, extensions, options, leaseCache } = operator.manager;
   const installations = extensions.flatMap((extension) => extension.installation?.(target) ?? []);
   const given = installations.flatMap(({ customResourceDefinitions = [] }) => customResourceDefinitions);
   const types = ownTypesOf(operator);
@@ -61,7 +61,7 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
     ports: installations.flatMap(({ ports = [] }) => ports),
     leases:
       controllers.length > 0
-        ? { isSharded: options.sharding !== undefined, name: board?.options.leaseName }
+        ? { isSharded: options.sharding !== undefined, name: leaseCache?.options.leaseName }
         : undefined,
     port: options.port ?? DEFAULT_PORT,
     host: options.host,

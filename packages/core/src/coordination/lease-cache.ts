@@ -13,16 +13,21 @@ import { defaultLeaseName, sharesLeaseName } from './lease-names.ts';
 import type { ResolvedLeaseOptions } from './options.ts';
 
 /** A Lease as we last saw it. */
-export interface Sighting {
+export interface ObservedLease {
   readonly lease: Lease;
-  /** On our own clock. The times in the Lease are never compared with it, so clock skew does not matter. */
+  /**
+   * When the Lease was last seen to change, on our own clock. The times inside it are never used for expiry, so clock
+   * skew does not matter.
+   */
   readonly seenAt: number;
-  /** Its holder may not have noticed yet, so a deleted Lease still has to run out. */
+  /** A deleted Lease still has to expire, because its holder may not have noticed the deletion yet. */
   readonly isDeleted: boolean;
 }
 
-/** What this process knows of an operator's Leases. It has sockets of its own, so no burst of work delays a renewal. */
-export class LeaseBoard {
+/**
+ * The watched state of an operator's Leases. It has sockets of its own, so that a burst of work cannot delay a renewal.
+ */
+export class LeaseCache {
   readonly options: ResolvedLeaseOptions;
   /** The configured `leaseName`, or else one name for each controller, in the order of registration. */
   readonly leaseNames: string[];
@@ -33,7 +38,7 @@ export class LeaseBoard {
   /** How many changes have been seen. */
   changes = 0;
   readonly #environment: InformerEnvironment;
-  readonly #sightings = new Map<string, Sighting>();
+  readonly #observed = new Map<string, ObservedLease>();
   #informers: Informer<Lease>[] = [];
 
   constructor(environment: InformerEnvironment, options: ResolvedLeaseOptions) {
@@ -86,8 +91,8 @@ export class LeaseBoard {
   }
 
   /**
-   * Starts watching each of {@link leaseNames} on which we have these permissions, and returns those names.
-   * A Role may name only one Lease. It then binds all replicas alike, so that one keeps them apart.
+   * Starts watching each of {@link leaseNames} on which we have these permissions, and returns those names. A Role may
+   * grant only one of the Leases. All replicas share that Role, so that one Lease is enough to keep them apart.
    */
   async openEach(verbs: readonly string[], signal: AbortSignal): Promise<string[]> {
     this.#stopWatching();
@@ -106,36 +111,36 @@ export class LeaseBoard {
 
   async close(): Promise<void> {
     this.#stopWatching();
-    this.#sightings.clear();
+    this.#observed.clear();
     this.listeners.clear();
     await this.connection.close();
   }
 
-  get(name: string): Sighting | undefined {
-    return this.#sightings.get(name);
+  get(name: string): ObservedLease | undefined {
+    return this.#observed.get(name);
   }
 
   /** The Leases of every process that has a Lease name in common with this one. */
-  all(): Sighting[] {
-    return [...this.#sightings.values()].filter(({ lease }) => sharesLeaseName(lease, this.leaseNames));
+  all(): ObservedLease[] {
+    return [...this.#observed.values()].filter(({ lease }) => sharesLeaseName(lease, this.leaseNames));
   }
 
-  /** Takes in a Lease from the watch or from an answer, unless a newer one is known. */
-  note(lease: Lease, isDeleted = false): void {
+  /** Records a Lease from the watch or from a response, unless a newer version is known. */
+  observe(lease: Lease, isDeleted = false): void {
     const { name, resourceVersion = '', uid } = lease.metadata;
-    const known = this.#sightings.get(name);
-    const isNews = isNewerVersion(resourceVersion, known?.lease.metadata.resourceVersion ?? '');
-    if (!isNews && !(isDeleted && known && known.lease.metadata.uid === uid)) return;
+    const known = this.#observed.get(name);
+    const isNewer = isNewerVersion(resourceVersion, known?.lease.metadata.resourceVersion ?? '');
+    if (!isNewer && !(isDeleted && known && known.lease.metadata.uid === uid)) return;
     this.#record(lease, isDeleted);
   }
 
   #record(lease: Lease, isDeleted: boolean): void {
     const { name } = lease.metadata;
-    const known = this.#sightings.get(name);
-    const isSameClaim = known && jsonEqual(known.lease.spec, lease.spec);
-    this.#sightings.set(name, { lease, isDeleted, seenAt: isSameClaim ? known.seenAt : this.clock.now() });
-    for (const [other, sighting] of this.#sightings) {
-      if (sighting.isDeleted && !this.isLive(sighting)) this.#sightings.delete(other);
+    const known = this.#observed.get(name);
+    const isSameSpec = known && jsonEqual(known.lease.spec, lease.spec);
+    this.#observed.set(name, { lease, isDeleted, seenAt: isSameSpec ? known.seenAt : this.clock.now() });
+    for (const [other, observed] of this.#observed) {
+      if (observed.isDeleted && !this.isLive(observed)) this.#observed.delete(other);
     }
     this.announceChange();
   }
@@ -148,33 +153,36 @@ export class LeaseBoard {
 
   /** Reads one Lease from the server, after a write has shown that we are behind. */
   async reread(name: string): Promise<void> {
-    const known = this.#sightings.get(name);
+    const known = this.#observed.get(name);
     const lease = await this.client.get(Lease, name);
     // If nothing came in meanwhile, the answer stands even with a lower version, as after a restore from backup.
-    if (this.#sightings.get(name) !== known) return lease && this.note(lease);
+    if (this.#observed.get(name) !== known) return lease && this.observe(lease);
     if (lease && lease.metadata.resourceVersion !== known?.lease.metadata.resourceVersion)
       this.#record(lease, false);
     else if (!lease && known && !known.isDeleted) this.#record(known.lease, true);
   }
 
-  /** Reads all of the operator's Leases from the server. Of two that claim and then call this, at least one sees the other. */
+  /**
+   * Reads all of the operator's Leases from the server. If two processes each acquire a Lease and then call this, at
+   * least one of them sees the other's.
+   */
   async rereadAll(): Promise<void> {
     const listed = this.client.list(Lease, { labelSelector: this.#selector });
     const limit = this.options.renewDeadline;
     if (!(await finishesWithin(this.clock, limit, listed))) throw new Error(`No answer within ${limit} ms`);
-    for (const lease of await listed) this.note(lease);
+    for (const lease of await listed) this.observe(lease);
   }
 
-  /** Whether somebody holds it and may still be relying on that. */
-  isLive(sighting: Sighting): boolean {
-    return Boolean(sighting.lease.spec?.holderIdentity) && this.clock.now() < expiryOf(sighting);
+  /** Whether the Lease has a holder and has not expired. */
+  isLive(observed: ObservedLease): boolean {
+    return Boolean(observed.lease.spec?.holderIdentity) && this.clock.now() < expiryOf(observed);
   }
 
   /** Resolves at the next change, when a Lease runs out, after `retryPeriod`, or when `signal` aborts. */
   nextChange(signal: AbortSignal): Promise<void> {
     if (signal.aborted) return Promise.resolve();
     const now = this.clock.now();
-    const expiries = this.all().map((sighting) => expiryOf(sighting) - now);
+    const expiries = this.all().map((observed) => expiryOf(observed) - now);
     return new Promise((resolve) => {
       const wake = (): void => {
         cancel();
@@ -191,7 +199,10 @@ export class LeaseBoard {
     });
   }
 
-  /** With default names, another release may work under a name that this one does not know. */
+  /**
+   * With default names, all Leases with the label are watched: another release may use a name that this one does not
+   * know.
+   */
   get #selector(): string {
     const { leaseName } = this.options;
     return leaseName === undefined ? SHARD_GROUP_LABEL : `${SHARD_GROUP_LABEL}=${leaseName}`;
@@ -205,7 +216,7 @@ export class LeaseBoard {
     this.#informers.push(informer);
     informer.store.observers.add({
       onChange() {},
-      onEvent: ({ action, entry }) => this.note(entry.read(), action === 'deleted'),
+      onEvent: ({ action, entry }) => this.observe(entry.read(), action === 'deleted'),
     });
     return informer.whenSynced();
   }
@@ -234,7 +245,7 @@ export class LeaseBoard {
   }
 }
 
-/** When a Lease runs out unless it is renewed, on our own clock. */
-function expiryOf({ lease, seenAt }: Sighting): number {
+/** When a Lease expires unless it is renewed, on our own clock. */
+function expiryOf({ lease, seenAt }: ObservedLease): number {
   return seenAt + 1000 * (lease.spec?.leaseDurationSeconds ?? 0);
 }

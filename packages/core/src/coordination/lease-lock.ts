@@ -6,10 +6,10 @@ import type { Logger } from '../util/logger.ts';
 import { HOLDER_ANNOTATION, LEASE_NAMES_ANNOTATION } from '../resource/stored-names.ts';
 import { finishesWithin, sleep } from '../util/clock.ts';
 import { microTime } from '../util/micro-time.ts';
-import type { LeaseBoard, Sighting } from './lease-board.ts';
+import type { LeaseCache, ObservedLease } from './lease-cache.ts';
 
-/** What a {@link LeaseClaim} is for. */
-export interface LeaseClaimOptions {
+/** What a {@link LeaseLock} is for. */
+export interface LeaseLockOptions {
   readonly name: string;
   readonly labels: Record<string, string>;
   readonly log: Logger;
@@ -18,15 +18,15 @@ export interface LeaseClaimOptions {
 }
 
 /**
- * This process's claim on one Lease, by client-go's protocol.
+ * A lock on one Lease, by client-go's leader election protocol.
  *
- * Invariant: it counts as held only until `renewDeadline` after a successful write was *sent*. Others wait for
- * `leaseDuration` after they *saw* that write, which is later and longer.
+ * Invariant: the lock counts as held only until `renewDeadline` after a successful write was *sent*. Other processes
+ * wait for `leaseDuration` after they *saw* that write, which starts later and lasts longer.
  */
-export class LeaseClaim {
+export class LeaseLock {
   readonly name: string;
-  readonly #board: LeaseBoard;
-  readonly #options: LeaseClaimOptions;
+  readonly #leaseCache: LeaseCache;
+  readonly #options: LeaseLockOptions;
   /** Present while it is held. */
   #term: { validUntil: number; readonly end: AbortController; cancelExpiry(): void } | undefined;
   /** Tells our record from that of another process with the same identity. */
@@ -36,82 +36,83 @@ export class LeaseClaim {
   #nextAttemptAt = 0;
   #lastProblem: string | undefined;
 
-  constructor(board: LeaseBoard, options: LeaseClaimOptions) {
+  constructor(leaseCache: LeaseCache, options: LeaseLockOptions) {
     this.name = options.name;
-    this.#board = board;
+    this.#leaseCache = leaseCache;
     this.#options = options;
   }
 
-  /** It asks the clock, not a timer, so it is right even just after the event loop was blocked. */
+  /** This reads the clock instead of relying on a timer, so it is right even just after the event loop was blocked. */
   get isHeld(): boolean {
-    return this.#term !== undefined && this.#board.clock.now() < this.#term.validUntil;
+    return this.#term !== undefined && this.#leaseCache.clock.now() < this.#term.validUntil;
   }
 
   /** Whether an attempt to acquire it is worth making now. */
   get isAvailable(): boolean {
-    const sighting = this.#board.get(this.name);
-    const isFree = !sighting || !this.#board.isLive(sighting) || this.#isOurs(sighting);
-    return !this.#term && isFree && this.#board.clock.now() >= this.#nextAttemptAt;
+    const observed = this.#leaseCache.get(this.name);
+    const isFree = !observed || !this.#leaseCache.isLive(observed) || this.#isOurs(observed);
+    return !this.#term && isFree && this.#leaseCache.clock.now() >= this.#nextAttemptAt;
   }
 
   /** Tries once, and tells whether the Lease is now held. It is then renewed until it is released or lost. */
   async acquire(): Promise<boolean> {
     if (!this.isAvailable) return false;
-    const { clock, options } = this.#board;
+    const { clock, options } = this.#leaseCache;
     const sentAt = clock.now();
     this.#nextAttemptAt = sentAt + options.retryPeriod;
-    const sighting = this.#board.get(this.name);
-    const leaseTransitions = sighting ? (sighting.lease.spec?.leaseTransitions ?? 0) + 1 : 0;
+    const observed = this.#leaseCache.get(this.name);
+    const leaseTransitions = observed ? (observed.lease.spec?.leaseTransitions ?? 0) + 1 : 0;
     const transition = { leaseTransitions, acquireTime: microTime(clock.date()) };
-    if (!(await this.#write(sighting, sighting && this.#isOurs(sighting) ? {} : transition))) {
-      // Losing a race is no reason to be late for the next one.
-      if (this.#board.get(this.name) !== sighting) this.#nextAttemptAt = 0;
+    if (!(await this.#write(observed, observed && this.#isOurs(observed) ? {} : transition))) {
+      // If another process wrote first, the next attempt need not wait for `retryPeriod`.
+      if (this.#leaseCache.get(this.name) !== observed) this.#nextAttemptAt = 0;
       return false;
     }
 
     const term = (this.#term = { validUntil: 0, end: new AbortController(), cancelExpiry() {} });
     this.#extend(sentAt);
-    this.#board.listeners.add(this.#checkHolder);
+    this.#leaseCache.listeners.add(this.#checkHolder);
     void this.#keepRenewing(term.end.signal);
     this.#checkHolder();
     return this.isHeld;
   }
 
-  /** Stops renewing, so that the others wait until the Lease has run out. */
+  /** Stops renewing without releasing, so that the others wait until the Lease has expired. */
   abandon(): void {
     this.#term?.end.abort();
     this.#pause?.abort();
     this.#term?.cancelExpiry();
     this.#term = undefined;
-    this.#board.listeners.delete(this.#checkHolder);
+    this.#leaseCache.listeners.delete(this.#checkHolder);
   }
 
   /** Stops renewing, and tells the others that they need not wait. Never rejects. */
   async release(): Promise<void> {
     this.abandon();
-    // The second attempt is for a renewal that was on its way.
+    // The first attempt may conflict with a renewal that was still in flight.
     for (let attempt = 1; attempt <= 2; attempt++) {
-      const sighting = this.#board.get(this.name);
-      if (!sighting || sighting.isDeleted || !this.#isOurs(sighting)) return;
-      if (await this.#write(sighting, { holderIdentity: '', leaseDurationSeconds: 1 })) return;
+      const observed = this.#leaseCache.get(this.name);
+      if (!observed || observed.isDeleted || !this.#isOurs(observed)) return;
+      if (await this.#write(observed, { holderIdentity: '', leaseDurationSeconds: 1 })) return;
     }
   }
 
   async #keepRenewing(signal: AbortSignal): Promise<void> {
-    const { clock, options } = this.#board;
+    const { clock, options } = this.#leaseCache;
     for (let sentAt = clock.now(); !signal.aborted;) {
       this.#pause = new AbortController();
       await sleep(clock, sentAt + options.retryPeriod - clock.now(), this.#pause.signal);
       if (signal.aborted) return;
       sentAt = clock.now();
-      const isRenewed = await this.#write(this.#board.get(this.name), {});
-      // Once a term has run out, runs may have been refused, and only a new term starts them again.
+      const isRenewed = await this.#write(this.#leaseCache.get(this.name), {});
+      // A renewal that succeeds after the deadline does not extend the term. Writes may have been refused meanwhile,
+      // and only a new term starts those runs again.
       if (isRenewed && !signal.aborted && this.isHeld) this.#extend(sentAt);
     }
   }
 
   #extend(sentAt: number): void {
-    const { clock, options } = this.#board;
+    const { clock, options } = this.#leaseCache;
     const term = this.#term;
     if (!term) return;
     term.validUntil = sentAt + options.renewDeadline;
@@ -122,11 +123,11 @@ export class LeaseClaim {
   }
 
   readonly #checkHolder = (): void => {
-    const sighting = this.#board.get(this.name);
-    if (sighting && !this.#isOurs(sighting))
-      this.#lose(`it now names "${sighting.lease.spec?.holderIdentity ?? ''}"`);
-    // A replica that starts now would find no Lease, and take it.
-    else if (sighting?.isDeleted) this.#pause?.abort();
+    const observed = this.#leaseCache.get(this.name);
+    if (observed && !this.#isOurs(observed))
+      this.#lose(`it now names "${observed.lease.spec?.holderIdentity ?? ''}"`);
+    // A deleted Lease is created again at once, or a replica that starts now would find none and take it.
+    else if (observed?.isDeleted) this.#pause?.abort();
   };
 
   #lose(why: string): void {
@@ -135,33 +136,34 @@ export class LeaseClaim {
     this.#options.onLost(new Error(`The Lease "${this.name}" is lost: ${why}.`));
   }
 
-  #isOurs({ lease: { metadata, spec } }: Sighting): boolean {
+  #isOurs({ lease: { metadata, spec } }: ObservedLease): boolean {
     return (
-      spec?.holderIdentity === this.#board.identity &&
+      spec?.holderIdentity === this.#leaseCache.identity &&
       metadata.annotations?.[HOLDER_ANNOTATION] === this.#token
     );
   }
 
-  /** Writes over exactly the version that was seen, so that of two claimants only one succeeds. */
-  async #write(sighting: Sighting | undefined, change: NonNullable<Lease['spec']>): Promise<boolean> {
-    const board = this.#board;
-    const { clock, options } = board;
+  /** Writes with the observed resourceVersion as an optimistic lock, so that of two candidates only one succeeds. */
+  async #write(observed: ObservedLease | undefined, change: NonNullable<Lease['spec']>): Promise<boolean> {
+    const leaseCache = this.#leaseCache;
+    const { clock, options } = leaseCache;
     const attempt = new AbortController();
-    const client = board.clientUntil(attempt.signal);
+    const client = leaseCache.clientUntil(attempt.signal);
     const spec = {
-      ...sighting?.lease.spec,
-      holderIdentity: board.identity,
+      ...observed?.lease.spec,
+      holderIdentity: leaseCache.identity,
       leaseDurationSeconds: Math.ceil(options.leaseDuration / 1000),
       renewTime: microTime(clock.date()),
       ...change,
     };
     const send = async (): Promise<void> => {
-      const stored = sighting && !sighting.isDeleted ? sighting.lease : undefined;
+      const stored = observed && !observed.isDeleted ? observed.lease : undefined;
       const annotations: Record<string, string> = {
         ...stored?.metadata.annotations,
         [HOLDER_ANNOTATION]: this.#token,
       };
-      if (board.leaseNames.length > 1) annotations[LEASE_NAMES_ANNOTATION] = board.leaseNames.join();
+      if (leaseCache.leaseNames.length > 1)
+        annotations[LEASE_NAMES_ANNOTATION] = leaseCache.leaseNames.join();
       else delete annotations[LEASE_NAMES_ANNOTATION];
       const metadata = {
         ...stored?.metadata,
@@ -170,13 +172,13 @@ export class LeaseClaim {
         annotations,
       };
       try {
-        board.note(
+        leaseCache.observe(
           await (stored
             ? client.update(Lease, { ...stored, metadata, spec })
             : client.create(Lease, { metadata, spec })),
         );
       } catch (error) {
-        if (isApiError(error, 409) || isApiError(error, 404)) await board.reread(this.name);
+        if (isApiError(error, 409) || isApiError(error, 404)) await leaseCache.reread(this.name);
         throw error;
       }
     };

@@ -111,7 +111,9 @@ describe('two controllers', () => {
   ])('cannot share %s', (_, second, options, message) => {
     const first = operator().register(cleaner, { resource, manageStatus: true });
     expect(() => first.register(second, options)).toThrow(message);
-    expect(first.getRegisteredControllers()).toHaveLength(1);
+    expect(first.getRegisteredControllers().map((controller) => Object.keys(controller))).toEqual([
+      ['configuration', 'namespaces', 'changeNamespaces', 'reconcileAll'],
+    ]);
   });
 });
 

@@ -28,13 +28,13 @@ export interface OperatorOptions extends ControllerDefaults {
   sharding?: ShardingOptions;
   /** pino, writing to standard output, by default. */
   logger?: Logger;
-  /** Of the default logger. `'info'` by default. */
+  /** The level of the default logger. `'info'` by default. */
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
-  /** True by default. */
+  /** Whether it keeps Prometheus metrics. True by default. */
   metrics?: boolean;
   /** Where `run` serves the probes and metrics. 8080 by default; 0 picks a free port. */
   port?: number | false;
-  /** The address for `port`. By default all of a pod's, and outside a cluster, loopback. */
+  /** The address for `port`. By default that is every address in a pod, and loopback outside a cluster. */
   host?: string;
   /** Where `run` serves `explain`, always on loopback. 8081 by default; 0 picks a free port. */
   explainPort?: number | false;
@@ -46,7 +46,7 @@ export interface OperatorOptions extends ControllerDefaults {
   shutdownTimeout?: Duration;
   /** A watch that is silent for this long is opened again. 2 minutes by default. */
   watchIdleTimeout?: Duration;
-  /** For tests. */
+  /** The source of time and timers. Tests can replace it. */
   clock?: Clock;
 }
 
@@ -95,7 +95,7 @@ const schema = z
 
 /** An operator's options, checked. Times are in milliseconds. */
 export type ResolvedOperatorOptions = z.output<z.ZodObject<typeof operatorShape>> & {
-  /** As they were given, so that a controller's own options can be laid over them. */
+  /** The defaults for controllers, unparsed, since each controller's own options are merged with them first. */
   readonly controllerDefaults: object;
 };
 

@@ -1,3 +1,5 @@
+import { homedir } from 'node:os';
+import { findKubeConfig, type KubeConfigLike } from '../client/auth/kube-config.ts';
 import type { DependentResource } from '../api/dependent.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
@@ -14,7 +16,7 @@ import { toAccess, type Access } from './rules.ts';
 
 /**
  * The RBAC rules that an operator needs. It contacts nothing.
- * `leaseName` is that of an election which the environment turns on or renames.
+ * Pass `leaseName` if the Deployment's environment turns leader election on, or renames its Lease.
  */
 export function accessOf(operator: Operator, target: InstallationTarget, leaseName?: string): Access {
   const { controllers, extensions, options, leaseCache } = operator.manager;
@@ -35,12 +37,23 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
   ]);
 }
 
-/** The namespace that the operator takes for its own, by its kubeconfig. */
+/** The default kubeconfig, with `context` in place of its current one. */
+export function kubeConfigAt(context: string | undefined): KubeConfigLike {
+  const { clusters, users, contexts, currentContext } = findKubeConfig(process.env, homedir(), '', context);
+  return {
+    getClusters: () => clusters,
+    getUsers: () => users,
+    getContexts: () => contexts,
+    getCurrentContext: () => currentContext,
+  };
+}
+
+/** The namespace that the operator runs in, according to its kubeconfig. */
 export function namespaceOf(operator: Operator): string {
   return operator.manager.pool.connection.namespace;
 }
 
-/** Has the server judge the operator's requests as those of `user`. `onRefusal` gets the message of each 403. */
+/** Makes the operator impersonate `user` in each request. `onRefusal` gets the message of each 403. */
 export function impersonate(operator: Operator, user: string, onRefusal: (message: string) => void): void {
   const { pool, leaseCache } = operator.manager;
   const onError = (error: unknown): void => {
@@ -88,7 +101,7 @@ function permissionsOf(controller: Controller): Permission[] {
   ];
   if (isOwn || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
   if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
-  // What OwnerReferencesPermissionEnforcement asks of whoever sets blockOwnerDeletion.
+  // The admission plugin OwnerReferencesPermissionEnforcement demands this for setting blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))
     derived.push({ resource, subresource: 'finalizers', verbs: ['update'] });
   return [...derived, ...stated];

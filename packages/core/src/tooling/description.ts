@@ -17,7 +17,7 @@ export interface Description extends Required<Omit<Installation, 'permissions'>>
   readonly port: number | false;
   readonly host: string | undefined;
   readonly shutdownTimeout: number;
-  /** Whether its code names a cluster, in place of the one that it finds itself in. */
+  /** Whether its code sets `kubeConfig`, so that it may not use the cluster that it runs in. */
   readonly hasKubeConfig: boolean;
 }
 

@@ -40,8 +40,8 @@ export class InMemoryCluster implements Cluster {
   readonly wrapClient: (client: KubernetesClient) => KubernetesClient;
   readonly assertMayWrite = (): void => {};
   readonly events: RecordedEvent[] = [];
-  /** How many given objects have become a dependent's own so far. */
-  adoptions = 0;
+  /** The names of the dependents that have made a given object their own. */
+  readonly adopters = new Set<string>();
   /** These three maps are keyed by {@link identityOf}. */
   readonly #given: ReadonlyMap<string, KubernetesObject>;
   readonly #stored = new Map<string, KubernetesObject>();
@@ -125,7 +125,9 @@ export class InMemoryCluster implements Cluster {
       return this.#store({ ...body, metadata: { uid, generation: 1, ...metadata } });
     }
     const owner = this.current(given).metadata.annotations?.[OWNER_ANNOTATION];
-    if (owner !== metadata.annotations?.[OWNER_ANNOTATION]) this.adoptions++;
+    const { [OWNER_ANNOTATION]: newOwner, [DEPENDENT_ANNOTATION]: dependent = '' } =
+      metadata.annotations ?? {};
+    if (owner !== newOwner) this.adopters.add(dependent.slice(0, dependent.lastIndexOf('@')));
     return this.#store({
       ...given,
       metadata: {

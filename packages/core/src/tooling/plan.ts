@@ -126,7 +126,10 @@ async function planController(
   }
 }
 
-/** Once for each primary that the controller's filters let through, within its concurrency and its timeout. */
+/**
+ * Calls `planRun` once for each primary that the controller's filters let through, within its concurrency and timeout.
+ * It uses a queue of its own, because the controller's would also start runs for changes that happen during the plan.
+ */
 async function planEach(
   { configuration, primaries, processor: paused }: Controller<KubernetesObject>,
   planRun: (run: Run<CacheEntry>, plan: PrimaryPlan) => Promise<void>,

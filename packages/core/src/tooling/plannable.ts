@@ -19,7 +19,7 @@ export interface Plannable {
   readonly notes: readonly string[];
 }
 
-/** Why a stand-in never becomes ready. */
+/** What the stand-in for a dependent outside Kubernetes waits for. It keeps those that depend on it blocked. */
 const NOT_PLANNED = 'it is not planned';
 
 /** Reduces a controller to what a plan may run. */
@@ -34,7 +34,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
       ...conditions,
       dependent: dependents[index] as DependentResource,
       dependsOn: parents.map((parent) => dependents[parent] as DependentResource),
-      // Nothing comes up or goes down in a dry run, so the plan shows where the workflow ends if all goes well.
+      // No object becomes ready or disappears in a dry run, so the plan assumes that each step succeeds.
       ...(isWritten && { readyPostcondition: () => true }),
       deletePostcondition: undefined,
     };
@@ -71,7 +71,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
   };
 }
 
-/** An informer on another cluster states no permissions. */
+/** Whether it only watches this cluster. An informer on another cluster is known by its lack of permissions. */
 function onlyReads(part: object): boolean {
   const isReadOnly =
     part instanceof ReadOnlyDependentResource || part instanceof ReadOnlyBulkDependentResource;

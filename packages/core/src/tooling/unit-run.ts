@@ -116,10 +116,9 @@ function createRun<P extends KubernetesObject>(
 function repeatingAfterAdoption(cluster: InMemoryCluster): RunObserver {
   return {
     run: (_observed, _phase, work) => work(),
-    async dependent(_name, _phase, work) {
-      const before = cluster.adoptions;
+    async dependent(name, _phase, work) {
       const result = await work();
-      if (cluster.adoptions !== before) await work();
+      if (cluster.adopters.delete(name)) await work();
       return result;
     },
   };

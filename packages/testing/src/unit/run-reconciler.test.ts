@@ -83,6 +83,15 @@ test('desired sees the given object of its name, whatever that name is', async (
   expect(await keys(secret('other'))).toEqual(['generated']);
 });
 
+test('a dependent with no given object runs once, also beside one that has one', async () => {
+  const desired = jest.fn(() => ({}));
+  const dependents = [Secret, ConfigMap].map(
+    (type) => new KubernetesDependentResource(type, { desired: type === Secret ? () => ({}) : desired }),
+  );
+  await reconcile(() => {}, { objects: [testObject(Secret, {})] }, dependents);
+  expect(desired).toHaveBeenCalledTimes(1);
+});
+
 test('a given object keeps its own labels and content', async () => {
   const revision = (value) => ({ metadata: { labels: { value }, annotations: { value } }, data: { value } });
   const map = new KubernetesDependentResource(ConfigMap, {

@@ -57,7 +57,7 @@ export function findSecondary<P extends KubernetesObject>(query: SecondaryQuery<
   );
 }
 
-/** Of two copies of one version, a whole one is better than one that its source has reduced. */
+/** The newer copy is better. If both have one version, a whole copy is better than one that its source has reduced. */
 function isBetter(copy: KubernetesObject, than: KubernetesObject): boolean {
   const [version = '', other = ''] = [copy.metadata.resourceVersion, than.metadata.resourceVersion];
   return version === other ? reductionOf(than) !== undefined : isNewerVersion(version, other);

@@ -81,8 +81,10 @@ export function ownerOf(object: KubernetesObject, primary: KubernetesObject, man
   const isOriginal = annotations?.[DEPENDENT_ANNOTATION]?.endsWith(`@${keyOf(object.metadata)}`);
   const owner = isOriginal ? annotations?.[OWNER_ANNOTATION] : undefined;
   if (owner === ownerValue(primary)) return { is: 'us' };
-  if (owner === undefined || ownerKeyOf(owner) === keyOf(primary.metadata)) return { is: 'nobody' };
-  return { is: 'other', description: `${primary.kind} "${ownerKeyOf(owner)}"` };
+  if (owner !== undefined && ownerKeyOf(owner) !== keyOf(primary.metadata))
+    return { is: 'other', description: `${primary.kind} "${ownerKeyOf(owner)}"` };
+  // Many operators, such as all that are built on JOSDK, leave the controller flag off their owner references.
+  return ownerReferences?.some(({ uid }) => uid === primary.metadata.uid) ? { is: 'us' } : { is: 'nobody' };
 }
 
 /** The error for a desired name that is taken by an object which is not ours. */

@@ -1,4 +1,4 @@
-// Compiles the TypeScript examples of Markdown pages against the built packages.
+// Compiles the TypeScript examples of Markdown pages, and of the TSDoc in source files, against the built packages.
 // Each example is a module. One whose first line is `// NAME.ts` can be imported by others on its page, as './NAME.js'.
 import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -21,6 +21,12 @@ function writeExamples(text, folder) {
   return examples.length;
 }
 
+/** A page's text. In a source file, the stars that begin the lines of TSDoc are removed, which reveals its fences. */
+export function textOf(file) {
+  const text = readFileSync(file, 'utf8');
+  return file.endsWith('.ts') ? text.replace(/^ *\* ?/gm, '') : text;
+}
+
 /** Prints the compiler's errors and a summary, and returns whether all compile. `pages` are paths from `base`. */
 export function compileExamples(pages, base = ROOT) {
   // Inside the checkout, so that the examples find the packages by name.
@@ -28,7 +34,7 @@ export function compileExamples(pages, base = ROOT) {
   try {
     let count = 0;
     for (const page of pages)
-      count += writeExamples(readFileSync(path.resolve(base, page), 'utf8'), path.join(folder, page));
+      count += writeExamples(textOf(path.resolve(base, page)), path.join(folder, page));
     const compilerOptions = {
       target: 'es2023',
       module: 'nodenext',
@@ -41,7 +47,7 @@ export function compileExamples(pages, base = ROOT) {
     writeFileSync(path.join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
     const tsc = () => spawnSync('node_modules/.bin/tsc', ['-p', folder], { cwd: ROOT, stdio: 'inherit' });
     const compiled = count === 0 || tsc().status === 0;
-    console.log(`${count} examples on ${pages.length} pages ${compiled ? 'compile' : 'do not all compile'}.`);
+    console.log(`${count} examples in ${pages.length} files ${compiled ? 'compile' : 'do not all compile'}.`);
     return compiled;
   } finally {
     rmSync(folder, { recursive: true });

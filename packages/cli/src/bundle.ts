@@ -44,7 +44,17 @@ const requireBuiltIns: Plugin = {
   },
 };
 
-/** The esbuild settings of `steersman build`. Add `entryPoints` or `stdin`, and `outfile`. */
+/**
+ * The esbuild settings of `steersman build`. Add `entryPoints` or `stdin`, and `outfile`.
+ *
+ * @example
+ * ```ts
+ *
+ * import { build } from 'esbuild';
+ *
+ * await build({ ...bundleOptions(), entryPoints: ['src/main.ts'], outfile: 'dist/main.mjs' });
+ * ```
+ */
 export function bundleOptions(): BuildOptions {
   return {
     ...COMPILE_OPTIONS,

@@ -34,7 +34,19 @@ interface Attempt {
 const FIRST_PAUSE = 5;
 const LONGEST_PAUSE = 100;
 
-/** Polls `probe` until it gives a truthy value, and returns that. A probe that throws is tried again. */
+/**
+ * Polls `probe` until it gives a truthy value, and returns that. A probe that throws is tried again.
+ *
+ * @example
+ * ```ts
+ * import { Secret } from '@steersman/core/kinds';
+ * import { TestCluster, waitFor } from '@steersman/testing';
+ *
+ * declare const cluster: TestCluster;
+ *
+ * const secret = await waitFor(() => cluster.client.get(Secret, 'password'), { timeout: '5s' });
+ * ```
+ */
 export function waitFor<T>(probe: Probe<T>, options?: WaitOptions): Promise<NonNullable<T>>;
 /**
  * Polls `probe` until its value passes `check`, and returns that value. The failure shows the last state.

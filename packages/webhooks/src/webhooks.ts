@@ -16,7 +16,23 @@ import { definitionOf, type Plan } from './plan.ts';
 import { WebhookService } from './service.ts';
 import { installationOf } from './wiring/installation.ts';
 
-/** An operator's admission and conversion webhooks. Add them with `operator.use(webhooks)`. */
+/**
+ * An operator's admission and conversion webhooks. Add them with `operator.use(webhooks)`.
+ *
+ * @example
+ * ```ts
+ * import { Operator } from '@steersman/core';
+ * import { Deployment } from '@steersman/core/kinds';
+ * import { Webhooks } from '@steersman/webhooks';
+ *
+ * const webhooks = new Webhooks().validate(Deployment, {
+ *   handler({ metadata }, { deny }) {
+ *     if (!metadata.labels?.team) deny('needs the label "team"', 'metadata.labels');
+ *   },
+ * });
+ * export default new Operator().use(webhooks);
+ * ```
+ */
 export class Webhooks implements OperatorExtension {
   readonly name = 'webhooks';
   readonly servesRequests = true;

@@ -1,7 +1,20 @@
 import type { KubernetesObject, WithAnyMetadata } from '../resource/object.ts';
 import { toMilliseconds, type Duration } from '../util/duration.ts';
 
-/** What `reconcile` asks for: which of its changes to the primary to write, and when to run again. */
+/**
+ * What `reconcile` asks for: which of its changes to the primary to write, and when to run again.
+ *
+ * @example
+ * ```ts
+ * import { UpdateControl } from '@steersman/core';
+ * import { Service } from '@steersman/core/kinds';
+ *
+ * function reconcile(service: Service) {
+ *   service.status = { loadBalancer: { ingress: [{ ip: '192.0.2.1' }] } };
+ *   return UpdateControl.patchStatus(service).rescheduleAfter('5m');
+ * }
+ * ```
+ */
 export class UpdateControl<P extends KubernetesObject = KubernetesObject> {
   readonly resource: WithAnyMetadata<P> | undefined;
   readonly patchesResource: boolean;
@@ -58,7 +71,22 @@ export class UpdateControl<P extends KubernetesObject = KubernetesObject> {
   }
 }
 
-/** What `cleanup` asks for: whether the finalizer may go. */
+/**
+ * What `cleanup` asks for: whether the finalizer may go.
+ *
+ * @example
+ * ```ts
+ * import { DeleteControl } from '@steersman/core';
+ * import { ConfigMap } from '@steersman/core/kinds';
+ *
+ * declare function isBackedUp(name: string): Promise<boolean>;
+ *
+ * async function cleanup({ metadata }: ConfigMap) {
+ *   if (await isBackedUp(metadata.name)) return DeleteControl.defaultDelete();
+ *   return DeleteControl.noFinalizerRemoval().rescheduleAfter('30s');
+ * }
+ * ```
+ */
 export class DeleteControl {
   readonly removesFinalizer: boolean;
   /** In milliseconds. */
@@ -95,7 +123,20 @@ export class DeleteControl {
   }
 }
 
-/** What `updateErrorStatus` asks for. The failed run is retried, unless {@link withNoRetry} says otherwise. */
+/**
+ * What `updateErrorStatus` asks for. The failed run is retried, unless {@link withNoRetry} says otherwise.
+ *
+ * @example
+ * ```ts
+ * import { ErrorStatusUpdateControl, setCondition, type Context } from '@steersman/core';
+ * import { Service } from '@steersman/core/kinds';
+ *
+ * function updateErrorStatus(service: Service, _context: Context<Service>, error: Error) {
+ *   setCondition(service, { type: 'Balanced', status: false, reason: 'Failed', message: error.message });
+ *   return ErrorStatusUpdateControl.patchStatus(service);
+ * }
+ * ```
+ */
 export class ErrorStatusUpdateControl<P extends KubernetesObject = KubernetesObject> {
   readonly resource: WithAnyMetadata<P> | undefined;
   /** Whether the reconciler has dealt with the error, which is then logged at debug level until the last attempt. */

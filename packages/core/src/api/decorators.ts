@@ -18,14 +18,45 @@ export type ReconcilerDecorator<P extends KubernetesObject, Primary extends Kube
   context?: unknown,
 ) => void;
 
-/** Sets the options of a reconciler's controller. Those given to `register` override them. */
+/**
+ * Sets the options of a reconciler's controller. Those given to `register` override them.
+ *
+ * @example
+ * ```ts
+ * import { ControllerConfiguration, type Context, type PrimaryOf, type Reconciler } from '@steersman/core';
+ * import { Pod } from '@steersman/core/kinds';
+ *
+ * @ControllerConfiguration({ resource: Pod, name: 'pod-logger', labelSelector: 'app=shop' })
+ * class PodLogger implements Reconciler<PrimaryOf<typeof Pod>> {
+ *   reconcile(pod: PrimaryOf<typeof Pod>, context: Context<PrimaryOf<typeof Pod>>) {
+ *     context.log.info({ uid: pod.metadata.uid }, 'Saw a Pod');
+ *   }
+ * }
+ * ```
+ */
 export function ControllerConfiguration<P extends KubernetesObject, Primary extends KubernetesObject = P>(
   options: ControllerOptions<P> & { resource: ResourceType<P, KubernetesObject, Primary> },
 ): ReconcilerDecorator<P, Primary> {
   return (target) => Reflect.defineMetadata(CONTROLLER, options, target);
 }
 
-/** Gives a reconciler dependents, which are reconciled before each `reconcile` and removed before `cleanup`. */
+/**
+ * Gives a reconciler dependents, which are reconciled before each `reconcile` and removed before `cleanup`.
+ *
+ * @example
+ * ```ts
+ * import { KubernetesDependentResource, Workflow, type Reconciler } from '@steersman/core';
+ * import { ConfigMap, Deployment, Service } from '@steersman/core/kinds';
+ *
+ * declare const settings: KubernetesDependentResource<ConfigMap, Service>;
+ * declare const server: KubernetesDependentResource<Deployment, Service>;
+ *
+ * @Workflow({ dependents: [settings, { dependent: server, dependsOn: [settings] }] })
+ * class ServiceReconciler implements Reconciler<Service> {
+ *   reconcile() {}
+ * }
+ * ```
+ */
 export function Workflow<P extends KubernetesObject, const Rs extends readonly unknown[]>(
   options: WorkflowOptions<P, Rs>,
 ): ReconcilerDecorator<P> {

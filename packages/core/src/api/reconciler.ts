@@ -6,7 +6,22 @@ import type { EventSource, EventSourceContext, EventSourceProvider } from './eve
 /** A value, or a promise of it. */
 export type MaybePromise<T> = T | Promise<T>;
 
-/** The logic of a controller, for primaries of type `P`. */
+/**
+ * The logic of a controller, for primaries of type `P`.
+ *
+ * @example
+ * ```ts
+ * import { UpdateControl, type Reconciler } from '@steersman/core';
+ * import { Namespace } from '@steersman/core/kinds';
+ *
+ * const reconciler: Reconciler<Namespace> = {
+ *   reconcile(namespace) {
+ *     namespace.metadata.labels = { team: 'unassigned', ...namespace.metadata.labels };
+ *     return UpdateControl.patchResource(namespace);
+ *   },
+ * };
+ * ```
+ */
 export interface Reconciler<P extends KubernetesObject> {
   /**
    * Brings the world in line with `primary`, which is this run's own copy. It is never called twice at once for
@@ -32,7 +47,21 @@ export interface Reconciler<P extends KubernetesObject> {
   ): MaybePromise<ErrorStatusUpdateControl<NoInfer<P>> | void>;
 }
 
-/** A reconciler with this method gets a finalizer on each primary, so that no deletion passes it by. */
+/**
+ * A reconciler with this method gets a finalizer on each primary, so that no deletion passes it by.
+ *
+ * @example
+ * ```ts
+ * import { type Cleaner } from '@steersman/core';
+ * import { Namespace } from '@steersman/core/kinds';
+ *
+ * declare function dropDatabase(name: string): Promise<void>;
+ *
+ * const cleaner: Cleaner<Namespace> = {
+ *   cleanup: (namespace) => dropDatabase(namespace.metadata.name),
+ * };
+ * ```
+ */
 export interface Cleaner<P extends KubernetesObject> {
   /** Called in place of `reconcile` once the primary is marked for deletion. It must be idempotent. */
   cleanup(primary: P, context: Context<P>): MaybePromise<DeleteControl | void>;

@@ -21,7 +21,22 @@ export interface StandaloneClient extends KubernetesClient {
   close(): Promise<void>;
 }
 
-/** A client for use outside a reconciler, as in scripts and tests. */
+/**
+ * A client for use outside a reconciler, as in scripts and tests.
+ *
+ * @example
+ * ```ts
+ * import { createClient } from '@steersman/core';
+ * import { Deployment } from '@steersman/core/kinds';
+ *
+ * const client = createClient({ namespace: 'shop' });
+ * try {
+ *   await client.patch(Deployment, 'web', { spec: { replicas: 3 } });
+ * } finally {
+ *   await client.close();
+ * }
+ * ```
+ */
 export function createClient(options: ClientOptions = {}): StandaloneClient {
   const connection = new Connection({ kubeConfig: options.kubeConfig, clock: options.clock ?? systemClock });
   const client = directClient(connection, {

@@ -22,6 +22,14 @@ const readyColumns: PrinterColumn[] = [
  * Versions whose fields differ need a `conversion` webhook.
  *
  * @throws ConfigurationError with the field's path, if a CRD cannot express the schema.
+ *
+ * @example
+ * ```ts
+ * import { defineResource, toCustomResourceDefinition } from '@steersman/core';
+ *
+ * const Site = defineResource({ group: 'example.com', version: 'v1', kind: 'Site' });
+ * console.log(JSON.stringify(toCustomResourceDefinition(Site)));
+ * ```
  */
 export function toCustomResourceDefinition(
   resource: ResourceType | readonly ResourceType[],

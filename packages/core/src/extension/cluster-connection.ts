@@ -38,7 +38,19 @@ export interface ClusterConnection {
   close(): Promise<void>;
 }
 
-/** Opens a connection of the extension's own. `fieldManager` names its writes in `managedFields`. */
+/**
+ * Opens a connection of the extension's own. `fieldManager` names its writes in `managedFields`.
+ *
+ * @example
+ * ```ts
+ * import { connect } from '@steersman/core/extension';
+ * import { ConfigMap } from '@steersman/core/kinds';
+ *
+ * const cluster = connect('settings-watcher');
+ * cluster.onChange(ConfigMap, { namespace: 'shop', name: 'settings' }, () => console.log('Changed'));
+ * process.once('SIGTERM', () => void cluster.close());
+ * ```
+ */
 export function connect(fieldManager: string, options: ConnectOptions = {}): ClusterConnection {
   const { kubeConfig, clock = systemClock, log = SILENT } = options;
   const connection = new Connection({ kubeConfig, clock, log });

@@ -56,7 +56,22 @@ export interface RuntimeInfo {
   readonly unhealthyEventSources: readonly UnhealthySource[];
 }
 
-/** Runs controllers against one cluster. Creating one and registering reconcilers contacts nothing. */
+/**
+ * Runs controllers against one cluster. Creating one and registering reconcilers contacts nothing.
+ *
+ * @example
+ * ```ts
+ * import { Operator } from '@steersman/core';
+ * import { Namespace } from '@steersman/core/kinds';
+ *
+ * const operator = new Operator({ leaderElection: true });
+ * operator.register(
+ *   { reconcile: (namespace, { log }) => log.info(`Saw ${namespace.metadata.name}`) },
+ *   { resource: Namespace, name: 'namespace-logger' },
+ * );
+ * await operator.run();
+ * ```
+ */
 export class Operator {
   /** @internal */
   readonly manager: Manager;

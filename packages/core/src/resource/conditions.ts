@@ -56,6 +56,15 @@ export function isConditionTrue(object: KubernetesObject | undefined, type: stri
 /**
  * Sets a condition in `object.status.conditions`, for the object's current generation.
  * `lastTransitionTime` moves only if the status changes. A message above 32 KiB is cut.
+ *
+ * @example
+ * ```ts
+ * import { setCondition } from '@steersman/core';
+ * import { Service } from '@steersman/core/kinds';
+ *
+ * declare const service: Service;
+ * setCondition(service, { type: 'Balanced', status: true, reason: 'AddressAssigned' });
+ * ```
  */
 export function setCondition(object: WithConditions, update: ConditionUpdate, now: Date = new Date()): void {
   const { type, reason, message = '' } = update;

@@ -42,6 +42,20 @@ type WrittenFields<Spec, Status> = (Spec extends z.ZodObject
  * Each field at the top of `status` is optional, whatever the schema says, because a status is written piece by piece.
  *
  * @throws ConfigurationError if an option is wrong.
+ *
+ * @example
+ * ```ts
+ * import { conditionsSchema, defineResource } from '@steersman/core';
+ * import * as z from 'zod';
+ *
+ * export const Site = defineResource({
+ *   group: 'example.com',
+ *   version: 'v1',
+ *   kind: 'Site',
+ *   spec: z.object({ html: z.string(), replicas: z.int().min(0).default(1) }),
+ *   status: z.object({ url: z.string(), conditions: conditionsSchema }),
+ * });
+ * ```
  */
 export function defineResource<
   const Group extends string,
@@ -74,6 +88,13 @@ export function defineResource(options: ResourceOptions): ResourceType {
  * Names a kind that has no schema here. Its objects may have any field, and are not checked.
  *
  * @throws ConfigurationError if an option is wrong.
+ *
+ * @example
+ * ```ts
+ * import { untypedResource } from '@steersman/core';
+ *
+ * const Certificate = untypedResource({ apiVersion: 'cert-manager.io/v1', kind: 'Certificate' });
+ * ```
  */
 export function untypedResource(options: {
   apiVersion: string;

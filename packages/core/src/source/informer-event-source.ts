@@ -29,7 +29,23 @@ import { requireSync, entryIndexer, passesFilters, present, callOrLog } from './
 
 export type { InformerEventSourceOptions };
 
-/** Watches Kubernetes objects that primaries own or refer to, caches them, and triggers those primaries. */
+/**
+ * Watches Kubernetes objects that primaries own or refer to, caches them, and triggers those primaries.
+ *
+ * @example
+ * ```ts
+ * import { InformerEventSource, Mappers, type Reconciler } from '@steersman/core';
+ * import { Secret, Service } from '@steersman/core/kinds';
+ *
+ * const secrets = new InformerEventSource<Secret, Service>(Secret, {
+ *   secondaryToPrimaryMapper: Mappers.fromAnnotation('example.com/service'),
+ * });
+ * const reconciler: Reconciler<Service> = {
+ *   prepareEventSources: () => [secrets],
+ *   reconcile: (_, context) => context.log.info(`It has ${context.getSecondaryResources(secrets).length} Secrets`),
+ * };
+ * ```
+ */
 export class InformerEventSource<
   T extends KubernetesObject,
   P extends KubernetesObject = KubernetesObject,

@@ -1,6 +1,18 @@
 import { inspect } from 'node:util';
 
-/** A failure that trying again cannot mend. The run is not retried; the next event starts a new one. */
+/**
+ * A failure that trying again cannot mend. The run is not retried; the next event starts a new one.
+ *
+ * @example
+ * ```ts
+ * import { TerminalError } from '@steersman/core';
+ * import { ConfigMap } from '@steersman/core/kinds';
+ *
+ * function reconcile({ data }: ConfigMap) {
+ *   if (!data?.url) throw new TerminalError('Set "url" in the data.');
+ * }
+ * ```
+ */
 export class TerminalError extends Error {
   override readonly name: string = 'TerminalError';
 }

@@ -44,6 +44,19 @@ export interface ClusterHandle {
 /**
  * A real Kubernetes control plane for tests: etcd, the API server and the garbage collector, on loopback.
  * With the option `nodes` it also runs the scheduler and the workload controllers, on simulated nodes.
+ *
+ * @example
+ * ```ts
+ * import { Namespace } from '@steersman/core/kinds';
+ * import { TestCluster } from '@steersman/testing';
+ *
+ * const cluster = await TestCluster.start();
+ * try {
+ *   console.log(await cluster.client.list(Namespace));
+ * } finally {
+ *   await cluster.stop();
+ * }
+ * ```
  */
 export class TestCluster implements ClusterHandle {
   /** An administrator's access. */

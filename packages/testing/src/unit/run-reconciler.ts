@@ -35,7 +35,21 @@ export interface UnitRun<P extends KubernetesObject, Control> {
   intended<T extends KubernetesObject = KubernetesObject>(type?: ResourceType<T>): T[];
 }
 
-/** Runs the managed workflow and `reconcile` once, with no cluster. It rejects with whatever fails the run. */
+/**
+ * Runs the managed workflow and `reconcile` once, with no cluster. It rejects with whatever fails the run.
+ *
+ * @example
+ * ```ts
+ * import { type Reconciler } from '@steersman/core';
+ * import { ConfigMap, Service } from '@steersman/core/kinds';
+ * import { runReconcile, testObject } from '@steersman/testing';
+ *
+ * declare const reconciler: Reconciler<Service>;
+ *
+ * const run = await runReconcile(reconciler, testObject(Service, { metadata: { name: 'web' } }));
+ * console.log(run.primary.status, run.intended(ConfigMap));
+ * ```
+ */
 export function runReconcile<P extends KubernetesObject>(
   reconciler: Reconciler<P>,
   primary: P,

@@ -39,7 +39,25 @@ type Step = (object: KubernetesObject) => unknown;
 
 const stepsSchema = z.strictObject({ toHub: optionSchemas.callback, fromHub: optionSchemas.callback });
 
-/** The versions of one kind, and how to get from each to the others: every spoke converts to and from the hub. */
+/**
+ * The versions of one kind, and how to get from each to the others: every spoke converts to and from the hub.
+ *
+ * @example
+ * ```ts
+ * import { defineResource } from '@steersman/core';
+ * import { Conversion } from '@steersman/webhooks';
+ * import * as z from 'zod';
+ *
+ * const names = { group: 'example.com', kind: 'Site' } as const;
+ * const V1 = defineResource({ ...names, version: 'v1', spec: z.object({ url: z.string() }) });
+ * const V2 = defineResource({ ...names, version: 'v2', storage: true, spec: z.object({ link: z.string() }) });
+ *
+ * const conversion = new Conversion(V2).spoke(V1, {
+ *   toHub: ({ spec }) => ({ spec: { link: spec.url } }),
+ *   fromHub: ({ spec }) => ({ spec: { url: spec.link } }),
+ * });
+ * ```
+ */
 export class Conversion<
   Hub extends KubernetesObject = KubernetesObject,
   HubInput extends KubernetesObject = KubernetesObject,

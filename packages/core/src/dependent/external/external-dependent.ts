@@ -110,7 +110,30 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   }
 }
 
-/** One resource outside Kubernetes for each primary: created, polled, kept as `desired` says, and deleted. */
+/**
+ * One resource outside Kubernetes for each primary: created, polled, kept as `desired` says, and deleted.
+ *
+ * @example
+ * ```ts
+ * import { ExternalDependentResource } from '@steersman/core';
+ * import { Service } from '@steersman/core/kinds';
+ *
+ * declare const dns: {
+ *   find(name: string): Promise<{ name: string } | undefined>;
+ *   add(name: string): Promise<{ name: string }>;
+ *   remove(name: string): Promise<void>;
+ * };
+ * const hostOf = ({ metadata }: Service) => `${metadata.name}.${metadata.namespace}.example.com`;
+ *
+ * const record = new ExternalDependentResource({
+ *   name: 'dns-record',
+ *   desired: (service: Service) => ({ name: hostOf(service) }),
+ *   fetch: (service) => dns.find(hostOf(service)),
+ *   create: (desired) => dns.add(desired.name),
+ *   delete: (actual) => dns.remove(actual.name),
+ * });
+ * ```
+ */
 export class ExternalDependentResource<R, D, P extends KubernetesObject> extends ExternalDependent<
   R,
   D,

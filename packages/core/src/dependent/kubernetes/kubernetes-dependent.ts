@@ -139,7 +139,19 @@ export abstract class KubernetesDependent<
   }
 }
 
-/** One Kubernetes object for each primary: created, kept as `desired` says, and removed with the primary. */
+/**
+ * One Kubernetes object for each primary: created, kept as `desired` says, and removed with the primary.
+ *
+ * @example
+ * ```ts
+ * import { KubernetesDependentResource } from '@steersman/core';
+ * import { ConfigMap, Service } from '@steersman/core/kinds';
+ *
+ * const address = new KubernetesDependentResource(ConfigMap, {
+ *   desired: (service: Service) => ({ data: { host: service.spec?.clusterIP ?? '' } }),
+ * });
+ * ```
+ */
 export class KubernetesDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,
@@ -194,7 +206,20 @@ export class KubernetesDependentResource<
   }
 }
 
-/** Any number of Kubernetes objects of one kind for each primary. It removes only its own surplus. */
+/**
+ * Any number of Kubernetes objects of one kind for each primary. It removes only its own surplus.
+ *
+ * @example
+ * ```ts
+ * import { KubernetesBulkDependentResource } from '@steersman/core';
+ * import { ConfigMap, Service } from '@steersman/core/kinds';
+ *
+ * const onePerPort = new KubernetesBulkDependentResource(ConfigMap, {
+ *   desired: ({ metadata, spec }: Service) =>
+ *     (spec?.ports ?? []).map(({ port }) => ({ metadata: { name: `${metadata.name}-${port}` } })),
+ * });
+ * ```
+ */
 export class KubernetesBulkDependentResource<
   T extends KubernetesObject,
   P extends KubernetesObject,

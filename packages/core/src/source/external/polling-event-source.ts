@@ -39,7 +39,22 @@ const optionsSchema = z.strictObject({
   period: periodSchema,
 });
 
-/** Polls a service for the resources of all primaries at once. */
+/**
+ * Polls a service for the resources of all primaries at once.
+ *
+ * @example
+ * ```ts
+ * import { PollingEventSource } from '@steersman/core';
+ *
+ * declare function listQuotas(signal: AbortSignal): Promise<{ namespace: string; bytes: number }[]>;
+ *
+ * const quotas = new PollingEventSource({
+ *   period: '1m',
+ *   fetchAll: async ({ signal }) =>
+ *     (await listQuotas(signal)).map((quota) => [{ name: quota.namespace }, quota] as const),
+ * });
+ * ```
+ */
 export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject> extends ExternalSource<
   R,
   P

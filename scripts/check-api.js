@@ -22,7 +22,7 @@ const UNEXPORTED = [
   ...['WorkflowEntries', 'PrimaryHint', 'Serving'], // Inferring a workflow's primary from its dependents
   ...['ConditionOf', 'ScalarKey'], // Picking from the caller's own type
   // The lists from which an exported union of texts is made.
-  ...['VERBS', 'CONTAINER_STATES'],
+  ...['VERBS', 'CONTAINER_STATES', 'FAULT_TYPES'],
   // The key under which a ResourceType carries its types. It does not exist at run time.
   'objectTypes',
   // Base classes that exported classes share. Exporting them would invite subclasses.

@@ -13,7 +13,9 @@ const listed = execFileSync('git', ['ls-files', '--cached', '--others', '--exclu
 const chosen = process.argv.slice(2);
 const files = (chosen.length > 0 ? chosen : listed.split('\n')).filter((file) => existsSync(file));
 const pages = files.filter((file) => file.endsWith('.md'));
-const sources = files.filter((file) => file.endsWith('.ts') && /\* @example\b/.test(readFileSync(file, 'utf8')));
+const sources = files.filter(
+  (file) => file.endsWith('.ts') && /\* @example\b/.test(readFileSync(file, 'utf8')),
+);
 
 const proseOf = (page) => readFileSync(page, 'utf8').replace(FENCE, '');
 const anchorsOf = (page) =>

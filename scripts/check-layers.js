@@ -33,12 +33,12 @@ function importsIn(folder) {
     .map((file) => {
       const source = readFileSync(path.join(folder, file), 'utf8').replace(/^ *\*.*$/gm, '');
       const imports = source.matchAll(/(?:from |import\(?\s*)'(\.[^']*|@steersman\/[^']*)'/g);
-      return [file, [...imports].map(([, specifier]) => specifier)];
+      return { file, specifiers: [...imports].map(([, specifier]) => specifier) };
     });
 }
 
 const problems = [];
-for (const [file, specifiers] of importsIn(root)) {
+for (const { file, specifiers } of importsIn(root)) {
   const folder = folderOf(file);
   if (folder === '.') continue;
   if (rankOf(folder) < 0) problems.push(`${file}: the folder "${folder}" is in no layer`);
@@ -51,7 +51,7 @@ for (const [file, specifiers] of importsIn(root)) {
 
 const SUPPORTED_ENTRIES = ['@steersman/core', '@steersman/core/kinds', '@steersman/core/extension'];
 const webhooks = path.join(import.meta.dirname, '../packages/webhooks/src');
-for (const [file, specifiers] of importsIn(webhooks)) {
+for (const { file, specifiers } of importsIn(webhooks)) {
   for (const specifier of specifiers) {
     const isAllowed = specifier.startsWith('.')
       ? !path.join(path.dirname(file), specifier).startsWith('..')

@@ -50,6 +50,7 @@ const requireBuiltIns: Plugin = {
  * @example
  * ```ts
  *
+ * import { bundleOptions } from '@steersman/cli';
  * import { build } from 'esbuild';
  *
  * await build({ ...bundleOptions(), entryPoints: ['src/main.ts'], outfile: 'dist/main.mjs' });

@@ -1,7 +1,8 @@
-export { ManualClock } from '@steersman/core/tooling';
+export { ManualClock, type RunCircumstances } from '@steersman/core/tooling';
 export type { CrdSource } from './cluster/crds.ts';
 export type { ServiceAccountOptions } from './cluster/service-account.ts';
 export { TestCluster, type ClusterHandle, type TestClusterOptions } from './cluster/test-cluster.ts';
+export type { ControlPlaneOptions } from './cluster/control-plane.ts';
 export { assertSurvives, explore } from './explore/explore.ts';
 export type { FaultType } from './explore/faults.ts';
 export type {
@@ -29,12 +30,12 @@ export { Sandbox, type SandboxOptions, type SpawnOptions } from './process/sandb
 export type { ProcessEnd, SupervisedProcess } from './process/supervised-process.ts';
 export type { Download } from './programs/download.ts';
 export { findPrograms, type ProgramSpec } from './programs/find-programs.ts';
-export { eventually, waitFor, type WaitOptions } from './wait-for.ts';
+export { eventually, waitFor, type Check, type Probe, type WaitOptions } from './wait-for.ts';
 export type { Answer } from './proxy/exchange.ts';
 export type { FaultProxy, PhaseOptions } from './proxy/fault-proxy.ts';
-export type { ProxiedRequest, RequestFields, RequestFilter, Verb } from './proxy/request.ts';
+export type { OneOrMany, ProxiedRequest, RequestFields, RequestFilter, Verb } from './proxy/request.ts';
 export type { FaultRule, Phase, RuleOptions } from './proxy/rule.ts';
 export { assertSettles, type SettleOptions } from './settles.ts';
 export { runCleanup, runReconcile, type UnitRun, type UnitRunOptions } from './unit/run-reconciler.ts';
-export type { ClientStubs } from './unit/stub-client.ts';
+export type { ClientMethod, ClientStubs } from './unit/stub-client.ts';
 export { testObject } from './unit/test-object.ts';

@@ -39,7 +39,7 @@ test('a conversion returns enum values and tuples as literals', () => {
 });
 
 test('a mutating handler cannot count on what the server sets after it', () => {
-  const use = (text: string): void => void text;
+  const use = (_text: string): void => {};
   const webhooks = new Webhooks()
     // @ts-expect-error a new object has no uid yet
     .mutate(V2, { name: 'a', handler: ({ metadata }) => use(metadata.uid) })

@@ -73,7 +73,9 @@ export function connect(fieldManager: string, options: ConnectOptions = {}): Clu
           log.error({ err: toError(error) }, `The listener for ${type.kind} "${name}" failed`);
         }
       };
-      const stop = (): void => void (watches.delete(stop) && informer.stop());
+      const stop = (): void => {
+        if (watches.delete(stop)) informer.stop();
+      };
       watches.add(stop);
       informer.store.observers.add({ onChange: notify, onEvent: notify });
       // Without this call, the listener would miss an object that was deleted before the first list.

@@ -26,9 +26,9 @@ export interface ObjectPolicy {
 }
 
 /** Resolves once the operator is idle and has sent the Events that its runs recorded. */
-export async function quiesce({ manager }: Operator): Promise<void> {
-  await manager.idle();
-  await manager.flushEvents();
+export async function quiesce(operator: Operator): Promise<void> {
+  await operator.manager.idle();
+  await operator.manager.flushEvents();
 }
 
 /** The view from inside an operator that `explore()` needs: whether it is idle, and a way to kill it. */

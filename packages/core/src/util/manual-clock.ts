@@ -7,6 +7,9 @@ import { toMilliseconds, type Duration } from './duration.ts';
  *
  * @example
  * ```ts
+ * import { Operator } from '@steersman/core';
+ * import { ManualClock } from '@steersman/testing';
+ *
  * const clock = new ManualClock();
  * const operator = new Operator({ clock });
  * await clock.advance('5m');

@@ -195,7 +195,10 @@ export class TestCluster implements ClusterHandle {
    *
    * @example
    * ```ts
-   * const recover = cluster.simulatePods({ namespace, name: 'db-0' }, { state: 'Crashing' });
+   * import type { TestCluster } from '@steersman/testing';
+   *
+   * declare const cluster: TestCluster;
+   * const recover = cluster.simulatePods({ namespace: 'shop', name: 'db-0' }, { state: 'Crashing' });
    * ```
    */
   simulatePods(filter: PodFilter, behaviour: PodBehaviour): () => void {

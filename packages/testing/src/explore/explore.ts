@@ -17,6 +17,14 @@ const PROGRESS_INTERVAL = 5000;
  *
  * @example
  * ```ts
+ * import { defineResource, Operator, type Reconciler, type ResourceOf } from '@steersman/core';
+ * import { explore, type TestCluster } from '@steersman/testing';
+ * import * as z from 'zod';
+ *
+ * const App = defineResource({ group: 'example.com', version: 'v1', kind: 'App', spec: z.object({ size: z.int() }) });
+ * declare const AppReconciler: new () => Reconciler<ResourceOf<typeof App>>;
+ * declare const cluster: TestCluster;
+ *
  * const report = await explore({
  *   cluster,
  *   resource: App,
@@ -61,7 +69,12 @@ export async function explore<Input extends KubernetesObject>(
  *
  * @example
  * ```ts
- * test('survives faults', () => assertSurvives({ cluster: env.cluster, resource: App, operator }), 300_000);
+ * import { test } from '@jest/globals';
+ * import type { KubernetesObject } from '@steersman/core';
+ * import { assertSurvives, type ExploreOptions } from '@steersman/testing';
+ *
+ * declare const options: ExploreOptions<KubernetesObject>;
+ * test('survives faults', async () => void (await assertSurvives(options)), 300_000);
  * ```
  */
 export async function assertSurvives<Input extends KubernetesObject>(

@@ -1,17 +1,18 @@
-import type { ResourceType } from '@steersman/core';
-import { KubernetesClient } from '@steersman/core/tooling';
+import type { KubernetesClient, ResourceType } from '@steersman/core';
+import { KubernetesClient as ClientClass } from '@steersman/core/tooling';
 
-type Method = Exclude<keyof KubernetesClient, 'inNamespace'>;
+/** A method of the client that a test can stub. */
+export type ClientMethod = Exclude<keyof KubernetesClient, 'inNamespace'>;
 
 /** Functions that answer for the methods of `context.client`. Each gets the call's own arguments. */
-export type ClientStubs = { [M in Method]?: (...call: Parameters<KubernetesClient[M]>) => unknown };
+export type ClientStubs = { [M in ClientMethod]?: (...call: Parameters<KubernetesClient[M]>) => unknown };
 
 /** `applyUnparsed` is how dependents write. It is left to the real client, so that it reaches the cluster in memory. */
-const METHODS = Object.getOwnPropertyNames(KubernetesClient.prototype).filter(
+const METHODS = Object.getOwnPropertyNames(ClientClass.prototype).filter(
   (name) => !['constructor', 'inNamespace', 'applyUnparsed'].includes(name),
 );
 
-const isMethod = (name: string | symbol): name is Method => METHODS.includes(String(name));
+const isMethod = (name: string | symbol): name is ClientMethod => METHODS.includes(String(name));
 
 /** Throws if a stub is for no method, since it would never be called. */
 export function checkStubs(stubs: ClientStubs): void {
@@ -22,7 +23,7 @@ export function checkStubs(stubs: ClientStubs): void {
 /** Wraps a client, so that each call of a public method goes to `answer`. */
 export function withStubs(
   client: KubernetesClient,
-  answer: (method: Method, call: [ResourceType, ...unknown[]]) => unknown,
+  answer: (method: ClientMethod, call: [ResourceType, ...unknown[]]) => unknown,
 ): KubernetesClient {
   const stubbed: KubernetesClient = new Proxy(client, {
     get(_, name): unknown {

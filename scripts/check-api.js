@@ -16,18 +16,18 @@ const PRIVATE_ENTRIES = ['./internal', './tooling'];
 /** Declarations that the public API may reach without exporting them. Nobody has to write their names. */
 const UNEXPORTED = [
   // Steps in computing a type. The type aliases that such a step uses are allowed with it.
-  ...['Flat', 'Names', 'ReadMetadata', 'ReadFields', 'WrittenFields'], // What defineResource returns
-  ...['BuiltIn', 'WireName', 'WireNames', 'WireField'], // The built-in kinds, from client-node's models
-  ...['Written', 'UnknownPaths', 'CheckedOptions', 'CheckedConversion'], // The check for misspelt fields
-  ...['WorkflowEntries', 'PrimaryHint', 'Serving'], // Inferring a workflow's primary from its dependents
-  ...['ConditionOf', 'ScalarKey'], // Picking from the caller's own type
+  ['Flat', 'Names', 'ReadMetadata', 'ReadFields', 'WrittenFields'], // What defineResource returns
+  ['BuiltIn', 'WireName', 'WireNames', 'WireField'], // The built-in kinds, from client-node's models
+  ['Written', 'UnknownPaths', 'CheckedOptions', 'CheckedConversion'], // The check for misspelt fields
+  ['WorkflowEntries', 'PrimaryHint', 'Serving'], // Inferring a workflow's primary from its dependents
+  ['ConditionOf', 'ScalarKey'], // Picking from the caller's own type
   // The lists from which an exported union of texts is made.
-  ...['VERBS', 'CONTAINER_STATES', 'FAULT_TYPES'],
+  ['VERBS', 'CONTAINER_STATES', 'FAULT_TYPES'],
   // The key under which a ResourceType carries its types. It does not exist at run time.
   'objectTypes',
   // Base classes that exported classes share. Exporting them would invite subclasses.
-  ...['CacheSource', 'ExternalSource', 'KubernetesDependent', 'ExternalDependent', 'ReadOnlyDependent'],
-];
+  ['CacheSource', 'ExternalSource', 'KubernetesDependent', 'ExternalDependent', 'ReadOnlyDependent'],
+].flat();
 
 const entries = readdirSync('packages').flatMap((folder) =>
   Object.entries(JSON.parse(readFileSync(`packages/${folder}/package.json`, 'utf8')).exports)

@@ -167,7 +167,12 @@ test('the chart passes helm lint, and renders the same objects', async () => {
       'shop:9',
     ]),
   );
-  find(plain, 'CustomResourceDefinition').metadata.annotations = { 'helm.sh/resource-policy': 'keep' };
+  const { annotations } = find(plain, 'CustomResourceDefinition').metadata;
+  expect(annotations).toEqual({
+    'argocd.argoproj.io/sync-options': 'Delete=false,Prune=false',
+    'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+  });
+  annotations['helm.sh/resource-policy'] = 'keep';
   expect(rendered).toHaveLength(plain.length);
   expect(rendered).toEqual(expect.arrayContaining(plain));
 }, 300_000);

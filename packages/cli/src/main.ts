@@ -116,6 +116,21 @@ deployed(withEntry('plan', 'show what this version would change in a cluster, by
   .option('--init-context', "allow calls of the reconcilers' initContext()")
   .action(async (entry, options) => (await import('./commands/plan.ts')).plan(entry, options));
 
+deployed(
+  withEntry('uninstall', 'show what an operator has in a cluster; with --yes, remove it in a safe order'),
+)
+  .addOption(context('the cluster (default: the current context)'))
+  .option('--keep-data', 'remove only the operator, and release the resources that it manages')
+  .addOption(
+    new Option('--delete-data', 'first delete its resources, and let it clean up after them').conflicts(
+      'keepData',
+    ),
+  )
+  .option('--shared', 'another installation serves the primaries that this one does not select')
+  .option('--yes', 'carry it out')
+  .option('--timeout <seconds>', 'how long a step waits without progress', wholeNumber(1, 86_400), 300)
+  .action(async (entry, options) => (await import('./commands/uninstall.ts')).uninstall(entry, options));
+
 program
   .command('explain')
   .description('ask a running operator why a resource is as it is')

@@ -1,7 +1,6 @@
-import type { KubernetesObject } from '@steersman/core';
 import type { Container } from '@steersman/core/kinds';
 import { toYaml, toYamlStream } from '../yaml-output.ts';
-import type { Objects } from './objects.ts';
+import { annotated, type Objects } from './objects.ts';
 
 /** Stands for the release's namespace while the objects are made. */
 export const RELEASE_NAMESPACE = 'steersman-release-namespace';
@@ -21,7 +20,7 @@ export function chartOf(objects: Objects, name: string, version: string): Record
   };
   const templates = {
     // Helm never upgrades what is in crds/, and does not fill in a conversion webhook's namespace there.
-    crds: objects.crds.map(keptOnUninstall),
+    crds: objects.crds.map((crd) => annotated(crd, { 'helm.sh/resource-policy': 'keep' })),
     rbac: objects.rbac,
     deployment: [deployment],
     extensions: objects.extensions,
@@ -35,12 +34,6 @@ export function chartOf(objects: Objects, name: string, version: string): Record
         .map(([file, list]) => [`templates/${file}.yaml`, toTemplate(list)]),
     ),
   };
-}
-
-/** Deleting a CRD deletes every object of its kind. */
-function keptOnUninstall(crd: KubernetesObject): KubernetesObject {
-  const annotations = { ...crd.metadata.annotations, 'helm.sh/resource-policy': 'keep' };
-  return { ...crd, metadata: { ...crd.metadata, annotations } };
 }
 
 function toTemplate(objects: readonly unknown[]): string {

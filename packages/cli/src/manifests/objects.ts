@@ -13,6 +13,12 @@ export interface Objects {
   readonly extensions: readonly KubernetesObject[];
 }
 
+/** Deleting a CRD deletes every object of its kind, so Argo CD and Flux are told to leave the CRDs in place. */
+const NEVER_PRUNED = {
+  'argocd.argoproj.io/sync-options': 'Delete=false,Prune=false',
+  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+};
+
 /** The objects that install an operator as `target`. */
 export function objectsOf(
   { operator, core }: Loaded,
@@ -21,7 +27,7 @@ export function objectsOf(
 ): Objects {
   const description = core.describeOperator(operator, target);
   return {
-    crds: description.customResourceDefinitions,
+    crds: description.customResourceDefinitions.map((crd) => annotated(crd, NEVER_PRUNED)),
     rbac: rbacObjects(core.accessOf(operator, target, leaseNameOf(description, target)), target),
     deployment: deploymentOf(description, target, options),
     extensions: description.objects,
@@ -32,4 +38,10 @@ export function objectsOf(
 export function namespaceOf({ namespace, podLabels }: InstallationTarget): KubernetesObject {
   const labels = { ...podLabels, 'pod-security.kubernetes.io/enforce': 'restricted' };
   return { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels } };
+}
+
+/** The object with these annotations, unless it has others of the same names. */
+export function annotated(object: KubernetesObject, added: Record<string, string>): KubernetesObject {
+  const annotations = { ...added, ...object.metadata.annotations };
+  return { ...object, metadata: { ...object.metadata, annotations } };
 }

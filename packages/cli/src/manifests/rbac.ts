@@ -19,12 +19,16 @@ export function rbacObjects(access: Access, target: InstallationTarget): Kuberne
     };
     return rules.length > 0 ? [role, binding] : [];
   };
-  // Outside its own namespace the name holds that namespace, so that two installations never share a role.
-  const sharedName = `${namespace}:${name}`;
+  const sharedName = sharedRoleNameOf(target);
   return [
     { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace, labels } },
     ...grant('ClusterRole', access.cluster, sharedName),
     ...grant('Role', access.current, name, namespace),
     ...access.namespaces.flatMap(([place, rules]) => grant('Role', rules, sharedName, place)),
   ];
+}
+
+/** Outside its own namespace a role's name holds that namespace, so that two installations never share a role. */
+export function sharedRoleNameOf({ name, namespace }: InstallationTarget): string {
+  return `${namespace}:${name}`;
 }

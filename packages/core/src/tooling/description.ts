@@ -13,7 +13,9 @@ import { dependentsOf } from './access.ts';
 /** What an operator needs in a cluster, beside RBAC, and how it runs. */
 export interface Description extends Required<Omit<Installation, 'permissions'>> {
   /** Absent if it has no controller, so that its replicas have nothing to agree on. */
-  readonly leases: { readonly isSharded: boolean; readonly name: string | undefined } | undefined;
+  readonly leases:
+    | { readonly isSharded: boolean; readonly name: string | undefined; readonly namespace: string }
+    | undefined;
   readonly port: number | false;
   readonly host: string | undefined;
   readonly shutdownTimeout: number;
@@ -61,7 +63,11 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
     ports: installations.flatMap(({ ports = [] }) => ports),
     leases:
       controllers.length > 0
-        ? { isSharded: options.sharding !== undefined, name: leaseCache?.options.leaseName }
+        ? {
+            isSharded: options.sharding !== undefined,
+            name: leaseCache?.options.leaseName,
+            namespace: leaseCache?.options.leaseNamespace ?? target.namespace,
+          }
         : undefined,
     port: options.port ?? DEFAULT_PORT,
     host: options.host,

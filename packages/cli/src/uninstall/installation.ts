@@ -1,0 +1,123 @@
+import {
+  type InstallationTarget,
+  type KubernetesClient,
+  type KubernetesObject,
+  type ResourceType,
+} from '@steersman/core';
+import {
+  ClusterRole,
+  ClusterRoleBinding,
+  CustomResourceDefinition,
+  Deployment,
+  MutatingWebhookConfiguration,
+  Role,
+  RoleBinding,
+  Secret,
+  Service,
+  ServiceAccount,
+  ValidatingWebhookConfiguration,
+} from '@steersman/core/kinds';
+import { keyOf, type Description } from '@steersman/core/tooling';
+import { sharedRoleNameOf } from '../manifests/rbac.ts';
+import { NAME_LABEL } from '../target.ts';
+
+/** An object that exists, with the type through which it is reached. */
+export interface Existing {
+  readonly type: ResourceType;
+  readonly metadata: KubernetesObject['metadata'];
+  readonly title: string;
+}
+
+/** What the cluster has of the objects that install an operator. */
+export interface Installation {
+  /** They refuse requests once the pods have gone. */
+  readonly webhookConfigurations: readonly Existing[];
+  /** Its account and roles, and what its extensions have added. */
+  readonly others: readonly Existing[];
+  readonly crds: readonly CustomResourceDefinition[];
+}
+
+const CONFIGURATIONS: ResourceType[] = [MutatingWebhookConfiguration, ValidatingWebhookConfiguration];
+/** An extension may have added one of these, but others may have put things into it since. */
+const NEVER_DELETED = ['Namespace', 'PersistentVolume', 'PersistentVolumeClaim', 'CustomResourceDefinition'];
+
+/** Gives an object its type and its title. */
+export function existing(type: ResourceType, { metadata }: KubernetesObject): Existing {
+  return { type, metadata, title: `${type.kind} ${keyOf(metadata)}` };
+}
+
+/**
+ * Finds the installed objects by their names, which no release changes. So it also finds what an earlier release has
+ * left, such as a role in a namespace that is no longer watched. `served` are the cluster's kinds.
+ */
+export async function findInstallation(
+  client: KubernetesClient,
+  target: InstallationTarget,
+  description: Description,
+  served: readonly ResourceType[],
+): Promise<Installation> {
+  const { name, namespace } = target;
+  const sharedName = sharedRoleNameOf(target);
+  const one = async (type: ResourceType, objectName: string, place = namespace): Promise<Existing[]> => {
+    const object = await client.get(type, { name: objectName, namespace: place });
+    return object ? [existing(type, object)] : [];
+  };
+  const everywhere = async (type: ResourceType): Promise<Existing[]> => {
+    const objects = await client.list(type, { allNamespaces: true, labelSelector: `${NAME_LABEL}=${name}` });
+    const isOurs = ({ metadata }: KubernetesObject): boolean =>
+      metadata.name === sharedName || (metadata.name === name && metadata.namespace === namespace);
+    return objects.filter(isOurs).map((object) => existing(type, object));
+  };
+  const ofExtensions = description.objects.flatMap(({ apiVersion, kind, metadata }) => {
+    const groupOf = (version: string): string => version.replace(/\/?[^/]+$/, '');
+    const type = served.find((each) => each.kind === kind && each.group === groupOf(apiVersion));
+    return type && !NEVER_DELETED.includes(kind) ? [one(type, metadata.name, metadata.namespace)] : [];
+  });
+  const found = await Promise.all([
+    ...CONFIGURATIONS.map((type) => one(type, `${name}.${namespace}`)),
+    one(Service, `${name}-webhooks`),
+    // A Secret of this name that the webhooks did not make is somebody else's.
+    one(Secret, `${name}-webhooks-tls`).then((secrets) =>
+      secrets.filter(({ metadata }) => metadata.annotations?.['webhooks.steersman.dev/format']),
+    ),
+    ...ofExtensions,
+    ...[ClusterRoleBinding, ClusterRole, RoleBinding, Role, ServiceAccount].map(everywhere),
+  ]);
+  const objects = [...new Map(found.flat().map((object) => [object.metadata.uid, object])).values()];
+  const isConfiguration = ({ type }: Existing): boolean => CONFIGURATIONS.some(({ id }) => id === type.id);
+  const crds = await Promise.all(
+    description.customResourceDefinitions.map(({ metadata }) =>
+      client.get(CustomResourceDefinition, metadata.name),
+    ),
+  );
+  return {
+    webhookConfigurations: objects.filter(isConfiguration),
+    others: objects.filter((object) => !isConfiguration(object)),
+    crds: crds.filter((crd) => crd !== undefined),
+  };
+}
+
+/** The Deployments of an operator of this name, in all namespaces. */
+export function deploymentsNamed(
+  client: KubernetesClient,
+  { name }: InstallationTarget,
+): Promise<Deployment[]> {
+  return client.list(Deployment, {
+    allNamespaces: true,
+    labelSelector: `${NAME_LABEL}=${name}`,
+    fieldSelector: `metadata.name=${name}`,
+  });
+}
+
+/**
+ * The Deployment's `STEERSMAN_*` variables, which say what the operator selects. No others are taken from a cluster,
+ * since a variable such as `NODE_OPTIONS` would reach the programs that a kubeconfig starts on this machine.
+ */
+export function settingsOf(deployment: Deployment | undefined): Record<string, string> {
+  const variables = deployment?.spec?.template.spec?.containers.flatMap(({ env = [] }) => env) ?? [];
+  return Object.fromEntries(
+    variables.flatMap(({ name, value }) =>
+      name.startsWith('STEERSMAN_') && value !== undefined ? [[name, value]] : [],
+    ),
+  );
+}

@@ -1,0 +1,102 @@
+import type { OwnerReference } from '@steersman/core';
+import type { Inventory, InventoryItem } from '@steersman/core/tooling';
+
+/** An operator's primaries and the objects that belong to them, at one moment. */
+export class Resources {
+  /** The operator's concern. With `isShared`, that leaves out other installations' primaries and their objects. */
+  readonly items: readonly InventoryItem[];
+  /** The primaries that are marked as the operator's or are of its own kinds, although no controller selects them. */
+  readonly unselected: readonly InventoryItem[];
+  readonly #all: readonly InventoryItem[];
+  readonly #byUid: ReadonlyMap<string, InventoryItem>;
+  readonly #ownKinds: ReadonlySet<string>;
+
+  /** `ownKinds` names the kinds that the operator defines, each as `<kind>.<group>`. */
+  constructor({ items }: Inventory, ownKinds: readonly string[], isShared: boolean) {
+    this.#all = items;
+    this.#byUid = new Map(items.map((item) => [item.metadata.uid, item]));
+    this.#ownKinds = new Set(ownKinds);
+    this.unselected = items.filter(
+      (item) => item.roles.length > 0 && !isSelected(item) && (item.isOwnKind || item.finalizers.length > 0),
+    );
+    const isOthers = (uid = ''): boolean => {
+      const item = this.#byUid.get(uid);
+      return item !== undefined && item.roles.length > 0 && !isSelected(item);
+    };
+    this.items = items.filter(
+      (item) =>
+        !isShared ||
+        !(item.marks
+          ? isOthers(item.marks.ownerUid)
+          : isOthers(item.metadata.uid) || this.ownReferencesOf(item).some(({ uid }) => isOthers(uid))),
+    );
+  }
+
+  /**
+   * The primaries that `--delete-data` deletes. Those of other projects' kinds are never among them. Nor is one that a
+   * dependent has written: its owner's cleanup decides on that, and may retain it.
+   */
+  get roots(): InventoryItem[] {
+    return this.items.filter((item) => item.isOwnKind && isSelected(item) && !item.marks);
+  }
+
+  /** The roots, and all that the garbage collector or a cleanup may delete with them. */
+  get deletedWithRoots(): Set<InventoryItem> {
+    const children = new Map<string, InventoryItem[]>();
+    for (const item of this.#all) {
+      for (const uid of ownersOf(item)) {
+        if (!children.has(uid)) children.set(uid, []);
+        children.get(uid)?.push(item);
+      }
+    }
+    const deleted = new Set(this.roots);
+    for (const { metadata } of deleted) {
+      for (const child of children.get(metadata.uid) ?? []) {
+        const isHeldByOther = ownersOf(child).some(
+          (uid) => !deleted.has(this.#byUid.get(uid) as InventoryItem),
+        );
+        if (!isHeldByOther) deleted.add(child);
+      }
+    }
+    return deleted;
+  }
+
+  /** Primaries whose cleanup is owed now. */
+  get terminating(): InventoryItem[] {
+    return this.items.filter(
+      (item) =>
+        isSelected(item) && item.metadata.deletionTimestamp && (item.isOwnKind || item.finalizers.length > 0),
+    );
+  }
+
+  /** Objects that the garbage collector has yet to delete. Once their owner's CRD has gone, it never would. */
+  get uncollected(): InventoryItem[] {
+    return this.items.filter(
+      (item) =>
+        !item.metadata.deletionTimestamp &&
+        this.ownReferencesOf(item).some(({ uid }) => !this.#byUid.has(uid)),
+    );
+  }
+
+  /** Whether any object of this kind exists, in whichever installation. */
+  hasObjectsOf(isOfKind: (item: InventoryItem) => boolean): boolean {
+    return this.#all.some(isOfKind);
+  }
+
+  /** An object's references to owners of the operator's own kinds. */
+  ownReferencesOf({ metadata }: Pick<InventoryItem, 'metadata'>): OwnerReference[] {
+    return (metadata.ownerReferences ?? []).filter(({ kind, apiVersion }) =>
+      this.#ownKinds.has(`${kind}.${apiVersion.split('/')[0]}`),
+    );
+  }
+}
+
+/** Whether one of the controllers works on it. */
+function isSelected({ roles }: InventoryItem): boolean {
+  return roles.some((role) => role.isSelected);
+}
+
+function ownersOf({ metadata, marks }: InventoryItem): string[] {
+  const references = metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
+  return references.length > 0 || !marks ? references : [marks.ownerUid];
+}

@@ -1,0 +1,249 @@
+import type { KubeConfigSource } from '../client/auth/kube-config.ts';
+import { isApiError, parseBody } from '../client/errors.ts';
+import { listAll, type Collection } from '../client/reads.ts';
+import { Connection } from '../client/transport/connection.ts';
+import { parseLabelSelector } from '../cache/selectors.ts';
+import type { Controller } from '../controller/controller.ts';
+import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
+import { HOLDS_DATA } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { managedByValue } from '../dependent/kubernetes/owner.ts';
+import type { Operator } from '../manager/operator.ts';
+import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
+import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../resource/stored-names.ts';
+import { systemClock } from '../util/clock.ts';
+import { valueAt } from '../util/json.ts';
+import { ownTypesOf } from './description.ts';
+import { discover, inStorageVersion } from './discovery.ts';
+
+/** What one controller has to do with an object of its primaries' kind. */
+export interface PrimaryRole {
+  readonly controller: string;
+  /** Whether the controller's namespaces and selectors take it in. */
+  readonly isSelected: boolean;
+  /** Whether the controller has work to do when it is deleted. */
+  readonly needsCleanup: boolean;
+}
+
+/** One object in the cluster. Only its metadata has been read. */
+export interface InventoryItem {
+  readonly type: ResourceType;
+  readonly metadata: Readonly<ObjectMeta & { uid: string }>;
+  /** Such as `Secret shop/keys`. */
+  readonly title: string;
+  /** Whether the operator defines its kind. */
+  readonly isOwnKind: boolean;
+  readonly holdsData: boolean;
+  /** One for each controller of its kind. */
+  readonly roles: readonly PrimaryRole[];
+  /** Present if one of the operator's dependents has written it. */
+  readonly marks?:
+    { readonly managedBy: string; readonly dependent: string; readonly ownerUid: string } | undefined;
+  /** Those of its finalizers that the operator has added, in whatever release. */
+  readonly finalizers: readonly string[];
+}
+
+/** What an operator has in a cluster. */
+export interface Inventory {
+  /** All objects of its own kinds and of its primaries' kinds, and all that its dependents have written. */
+  readonly items: readonly InventoryItem[];
+  /** For each kind that could not be searched, its name and the reason. */
+  readonly unread: readonly {
+    readonly name: string;
+    readonly reason: string;
+    readonly isEssential: boolean;
+  }[];
+}
+
+/** Where to look. */
+export interface InventoryOptions {
+  readonly kubeConfig: KubeConfigSource;
+  /** The namespace that the operator runs in. */
+  readonly namespace: string;
+  /** Also takes in every object that has an owner, so that the garbage collector's work can be foreseen. */
+  readonly withOwned?: boolean;
+}
+
+/** Events are many, and belong to nobody. */
+const NEVER_SEARCHED = ['events', 'events.events.k8s.io'];
+const KINDS_AT_ONCE = 8;
+
+/**
+ * Searches every kind that the cluster serves, and not only those that this release uses, because an earlier release
+ * may have used others. It only reads.
+ */
+export async function takeInventory(operator: Operator, options: InventoryOptions): Promise<Inventory> {
+  const connection = new Connection({ kubeConfig: options.kubeConfig, clock: systemClock });
+  try {
+    const { types, unavailableGroups } = await discover(connection);
+    const search = new Search(operator, connection, options);
+    const found: InventoryItem[][] = [];
+    const unread = unavailableGroups.map((name) => ({
+      name,
+      reason: 'its API server does not answer',
+      isEssential: false,
+    }));
+    const remaining = [...types].filter(([name]) => !NEVER_SEARCHED.includes(name)).values();
+    const work = async (): Promise<void> => {
+      for (const [name, type] of remaining) {
+        try {
+          found.push(await search.itemsOf(type));
+        } catch (error) {
+          if (!isApiError(error) || error.code === 401) throw error;
+          // A kind that has gone since the discovery has no objects.
+          if (error.code !== 404)
+            unread.push({ name, reason: error.message, isEssential: search.isEssential(name) });
+        }
+      }
+    };
+    await Promise.all(Array.from({ length: KINDS_AT_ONCE }, work));
+    return {
+      items: found.flat().toSorted((a, b) => (a.title < b.title ? -1 : 1)),
+      unread: unread.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
+    };
+  } finally {
+    await connection.close();
+  }
+}
+
+/** Finds one operator's objects, a kind at a time. */
+class Search {
+  readonly #connection: Connection;
+  readonly #options: InventoryOptions;
+  readonly #controllers: readonly Controller[];
+  readonly #ownKinds: ReadonlySet<string>;
+  readonly #managedBy: readonly string[];
+
+  constructor(operator: Operator, connection: Connection, options: InventoryOptions) {
+    this.#connection = connection;
+    this.#options = options;
+    this.#controllers = operator.manager.controllers;
+    this.#ownKinds = new Set(ownTypesOf(operator).map(qualifiedName));
+    this.#managedBy = this.#controllers.map(({ configuration }) =>
+      managedByValue(configuration.fieldManager),
+    );
+  }
+
+  /** Whether all objects of this kind matter, and not only those that a dependent has written. */
+  isEssential(name: string): boolean {
+    return this.#ownKinds.has(name) || this.#controllersOf(name).length > 0;
+  }
+
+  async itemsOf(discovered: ResourceType): Promise<InventoryItem[]> {
+    const name = qualifiedName(discovered);
+    const [isOwnKind, isEssential] = [this.#ownKinds.has(name), this.isEssential(name)];
+    const { withOwned } = this.#options;
+    if (!isEssential && !withOwned && this.#managedBy.length === 0) return [];
+    const type = isOwnKind ? await inStorageVersion(this.#connection, discovered) : discovered;
+    const controllers = this.#controllersOf(name);
+    const roles = await Promise.all(controllers.map((controller) => this.#roleFinder(controller)));
+    const labelSelector =
+      isEssential || withOwned ? undefined : `${MANAGED_BY_LABEL} in (${this.#managedBy.join()})`;
+    return this.#list({ type, labelSelector }, (metadata, managedFields) => {
+      const marks = this.#marksOf(metadata);
+      const finalizers = (metadata.finalizers ?? []).filter((finalizer) =>
+        finalizer === STATE_FINALIZER
+          ? marks !== undefined
+          : controllers.some((controller) => hasAdded(controller, finalizer, managedFields)),
+      );
+      if (!isEssential && !marks && !metadata.ownerReferences?.length) return undefined;
+      const title = `${type.kind} ${keyOf(metadata)}`;
+      const holdsData = HOLDS_DATA.has(type.kind);
+      return {
+        type,
+        metadata,
+        title,
+        isOwnKind,
+        holdsData,
+        marks,
+        finalizers,
+        roles: roles.map((find) => find(metadata)),
+      };
+    });
+  }
+
+  #controllersOf(name: string): Controller[] {
+    return this.#controllers.filter(({ configuration }) => qualifiedName(configuration.resource) === name);
+  }
+
+  #namespacesOf({ configuration: { namespaces } }: Controller): 'all' | readonly string[] {
+    return namespaces === 'current' ? [this.#options.namespace] : namespaces;
+  }
+
+  async #roleFinder(controller: Controller): Promise<(metadata: InventoryItem['metadata']) => PrimaryRole> {
+    const {
+      name,
+      resource: type,
+      labelSelector = '',
+      fieldSelector,
+      finalizerName,
+    } = controller.configuration;
+    const namespaces = this.#namespacesOf(controller);
+    const hasLabels = parseLabelSelector(labelSelector);
+    // The fields are not among the metadata, so the server has to select.
+    const withFields = fieldSelector
+      ? new Set(await this.#list({ type, fieldSelector }, ({ uid }) => uid))
+      : undefined;
+    return (metadata) => ({
+      controller: name,
+      isSelected:
+        (namespaces === 'all' || !metadata.namespace || namespaces.includes(metadata.namespace)) &&
+        hasLabels({ apiVersion: type.apiVersion, kind: type.kind, metadata }) &&
+        (withFields?.has(metadata.uid) ?? true),
+      needsCleanup: controller.usesFinalizer || Boolean(metadata.finalizers?.includes(finalizerName)),
+    });
+  }
+
+  #marksOf(metadata: ObjectMeta): InventoryItem['marks'] {
+    const { labels, annotations } = metadata;
+    const managedBy = labels?.[MANAGED_BY_LABEL] ?? '';
+    const [mark = '', owner = ''] = [annotations?.[DEPENDENT_ANNOTATION], annotations?.[OWNER_ANNOTATION]];
+    // Kubernetes copies marks, as from a Deployment to its ReplicaSets. Those of a copy name the original.
+    const suffix = `@${keyOf(metadata)}`;
+    if (!this.#managedBy.includes(managedBy) || !mark.endsWith(suffix)) return undefined;
+    return {
+      managedBy,
+      dependent: mark.slice(0, -suffix.length),
+      ownerUid: owner.slice(owner.lastIndexOf('@') + 1),
+    };
+  }
+
+  /** Lists in all namespaces. A user who may not do that gets the controllers' namespaces, if those are fixed. */
+  async #list<Item>(
+    collection: Collection,
+    keep: (metadata: InventoryItem['metadata'], managedFields: Buffer | undefined) => Item | undefined,
+  ): Promise<Item[]> {
+    const listIn = async (namespace?: string): Promise<Item[]> => {
+      const { items } = await listAll(
+        this.#connection,
+        { ...collection, namespace, metadataOnly: true },
+        (object) => keep(object.metadata as InventoryItem['metadata'], object.managedFields),
+      );
+      return items.filter((item) => item !== undefined);
+    };
+    try {
+      return await listIn();
+    } catch (error) {
+      const scopes = this.#controllers.map((controller) => this.#namespacesOf(controller));
+      // An uninstall must not take a part of the cluster for the whole.
+      const mayNarrow =
+        !this.#options.withOwned && collection.type.scope === 'Namespaced' && !scopes.includes('all');
+      if (!isApiError(error, 403) || !mayNarrow) throw error;
+      return (await Promise.all([...new Set(scopes.flat())].map(listIn))).flat();
+    }
+  }
+}
+
+/** A finalizer under a former name is known by the field manager that has added it. */
+function hasAdded(
+  { configuration }: Controller,
+  finalizer: string,
+  managedFields: Buffer | undefined,
+): boolean {
+  if (finalizer === configuration.finalizerName) return true;
+  const path = ['f:metadata', 'f:finalizers', `v:${JSON.stringify(finalizer)}`];
+  return (parseBody(managedFields ?? '[]') as ManagedFieldsEntry[]).some(
+    ({ manager, fieldsV1 }) =>
+      manager === configuration.fieldManager && valueAt(fieldsV1, path) !== undefined,
+  );
+}

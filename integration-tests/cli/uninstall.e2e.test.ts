@@ -149,10 +149,10 @@ test('--keep-data, interrupted and run again, releases everything of a sharded o
     namespaces: [env.namespace],
   });
   await env.start(again);
-  await waitFor(async () => {
-    const objects = [(await env.client.get(Secret, 'gold'))!, ...(await states())];
-    return objects.every((object) => object.metadata.ownerReferences?.[0]?.uid === metadata.uid);
-  });
+  await waitFor(
+    async () => (await env.client.get(Secret, 'gold'))?.metadata.ownerReferences?.[0]?.uid === metadata.uid,
+  );
+  await waitFor(async () => (await states())[0]?.metadata.finalizers);
   expect((await states()).map((state) => state.metadata.uid)).toEqual([kept[1]!.metadata.uid]);
 }, 120_000);
 

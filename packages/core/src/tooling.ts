@@ -34,7 +34,7 @@ export type { ControllerOutline, Description, NodeOutline } from './tooling/desc
 export type { Effect } from './tooling/dry-run-cluster.ts';
 export { planOperator, type ControllerPlan } from './tooling/plan.ts';
 export type { Access, Rule } from './tooling/rules.ts';
-export { takeInventory, type Inventory, type InventoryItem } from './tooling/inventory.ts';
+export { scanCluster, type ClusterScan, type ScannedObject } from './tooling/cluster-scan.ts';
 export { discover } from './tooling/discovery.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';

@@ -84,12 +84,12 @@ async function findSituation(entry: string, options: Options, connection: Connec
   );
   const warned = new Set<string>();
   const findResources = async (): Promise<Resources> => {
-    const inventory = await core.takeInventory(operator, {
+    const scan = await core.scanCluster(operator, {
       kubeConfig: kubeConfigAt(options.context),
       namespace,
       withOwned: true,
     });
-    for (const { name: kind, reason, isEssential } of inventory.unread) {
+    for (const { name: kind, reason, isEssential } of scan.unread) {
       if (isEssential) {
         throw new CommandError(
           `The ${kind} cannot be listed: ${reason}\nIf that is for want of the conversion webhook, start the operator.`,
@@ -99,7 +99,7 @@ async function findSituation(entry: string, options: Options, connection: Connec
         progress(`warning: ${kind} cannot be searched, so its objects are left as they are: ${reason}`);
       warned.add(kind);
     }
-    return new Resources(inventory, ownKinds, isShared);
+    return new Resources(scan, ownKinds, isShared);
   };
   const leaseName = leaseNameOf(description, target);
   const leases = new OperatorLeases(client, description.leases?.namespace ?? namespace, leaseName);

@@ -1,18 +1,18 @@
 import type { OwnerReference } from '@steersman/core';
-import type { Inventory, InventoryItem } from '@steersman/core/tooling';
+import type { ClusterScan, ScannedObject } from '@steersman/core/tooling';
 
 /** An operator's primaries and the objects that belong to them, at one moment. */
 export class Resources {
   /** The operator's concern. With `isShared`, that leaves out other installations' primaries and their objects. */
-  readonly items: readonly InventoryItem[];
+  readonly items: readonly ScannedObject[];
   /** The primaries that are marked as the operator's or are of its own kinds, although no controller selects them. */
-  readonly unselected: readonly InventoryItem[];
-  readonly #all: readonly InventoryItem[];
-  readonly #byUid: ReadonlyMap<string, InventoryItem>;
+  readonly unselected: readonly ScannedObject[];
+  readonly #all: readonly ScannedObject[];
+  readonly #byUid: ReadonlyMap<string, ScannedObject>;
   readonly #ownKinds: ReadonlySet<string>;
 
   /** `ownKinds` names the kinds that the operator defines, each as `<kind>.<group>`. */
-  constructor({ items }: Inventory, ownKinds: readonly string[], isShared: boolean) {
+  constructor({ items }: ClusterScan, ownKinds: readonly string[], isShared: boolean) {
     this.#all = items;
     this.#byUid = new Map(items.map((item) => [item.metadata.uid, item]));
     this.#ownKinds = new Set(ownKinds);
@@ -36,13 +36,13 @@ export class Resources {
    * The primaries that `--delete-data` deletes. Those of other projects' kinds are never among them. Nor is one that a
    * dependent has written: its owner's cleanup decides on that, and may retain it.
    */
-  get roots(): InventoryItem[] {
+  get roots(): ScannedObject[] {
     return this.items.filter((item) => item.isOwnKind && isSelected(item) && !item.marks);
   }
 
   /** The roots, and all that the garbage collector or a cleanup may delete with them. */
-  get deletedWithRoots(): Set<InventoryItem> {
-    const children = new Map<string, InventoryItem[]>();
+  get deletedWithRoots(): Set<ScannedObject> {
+    const children = new Map<string, ScannedObject[]>();
     for (const item of this.#all) {
       for (const uid of ownersOf(item)) {
         if (!children.has(uid)) children.set(uid, []);
@@ -53,7 +53,7 @@ export class Resources {
     for (const { metadata } of deleted) {
       for (const child of children.get(metadata.uid) ?? []) {
         const isHeldByOther = ownersOf(child).some(
-          (uid) => !deleted.has(this.#byUid.get(uid) as InventoryItem),
+          (uid) => !deleted.has(this.#byUid.get(uid) as ScannedObject),
         );
         if (!isHeldByOther) deleted.add(child);
       }
@@ -62,7 +62,7 @@ export class Resources {
   }
 
   /** Primaries whose cleanup is owed now. */
-  get terminating(): InventoryItem[] {
+  get terminating(): ScannedObject[] {
     return this.items.filter(
       (item) =>
         isSelected(item) && item.metadata.deletionTimestamp && (item.isOwnKind || item.finalizers.length > 0),
@@ -70,7 +70,7 @@ export class Resources {
   }
 
   /** Objects that the garbage collector has yet to delete. Once their owner's CRD has gone, it never would. */
-  get uncollected(): InventoryItem[] {
+  get uncollected(): ScannedObject[] {
     return this.items.filter(
       (item) =>
         !item.metadata.deletionTimestamp &&
@@ -79,12 +79,12 @@ export class Resources {
   }
 
   /** Whether any object of this kind exists, in whichever installation. */
-  hasObjectsOf(isOfKind: (item: InventoryItem) => boolean): boolean {
+  hasObjectsOf(isOfKind: (item: ScannedObject) => boolean): boolean {
     return this.#all.some(isOfKind);
   }
 
   /** An object's references to owners of the operator's own kinds. */
-  ownReferencesOf({ metadata }: Pick<InventoryItem, 'metadata'>): OwnerReference[] {
+  ownReferencesOf({ metadata }: Pick<ScannedObject, 'metadata'>): OwnerReference[] {
     return (metadata.ownerReferences ?? []).filter(({ kind, apiVersion }) =>
       this.#ownKinds.has(`${kind}.${apiVersion.split('/')[0]}`),
     );
@@ -92,11 +92,11 @@ export class Resources {
 }
 
 /** Whether one of the controllers works on it. */
-function isSelected({ roles }: InventoryItem): boolean {
+function isSelected({ roles }: ScannedObject): boolean {
   return roles.some((role) => role.isSelected);
 }
 
-function ownersOf({ metadata, marks }: InventoryItem): string[] {
+function ownersOf({ metadata, marks }: ScannedObject): string[] {
   const references = metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
   return references.length > 0 || !marks ? references : [marks.ownerUid];
 }

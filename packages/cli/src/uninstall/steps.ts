@@ -1,6 +1,6 @@
 import type { InstallationTarget, KubernetesClient } from '@steersman/core';
 import { CustomResourceDefinition, Deployment, Lease, Pod } from '@steersman/core/kinds';
-import { qualifiedName, SHARD_LABEL_PREFIX, type InventoryItem } from '@steersman/core/tooling';
+import { qualifiedName, SHARD_LABEL_PREFIX, type ScannedObject } from '@steersman/core/tooling';
 import { CommandError } from '../errors.ts';
 import { NAME_LABEL } from '../target.ts';
 import { detachConversion, isConvertedBy, migrate, needsMigration, storageVersionOf } from './conversion.ts';
@@ -92,7 +92,7 @@ function crdsToDelete(
 function deletePrimaries({ client, resources, leases, timeout, findResources }: Situation): Step {
   const roots = resources.roots;
   const deleted = resources.deletedWithRoots;
-  const labelOf = (item: InventoryItem): string => item.title + (item.holdsData ? ', which holds data' : '');
+  const labelOf = (item: ScannedObject): string => item.title + (item.holdsData ? ', which holds data' : '');
   const byDanger = [...deleted].toSorted((a, b) => Number(b.holdsData) - Number(a.holdsData));
   return {
     title: "Delete the primaries, and wait for the operator's cleanup and the garbage collector",
@@ -155,7 +155,7 @@ function stopOperator({ client, target, deployment, leases, timeout }: Situation
 
 /** This comes before the finalizers, since a primary that is being deleted goes with its last finalizer. */
 function removeOwnerReferences({ client, resources, findResources }: Situation): Step {
-  const ownedIn = (found: Resources): InventoryItem[] =>
+  const ownedIn = (found: Resources): ScannedObject[] =>
     found.items.filter((item) => found.ownReferencesOf(item).length > 0);
   return {
     title: 'Remove owner references, so that these outlive their primaries and the CRDs',
@@ -174,7 +174,7 @@ function removeOwnerReferences({ client, resources, findResources }: Situation):
 
 function removeFinalizers({ client, resources, leaseName, findResources }: Situation, mode: Mode): Step {
   const shardLabel = `${SHARD_LABEL_PREFIX}${leaseName}`;
-  const heldIn = ({ items }: Resources): InventoryItem[] =>
+  const heldIn = ({ items }: Resources): ScannedObject[] =>
     items.filter(({ finalizers, metadata }) => finalizers.length > 0 || metadata.labels?.[shardLabel]);
   const deleted = mode === 'delete-data' ? resources.deletedWithRoots : new Set();
   return {
@@ -214,17 +214,17 @@ function deleteCrds({ client, findResources }: Situation, crds: readonly CustomR
 /** Changes the object's present metadata, and never that of a successor of the same name. */
 function editMetadata(
   client: KubernetesClient,
-  { type, metadata }: InventoryItem,
+  { type, metadata }: ScannedObject,
   change: (metadata: {
-    -readonly [K in keyof InventoryItem['metadata']]: InventoryItem['metadata'][K];
+    -readonly [K in keyof ScannedObject['metadata']]: ScannedObject['metadata'][K];
   }) => void,
 ): Promise<unknown> {
   return client.edit(type, { apiVersion: type.apiVersion, kind: type.kind, metadata }, (object) =>
-    change(object.metadata as InventoryItem['metadata']),
+    change(object.metadata as ScannedObject['metadata']),
   );
 }
 
-function isOf(crd: CustomResourceDefinition, { type }: InventoryItem): boolean {
+function isOf(crd: CustomResourceDefinition, { type }: ScannedObject): boolean {
   return qualifiedName(type) === crd.metadata.name;
 }
 

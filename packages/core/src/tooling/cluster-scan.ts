@@ -26,7 +26,7 @@ export interface PrimaryRole {
 }
 
 /** One object in the cluster. Only its metadata has been read. */
-export interface InventoryItem {
+export interface ScannedObject {
   readonly type: ResourceType;
   readonly metadata: Readonly<ObjectMeta & { uid: string }>;
   /** Such as `Secret shop/keys`. */
@@ -44,9 +44,9 @@ export interface InventoryItem {
 }
 
 /** What an operator has in a cluster. */
-export interface Inventory {
+export interface ClusterScan {
   /** All objects of its own kinds and of its primaries' kinds, and all that its dependents have written. */
-  readonly items: readonly InventoryItem[];
+  readonly items: readonly ScannedObject[];
   /** For each kind that could not be searched, its name and the reason. */
   readonly unread: readonly {
     readonly name: string;
@@ -56,7 +56,7 @@ export interface Inventory {
 }
 
 /** Where to look. */
-export interface InventoryOptions {
+export interface ScanOptions {
   readonly kubeConfig: KubeConfigSource;
   /** The namespace that the operator runs in. */
   readonly namespace: string;
@@ -72,12 +72,12 @@ const KINDS_AT_ONCE = 8;
  * Searches every kind that the cluster serves, and not only those that this release uses, because an earlier release
  * may have used others. It only reads.
  */
-export async function takeInventory(operator: Operator, options: InventoryOptions): Promise<Inventory> {
+export async function scanCluster(operator: Operator, options: ScanOptions): Promise<ClusterScan> {
   const connection = new Connection({ kubeConfig: options.kubeConfig, clock: systemClock });
   try {
     const { types, unavailableGroups } = await discover(connection);
     const search = new Search(operator, connection, options);
-    const found: InventoryItem[][] = [];
+    const found: ScannedObject[][] = [];
     const unread = unavailableGroups.map((name) => ({
       name,
       reason: 'its API server does not answer',
@@ -109,12 +109,12 @@ export async function takeInventory(operator: Operator, options: InventoryOption
 /** Finds one operator's objects, a kind at a time. */
 class Search {
   readonly #connection: Connection;
-  readonly #options: InventoryOptions;
+  readonly #options: ScanOptions;
   readonly #controllers: readonly Controller[];
   readonly #ownKinds: ReadonlySet<string>;
   readonly #managedBy: readonly string[];
 
-  constructor(operator: Operator, connection: Connection, options: InventoryOptions) {
+  constructor(operator: Operator, connection: Connection, options: ScanOptions) {
     this.#connection = connection;
     this.#options = options;
     this.#controllers = operator.manager.controllers;
@@ -129,7 +129,7 @@ class Search {
     return this.#ownKinds.has(name) || this.#controllersOf(name).length > 0;
   }
 
-  async itemsOf(discovered: ResourceType): Promise<InventoryItem[]> {
+  async itemsOf(discovered: ResourceType): Promise<ScannedObject[]> {
     const name = qualifiedName(discovered);
     const [isOwnKind, isEssential] = [this.#ownKinds.has(name), this.isEssential(name)];
     const { withOwned } = this.#options;
@@ -170,7 +170,7 @@ class Search {
     return namespaces === 'current' ? [this.#options.namespace] : namespaces;
   }
 
-  async #roleFinder(controller: Controller): Promise<(metadata: InventoryItem['metadata']) => PrimaryRole> {
+  async #roleFinder(controller: Controller): Promise<(metadata: ScannedObject['metadata']) => PrimaryRole> {
     const {
       name,
       resource: type,
@@ -194,7 +194,7 @@ class Search {
     });
   }
 
-  #marksOf(metadata: ObjectMeta): InventoryItem['marks'] {
+  #marksOf(metadata: ObjectMeta): ScannedObject['marks'] {
     const { labels, annotations } = metadata;
     const managedBy = labels?.[MANAGED_BY_LABEL] ?? '';
     const [mark = '', owner = ''] = [annotations?.[DEPENDENT_ANNOTATION], annotations?.[OWNER_ANNOTATION]];
@@ -211,13 +211,13 @@ class Search {
   /** Lists in all namespaces. A user who may not do that gets the controllers' namespaces, if those are fixed. */
   async #list<Item>(
     collection: Collection,
-    keep: (metadata: InventoryItem['metadata'], managedFields: Buffer | undefined) => Item | undefined,
+    keep: (metadata: ScannedObject['metadata'], managedFields: Buffer | undefined) => Item | undefined,
   ): Promise<Item[]> {
     const listIn = async (namespace?: string): Promise<Item[]> => {
       const { items } = await listAll(
         this.#connection,
         { ...collection, namespace, metadataOnly: true },
-        (object) => keep(object.metadata as InventoryItem['metadata'], object.managedFields),
+        (object) => keep(object.metadata as ScannedObject['metadata'], object.managedFields),
       );
       return items.filter((item) => item !== undefined);
     };

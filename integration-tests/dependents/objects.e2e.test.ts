@@ -561,7 +561,7 @@ describe('bulk dependents and renames', () => {
     expect(seen).toEqual(['two']);
   });
 
-  test('lets a later version rename a dependent, and retire one through its precondition', async () => {
+  test('lets a later version rename a dependent, and remove one', async () => {
     const rig = await converge([configMap('a'), configMap('b'), configMap('dropped')]);
     const { uid } = (await get(ConfigMap, 'a')).metadata;
     await rig.restart([
@@ -569,7 +569,8 @@ describe('bulk dependents and renames', () => {
       { dependent: configMap('b'), reconcilePrecondition: () => false },
     ]);
     await rig.run();
-    expect(await names(ConfigMap)).toEqual(['a', 'dropped']);
+    await gone(ConfigMap, 'dropped');
+    expect(await names(ConfigMap)).toEqual(['a']);
     expect((await get(ConfigMap, 'a')).metadata).toMatchObject({
       uid,
       annotations: { 'steersman.dev/dependent': `renamed@${env.namespace}/a` },

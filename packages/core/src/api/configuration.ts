@@ -120,3 +120,12 @@ export function resolveConfiguration<P extends KubernetesObject>(
   };
   return resolved as unknown as ResolvedConfiguration<P>;
 }
+
+/** The controller's name without the version of its kind. It is stored in clusters, where it outlasts that version. */
+export function storedNameOf({
+  name,
+  resource,
+  fieldManager,
+}: Pick<ResolvedConfiguration, 'name' | 'resource' | 'fieldManager'>): string {
+  return name === resource.id ? fieldManager : name;
+}

@@ -5,6 +5,16 @@ import type { EventSource, SourceOwner } from './event-source.ts';
 import type { MaybePromise } from './reconciler.ts';
 import type { DependentResult } from './workflow.ts';
 
+/** An object whose dependent this release no longer has, and what a run did about it. */
+export interface Leftover {
+  readonly type: ResourceType;
+  readonly key: string;
+  readonly dependent: string;
+  /** It is `kept` if it may hold data, and `forbidden` if the operator may not delete it. */
+  readonly outcome: 'pruned' | 'kept' | 'forbidden';
+  readonly message: string;
+}
+
 /** What workflows and dependents keep for one run. `context.locals` belongs to the user alone. */
 export interface RunState {
   /** The results of all the run's workflows, by dependent. */
@@ -13,6 +23,8 @@ export interface RunState {
   desiredBy?: Map<string, { readonly name: string | undefined; readonly resourceType: ResourceType }[]>;
   /** The one request for the controller's finalizer, which all dependents that need the finalizer wait for. */
   finalizerAdded?: Promise<boolean>;
+  /** The objects of removed dependents that this run has dealt with. */
+  leftovers?: Leftover[];
 }
 
 /** What dependents keep for one primary between runs. `context.memory` belongs to the user alone. */
@@ -23,6 +35,8 @@ export interface PrimaryState {
   absentObjects?: Map<object, Set<string>>;
   /** The external dependents, by name, for which the server has shown that there is no state object. */
   absentStateObjects?: Set<string>;
+  /** The UIDs of the objects of removed dependents that stay, and have been reported. */
+  settledLeftovers?: Set<string>;
 }
 
 /** All that workflows and dependents need of a run, beyond its public {@link Context}. */

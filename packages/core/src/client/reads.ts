@@ -14,6 +14,8 @@ export interface Collection<T extends KubernetesObject = KubernetesObject> {
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
   readonly metadataOnly?: boolean | undefined;
+  /** Whether it is listed only in case it has something, so that the server's objections are not reported. */
+  readonly isProbe?: boolean | undefined;
 }
 
 /** One change in a watch. A bookmark carries only a resourceVersion. */
@@ -119,10 +121,10 @@ async function readPage(
   paging: Query,
   signal: AbortSignal | undefined,
 ): Promise<Buffer> {
-  const { type, namespace, labelSelector, fieldSelector } = collection;
+  const { type, namespace, labelSelector, fieldSelector, isProbe } = collection;
   const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
   const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
-  return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true })).body;
+  return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true, isProbe })).body;
 }
 
 /** Where a watch starts, and its callbacks. */

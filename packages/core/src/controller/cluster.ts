@@ -1,4 +1,5 @@
 import type { RecordedEvent } from '../api/context.ts';
+import type { Inventory } from '../api/inventory.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
@@ -30,6 +31,8 @@ export interface Cluster {
    * reads from this cluster too.
    */
   readonly connectTo?: (kubeConfig: KubeConfigSource, log: Logger) => Connection;
+  /** Where a controller records the kinds of its dependents. Absent if the operator has no Lease. */
+  readonly inventoryOf?: ((controller: string) => Inventory) | undefined;
   /** Replaces each client before the user's code gets it. A unit test puts its stubs in this way. */
   readonly wrapClient?: (client: KubernetesClient) => KubernetesClient;
 }

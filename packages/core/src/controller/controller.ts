@@ -1,3 +1,4 @@
+import { storedNameOf } from '../api/configuration.ts';
 import { idOfReference } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
@@ -7,6 +8,7 @@ import { CachingWriter } from '../write/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
+import { LeftoverPruner } from '../dependent/kubernetes/leftover-pruner.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { Outcome, Run } from './queue/run.ts';
 import type { Logger } from '../util/logger.ts';
@@ -38,6 +40,8 @@ export interface ControllerConstructorOptions<
   readonly partition: Partition;
   /** Whether it keeps `observedGeneration` and `Ready`. A controller that is registered later can take that over. */
   readonly managesStatus: () => boolean;
+  /** Whether objects under the name of a dependent that it does not have are somebody else's, and so no leftovers. */
+  readonly isManagedElsewhere?: (dependent: string) => boolean;
 }
 
 const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' } as const);
@@ -63,6 +67,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly observer: O;
   readonly scope: WatchScope<P>;
   readonly partition: Partition;
+  readonly #pruner: LeftoverPruner<P>;
   readonly #context: EventSourceContext<P>;
 
   constructor(options: ControllerConstructorOptions<P, O>) {
@@ -78,6 +83,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     this.recorder = cluster.createRecorder(configuration, log);
     const writer = new CachingWriter(pool, () => observer.countSkippedWrite?.());
     this.processor = this.#newProcessor(pool.connection.clock, writer);
+
+    this.#pruner = new LeftoverPruner({
+      pool,
+      inventory: cluster.inventoryOf?.(storedNameOf(configuration)),
+      hasWorkflow: workflow !== undefined,
+      isManagedElsewhere: options.isManagedElsewhere ?? (() => false),
+    });
 
     const primaries = (this.primaries = new PrimarySource<P>({
       configuration,
@@ -108,6 +120,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       writer,
       primaries,
       registry: sources,
+      pruner: this.#pruner,
       usesFinalizer: this.usesFinalizer,
       recordEvent: (regarding, event) => this.recorder.record(regarding, event),
     });
@@ -170,6 +183,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const { processor, partition } = this;
     return {
       changed: ({ key, uid, unobserved, marked }, trigger) => {
+        if (trigger.reason === 'startup') this.#pruner.search.invalidate();
         if (!partition.owns(key)) return;
         const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
         processor.primaryChanged(

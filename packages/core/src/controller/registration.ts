@@ -66,6 +66,21 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
   }
 }
 
+/** Whether another controller with the same field manager, and so with the same label, has a dependent of this name. */
+export function isDependentOfSibling(
+  dependent: string,
+  controller: Controller,
+  all: readonly Controller[],
+): boolean {
+  const { fieldManager } = controller.configuration;
+  return all.some(
+    (other) =>
+      other !== controller &&
+      other.configuration.fieldManager === fieldManager &&
+      other.sources.get(dependent),
+  );
+}
+
 /** For each kind, the controller that keeps `observedGeneration` and `Ready`: the one that asks to, or else the first. */
 export function chooseStatusManagers(controllers: readonly Controller[]): Set<Controller> {
   const chosen = new Map<string, Controller>();

@@ -35,6 +35,8 @@ export class LeaseCache {
   readonly clock: Clock;
   /** Called for each change that is seen. */
   readonly listeners = new Set<() => void>();
+  /** Each may change the annotations of a Lease that this process is about to write. */
+  readonly annotators: ((annotations: Record<string, string>) => void)[] = [];
   /** How many changes have been seen. */
   changes = 0;
   readonly #environment: InformerEnvironment;

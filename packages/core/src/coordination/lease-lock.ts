@@ -165,6 +165,7 @@ export class LeaseLock {
       if (leaseCache.leaseNames.length > 1)
         annotations[LEASE_NAMES_ANNOTATION] = leaseCache.leaseNames.join();
       else delete annotations[LEASE_NAMES_ANNOTATION];
+      for (const annotate of leaseCache.annotators) annotate(annotations);
       const metadata = {
         ...stored?.metadata,
         name: this.name,

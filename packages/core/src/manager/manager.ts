@@ -18,6 +18,7 @@ import { Controller } from '../controller/controller.ts';
 import type { KeyFilter } from '../controller/queue/event-processor.ts';
 import { soloCoordinator, type ControllerGroup, type Coordinator } from '../coordination/coordinator.ts';
 import { LeaderElection } from '../coordination/leader-election.ts';
+import { leaseInventory } from '../coordination/lease-inventory.ts';
 import { LeaseCache } from '../coordination/lease-cache.ts';
 import { defaultLeaseName } from '../coordination/lease-names.ts';
 import { Sharding } from '../coordination/sharding.ts';
@@ -38,7 +39,7 @@ import { Metrics } from '../telemetry/metrics.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { Tracing } from '../telemetry/tracing.ts';
 import type { ResolvedOperatorOptions } from './options.ts';
-import { checkCoexistence, chooseStatusManagers } from '../controller/registration.ts';
+import { checkCoexistence, isDependentOfSibling, chooseStatusManagers } from '../controller/registration.ts';
 
 /** The milliseconds that a stop waits for the Events that have not been sent yet. */
 const EVENT_FLUSH_TIMEOUT = 1000;
@@ -127,6 +128,7 @@ export class Manager implements ControllerGroup, Inspected {
       observer: new ControllerObserver(configuration.name, this.telemetry, this.#clock, log),
       partition: coordinator.partitionFor?.(configuration) ?? UNPARTITIONED,
       managesStatus: () => this.#statusManagers.has(controller),
+      isManagedElsewhere: (dependent) => isDependentOfSibling(dependent, controller, controllers),
     }) as unknown as ObservedController;
     for (const source of coordinator.sourcesFor?.(controller.configuration) ?? [])
       controller.sources.add(source);
@@ -354,6 +356,7 @@ export class Manager implements ControllerGroup, Inspected {
 
   #liveCluster(coordinator: Coordinator): Cluster {
     const clock = this.#clock;
+    const { leaseCache } = this;
     const guard = (primaryKey?: string): void => {
       if (this.#phase === 'stopped') throw new Error('The operator has stopped, so it writes nothing.');
       coordinator.assertMayWrite(primaryKey);
@@ -365,6 +368,7 @@ export class Manager implements ControllerGroup, Inspected {
         const client = directClient(this.pool.connection, { namespace: undefined, fieldManager, guard });
         return new EventRecorder(client, name, clock, log);
       },
+      inventoryOf: leaseCache && ((controller) => leaseInventory(leaseCache, controller)),
       connectTo: (kubeConfig, log) => new Connection({ kubeConfig, clock, log }),
     };
   }

@@ -18,6 +18,12 @@ export const DEPENDENT_ANNOTATION = 'steersman.dev/dependent';
 /** Annotation: a hash of the desired state that was last applied. It never covers a Secret's values. */
 export const HASH_ANNOTATION = 'steersman.dev/desired-hash';
 
+/**
+ * Annotation: `<kind>@<controller>`, on an object that holds no data. That controller deletes the object once its
+ * dependent is gone. The kind is there because some controllers copy all annotations to an object of the same name.
+ */
+export const PRUNE_ANNOTATION = 'steersman.dev/prunable';
+
 /** Annotation on a pod template: stands for the content of the objects whose change rolls the pods. */
 export const ROLLOUT_ANNOTATION = 'steersman.dev/inputs';
 
@@ -41,6 +47,9 @@ export const OWNER_SHARD_LABEL_PREFIX = 'owner-shard.steersman.dev/';
 
 /** Annotation on a Lease: a random token of its holder's process, which tells apart two processes with one identity. */
 export const HOLDER_ANNOTATION = 'steersman.dev/holder-process';
+
+/** Annotation on a Lease: as JSON, the kinds of which each controller may have objects. */
+export const INVENTORY_ANNOTATION = 'steersman.dev/inventory';
 
 /** Label on all Leases of an operator, a leader's too: its Lease name. */
 export const SHARD_GROUP_LABEL = 'steersman.dev/shard-group';

@@ -10,6 +10,7 @@ import { parseObject } from '../resource/parse.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import { finishesWithin, systemClock } from '../util/clock.ts';
 import { Controller } from '../controller/controller.ts';
+import { isDependentOfSibling } from '../controller/registration.ts';
 import { createDefaultLogger } from '../telemetry/logger.ts';
 import type { Operator } from '../manager/operator.ts';
 import { DryRunCluster, type Effect } from './dry-run-cluster.ts';
@@ -95,6 +96,10 @@ async function planController(
     // The primaries carry the labels of the running release, whose shards may differ from the planned one's.
     partition: manager.coordinator?.shards?.whole ?? UNPARTITIONED,
     managesStatus: () => false,
+    // The dependents that a plan leaves out have not been removed.
+    isManagedElsewhere: (dependent) =>
+      (original.sources.get(dependent) && !controller.sources.get(dependent)) ||
+      isDependentOfSibling(dependent, original, manager.controllers),
   });
 
   const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {

@@ -104,7 +104,7 @@ export class Connection {
       try {
         return await exchange.result;
       } catch (error) {
-        this.impersonation?.onError(error);
+        if (!request.isProbe) this.impersonation?.onError(error);
         if (exchange.status === 401) this.#endpoint.credentials.invalidate(credentials);
         // What closed one idle socket, such as a load balancer's failover, has probably left the others dead too.
         if (!request.stream && sockets === this.#sockets && wasClosedByPeer(error)) this.#retireSockets();
@@ -112,7 +112,7 @@ export class Connection {
         if (wait === undefined) throw error;
       } finally {
         this.#options.onRequest?.(request, exchange.status, this.clock.now() - started);
-        if (exchange.headers?.warning) this.#report(exchange.headers.warning);
+        if (exchange.headers?.warning && !request.isProbe) this.#report(exchange.headers.warning);
       }
       const { signal } = this.#closing;
       if (wait > 0)

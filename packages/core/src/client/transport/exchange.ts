@@ -20,6 +20,8 @@ export interface ApiRequest {
   readonly guard?: (() => void) | undefined;
   /** The response may be large, so the server may compress it. */
   readonly isBulky?: boolean | undefined;
+  /** No user has asked for this kind, so neither a refusal nor a warning of its deprecation is worth reporting. */
+  readonly isProbe?: boolean | undefined;
   /** Receives the body of a successful response piece by piece. Such a request, like a watch, may stay open for any time. */
   readonly stream?: { opened(): void; received(chunk: Buffer): void } | undefined;
 }

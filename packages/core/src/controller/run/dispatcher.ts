@@ -3,17 +3,20 @@ import type { Registrable } from '../../api/reconciler.ts';
 import type { ManagedWorkflow, WorkflowResult } from '../../api/workflow.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import { isApiError, isObjectNotFound } from '../../client/errors.ts';
+import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
 import { TerminalError, toError } from '../../util/errors.ts';
 import { describePaths } from '../../util/json.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { isFromNamespaceDeletion, isTerminal, retryAfterOf } from './failures.ts';
 import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/managed-status.ts';
 import { RunContext, type RunContextOptions } from './run-context.ts';
+import { tendStoredObjects } from './stored-object-upkeep.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 
 /** What a {@link Dispatcher} works with. */
 export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P> {
   readonly reconciler: Registrable<P>;
+  readonly pruner: LeftoverPruner<P>;
   /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
   readonly usesFinalizer: boolean;
   /** Whether this is the one controller of its kind that keeps `observedGeneration` and `Ready`. */
@@ -125,6 +128,7 @@ export class Dispatcher<P extends KubernetesObject> {
     } catch (error) {
       if (!isObjectNotFound(error)) throw error;
     }
+    if (!isLeaving) await tendStoredObjects(context, this.#options.pruner);
     const { conflicts } = context.copy;
     if (conflicts.length === 0) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
     context.log.debug(`Running again, because another writer changed ${describePaths(conflicts)} meanwhile`);
@@ -142,6 +146,7 @@ export class Dispatcher<P extends KubernetesObject> {
     if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
 
     if ((control?.removesFinalizer ?? true) && (dependents?.isComplete ?? true)) {
+      await tendStoredObjects(context, this.#options.pruner);
       await context.removeFinalizer();
       return FINALIZED;
     }

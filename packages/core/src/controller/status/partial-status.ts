@@ -1,3 +1,4 @@
+import { storedNameOf } from '../../api/configuration.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import { field, isJsonObject, jsonEqual, setField, type JsonObject } from '../../util/json.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../../resource/object.ts';
@@ -19,8 +20,8 @@ export function isFreshObject(resource: KubernetesObject, stored: KubernetesObje
  * The field manager for the status fields that a later fresh object may remove by leaving them out. It is stored in
  * clusters. It differs from the controller's own, which `context.client` and other controllers of the kind share.
  */
-export function statusManagerOf({ name, resource, fieldManager }: ResolvedConfiguration): string {
-  return `${(name === resource.id ? fieldManager : name).slice(0, 120)}/status`;
+export function statusManagerOf(configuration: ResolvedConfiguration): string {
+  return `${storedNameOf(configuration).slice(0, 120)}/status`;
 }
 
 /** Who owns the parts of one value, in the form of `managedFields`. */

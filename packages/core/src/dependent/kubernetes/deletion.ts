@@ -13,6 +13,7 @@ import {
 } from './dependent-source.ts';
 import { attemptAll, isOutdated, ObjectWriter } from './object-writer.ts';
 import { canRefer, isCollected, ownerOf, ownerValue } from './owner.ts';
+import { isPrimaryAlive } from './owner-updates.ts';
 
 /** Prunes and deletes one dependent's objects, during one run. */
 export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObject> {
@@ -31,14 +32,27 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     return surplus;
   }
 
+  /**
+   * A new process does not know which of a single dependent's objects were set aside. Until `desired` tells, the newest
+   * is taken for the current one, so that `desired` can ask for it.
+   */
+  setAsideAllButNewest(): void {
+    const entries = this.#scope.source.current(this.#scope.primary);
+    if (entries.length <= 1) return;
+    const createdAt = (entry: DependentEntry<T>): string => entry.read().metadata.creationTimestamp ?? '';
+    const newest = entries.reduce((one, other) => (createdAt(other) > createdAt(one) ? other : one));
+    this.setAsideSurplus((key) => key === newest.key);
+  }
+
   /** Deletes one surplus object. Nothing waits for it to go. */
   async prune(entry: DependentEntry<T>): Promise<void> {
-    await this.#writer.delete(entry);
+    if (await this.#mayDelete([entry])) await this.#writer.delete(entry);
   }
 
   /** Deletes all the objects, because the dependent is no longer wanted. */
-  deleteAll(): Promise<DeleteResult<T[]>> {
-    return this.#delete(this.#owned, []);
+  async deleteAll(): Promise<DeleteResult<T[]>> {
+    const entries = this.#owned;
+    return this.#delete((await this.#mayDelete(entries)) ? entries : [], []);
   }
 
   /** Deletes the objects that the garbage collector will not, because the primary is being deleted. */
@@ -60,9 +74,15 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     return result;
   }
 
-  /** The objects that the dependent has written for this very primary. */
+  /** The objects that the dependent has written for this primary, and the orphans that it takes back. */
   get #owned(): DependentEntry<T>[] {
-    return this.#scope.source.ownedBy(this.#scope.owner);
+    return this.#scope.source.objectsOf(this.#scope.primary);
+  }
+
+  /** What looks like an earlier primary's orphan may belong to a later primary that the cache does not show yet. */
+  async #mayDelete(entries: readonly DependentEntry<T>[]): Promise<boolean> {
+    const { owner, context } = this.#scope;
+    return entries.every(({ extracted }) => extracted.owner === owner) || isPrimaryAlive(context);
   }
 
   async #delete(entries: DependentEntry<T>[], kept: DependentEntry<T>[]): Promise<DeleteResult<T[]>> {
@@ -104,7 +124,8 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
         if (error instanceof TerminalError || (isApiError(error, 403) && !source.covers(key))) return;
         throw error;
       });
-      if (live && ownerOf(live.read(), primary, source.managedBy).is === 'us') found.push(live);
+      if (live && ownerOf(live.read(), primary, context.configuration, source.name).is === 'us')
+        found.push(live);
       else absent.add(key);
     }
     return found;

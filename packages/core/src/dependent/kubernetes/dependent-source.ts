@@ -5,30 +5,38 @@ import { isDependentPartitionLabel } from '../../api/partition.ts';
 import type { CacheEntry, Projection } from '../../cache/entry.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import type { KindOf, WireObject } from '../../client/wire/wire-object.ts';
-import { idOf, keyOf, type KubernetesObject, type OwnerReference } from '../../resource/object.ts';
+import {
+  idOf,
+  isMarkedForDeletion,
+  keyOf,
+  type KubernetesObject,
+  type OwnerReference,
+} from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import {
-  DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
   INPUTS_CHECK_LABEL,
   MANAGED_BY_LABEL,
-  OWNER_ANNOTATION,
+  PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { CacheSource } from '../../source/cache-source.ts';
 import { passesFilters } from '../../source/user-code.ts';
 import { shared } from '../../util/shared-text.ts';
 import { compactManagedFields } from './field-owners.ts';
 import type { KubernetesObjectOptions } from './options.ts';
-import { managedByValue, ownerKeyOf, ownerValue } from './owner.ts';
+import { managedByValue, marksOf, ownerKeyOf, ownerValue } from './owner.ts';
 
 /** What the cache keeps beside a dependent's object, so that a run which finds it in order need not parse it. */
 export interface DependentMetadata {
-  /**
-   * The owner annotation. This and `dependent` are absent if one of our annotations is missing or was copied from
-   * another object, or if someone else controls the object.
-   */
+  /** The owner annotation. This and `dependent` are absent if an annotation is missing, or was copied from elsewhere. */
+  readonly markedOwner: string | undefined;
+  /** The same, but also absent if the object's controller is somebody else. */
   readonly owner: string | undefined;
   readonly dependent: string | undefined;
+  /** Whether one of its owner references has the controller flag. */
+  readonly hasController: boolean;
+  /** Whether it has the annotation that lets it be pruned once its dependent is gone. */
+  readonly isPrunable: boolean;
   readonly hash: string | undefined;
   readonly inputsCheck: string | undefined;
   /** The labels by which we select it. */
@@ -76,22 +84,19 @@ class DependentProjection implements Projection<KubernetesObject, DependentMetad
   extract(object: WireObject): DependentMetadata {
     const { metadata } = object;
     const { labels = {}, annotations = {} } = metadata;
-    const owner = annotations[OWNER_ANNOTATION];
-    const dependent = annotations[DEPENDENT_ANNOTATION] ?? '';
-    const separator = dependent.indexOf('@');
+    const marks = marksOf(metadata, this.#managedBy);
     const controller = metadata.ownerReferences?.find((reference) => reference.controller);
-    const isOurs =
-      owner !== undefined &&
-      dependent.slice(separator + 1) === object.key &&
-      (labels[MANAGED_BY_LABEL] ?? this.#managedBy) === this.#managedBy &&
-      (!controller || owner.slice(owner.lastIndexOf('@') + 1) === controller.uid);
+    const owner = !controller || marks?.owner.endsWith(`@${controller.uid}`) ? marks?.owner : undefined;
     return {
-      owner: isOurs ? owner : undefined,
-      dependent: isOurs ? shared(dependent.slice(0, separator)) : undefined,
+      markedOwner: marks?.owner,
+      owner,
+      dependent: marks && shared(marks.dependent),
+      hasController: controller !== undefined,
+      isPrunable: PRUNE_ANNOTATION in annotations,
       hash: annotations[HASH_ANNOTATION],
       inputsCheck: labels[INPUTS_CHECK_LABEL],
       labels: this.#selectedLabels(labels),
-      ownerType: isOurs && controller ? this.#typeIn(controller, owner) : undefined,
+      ownerType: owner && controller ? this.#typeIn(controller, owner) : undefined,
       managedFields: compactManagedFields(object),
       matches: undefined,
       deletion: undefined,
@@ -134,6 +139,8 @@ export class KubernetesDependentSource<
   readonly managedBy: string;
   /** @internal The UIDs of objects that are kept though no longer desired. They are no one's secondary resources. */
   readonly superseded = new Set<string>();
+  /** @internal By the owner annotation that they are about to get, objects that count as that primary's already. */
+  readonly beingTakenOver = new Map<string, DependentEntry<T>[]>();
   /** @internal The UIDs of the primaries that the watch has shown with the `orphan` finalizer. */
   readonly orphaning = new Set<string>();
   /** @internal */
@@ -174,19 +181,24 @@ export class KubernetesDependentSource<
   }
 
   getSecondaryResources(primary: P): T[] {
-    return this.current(primary).map((entry) => entry.read());
+    const current = this.current(primary);
+    const added = this.beingTakenOver.get(ownerValue(primary));
+    const entries = added
+      ? [...new Map([...current, ...added].map((entry) => [entry.key, entry])).values()]
+      : current;
+    return entries.map((entry) => entry.read());
   }
 
   /** @internal The primary's objects, but for those that are no longer desired or that we have just deleted. */
   current(primary: P): DependentEntry<T>[] {
-    return this.ownedBy(ownerValue(primary)).filter(
+    return this.objectsOf(primary).filter(
       ({ uid, extracted }) => !this.superseded.has(uid) && extracted.deletion !== 'gone',
     );
   }
 
   /** @internal Whether this source would tell the primary, or its successor, of a change to the object. */
   reportsOn(entry: DependentEntry<T>, primary: P): boolean {
-    const [owner] = this.#byOwner(entry);
+    const owner = this.#ownerOf(entry);
     if (owner === undefined || ownerKeyOf(owner) !== keyOf(primary.metadata)) return false;
     return this.selects(entry, primary);
   }
@@ -205,8 +217,35 @@ export class KubernetesDependentSource<
 
   /** @internal The objects that this dependent wrote for one primary, named as in the owner annotation. */
   ownedBy(owner: string): DependentEntry<T>[] {
-    this.checkIsRead(idOf(ownerKeyOf(owner)).namespace);
-    return this.running?.cache.lookUp(this.#byOwner, owner) ?? [];
+    return this.#writtenFor(ownerKeyOf(owner)).filter(({ extracted }) => extracted.owner === owner);
+  }
+
+  /**
+   * @internal The primary's own objects, and the orphans of an earlier primary of its name. A primary that is being
+   * deleted takes nothing back.
+   */
+  objectsOf(primary: P): DependentEntry<T>[] {
+    const owner = ownerValue(primary);
+    const takesOrphans = !isMarkedForDeletion(primary);
+    return this.#writtenFor(keyOf(primary.metadata)).filter(
+      ({ extracted, marked }) =>
+        extracted.owner === owner || (takesOrphans && !extracted.hasController && !marked),
+    );
+  }
+
+  /** @internal The objects of this kind that any dependent wrote for any primary with this key. */
+  markedFor(primaryKey: string): DependentEntry<T>[] {
+    return this.running?.cache.lookUp(byPrimaryKey, primaryKey) ?? [];
+  }
+
+  /** @internal A source of a dependent with an activation condition runs only while some primary needs it. */
+  get isRunning(): boolean {
+    return this.running !== undefined;
+  }
+
+  #writtenFor(primaryKey: string): DependentEntry<T>[] {
+    this.checkIsRead(idOf(primaryKey).namespace);
+    return this.markedFor(primaryKey).filter(({ extracted }) => extracted.dependent === this.name);
   }
 
   /** @internal Any object with our label, whoever it belongs to. */
@@ -248,8 +287,8 @@ export class KubernetesDependentSource<
     const isAwaited = action === 'deleted' && this.#awaited.delete(entry.uid);
     // Whoever needs this source waits for it to start, and then reads it.
     if (isInitial) return [];
-    const [owner] = this.#byOwner(entry);
-    const [formerOwner] = previous ? this.#byOwner(previous) : [];
+    const owner = this.#ownerOf(entry);
+    const formerOwner = previous && this.#ownerOf(previous);
     const owners = formerOwner === undefined || formerOwner === owner ? [owner] : [owner, formerOwner];
     const keys = owners.filter((value) => value !== undefined).map(ownerKeyOf);
     if (keys.length === 0 || isAwaited || passesFilters(this.options, event, log)) return keys;
@@ -257,8 +296,13 @@ export class KubernetesDependentSource<
     return keys.filter((key) => runtime.primaries.get(key)?.marked);
   }
 
-  readonly #byOwner = ({ extracted }: DependentEntry<T>): string[] =>
-    extracted.dependent === this.name && extracted.owner !== undefined ? [extracted.owner] : [];
+  #ownerOf({ extracted }: DependentEntry<T>): string | undefined {
+    return extracted.dependent === this.name ? extracted.owner : undefined;
+  }
+}
+
+function byPrimaryKey({ extracted: { markedOwner } }: DependentEntry<KubernetesObject>): string[] {
+  return markedOwner === undefined ? [] : [ownerKeyOf(markedOwner)];
 }
 
 /** One dependent, for one primary, in one run: what each part of the work on its objects needs to know. */
@@ -268,5 +312,7 @@ export interface DependentScope<T extends KubernetesObject, P extends Kubernetes
   readonly primary: P;
   /** The value of the owner annotation for this primary. */
   readonly owner: string;
+  /** The annotation that lets a later release prune the objects. Absent if they hold data, or outside a managed workflow. */
+  readonly pruneMark: string | undefined;
   readonly context: Context<P>;
 }

@@ -11,6 +11,7 @@ import {
   INPUTS_CHECK_LABEL,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
+  PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { field, isJsonObject, type JsonObject, type Path } from '../../util/json.ts';
@@ -23,6 +24,7 @@ export interface DesiredObjectSettings {
   readonly dependentName: string;
   /** The labels by which the dependent's informer selects. */
   readonly labels: Readonly<Record<string, string>>;
+  readonly pruneMark?: string | undefined;
   readonly primary: KubernetesObject;
   readonly isGarbageCollected: boolean;
   readonly isCreateOnly: boolean;
@@ -119,7 +121,7 @@ export class DesiredObject {
     content = this.content,
     preconditions?: Pick<ObjectMeta, 'uid' | 'resourceVersion'>,
   ): KubernetesObject {
-    const { type, primary, dependentName, labels } = this.settings;
+    const { type, primary, dependentName, labels, pruneMark } = this.settings;
     const given = content.metadata as Content['metadata'] | undefined;
     const metadata: ObjectMeta = {
       name: this.#name,
@@ -132,6 +134,7 @@ export class DesiredObject {
         [OWNER_ANNOTATION]: ownerValue(primary),
         [DEPENDENT_ANNOTATION]: `${dependentName}@${this.key}`,
         [HASH_ANNOTATION]: this.hash,
+        ...(pruneMark && { [PRUNE_ANNOTATION]: pruneMark }),
       },
       ownerReferences: this.ownerReferences,
       finalizers: given?.finalizers,
@@ -201,6 +204,7 @@ const OUR_KEYS = new Set([
   OWNER_ANNOTATION,
   DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
+  PRUNE_ANNOTATION,
   INPUTS_CHECK_LABEL,
   CONTENT_VERSION_ANNOTATION,
 ]);

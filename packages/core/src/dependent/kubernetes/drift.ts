@@ -42,6 +42,8 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
   const { options, source, primary, context } = scope;
   if (!hasOwnerAnnotations(scope, actual) || !source.selects(actual, primary)) return false;
   if (!hasExpectedReference(desired, actual) && desired.lacksReference(object())) return false;
+  // A missing mark only keeps an object, and can wait for the next write. A mark that no longer holds could lose data.
+  if (actual.extracted.isPrunable && !scope.pruneMark) return false;
   if (options.createOnly) return true;
   if (options.match) return options.match(object(), desired.toObject() as T, primary, context);
   if (actual.extracted.hash !== desired.hash || actual.extracted.inputsCheck !== desired.inputsCheck)

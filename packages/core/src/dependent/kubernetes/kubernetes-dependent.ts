@@ -7,6 +7,7 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
 import { TerminalError, toError } from '../../util/errors.ts';
+import { field } from '../../util/json.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { isReady } from '../../workflow/readiness.ts';
 import { ObjectDeleter, wasDeletedWithOrphaning } from './deletion.ts';
@@ -30,7 +31,7 @@ import {
   type KubernetesObjectOptions,
   type UnknownField,
 } from './options.ts';
-import { ownerValue } from './owner.ts';
+import { ownerValue, pruneMarkFor } from './owner.ts';
 
 /** The kinds whose objects hold data that nothing can make again. */
 export const HOLDS_DATA = new Set([
@@ -104,9 +105,15 @@ export abstract class KubernetesDependent<
   }
 
   /** @internal */
-  protected async scopeOf(primary: P, context: Context<P>): Promise<DependentScope<T, P>> {
+  protected async scopeOf(
+    primary: P,
+    context: Context<P>,
+    step?: WorkflowStep,
+  ): Promise<DependentScope<T, P>> {
     const source = (await context.eventSources.of(this)) as KubernetesDependentSource<T, P>;
-    return { options: this.#options, source, primary, owner: ownerValue(primary), context };
+    const pruneMark =
+      step?.isManaged && !this.holdsData ? pruneMarkFor(context.configuration, this.resourceType) : undefined;
+    return { options: this.#options, source, primary, owner: ownerValue(primary), pruneMark, context };
   }
 
   /** @internal The objects that `desired` asks for. */
@@ -177,17 +184,27 @@ export class KubernetesDependentResource<
 
   /** Creates or updates the object. If its desired name has changed, the old one goes once the new one is ready. */
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<T>> {
-    const scope = await this.scopeOf(primary, context);
-    const reconciler = new ObjectReconciler(scope);
-    const desired = reconciler.toDesired(await this.#options.desired(primary, context));
-    const result = await reconciler.reconcile(desired, step);
+    const scope = await this.scopeOf(primary, context, step);
     const deleter = new ObjectDeleter(scope);
+    deleter.setAsideAllButNewest();
+    const reconciler = new ObjectReconciler(scope);
+    let desired = await this.#desiredObject(reconciler);
+    let result = await reconciler.reconcile(desired, step);
     const surplus = (): DependentEntry<T>[] => this.prunable(deleter, (key) => key === desired.key);
+    if (reconciler.view.missed.size > 0) {
+      deleter.setAsideSurplus((key) => key === desired.key);
+      desired = await reconciler.view.showMissed(() => this.#desiredObject(reconciler));
+      result = await reconciler.reconcile(desired, step);
+    }
     if (surplus().length === 0 || result.waitingFor !== undefined) return result;
     const prune = async (): Promise<void> => {
-      if (!step?.hasReadyPostcondition && !isReady(result.resource).met) return;
+      const isReplaced = (old: DependentEntry<T>): boolean =>
+        step?.hasReadyPostcondition ||
+        isReady(result.resource).met ||
+        // Some kinds never get a status. If the old object has none either, there is nothing to wait for.
+        [result.resource, old.read()].every((object) => field(object, 'status') === undefined);
       // The surplus is listed anew, since another dependent may have taken one of the objects over by now.
-      for (const entry of surplus()) await deleter.prune(entry);
+      for (const entry of surplus().filter(isReplaced)) await deleter.prune(entry);
     };
     if (step) step.whenReady(prune);
     else await prune();
@@ -196,8 +213,12 @@ export class KubernetesDependentResource<
 
   /** @internal */
   protected async desiredObjects(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject[]> {
+    return [await this.#desiredObject(reconciler)];
+  }
+
+  async #desiredObject(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject> {
     const { primary, context } = reconciler.scope;
-    return [reconciler.toDesired(await this.#options.desired(primary, context))];
+    return reconciler.toDesired(await this.#options.desired(primary, context));
   }
 
   /** @internal */
@@ -246,16 +267,32 @@ export class KubernetesBulkDependentResource<
 
   /** Deletes the surplus, and then creates or updates the objects in the order given, as far as each can be. */
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<T[]>> {
-    const scope = await this.scopeOf(primary, context);
+    const scope = await this.scopeOf(primary, context, step);
     const reconciler = new ObjectReconciler(scope);
     const deleter = new ObjectDeleter(scope);
     const desired = await this.desiredObjects(reconciler);
     const keys = new Set(desired.map(({ key }) => key));
     const surplus = this.prunable(deleter, (key) => keys.has(key)).filter((entry) => !isBeingDeleted(entry));
     const results: ObjectResult<T>[] = [];
+    const write = (one: DesiredObject, index: number) => async (): Promise<void> => {
+      results[index] = await reconciler.reconcile(one, step);
+    };
+    const { view } = reconciler;
+    const reconcileMissed = async (): Promise<void> => {
+      if (view.missed.size === 0) return;
+      const positions = new Map(desired.map(({ key }, index) => [key, index]));
+      const revised = await view.showMissed(() => this.desiredObjects(reconciler));
+      await attemptAll(
+        context.signal,
+        revised
+          .filter(({ key }) => view.missed.has(key))
+          .map((one) => write(one, positions.get(one.key) as number)),
+      );
+    };
     await attemptAll(context.signal, [
       ...surplus.map((entry) => () => deleter.prune(entry)),
-      ...desired.map((one) => async () => results.push(await reconciler.reconcile(one, step))),
+      ...desired.map(write),
+      reconcileMissed,
     ]);
 
     const did = (operation: string): boolean => results.some((result) => result.operation === operation);

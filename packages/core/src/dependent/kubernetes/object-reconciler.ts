@@ -15,20 +15,24 @@ import type { ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { ApiError } from '../../client/errors.ts';
-import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
 import {
   CONTENT_VERSION_ANNOTATION,
   HASH_ANNOTATION,
   INPUTS_CHECK_LABEL,
+  OWNER_ANNOTATION,
+  PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { contentChangesBetween } from '../../util/json.ts';
 import { isBeingDeleted, type DependentEntry, type DependentScope } from './dependent-source.ts';
 import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desired-object.ts';
+import { DesiredView } from './desired-view.ts';
 import { isKnownToMatch, matches, noteMatch, readOnce, tolerateDrift } from './drift.ts';
 import { keysOf } from './field-paths.ts';
 import { isImmutableChange, isOutdated, ObjectWriter } from './object-writer.ts';
 import { isCollected, ownerOf, ownershipError } from './owner.ts';
+import { isPrimaryAlive } from './owner-updates.ts';
 import {
   readInputs,
   rolloutMetadataFor,
@@ -46,12 +50,14 @@ const PRIMARY_LEAVING = 'its primary is being deleted';
 /** Decides what each of one dependent's objects needs, during one run. */
 export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesObject> {
   readonly scope: DependentScope<T, P>;
+  readonly view: DesiredView<T, P>;
   readonly #writer: ObjectWriter<T, P>;
   #settings: DesiredObjectSettings | undefined;
   #inputs: Inputs | undefined;
 
   constructor(scope: DependentScope<T, P>) {
     this.scope = scope;
+    this.view = new DesiredView(scope);
     this.#writer = new ObjectWriter(scope);
   }
 
@@ -74,7 +80,9 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', undefined, { waitingFor });
     if (step?.isManaged && !isCollected(options, primary, key) && !(await ensureFinalizer(this.scope, key)))
       return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
-    const cached = source.isUnreliable(key) ? await this.#writer.read(key) : source.entry(key);
+    const cached =
+      this.view.missed.get(key) ??
+      (source.isUnreliable(key) ? await this.#writer.read(key) : source.entry(key));
     if (cached) source.superseded.delete(cached.uid);
     let actual = cached?.extracted.deletion === 'gone' ? undefined : cached;
     for (let attempt = 1; ; attempt++) {
@@ -120,6 +128,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       type: source.resourceType,
       dependentName: source.name as string,
       labels: source.labelsFor(primary),
+      pruneMark: this.scope.pruneMark,
       primary,
       isGarbageCollected: garbageCollected,
       isCreateOnly: createOnly,
@@ -136,7 +145,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
 
     const object = readOnce(actual);
     if (actual.extracted.owner !== owner) {
-      const current = ownerOf(object(), primary, source.managedBy);
+      const current = ownerOf(object(), primary, this.scope.context.configuration, source.name);
       if (current.is === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
       if (current.is === 'other' || (current.is === 'nobody' && !options.adopt))
         throw ownershipError(object(), current);
@@ -147,6 +156,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       noteMatch(this.scope, desired, actual);
       return new ObjectResult('unchanged', actual);
     }
+    if (this.view.misses(actual)) return new ObjectResult('unchanged', actual);
     if (await isBeingOrphaned(this.scope, desired, object()))
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_LEAVING });
     return this.#update(desired, actual, object());
@@ -242,18 +252,23 @@ async function ensureFinalizer<T extends KubernetesObject, P extends KubernetesO
 /**
  * Deleting a primary with `--cascade=orphan` strips our owner references. That event can reach us before the
  * primary's `deletionTimestamp` does. If we put the reference back, the garbage collector would delete the object.
+ * Likewise, what looks like an earlier primary's orphan may belong to a later primary that the cache does not show yet.
  */
 async function isBeingOrphaned<T extends KubernetesObject, P extends KubernetesObject>(
-  { primary, context }: DependentScope<T, P>,
+  { owner, context }: DependentScope<T, P>,
   desired: DesiredObject,
   object: T,
 ): Promise<boolean> {
-  if (!desired.lacksReference(object)) return false;
-  const live = await context.client.get(context.configuration.resource, primary);
-  return !live || live.metadata.uid !== primary.metadata.uid || isMarkedForDeletion(live);
+  const changesOwner = (object.metadata.annotations?.[OWNER_ANNOTATION] ?? owner) !== owner;
+  return (changesOwner || desired.lacksReference(object)) && !(await isPrimaryAlive(context));
 }
 
-const BOOKKEEPING = new Set<unknown>([HASH_ANNOTATION, INPUTS_CHECK_LABEL, CONTENT_VERSION_ANNOTATION]);
+const BOOKKEEPING = new Set<unknown>([
+  HASH_ANNOTATION,
+  INPUTS_CHECK_LABEL,
+  CONTENT_VERSION_ANNOTATION,
+  PRUNE_ANNOTATION,
+]);
 
 /** What became of one object. Most runs never look at the object, so it is parsed only on demand. */
 export class ObjectResult<T extends KubernetesObject> implements ReconcileResult<T> {

@@ -7,6 +7,7 @@ import {
   CONTENT_VERSION_ANNOTATION,
   DEPENDENT_ANNOTATION,
   OWNER_ANNOTATION,
+  PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { toError } from '../../util/errors.ts';
 import {
@@ -73,13 +74,14 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     const { context, source, primary } = this.#scope;
     const patched = await context.client.edit(source.resourceType, object, (current) => {
       // After a conflict this is a newer version, which someone else may have taken.
-      const owner = ownerOf(current, primary, source.managedBy);
+      const owner = ownerOf(current, primary, context.configuration, source.name);
       if (owner.is === 'other') throw ownershipError(current, owner);
       const { metadata } = current;
       metadata.labels = { ...metadata.labels, ...source.labelsFor(primary) };
       metadata.annotations = { ...metadata.annotations, ...contentVersionOf(current) };
       for (const key of [OWNER_ANNOTATION, DEPENDENT_ANNOTATION])
         metadata.annotations[key] = ours.annotations?.[key] ?? '';
+      if (!this.#scope.pruneMark) delete metadata.annotations[PRUNE_ANNOTATION];
       if (!ours.ownerReferences) return;
       const others = metadata.ownerReferences?.filter(
         ({ uid }) => !ours.ownerReferences?.some((reference) => reference.uid === uid),

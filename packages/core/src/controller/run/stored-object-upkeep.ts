@@ -1,0 +1,26 @@
+import { internalsOf } from '../../api/run-internals.ts';
+import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
+import { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
+import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
+import { updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import type { RunContext } from './run-context.ts';
+
+/**
+ * Looks after the primary's objects that no dependent has dealt with in this run. It comes after the reconciler, which
+ * may run dependents of its own.
+ */
+export async function tendStoredObjects<P extends KubernetesObject>(
+  context: RunContext<P>,
+  pruner: LeftoverPruner<P>,
+): Promise<void> {
+  const sources: KubernetesDependentSource<KubernetesObject, P>[] = [];
+  for (const declared of internalsOf(context).sources) {
+    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
+    if (!(source instanceof KubernetesDependentSource)) continue;
+    sources.push(source as (typeof sources)[number]);
+    // The state of an earlier primary is taken back by its store, which has to give it another name.
+    if (!context.isLeaving) await updateOwners(context, source, source === declared);
+  }
+  await pruner.prune(context, sources);
+}

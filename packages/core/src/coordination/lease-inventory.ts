@@ -1,0 +1,48 @@
+import * as z from 'zod';
+import type { Inventory } from '../api/inventory.ts';
+import { INVENTORY_ANNOTATION } from '../resource/stored-names.ts';
+import type { LeaseCache } from './lease-cache.ts';
+
+/** Each controller's entries, by its name. */
+const inventories = z.record(z.string(), z.array(z.string()));
+
+/** A controller's {@link Inventory}, in an annotation on the operator's Leases. Their renewals store each change. */
+export function leaseInventory(leaseCache: LeaseCache, controller: string): Inventory {
+  /** Whether each entry that this process has an opinion on belongs in the inventory. Absent until it has looked. */
+  let changes: Map<string, boolean> | undefined;
+  const change = (entries: readonly string[], isPresent: boolean): void => {
+    changes ??= new Map();
+    for (const entry of entries) changes.set(entry, isPresent);
+  };
+  leaseCache.annotators.push((annotations) => {
+    if (!changes) return;
+    const all = parse(annotations);
+    const entries = new Set([...(all.get(controller) ?? []), ...changes.keys()]);
+    all.set(controller, [...entries].filter((entry) => changes?.get(entry) !== false).toSorted());
+    annotations[INVENTORY_ANNOTATION] = JSON.stringify(Object.fromEntries(all));
+  });
+  return {
+    read() {
+      const stored = leaseCache
+        .all()
+        .filter((observed) => leaseCache.isLive(observed))
+        .map(({ lease }) => parse(lease.metadata.annotations).get(controller));
+      if (!changes && stored.every((entries) => !entries)) return undefined;
+      // A replica of an earlier release may since have written objects of a kind that this process has removed.
+      return [...new Set([...stored.flatMap((entries) => entries ?? []), ...(changes?.keys() ?? [])])];
+    },
+    add: (entries) => change(entries, true),
+    remove: (entries) => change(entries, false),
+  };
+}
+
+/** A damaged annotation counts as none, which costs one search of all kinds. */
+function parse(annotations: Record<string, string> | undefined): Map<string, string[]> {
+  try {
+    return new Map(
+      Object.entries(inventories.parse(JSON.parse(annotations?.[INVENTORY_ANNOTATION] ?? '{}'))),
+    );
+  } catch {
+    return new Map();
+  }
+}

@@ -1,0 +1,177 @@
+/**
+ * Finds the objects that earlier releases wrote and that no source of this release watches, mostly because their whole
+ * kind has left the workflow.
+ *
+ * An operator with a Lease keeps an inventory of its dependents' kinds there, and lists only those that it no longer
+ * watches. Without an inventory, every kind that the server serves is listed once.
+ */
+import type { Context } from '../../api/context.ts';
+import type { Inventory } from '../../api/inventory.ts';
+import { isTransient } from '../../cache/diagnosis.ts';
+import type { InformerPool } from '../../cache/informer-pool.ts';
+import { isApiError } from '../../client/errors.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
+import { INVENTORY_ANNOTATION, MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
+import { resolveNamespaces } from '../../source/cache-source.ts';
+import { finishesWithin } from '../../util/clock.ts';
+import { toError } from '../../util/errors.ts';
+import type { KubernetesDependentSource } from './dependent-source.ts';
+import { managedByValue, ownerKeyOf } from './owner.ts';
+import { listStoredObjects, type StoredObject } from './stored-objects.ts';
+
+/** Runs wait for the search, so an extension API server or a conversion webhook that hangs must not hold it up. */
+const TIME_LIMIT = 20_000;
+
+/** Stands for all namespaces in an entry of the inventory. */
+const EVERYWHERE = '*';
+
+type Source<P extends KubernetesObject> = KubernetesDependentSource<KubernetesObject, P>;
+
+/** One controller's search. It takes place in the first run after primaries have come into view. */
+export class LeftoverSearch<P extends KubernetesObject> {
+  readonly #pool: InformerPool;
+  readonly #inventory: Inventory | undefined;
+  /** A controller without a workflow searches only if its inventory shows that it once had one. */
+  readonly #hasWorkflow: boolean;
+  /** By the key of their primary. */
+  #found = new Map<string, StoredObject[]>();
+  /** The entries of the inventory that were searched, by their kind, and how many of its leftovers remain. */
+  readonly #searched = new Map<string, { readonly entries: string[]; remaining: number }>();
+  #search: Promise<void> | undefined;
+  #hasOlderPrimaries = false;
+
+  constructor(pool: InformerPool, inventory: Inventory | undefined, hasWorkflow: boolean) {
+    this.#hasWorkflow = hasWorkflow;
+    this.#pool = pool;
+    this.#inventory = inventory;
+  }
+
+  /** A primary has come into view that another release may have worked on, so the next run searches anew. */
+  invalidate(): void {
+    this.#hasOlderPrimaries = true;
+    this.#search = undefined;
+  }
+
+  /** Resolves once the search is complete. It never rejects. */
+  complete(
+    context: Context<P>,
+    sources: readonly Source<P>[],
+    isLeftover: (object: StoredObject) => boolean,
+  ): Promise<void> {
+    return (this.#search ??= this.#find(context, sources, isLeftover).catch((error: unknown) => {
+      context.log.warn({ err: toError(error) }, 'The search for objects of removed dependents has failed');
+      if (!isApiError(error) || isTransient(error)) this.#search = undefined;
+    }));
+  }
+
+  foundFor(primaryKey: string): readonly StoredObject[] {
+    return this.#found.get(primaryKey) ?? [];
+  }
+
+  /** The object is gone, or a dependent has taken it over. */
+  forget(object: StoredObject): void {
+    const primaryKey = ownerKeyOf(object.owner);
+    const all = this.foundFor(primaryKey);
+    const others = all.filter(({ metadata }) => metadata.uid !== object.metadata.uid);
+    this.#found.set(primaryKey, others);
+    const kind = this.#searched.get(qualifiedName(object.type));
+    if (kind && others.length < all.length && --kind.remaining === 0) this.#inventory?.remove(kind.entries);
+  }
+
+  async #find(
+    context: Context<P>,
+    sources: readonly Source<P>[],
+    isLeftover: (object: StoredObject) => boolean,
+  ): Promise<void> {
+    const recorded = this.#inventory?.read();
+    if (!recorded && !this.#hasWorkflow) return;
+    const current = sources.flatMap((source) => this.#entriesOf(source));
+    const watched = sources.filter(({ isRunning }) => isRunning).flatMap((source) => this.#entriesOf(source));
+    const unwatched = recorded?.filter((entry) => !watched.includes(entry));
+    if (unwatched ? unwatched.length > 0 : this.#hasOlderPrimaries)
+      await this.#list(context, unwatched, current, isLeftover);
+    this.#inventory?.add(current);
+  }
+
+  /** Lists the kinds of these entries, or else all kinds. */
+  async #list(
+    context: Context<P>,
+    entries: readonly string[] | undefined,
+    current: readonly string[],
+    isLeftover: (object: StoredObject) => boolean,
+  ): Promise<void> {
+    const { configuration, clock, log } = context;
+    const kinds = entries && new Set(entries.map(kindIn));
+    const watched = resolveNamespaces(configuration.namespaces, this.#pool);
+    const named = (entries ?? []).flatMap((entry) => entry.split('/').slice(1));
+    const namespaces =
+      watched === 'all' ? watched : [...new Set([...watched, ...named])].filter((one) => one !== EVERYWHERE);
+    const timeout = new AbortController();
+    const listing = listStoredObjects(this.#pool.connection, {
+      fieldManager: configuration.fieldManager,
+      namespaces,
+      includes: (type) => kinds?.has(qualifiedName(type)) ?? true,
+      signal: timeout.signal,
+    });
+    if (!(await finishesWithin(clock, TIME_LIMIT, listing)))
+      timeout.abort(new Error(`No answer within ${TIME_LIMIT} ms`));
+    const { objects, failures } = await listing;
+
+    this.#found = new Map();
+    this.#searched.clear();
+    for (const kind of kinds ?? []) {
+      const former = entries?.filter((entry) => kindIn(entry) === kind && !current.includes(entry));
+      this.#searched.set(kind, { entries: former ?? [], remaining: 0 });
+    }
+    for (const object of objects.filter(isLeftover)) {
+      const primaryKey = ownerKeyOf(object.owner);
+      this.#found.set(primaryKey, [...this.foundFor(primaryKey), object]);
+      const kind = qualifiedName(object.type);
+      const searched = this.#searched.get(kind) ?? {
+        entries: [kind].filter((entry) => !current.includes(entry)),
+        remaining: 0,
+      };
+      this.#searched.set(kind, searched);
+      searched.remaining++;
+    }
+    for (const { type, error } of failures) {
+      const isFormer = this.#searched.get(qualifiedName(type))?.entries.length;
+      this.#searched.delete(qualifiedName(type));
+      if (isFormer) reportUnlisted(context, type, error);
+      else if (!isApiError(error, 403))
+        log.warn({ err: error }, `Cannot search ${qualifiedName(type)} for objects of removed dependents`);
+    }
+    for (const searched of this.#searched.values())
+      this.#inventory?.[searched.remaining > 0 ? 'add' : 'remove'](searched.entries);
+  }
+
+  /** `<plural>.<group>`, followed by `/<namespace>` if the dependent names its own. */
+  #entriesOf({ resourceType, options }: Source<P>): string[] {
+    const kind = qualifiedName(resourceType);
+    if (!options.namespaces) return [kind];
+    const namespaces = resolveNamespaces(options.namespaces, this.#pool);
+    return (namespaces === 'all' ? [EVERYWHERE] : namespaces).map((namespace) => `${kind}/${namespace}`);
+  }
+}
+
+function kindIn(entry: string): string {
+  return entry.split('/')[0] as string;
+}
+
+/** Nothing tells which primaries are affected, so the Event goes to the one whose run has made the search. */
+function reportUnlisted<P extends KubernetesObject>(
+  context: Context<P>,
+  type: ResourceType,
+  error: Error,
+): void {
+  const kind = qualifiedName(type);
+  const selector = `${MANAGED_BY_LABEL}=${managedByValue(context.configuration.fieldManager)}`;
+  const message =
+    `An earlier release wrote ${kind}, which cannot be listed now, so any that are left are not pruned. ` +
+    `Grant "get", "list" and "delete" on them for one release. Or review them with ` +
+    `"kubectl get ${kind} -A -l ${selector}", and then remove the annotation ${INVENTORY_ANNOTATION} from the ` +
+    `operator's Leases. ${error.message}`;
+  context.log.warn(message);
+  context.recordEvent({ type: 'Warning', reason: 'PruneFailed', message });
+}

@@ -1,0 +1,78 @@
+/** Finds what a controller has stored by asking the API server, so that it also finds kinds which are not watched. */
+import type { NamespaceSet } from '../../cache/resource-cache.ts';
+import { discoverKinds } from '../../client/discovery.ts';
+import { isApiError } from '../../client/errors.ts';
+import { listAll } from '../../client/reads.ts';
+import type { Connection } from '../../client/transport/connection.ts';
+import type { ObjectMeta } from '../../resource/object.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
+import { toError } from '../../util/errors.ts';
+import { managedByValue, marksOf, type OwnerMarks } from './owner.ts';
+
+/** An object that a dependent has written. A state object counts as one. */
+export interface StoredObject extends OwnerMarks {
+  readonly type: ResourceType;
+  readonly metadata: Readonly<ObjectMeta>;
+}
+
+/** What {@link listStoredObjects} looks for. */
+export interface StoredObjectQuery {
+  readonly fieldManager: string;
+  /** Where to look if a kind may not be listed across the whole cluster. */
+  readonly namespaces: NamespaceSet;
+  /** Chooses among the kinds that the server serves. By default all are searched. */
+  readonly includes?: (type: ResourceType) => boolean;
+  readonly signal?: AbortSignal;
+}
+
+/** What {@link listStoredObjects} has found. */
+export interface StoredObjects {
+  readonly objects: StoredObject[];
+  /** The kinds that could not be listed everywhere, as for lack of permission. They may have further objects. */
+  readonly failures: { readonly type: ResourceType; readonly error: Error }[];
+}
+
+/** How many kinds are listed at a time. */
+const CONCURRENCY = 8;
+
+/** Lists the metadata of all objects that have been written under a field manager, of every kind and every shard. */
+export async function listStoredObjects(
+  connection: Connection,
+  { fieldManager, namespaces, includes = () => true, signal }: StoredObjectQuery,
+): Promise<StoredObjects> {
+  const managedBy = managedByValue(fieldManager);
+  const labelSelector = `${MANAGED_BY_LABEL}=${managedBy}`;
+  const { objects, failures }: StoredObjects = { objects: [], failures: [] };
+
+  const listIn = async (type: ResourceType, namespace: string | undefined): Promise<void> => {
+    const collection = { type, namespace, labelSelector, metadataOnly: true, isProbe: true };
+    const { items } = await listAll(connection, collection, ({ metadata }) => metadata, signal);
+    for (const metadata of items) {
+      const marks = marksOf(metadata, managedBy);
+      if (marks) objects.push({ ...marks, type, metadata });
+    }
+  };
+  const list = async (type: ResourceType): Promise<void> => {
+    try {
+      await listIn(type, undefined);
+    } catch (error) {
+      if (!isApiError(error, 403) || namespaces === 'all' || type.scope === 'Cluster') throw error;
+      for (const namespace of namespaces) await listIn(type, namespace);
+    }
+  };
+
+  const served = await discoverKinds(connection, ['list', 'patch', 'delete'], signal);
+  // Events are by far the most numerous objects, and expire by themselves.
+  const queue = served.filter((type) => !isEvent(type) && includes(type)).values();
+  const work = async (): Promise<void> => {
+    for (const type of queue)
+      await list(type).catch((error: unknown) => failures.push({ type, error: toError(error) }));
+  };
+  await Promise.all(Array.from({ length: CONCURRENCY }, work));
+  return { objects, failures };
+}
+
+function isEvent({ group, plural }: ResourceType): boolean {
+  return plural === 'events' && (group === '' || group === 'events.k8s.io');
+}

@@ -11,7 +11,7 @@ export interface Specimen {
   faults: FaultType[];
   type: FindingType;
   message: RegExp;
-  options(hasBug: boolean): Omit<ExploreOptions<App>, 'cluster' | 'resource'>;
+  options: (hasBug: boolean) => Omit<ExploreOptions<App>, 'cluster' | 'resource'>;
 }
 
 const one = [{ size: 1 }];
@@ -339,7 +339,9 @@ export const zoo: Specimen[] = [
     options: (hasBug) => ({
       specs: one,
       operator: operatorOf(() => ({
-        reconcile: async (app, context) => void (await applySize(app, context)),
+        async reconcile(app, context) {
+          await applySize(app, context);
+        },
         async cleanup(_, { client }) {
           if (!hasBug) await client.delete(ConfigMap, 'config');
           const isGone = !(await client.get(ConfigMap, 'config'));

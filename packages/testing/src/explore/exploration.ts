@@ -6,6 +6,7 @@ import { randomFor } from './random.ts';
 import { counted, type ExploreReport } from './report.ts';
 import { Scenarios, type Scenario } from './scenarios.ts';
 import { groupByCause, shrink } from './shrinking.ts';
+import { pathMatcher } from './state-tree.ts';
 import type { TrialQueue } from './trial-queue.ts';
 import { TrialRunner, type Baseline } from './trial-runner.ts';
 import type { TrialEnvironment } from './trial.ts';
@@ -115,6 +116,15 @@ export class Exploration {
       });
     }
     if (stepError) return void this.#omissions.add(`A generated spec was left out. ${stepError.message}`);
+    const errors = baseline.runs[0].checkpoints
+      .slice(0, scenario.steps.length)
+      .map(({ failures }) => failures[0]);
+    if (isRequired && baseline.failures.length === 0 && errors.every(Boolean)) {
+      throw new ConfigurationError(
+        `The operator fails after every step, so no fault can be tried: ${this.#environment.redactor.redact(errors[0]?.message ?? '')}\n` +
+          'Give "specs" that it can carry out, or create what they refer to in "setup".',
+      );
+    }
     this.#failures.push(...baseline.failures);
     return baseline;
   }
@@ -137,7 +147,7 @@ export class Exploration {
       else if (this.#isRepeated(scenario, step, runs)) this.#repeatedSteps++;
       else
         planned.push(
-          ...faultsIn(step, runs, variation)
+          ...faultsIn(step, runs, variation, pathMatcher(settings.retained))
             .filter(({ type }) => settings.faults.includes(type))
             .map((fault) => ({ scenario, fault })),
         );

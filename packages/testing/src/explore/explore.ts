@@ -53,7 +53,15 @@ export async function explore<Input extends KubernetesObject>(
   const hasNodes = (await cluster.client.list(Node)).length > 0;
   const reader = new ApiReader(cluster.kubeConfigPath);
   try {
-    const environment = { settings, reader, hasNodes, redactor: new Redactor(), variation: new Variation() };
+    // In a cluster, the API server refuses the steps while a webhook is down. Here the webhook would just be gone.
+    const faults = settings.faults.filter((type) => type !== 'downtime' || !probe.hasExtensions);
+    const environment = {
+      settings: { ...settings, faults },
+      reader,
+      hasNodes,
+      redactor: new Redactor(),
+      variation: new Variation(),
+    };
     const report = await new Exploration(environment, queue).run();
     const summary = summarize(subject, report);
     if (!onProgress) process.stderr.write(`${summary}\n`);

@@ -4,7 +4,12 @@ import type { TrialResult } from './trial.ts';
 import type { Variation } from './variation.ts';
 
 /** The faults to try in one step of a scenario, given its clean runs. */
-export function faultsIn(step: number, runs: readonly TrialResult[], variation: Variation): Fault[] {
+export function faultsIn(
+  step: number,
+  runs: readonly TrialResult[],
+  variation: Variation,
+  isRetained: (path: string) => boolean,
+): Fault[] {
   const [run] = runs;
   const now = run?.checkpoints[step];
   if (!run || !now) return [];
@@ -27,6 +32,9 @@ export function faultsIn(step: number, runs: readonly TrialResult[], variation: 
   for (const [target, object] of new Map(
     objects.map((each) => [variation.objectAt(each.kind, each.name)[0], each]),
   )) {
+    // What merely stays from an earlier spec is nobody's to repair, and only a new object is surely wanted.
+    const isOld = before.objects.some(({ kind, name }) => kind === object.kind && name === object.name);
+    if (isOld && (object.outlivesSpec || isRetained(target))) continue;
     if (!object.keepsFields) faults.push({ type: 'editedObject', step, target });
     if (!object.isFinished) faults.push({ type: 'deletedObject', step, target });
   }

@@ -53,7 +53,7 @@ export function generateSpecs(resource: ResourceType, seed: number): GeneratedSp
     throw new ConfigurationError(
       `${resource.kind} has no schema to make specs from. Give "specs" or "steps".`,
     );
-  const values = new Values(seed);
+  const values = new Values(resource, seed);
   const first = values.ordinary(root, 'spec', 0);
   const specs: GeneratedSpec[] = [{ spec: first, property: '' }];
   for (const [property, spec] of values.alternatives(root, 'spec', first))
@@ -62,9 +62,11 @@ export function generateSpecs(resource: ResourceType, seed: number): GeneratedSp
 }
 
 class Values {
+  readonly #resource: ResourceType;
   readonly #seed: number;
 
-  constructor(seed: number) {
+  constructor(resource: ResourceType, seed: number) {
+    this.#resource = resource;
     this.#seed = seed;
   }
 
@@ -118,7 +120,10 @@ class Values {
     if (node.type === 'string') {
       const lengths = [node.minLength ?? 0, node.maxLength ?? Infinity].filter((n) => n <= LARGEST_BOUND);
       const edges = node.format ? [] : [...lengths.map((length) => 'x'.repeat(length)), AWKWARD_TEXT];
-      return [this.#text(node, path, 1) ?? [], ...edges.filter((text) => accepts(node, text))].flat();
+      return [
+        this.#text(node, path, 1) ?? [],
+        ...edges.filter((text) => this.#accepts(node, path, text)),
+      ].flat();
     }
     if (node.type === 'array') {
       const { minItems = 0, maxItems = Infinity } = node;
@@ -146,7 +151,16 @@ class Values {
     const word = this.#word(path, index)
       .padEnd(node.minLength ?? 0, 'x')
       .slice(0, node.maxLength);
-    return textsLike(word, 1 + (index % 9), node.format).find((text) => accepts(node, text));
+    return textsLike(word, 1 + (index % 9), node.format).find((text) => this.#accepts(node, path, text));
+  }
+
+  /** A CRD cannot express all that zod checks, so the text is also parsed, at its place in an otherwise empty spec. */
+  #accepts(node: SchemaNode, path: string, text: string): boolean {
+    const keys = path.replaceAll('[]', '.[]').split('.').slice(1);
+    const spec = keys.reduceRight<unknown>((inner, key) => (key === '[]' ? [inner] : { [key]: inner }), text);
+    const place = keys.map((key) => (key === '[]' ? 0 : key)).join();
+    const issues = this.#resource.spec?.safeParse(spec).error?.issues ?? [];
+    return accepts(node, text) && !issues.some((issue) => issue.path.join() === place);
   }
 
   #word(path: string, index: number): string {

@@ -102,7 +102,9 @@ export class Judge {
     const hasOtherHistory = isAfter && ['missedEdits', 'recreatedPrimary'].includes(fault.type);
     const mismatches = hasOtherHistory
       ? this.#acrossHistories(expected, actual)
-      : this.#variation.compare(expected.state, actual.state);
+      : this.#variation
+          .compare(expected.state, actual.state)
+          .filter((mismatch) => !(isAfter && this.#startsAnew(expected, fault, mismatch)));
     // Whoever deletes the primary or one of its objects has given up the data that goes with it.
     const mayLoseData = isAfter && ['missedEdits', 'recreatedPrimary', 'deletedObject'].includes(fault.type);
     const isReplaced = isAfter && (fault.type === 'recreatedPrimary' || fault.type === 'deletedObject');
@@ -134,6 +136,12 @@ export class Judge {
       );
       return !isIntended && !this.#isRetained(mismatch.path);
     });
+  }
+
+  /** An object whose fields keep their first values takes today's when it is deleted and made again. */
+  #startsAnew({ objects }: Checkpoint, { type, target }: Fault, { subject, path }: Mismatch): boolean {
+    const isInDeleted = type === 'deletedObject' && subject === target && path !== subject;
+    return isInDeleted && objects.some((object) => object.keepsFields && this.#pathOf(object) === target);
   }
 
   #holdsData(object: ObjectFacts): boolean {

@@ -26,7 +26,12 @@ export function groupByCause(failures: readonly FailedTrial[]): FailedTrial[][] 
 
 /** The same bug often shows with more damage around it. */
 function hasSymptomOf(first: FailedTrial, other: FailedTrial): boolean {
-  return first.problem.subjects.every((subject) => other.problem.subjects.includes(subject));
+  // What is extra after an edit is missing, compared with that, in a trial whose fault skips the edit.
+  const isMirrored = first.problem.type === 'differsFromFresh' && other.fault !== undefined;
+  const [ours = [], theirs = []] = [first, other].map(({ problem }) =>
+    problem.subjects.map((subject) => (isMirrored ? subject.replace(/ (extra|missing)$/, '') : subject)),
+  );
+  return ours.every((subject) => theirs.includes(subject));
 }
 
 /** Leaves out one step after another, for as long as the symptom stays. */

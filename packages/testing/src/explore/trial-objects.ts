@@ -118,10 +118,9 @@ export class TrialObjects {
           : await this.#cluster.client.get(type, { name, namespace });
       return object ? [{ ...tracked, object }] : [];
     };
-    const [listings, objects] = await Promise.all([
-      Promise.all(informers.map(listingOf)),
-      Promise.all([...this.#tracked.values()].map(find)),
-    ]);
+    // In this order, an informer is held to every deletion by the garbage collector that the objects reflect.
+    const objects = await Promise.all([...this.#tracked.values()].map(find));
+    const listings = await Promise.all(informers.map(listingOf));
     return { listings: new Map(listings), objects: objects.flat() };
   }
 

@@ -39,7 +39,10 @@ export class TrialQueue {
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));
     try {
       if (this.#stopped) throw this.#stopped.reason;
-      if (!isWanted()) return void this.#progress.planned--;
+      if (!isWanted()) {
+        this.#progress.planned--;
+        return undefined;
+      }
       this.started++;
       const result = await trial();
       this.#progress.done++;

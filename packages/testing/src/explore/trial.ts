@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from 'node:util';
 import type { KubernetesObject, ResourceType } from '@steersman/core';
 import { Connection, directClient, systemClock, toError } from '@steersman/core/tooling';
 import { showError } from '../show.ts';
@@ -319,7 +320,8 @@ export class Trial {
       try {
         if ((await invariant.check(this.#context)) !== false) continue;
       } catch (thrown) {
-        error = showError(thrown, undefined);
+        // An assertion's colours could cut a Secret's value into pieces that the redaction would miss.
+        error = stripVTControlCharacters(showError(thrown, undefined));
       }
       const summary = `the invariant "${invariant.name}" does not hold${error ? `: ${error}` : ''}`;
       return { type: 'invariant', step: this.#traffic.step, summary, subjects: [invariant.name] };

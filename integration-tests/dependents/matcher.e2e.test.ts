@@ -7,7 +7,7 @@ import { INTERNALS } from '../../packages/core/src/api/run-internals.ts';
 import { CacheEntry } from '../../packages/core/src/cache/entry.ts';
 import { WireObject } from '../../packages/core/src/client/wire/wire-object.ts';
 import {
-  dependentView,
+  dependentProjection,
   KubernetesDependentSource,
 } from '../../packages/core/src/dependent/kubernetes/dependent-source.ts';
 import { matches } from '../../packages/core/src/dependent/kubernetes/drift.ts';
@@ -125,7 +125,7 @@ test.each(kinds.map(([type, desired]) => [type.kind, type, desired]))(
         matches(
           scope,
           desiredObject,
-          new CacheEntry(WireObject.of(object), dependentView(MANAGER)),
+          new CacheEntry(WireObject.of(object), dependentProjection(MANAGER)),
           () => object,
         );
 

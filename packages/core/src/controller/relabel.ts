@@ -4,7 +4,7 @@ import { isObjectNotFound } from '../client/errors.ts';
 import { contentVersionOf } from '../dependent/kubernetes/rollout.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
-import { isOutdated } from '../dependent/kubernetes/object-writer.ts';
+import { isOutdated } from '../dependent/kubernetes/refusals.ts';
 import { ownerValue } from '../dependent/kubernetes/owner.ts';
 import type { Run } from './queue/run.ts';
 import { toError } from '../util/errors.ts';

@@ -5,7 +5,7 @@ import { Connection } from '../client/transport/connection.ts';
 import { parseLabelSelector } from '../cache/selectors.ts';
 import type { Controller } from '../controller/controller.ts';
 import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
-import { HOLDS_DATA } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { managedByValue } from '../dependent/kubernetes/owner.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';

@@ -11,9 +11,10 @@ import {
   type DependentEntry,
   type DependentScope,
 } from './dependent-source.ts';
-import { attemptAll, isOutdated, ObjectWriter } from './object-writer.ts';
+import { attemptAll, ObjectWriter } from './object-writer.ts';
 import { canRefer, isCollected, ownerOf, ownerValue } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
+import { isOutdated } from './refusals.ts';
 
 /** Prunes and deletes one dependent's objects, during one run. */
 export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObject> {

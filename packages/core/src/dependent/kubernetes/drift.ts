@@ -22,6 +22,7 @@ import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import { digest, type Content, type DesiredObject } from './desired-object.ts';
 import { parseFieldOwners, type FieldOwners, type OwnedItem } from './field-owners.ts';
 import { ownsField, readField } from './field-paths.ts';
+import { stickyDrift, withoutOutgrownSize } from './sticky-fields.ts';
 
 /** Whether an earlier run has found that this very version matches this desired state. */
 export function isKnownToMatch<T extends KubernetesObject, P extends KubernetesObject>(
@@ -121,7 +122,9 @@ function driftOf<T extends KubernetesObject, P extends KubernetesObject>(
   object: () => T,
 ): Drift[] {
   const fieldOwners = parseFieldOwners(entry.extracted.managedFields, context.configuration.fieldManager);
-  const drifts = findDrift(source.resourceType, desired.enforced, fieldOwners, object);
+  const apply = { type: source.resourceType, body: desired.enforced, stored: object, owners: fieldOwners };
+  const drifts = findDrift(source.resourceType, withoutOutgrownSize(apply), fieldOwners, object);
+  for (const path of stickyDrift(apply, desired)) drifts.push({ path, actual: readField(object(), path) });
   if (!hasExpectedReference(desired, entry))
     drifts.push(...findReferenceDrift(desired.ownerReferences, object()));
   for (const path of desired.settings.fixed) {

@@ -5,7 +5,7 @@ import { resourceTypeSchema } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
-import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
+import { type ResourceType } from '../../resource/resource-type.ts';
 import { TerminalError, toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { parseOptions } from '../../util/parse-options.ts';
@@ -18,6 +18,7 @@ import {
   type DependentScope,
 } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
+import { holdsData } from './holds-data.ts';
 import { ObjectReconciler, type ObjectResult } from './object-reconciler.ts';
 import { attemptAll } from './object-writer.ts';
 import {
@@ -32,16 +33,6 @@ import {
   type UnknownField,
 } from './options.ts';
 import { ownerValue, pruneMarkFor } from './owner.ts';
-
-/** The kinds whose objects hold data that nothing can make again. */
-export const HOLDS_DATA = new Set([
-  'PersistentVolumeClaim',
-  'PersistentVolume',
-  'Namespace',
-  'CustomResourceDefinition',
-  'VolumeSnapshot',
-  'VolumeSnapshotContent',
-]);
 
 /** What the single and the bulk Kubernetes dependent share: their source, and how their objects are deleted. */
 export abstract class KubernetesDependent<
@@ -59,9 +50,7 @@ export abstract class KubernetesDependent<
     this.name = options.name ?? type.kind;
     this.resourceType = type;
     this.reads = options.rollOnChange;
-    // A password that was generated once is as hard to replace as the volume that it opens.
-    const isGeneratedOnce = options.createOnly || (isSecretType(type) && options.fixedAtCreation?.length);
-    this.holdsData = !(options.prune ?? !(isGeneratedOnce || HOLDS_DATA.has(type.kind)));
+    this.holdsData = holdsData(type, options);
     this.#options = options;
   }
 

@@ -30,9 +30,11 @@ import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desir
 import { DesiredView } from './desired-view.ts';
 import { isKnownToMatch, matches, noteMatch, readOnce, tolerateDrift } from './drift.ts';
 import { keysOf } from './field-paths.ts';
-import { isImmutableChange, isOutdated, ObjectWriter } from './object-writer.ts';
+import { holdsData } from './holds-data.ts';
+import { ObjectWriter } from './object-writer.ts';
 import { isCollected, ownerOf, ownershipError } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
+import { describeImmutableChange, isImmutableChange, isOutdated } from './refusals.ts';
 import {
   readInputs,
   rolloutMetadataFor,
@@ -181,15 +183,16 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     actual: DependentEntry<T>,
     refusal: ApiError,
   ): Promise<ObjectResult<T>> {
-    const { onImmutableChange: policy = 'report' } = this.scope.options;
+    const { options, source } = this.scope;
+    const { onImmutableChange: policy = 'report' } = options;
     if (policy === 'report') {
-      throw new TerminalError(
-        `${refusal.message}. Undo that change, or delete the object; "onImmutableChange: 'recreate'" does so for you.`,
-        { cause: refusal },
-      );
+      const isData = holdsData(source.resourceType, options);
+      throw new TerminalError(describeImmutableChange(source.describe(desired.key), refusal, isData), {
+        cause: refusal,
+      });
     }
     await this.#writer.checkReplacement(desired);
-    this.scope.source.awaitDeletionOf(actual);
+    source.awaitDeletionOf(actual);
     if (await this.#writer.delete(actual, policy === 'recreate' ? 'Background' : policy.recreate))
       return new ObjectResult('created', await this.#writer.create(desired));
     return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'updated');

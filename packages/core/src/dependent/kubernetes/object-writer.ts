@@ -1,5 +1,5 @@
 import { CacheEntry } from '../../cache/entry.ts';
-import { ConnectionError, isApiError, wordingOf, type ApiError } from '../../client/errors.ts';
+import { ConnectionError, isApiError } from '../../client/errors.ts';
 import type { Propagation } from '../../client/request-options.ts';
 import { WireObject } from '../../client/wire/wire-object.ts';
 import { idOf, type KubernetesObject } from '../../resource/object.ts';
@@ -19,10 +19,13 @@ import {
 } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
 import { noteMatch } from './drift.ts';
+import { FieldClaims } from './field-claims.ts';
 import { parseFieldOwners } from './field-owners.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
 import { ownerOf, ownershipError } from './owner.ts';
+import { invalidFieldsOf, isImmutableChange, isOnlyTaken } from './refusals.ts';
 import { changesData, contentVersionOf } from './rollout.ts';
+import { silentRefusal, withDefaultIpFamilyPolicy, withoutOutgrownSize } from './sticky-fields.ts';
 
 /** No object has this version, so an apply that demands it can only create. */
 const CREATE_ONLY_VERSION = '1';
@@ -45,16 +48,43 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     return this.#apply(desired, desired.toObject(desired.content, { resourceVersion: CREATE_ONLY_VERSION }));
   }
 
-  /** Applies with an optimistic lock, since the owner was checked, and values are copied, for this version only. */
-  update(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<DependentEntry<T>> {
-    // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
+  /**
+   * Applies with an optimistic lock, since the owner was checked, and values are copied, for this version only.
+   * Fields that the apply could not remove by itself are claimed for it.
+   */
+  async update(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<DependentEntry<T>> {
+    const body = this.#updateBody(desired, actual, object);
+    const claims = new FieldClaims(this.#scope, desired, actual, object, body);
+    const applyTo = (claimed: T | undefined): Promise<DependentEntry<T>> =>
+      this.#apply(
+        desired,
+        claimed ? this.#updateBody(desired, this.#toEntry(WireObject.of(claimed)), object) : body,
+      );
+    try {
+      return await applyTo(await claims.beforeApply());
+    } catch (error) {
+      if (isImmutableChange(error) || invalidFieldsOf(error).length === 0) throw error;
+      const claimed = await claims.afterRefusal(error);
+      if (!claimed) throw error;
+      return applyTo(claimed);
+    }
+  }
+
+  #updateBody(desired: DesiredObject, actual: DependentEntry<T>, object: T): KubernetesObject {
     const { fieldManager } = this.#scope.context.configuration;
-    const { ours } = parseFieldOwners(actual.extracted.managedFields, fieldManager);
+    const owners = parseFieldOwners(actual.extracted.managedFields, fieldManager);
+    const { ours } = owners;
+    // Leaving a field out of an apply resets it if we are its only owner, so those are sent with the value they have.
     let body = desired.enforced;
     for (const path of desired.settings.ceded)
       if (ownsField(ours, path)) body = withField(body, path, readField(object, path));
     for (const path of desired.settings.fixed)
       body = withField(body, path, readField(object, path) ?? readField(desired.content, path));
+    const pending = { type: desired.settings.type, stored: () => object, owners };
+    const refusal = silentRefusal({ ...pending, body }, desired);
+    if (refusal) throw refusal;
+    body = withoutOutgrownSize({ ...pending, body });
+    body = withDefaultIpFamilyPolicy({ ...pending, body });
     const update = desired.toObject(body, actual);
     const isRecorded = Boolean(object.metadata.annotations?.[CONTENT_VERSION_ANNOTATION]);
     // An apply of the same desired state may change nothing, and must not become a write by recording a version.
@@ -65,7 +95,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     // Leaving the annotation out would not remove it if a patch has written it.
     else if (isRecorded)
       Object.assign(update.metadata.annotations ?? {}, { [CONTENT_VERSION_ANNOTATION]: '' });
-    return this.#apply(desired, update);
+    return update;
   }
 
   /** Gives a create-only object our labels, annotations and owner reference, and leaves its content alone. */
@@ -132,40 +162,6 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
       dependentProjection(this.#scope.context.configuration.fieldManager),
     );
   }
-}
-
-/**
- * The server has no one reason for a change to an immutable field: each kind words it in its own way. The word must
- * stand alone, since a rule's message may hold a name or a field such as "immutable-backups" or "spec.immutable".
- */
-const IMMUTABLE =
-  /(?<![\w./-])immutable(?![\w/-]|\.\w| in body)|(may not|cannot) (change|be changed)|may not be updated|updates to .{1,500} are forbidden/i;
-
-/** Whether a write was refused because the object is not the one, or not the version, that it was decided on. */
-export function isOutdated(error: unknown): boolean {
-  return (
-    isApiError(error, 409) ||
-    (isApiError(error, 422) && error.causes.some(({ field }) => field === 'metadata.uid'))
-  );
-}
-
-/** Whether a write was refused because it changes an immutable field. */
-export function isImmutableChange(error: unknown): error is ApiError {
-  return (
-    isApiError(error, 422) && !isOutdated(error) && wordingsOf(error).some((text) => IMMUTABLE.test(text))
-  );
-}
-
-/** Whether a create was refused only over what an existing object may hold: its name, an address, a port or quota. */
-export function isOnlyTaken(error: unknown): boolean {
-  if (isApiError(error, 403)) return wordingOf(error.message).includes('is forbidden: exceeded quota');
-  if (isApiError(error, 422)) return wordingsOf(error).every((text) => text.includes('already allocated'));
-  return isApiError(error, 409) && error.reason === 'AlreadyExists';
-}
-
-/** What the refusal says of each of its causes. A webhook may give none, and then only its message is left. */
-function wordingsOf({ causes, message }: ApiError): string[] {
-  return causes.length > 0 ? causes.map((cause) => wordingOf(cause.message)) : [wordingOf(message)];
 }
 
 const MAX_NAMED_FAILURES = 3;

@@ -8,7 +8,7 @@ import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resourc
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import { isBeingDeleted, type KubernetesDependentSource } from './dependent-source.ts';
-import { isOutdated } from './object-writer.ts';
+import { isOutdated } from './refusals.ts';
 import { isCollected, ownerValue, referenceTo } from './owner.ts';
 import { contentVersionOf } from './rollout.ts';
 

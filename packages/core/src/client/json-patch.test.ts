@@ -78,3 +78,14 @@ test('a change that only rounding could make small enough is refused', () => {
     'Change fewer items in one write',
   );
 });
+
+test('edited items whose integers round to the same Number each keep their own', () => {
+  const list = ['a', 'b', 'c'].map((name) => ({ name, size: BIG }));
+  const edited = [list[2], list[1]].map((item) => ({ ...item, isSeen: true }));
+  expect(patchBetween(list, edited)).toEqual([
+    { op: 'remove', path: '/0' },
+    { op: 'move', from: '/1', path: '/0' },
+    { op: 'add', path: '/0/isSeen', value: true },
+    { op: 'add', path: '/1/isSeen', value: true },
+  ]);
+});

@@ -1,6 +1,6 @@
 import { TerminalError } from '../util/errors.ts';
 import { field, isJsonObject, jsonEqual, toPointer, type Path } from '../util/json.ts';
-import { pair } from '../util/list-pairing.ts';
+import { pair, pairEdits } from '../util/list-pairing.ts';
 import type { JsonPatchOperation } from './write.ts';
 
 /** The API server refuses a JSON Patch with more operations than this. */
@@ -91,6 +91,11 @@ function sourcesOf(from: unknown[], to: unknown[]): number[] {
     for (const integer of taken.has(source) ? [] : roundedIntegersIn(from[source])) {
       if (!holders.get(integer)?.push(source)) holders.set(integer, [source]);
     }
+  }
+  // Neighbouring integers round to the same Number, so an item's other fields choose among the holders first.
+  for (const [index, source] of holders.size > 0 ? pairEdits(from, to, sources).entries() : []) {
+    const held = new Set(roundedIntegersIn(from[source]));
+    if (roundedIntegersIn(to[index]).some((integer) => held.has(integer))) take(index, source);
   }
   for (const [index, item] of holders.size > 0 ? to.entries() : []) {
     for (const integer of roundedIntegersIn(item)) {

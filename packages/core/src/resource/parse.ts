@@ -18,7 +18,7 @@ const MAX_REPORTED_ISSUES = 5;
 export function parseObject<T extends KubernetesObject>(type: ResourceType<T>, raw: T): Parsed<T> {
   const fields = raw as { spec?: unknown; status?: unknown };
   if (type.origin === 'foreign' && (type.spec ?? type.status)) markAsPartial(raw, 'schema');
-  if (type.status && isJsonObject(fields.status)) fields.status = validFieldsOf(type.status, fields.status);
+  if (type.status && isJsonObject(fields.status)) fields.status = parseStatus(type.status, fields.status);
   if (reductionOf(raw) === 'depth') return { object: raw, problem: TOO_DEEP };
   if (!type.spec || (type.isSpecOptional && fields.spec === undefined)) return { object: raw };
   try {
@@ -39,7 +39,7 @@ export function parseObject<T extends KubernetesObject>(type: ResourceType<T>, r
 }
 
 /** A status never blocks a run: a field that its schema refuses is left out of the copy. */
-function validFieldsOf(schema: ZodObject, status: JsonObject): JsonObject {
+export function parseStatus(schema: ZodObject, status: JsonObject): JsonObject {
   const valid: JsonObject = schema.def.catchall ? { ...status } : {};
   for (const [key, fieldSchema] of Object.entries<ZodType>(schema.shape)) {
     let value: unknown;

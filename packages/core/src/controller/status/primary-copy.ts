@@ -159,7 +159,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const isFresh = resource !== undefined && origin !== undefined && this.#isFresh(resource, origin.rawBase);
     const whole =
       isFresh && leavesOut(base, returnedStatus)
-        ? completeStatus(base, returnedStatus ?? {}, await this.#statusOwners(client))
+        ? completeStatus(this.#type, base, returnedStatus ?? {}, await this.#statusOwners(client))
         : returnedStatus;
     const ours = jsonCopy(whole) ?? (base && {});
     // What an error handler sets, such as a message, is expected to go with the next fresh status too.

@@ -69,7 +69,18 @@ test('shows what a new release would do, and does none of it', async () => {
   expect(await stored()).toEqual(before);
   expect(stdout + stderr).not.toMatch(/FORBIDDEN|sesame|c2VzYW1l/);
   expect(code).toBe(1);
-  const [controller, bad, home = '', summary] = stdout.split('\n\n');
+  const [headlines = '', controller, bad, home = '', summary] = stdout.split('\n\n');
+  expect(headlines.split('\n').filter((line) => !/^ .* bad[-:]?/.test(line))).toEqual([
+    'Problems:',
+    'Deleted:',
+    '  ConfigMap home-dropped',
+    '  ConfigMap home-frozen, and created anew',
+    'Secrets whose values change:',
+    '  Secret home: token',
+    'Pods that restart:',
+    '  Deployment home',
+  ]);
+  expect(headlines).toMatch(/^Problems:\n {2}Site bad: page: No such theme/);
   expect(controller).toContain('"dns" is no Kubernetes dependent');
   expect(bad).toContain('problem: page: No such theme');
   expect(home.match(/(?<=^ {2})\w.*/gm)).toEqual([
@@ -86,6 +97,18 @@ test('shows what a new release would do, and does none of it', async () => {
   expect(home).toMatch(/\+ +token: \(hidden, changed\)\n +user: \(hidden\)/);
   expect(home).toMatch(/\+ +steersman\.dev\/inputs:/);
   expect(summary).toBe('Primaries: 2. Objects: 4 to create, 4 to change, 4 to delete. Problems: 1.\n');
+});
+
+test('foresees the removal of a hand edit that an apply alone could not undo', async () => {
+  await runOldRelease({ home: { title: 'Home' } });
+  const value = [{ name: 'PAGE', value: 'by hand' }];
+  await env.client.patch(Deployment, 'home', [
+    { op: 'replace', path: '/spec/template/spec/containers/0/env', value },
+  ]);
+  const { code, stdout } = await plan('old');
+  expect(stdout).toMatch(/^Pods that restart:\n {2}Deployment home\n/);
+  expect(stdout).toMatch(/- +value: by hand\n +\+ +valueFrom:/);
+  expect(code).toBe(0);
 });
 
 test('flags a schema that would reject or prune stored objects', async () => {

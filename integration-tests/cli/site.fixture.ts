@@ -57,7 +57,18 @@ export function siteOperator(release: string, options: OperatorOptions = {}) {
     desired: ({ metadata: { name } }: Site) => ({
       spec: {
         selector: { matchLabels: { name } },
-        template: { metadata: { labels: { name } }, spec: { containers: [{ name: 'web', image: 'web' }] } },
+        template: {
+          metadata: { labels: { name } },
+          spec: {
+            containers: [
+              {
+                name: 'web',
+                image: 'web',
+                env: [{ name: 'PAGE', valueFrom: { configMapKeyRef: { name, key: 'html' } } }],
+              },
+            ],
+          },
+        },
       },
     }),
   });

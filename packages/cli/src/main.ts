@@ -68,6 +68,9 @@ const deployed = (command: Command): Command =>
 const context = (description: string): Option =>
   new Option('--context <name>', description).argParser(nonEmpty);
 
+const shared = (): Option =>
+  new Option('--shared', 'another installation serves the primaries that this one does not select');
+
 program
   .command('init')
   .description('create a project with a resource, a reconciler and a test')
@@ -114,6 +117,7 @@ program
 deployed(withEntry('plan', 'show what this version would change in a cluster, by dry run'))
   .addOption(context('the cluster (default: the current context)'))
   .option('--init-context', "allow calls of the reconcilers' initContext()")
+  .addOption(shared())
   .action(async (entry, options) => (await import('./commands/plan.ts')).plan(entry, options));
 
 deployed(
@@ -126,7 +130,7 @@ deployed(
       'keepData',
     ),
   )
-  .option('--shared', 'another installation serves the primaries that this one does not select')
+  .addOption(shared())
   .option('--yes', 'carry it out')
   .option('--timeout <seconds>', 'how long a step waits without progress', wholeNumber(1, 86_400), 300)
   .action(async (entry, options) => (await import('./commands/uninstall.ts')).uninstall(entry, options));

@@ -7,7 +7,13 @@ export { InMemoryCluster } from './tooling/in-memory-cluster.ts';
 export { runInMemory, type RunCircumstances } from './tooling/unit-run.ts';
 export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy, toPointer } from './util/json.ts';
 export { parseObject } from './resource/parse.ts';
-export { HASH_ANNOTATION, SHARD_LABEL_PREFIX } from './resource/stored-names.ts';
+export {
+  DEPENDENT_ANNOTATION,
+  HASH_ANNOTATION,
+  MANAGED_BY_LABEL,
+  OWNER_ANNOTATION,
+  SHARD_LABEL_PREFIX,
+} from './resource/stored-names.ts';
 export { Connection, type Interceptor } from './client/transport/connection.ts';
 export { directClient } from './client/create-client.ts';
 export { listAll } from './client/reads.ts';
@@ -35,7 +41,7 @@ export type { Effect } from './tooling/dry-run-cluster.ts';
 export { planOperator, type ControllerPlan } from './tooling/plan.ts';
 export type { Access, Rule } from './tooling/rules.ts';
 export { scanCluster, type ClusterScan, type ScannedObject } from './tooling/cluster-scan.ts';
-export { discover } from './tooling/discovery.ts';
+export { discoverKinds } from './client/discovery.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';

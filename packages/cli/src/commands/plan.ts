@@ -1,8 +1,11 @@
 import { createClient, isApiError, type InstallationTarget } from '@steersman/core';
-import { kubeConfigAt, type ControllerPlan } from '@steersman/core/tooling';
+import { kubeConfigAt, type ControllerPlan, type Effect } from '@steersman/core/tooling';
 import { aside, loadEntry, type Loaded } from '../entry.ts';
 import { podEnvironment } from '../manifests/deployment.ts';
 import { checkCrdChange, type CrdReport } from '../plan/crd-check.ts';
+import { leftoversIn } from '../plan/leftovers.ts';
+import { findRetiredKinds, mayPrune } from '../plan/rights.ts';
+import { risksOf } from '../plan/risks.ts';
 import { diffOf, type ObjectDiff } from '../plan/object-diff.ts';
 import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
 import { printable, progress } from '../terminal.ts';
@@ -10,6 +13,7 @@ import { printable, progress } from '../terminal.ts';
 interface Options extends TargetOptions {
   context?: string;
   initContext?: boolean;
+  shared?: boolean;
 }
 
 /** One heading of the plan, with what stands under it. */
@@ -27,16 +31,18 @@ export async function plan(entry: string, options: Options): Promise<void> {
   const kubeConfig = kubeConfigAt(options.context);
   progress(`Planning against the context "${kubeConfig.getCurrentContext()}". Nothing is written.`);
 
+  const description = core.describeOperator(operator, target);
+  const access = core.accessOf(operator, target);
+  const ownGroups = description.customResourceDefinitions.map(({ spec }) => spec.group);
   const client = createClient({ kubeConfig });
-  const crds = await Promise.all(
-    core
-      .describeOperator(operator, target)
-      .customResourceDefinitions.map((crd) =>
-        checkCrdChange(client, crd, core.ownTypesOf(operator)).catch((error: unknown) =>
-          unchecked(crd.metadata.name, error),
-        ),
+  const [retiredKinds, ...crds] = await Promise.all([
+    findRetiredKinds(client, target, access, ownGroups),
+    ...description.customResourceDefinitions.map((crd) =>
+      checkCrdChange(client, crd, core.ownTypesOf(operator)).catch((error: unknown) =>
+        unchecked(crd.metadata.name, error),
       ),
-  ).finally(() => client.close());
+    ),
+  ]).finally(() => client.close());
   const controllers = await aside(() =>
     core.planOperator(operator, {
       kubeConfig,
@@ -47,15 +53,44 @@ export async function plan(entry: string, options: Options): Promise<void> {
     }),
   );
 
-  const sections = [...crds.flatMap(crdSections), ...controllers.flatMap(controllerSections)];
+  progress('Looking for what earlier releases have left');
+  const scan = await core.scanCluster(operator, { kubeConfig, namespace: target.namespace, retiredKinds });
+  const effects = controllers.flatMap(({ primaries }) => primaries).flatMap((primary) => primary.effects);
+  const leftovers = leftoversIn(scan, effects, {
+    mayPrune: (object) => mayPrune(access, target, object),
+    isShared: options.shared ?? false,
+  });
+  const risks = risksOf(effects.filter(({ before }) => !leftovers.isLeftover(before)));
+
+  // What becomes of a leftover depends on the operator's rights, which the dry run does not have, so it is said apart.
+  const sections = [
+    ...crds.flatMap(crdSections),
+    ...controllers.flatMap((each) => controllerSections(each, ({ before }) => !leftovers.isLeftover(before))),
+  ];
+  const failures = sections.flatMap(({ title, problems }) =>
+    problems.map((problem) => `${title}: ${problem}`),
+  );
+  const headlines = Object.entries({
+    Problems: failures,
+    Stranded: leftovers.stranded,
+    'Left outside the selector': leftovers.unselected,
+    Pruned: leftovers.pruned,
+    Deleted: risks.deleted,
+    'Secrets whose values change': risks.secrets,
+    'Pods that restart': risks.restarts,
+    'Taken over': risks.takeovers,
+    'Not known': leftovers.unknown,
+  }).flatMap(([title, lines]) => (lines.length > 0 ? [[`${title}:`, ...lines].join('\n  ')] : []));
+
   const count = (action: ObjectDiff['action']): number =>
     sections.flatMap(({ diffs }) => diffs).filter((diff) => diff.action === action).length;
-  const problems = sections.flatMap((section) => section.problems).length;
+  const problems = failures.length + leftovers.stranded.length;
   const summary =
     `Primaries: ${controllers.flatMap(({ primaries }) => primaries).length}. ` +
-    `Objects: ${count('create')} to create, ${count('change')} to change, ${count('delete')} to delete. ` +
-    `Problems: ${problems}.`;
-  console.log(printable([...sections.map(render), summary].join('\n\n')));
+    `Objects: ${count('create')} to create, ${count('change')} to change, ` +
+    `${count('delete') + leftovers.pruned.length} to delete. Problems: ${problems}.`;
+  const blocks = [...(headlines.length > 0 ? [headlines.join('\n')] : []), ...sections.map(render), summary];
+  console.log(printable(blocks.join('\n\n')));
   if (problems > 0) process.exitCode = 1;
 }
 
@@ -82,10 +117,14 @@ function crdSections({ name, change, problems, notes }: CrdReport): Section[] {
   return change === 'none' ? [] : [{ title: `CRD ${name}: ${change}`, diffs: [], problems, notes }];
 }
 
-function controllerSections({ name, kind, primaries, notes, error }: ControllerPlan): Section[] {
+function controllerSections(
+  { name, kind, primaries, notes, error }: ControllerPlan,
+  isShown: (effect: Effect) => boolean,
+): Section[] {
   const sections = primaries.map((primary) => ({
     title: `${kind} ${primary.key}`,
     diffs: primary.effects
+      .filter(isShown)
       .flatMap((effect) => diffOf(effect) ?? [])
       .toSorted((a, b) => a.title.localeCompare(b.title, 'en')),
     problems: primary.errors,

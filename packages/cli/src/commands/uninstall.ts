@@ -1,5 +1,5 @@
 import { CustomResourceDefinition } from '@steersman/core/kinds';
-import { directClient, Connection, discover, kubeConfigAt, systemClock } from '@steersman/core/tooling';
+import { directClient, Connection, discoverKinds, kubeConfigAt, systemClock } from '@steersman/core/tooling';
 import { loadEntry } from '../entry.ts';
 import { CommandError, UsageError } from '../errors.ts';
 import { leaseNameOf } from '../manifests/deployment.ts';
@@ -103,9 +103,9 @@ async function findSituation(entry: string, options: Options, connection: Connec
   };
   const leaseName = leaseNameOf(description, target);
   const leases = new OperatorLeases(client, description.leases?.namespace ?? namespace, leaseName);
-  const { types } = await discover(connection);
+  const served = await discoverKinds(connection, ['get', 'delete']);
   const [installation, foundLeases, resources] = await Promise.all([
-    findInstallation(client, target, description, [...types.values()]),
+    findInstallation(client, target, description, served),
     leases.list(),
     findResources(),
   ]);

@@ -1,5 +1,5 @@
 import type { KubernetesObject } from '@steersman/core';
-import { HASH_ANNOTATION, type Effect } from '@steersman/core/tooling';
+import { HASH_ANNOTATION, keyOf, type Effect } from '@steersman/core/tooling';
 import { toYaml } from '../yaml-output.ts';
 import { lineDiff } from './line-diff.ts';
 
@@ -18,8 +18,7 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
   const object = after ?? before;
   if (!object) return undefined;
-  const { namespace, name } = object.metadata;
-  const title = `${object.kind} ${namespace ? `${namespace}/` : ''}${name}`;
+  const title = titleOf(object);
   if (!after) return { action: 'delete', title, lines: [] };
   const text = toYaml(shown(after, before), true);
   if (!before)
@@ -33,6 +32,11 @@ export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
     };
   const lines = lineDiff(toYaml(shown(before, undefined), true), text);
   return lines.length > 0 ? { action: 'change', title, lines } : undefined;
+}
+
+/** Such as `Secret shop/keys`. */
+export function titleOf({ kind, metadata }: KubernetesObject): string {
+  return `${kind} ${keyOf(metadata)}`;
 }
 
 function shown(object: Content, earlier: Content | undefined): object {

@@ -45,7 +45,10 @@ const PAGE_TARGET = 1_000_000;
 const metadataOnly = (as: string): string => `application/json;as=${as};g=meta.k8s.io;v=v1`;
 
 /** Reads what stands at `path`, or `undefined` if there is no such object. */
-export async function readObject<T>(connection: Connection, path: string): Promise<T | undefined> {
+export async function readObject<T>(
+  connection: Pick<Connection, 'send'>,
+  path: string,
+): Promise<T | undefined> {
   try {
     return parseBody((await connection.send({ method: 'GET', path })).body) as T;
   } catch (error) {

@@ -1,28 +1,46 @@
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import { isApiError, parseBody } from '../client/errors.ts';
-import { listAll, type Collection } from '../client/reads.ts';
+import { discoverKinds } from '../client/discovery.ts';
+import { objectPath } from '../client/paths.ts';
+import { listAll, readObject, type Collection } from '../client/reads.ts';
 import { Connection } from '../client/transport/connection.ts';
 import { parseLabelSelector } from '../cache/selectors.ts';
 import type { Controller } from '../controller/controller.ts';
 import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
-import { managedByValue } from '../dependent/kubernetes/owner.ts';
+import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/owner.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
-import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
-import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../resource/stored-names.ts';
+import { CustomResourceDefinition } from '../resource/kinds.ts';
+import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
+import { MANAGED_BY_LABEL, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
 import { systemClock } from '../util/clock.ts';
 import { valueAt } from '../util/json.ts';
+import { dependentsOf } from './access.ts';
 import { ownTypesOf } from './description.ts';
-import { discover, inStorageVersion } from './discovery.ts';
 
 /** What one controller has to do with an object of its primaries' kind. */
 export interface PrimaryRole {
   readonly controller: string;
   /** Whether the controller's namespaces and selectors take it in. */
   readonly isSelected: boolean;
+  readonly finalizerName: string;
   /** Whether the controller has work to do when it is deleted. */
   readonly needsCleanup: boolean;
+}
+
+/** What an object's annotations say of the dependent that wrote it, and what this release makes of that. */
+export interface DependentMarks {
+  readonly dependent: string;
+  readonly ownerUid: string;
+  /**
+   * `declared` if this release has the dependent. Otherwise the object is `prunable` if it was marked as safe to delete,
+   * `dynamic` if `reconcile` may create its kind and so may still use it, and else `abandoned`.
+   */
+  readonly standing: 'declared' | 'prunable' | 'dynamic' | 'abandoned';
+  /** Whether it is a state object, which records external resources. */
+  readonly isState: boolean;
 }
 
 /** One object in the cluster. Only its metadata has been read. */
@@ -37,8 +55,7 @@ export interface ScannedObject {
   /** One for each controller of its kind. */
   readonly roles: readonly PrimaryRole[];
   /** Present if one of the operator's dependents has written it. */
-  readonly marks?:
-    { readonly managedBy: string; readonly dependent: string; readonly ownerUid: string } | undefined;
+  readonly marks?: DependentMarks | undefined;
   /** Those of its finalizers that the operator has added, in whatever release. */
   readonly finalizers: readonly string[];
 }
@@ -62,6 +79,8 @@ export interface ScanOptions {
   readonly namespace: string;
   /** Also takes in every object that has an owner, so that the garbage collector's work can be foreseen. */
   readonly withOwned?: boolean;
+  /** Own kinds, as `<plural>.<group>`, whose controller an earlier release had. Its default names are searched for too. */
+  readonly retiredKinds?: readonly string[];
 }
 
 /** Events are many, and belong to nobody. */
@@ -75,17 +94,15 @@ const KINDS_AT_ONCE = 8;
 export async function scanCluster(operator: Operator, options: ScanOptions): Promise<ClusterScan> {
   const connection = new Connection({ kubeConfig: options.kubeConfig, clock: systemClock });
   try {
-    const { types, unavailableGroups } = await discover(connection);
+    const types = await discoverKinds(connection, ['list', 'patch', 'delete']);
     const search = new Search(operator, connection, options);
     const found: ScannedObject[][] = [];
-    const unread = unavailableGroups.map((name) => ({
-      name,
-      reason: 'its API server does not answer',
-      isEssential: false,
-    }));
-    const remaining = [...types].filter(([name]) => !NEVER_SEARCHED.includes(name)).values();
+    const unread: ClusterScan['unread'][number][] = [];
+    const remaining = types.values();
     const work = async (): Promise<void> => {
-      for (const [name, type] of remaining) {
+      for (const type of remaining) {
+        const name = qualifiedName(type);
+        if (NEVER_SEARCHED.includes(name) && !search.isEssential(name)) continue;
         try {
           found.push(await search.itemsOf(type));
         } catch (error) {
@@ -119,14 +136,13 @@ class Search {
     this.#options = options;
     this.#controllers = operator.manager.controllers;
     this.#ownKinds = new Set(ownTypesOf(operator).map(qualifiedName));
-    this.#managedBy = this.#controllers.map(({ configuration }) =>
-      managedByValue(configuration.fieldManager),
-    );
+    const fieldManagers = this.#controllers.map(({ configuration }) => configuration.fieldManager);
+    this.#managedBy = [...fieldManagers, ...(options.retiredKinds ?? [])].map(managedByValue);
   }
 
   /** Whether all objects of this kind matter, and not only those that a dependent has written. */
   isEssential(name: string): boolean {
-    return this.#ownKinds.has(name) || this.#controllersOf(name).length > 0;
+    return this.#ownKinds.has(name) || this.#isRetired(name) || this.#controllersOf(name).length > 0;
   }
 
   async itemsOf(discovered: ResourceType): Promise<ScannedObject[]> {
@@ -140,11 +156,12 @@ class Search {
     const labelSelector =
       isEssential || withOwned ? undefined : `${MANAGED_BY_LABEL} in (${this.#managedBy.join()})`;
     return this.#list({ type, labelSelector }, (metadata, managedFields) => {
-      const marks = this.#marksOf(metadata);
+      const marks = this.#marksOf(type, metadata);
       const finalizers = (metadata.finalizers ?? []).filter((finalizer) =>
         finalizer === STATE_FINALIZER
           ? marks !== undefined
-          : controllers.some((controller) => hasAdded(controller, finalizer, managedFields)),
+          : controllers.some((controller) => hasAdded(controller, finalizer, managedFields)) ||
+            (this.#isRetired(name) && finalizer === `${name}/finalizer`),
       );
       if (!isEssential && !marks && !metadata.ownerReferences?.length) return undefined;
       const title = `${type.kind} ${keyOf(metadata)}`;
@@ -160,6 +177,10 @@ class Search {
         roles: roles.map((find) => find(metadata)),
       };
     });
+  }
+
+  #isRetired(name: string): boolean {
+    return this.#options.retiredKinds?.includes(name) ?? false;
   }
 
   #controllersOf(name: string): Controller[] {
@@ -186,6 +207,7 @@ class Search {
       : undefined;
     return (metadata) => ({
       controller: name,
+      finalizerName,
       isSelected:
         (namespaces === 'all' || !metadata.namespace || namespaces.includes(metadata.namespace)) &&
         hasLabels({ apiVersion: type.apiVersion, kind: type.kind, metadata }) &&
@@ -194,17 +216,19 @@ class Search {
     });
   }
 
-  #marksOf(metadata: ObjectMeta): ScannedObject['marks'] {
-    const { labels, annotations } = metadata;
-    const managedBy = labels?.[MANAGED_BY_LABEL] ?? '';
-    const [mark = '', owner = ''] = [annotations?.[DEPENDENT_ANNOTATION], annotations?.[OWNER_ANNOTATION]];
-    // Kubernetes copies marks, as from a Deployment to its ReplicaSets. Those of a copy name the original.
-    const suffix = `@${keyOf(metadata)}`;
-    if (!this.#managedBy.includes(managedBy) || !mark.endsWith(suffix)) return undefined;
+  #marksOf(type: ResourceType, metadata: ObjectMeta): DependentMarks | undefined {
+    const managedBy = metadata.labels?.[MANAGED_BY_LABEL] ?? '';
+    const marks = this.#managedBy.includes(managedBy) && marksOf(metadata, managedBy);
+    if (!marks) return undefined;
+    const { dependent, owner } = marks;
+    const controllers = this.#controllers.filter(
+      ({ configuration }) => managedByValue(configuration.fieldManager) === managedBy,
+    );
     return {
-      managedBy,
-      dependent: mark.slice(0, -suffix.length),
+      dependent,
       ownerUid: owner.slice(owner.lastIndexOf('@') + 1),
+      standing: standingOf(type, metadata, dependent, controllers),
+      isState: metadata.finalizers?.includes(STATE_FINALIZER) ?? false,
     };
   }
 
@@ -232,6 +256,39 @@ class Search {
       return (await Promise.all([...new Set(scopes.flat())].map(listIn))).flat();
     }
   }
+}
+
+/** A custom kind in the version that is stored, which can be read while its conversion webhook is down. */
+async function inStorageVersion(connection: Connection, type: ResourceType): Promise<ResourceType> {
+  const path = objectPath(CustomResourceDefinition, undefined, qualifiedName(type));
+  const crd = await readObject<CustomResourceDefinition>(connection, path).catch((error: unknown) => {
+    if (!isApiError(error, 403)) throw error;
+  });
+  const stored = crd?.spec.versions.find(({ storage, served }) => storage && served);
+  return stored ? resourceType({ ...type, version: stored.name }) : type;
+}
+
+function standingOf(
+  type: ResourceType,
+  { annotations }: ObjectMeta,
+  dependent: string,
+  controllers: readonly Controller[],
+): DependentMarks['standing'] {
+  const isOfKind = (other: ResourceType): boolean => qualifiedName(other) === qualifiedName(type);
+  const isDeclared = controllers
+    .flatMap(dependentsOf)
+    .some(
+      (each) =>
+        each.name === dependent && (!(each instanceof KubernetesDependent) || isOfKind(each.resourceType)),
+    );
+  if (isDeclared) return 'declared';
+  const configurations = controllers.map(({ configuration }) => configuration);
+  if (configurations.some((each) => annotations?.[PRUNE_ANNOTATION] === pruneMarkFor(each, type)))
+    return 'prunable';
+  const mayCreate = configurations
+    .flatMap(({ permissions = [] }) => permissions)
+    .some(({ resource, verbs }) => isOfKind(resource) && verbs.includes('create'));
+  return mayCreate ? 'dynamic' : 'abandoned';
 }
 
 /** A finalizer under a former name is known by the field manager that has added it. */

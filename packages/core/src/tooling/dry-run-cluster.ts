@@ -10,7 +10,8 @@ import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
 import { readObject } from '../client/reads.ts';
 import { withinDepthLimit } from '../resource/depth-limit.ts';
 import { contentChangesBetween } from '../util/json.ts';
-import type { KubernetesObject } from '../resource/object.ts';
+import { previewPatch } from '../dependent/kubernetes/apply-preview.ts';
+import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts';
 
 /** What a write would do to one object. `before` is absent for a creation, and `after` for a deletion. */
 export interface Effect {
@@ -67,6 +68,10 @@ class DryRunConnection extends Connection {
   /** Paths of objects that would be gone, and of namespaces that would be new. */
   readonly #deleted = new Set<string>();
   readonly #newNamespaces = new Set<string>();
+  /** By its path, what an object would have become. A later step that reads it must not act on the stored one. */
+  readonly #changed = new Map<string, ApiResponse>();
+  /** By the path of an object, the `managedFields` that a dependent would have given it in order to remove fields. */
+  readonly #claims = new Map<string, ManagedFieldsEntry[]>();
 
   constructor(options: ConnectionOptions, namespace: string) {
     super(options);
@@ -79,7 +84,7 @@ class DryRunConnection extends Connection {
   }
 
   override async send(request: ApiRequest): Promise<ApiResponse> {
-    if (request.method === 'GET') return super.send(request);
+    if (request.method === 'GET') return this.#changed.get(request.path) ?? super.send(request);
     const [path = '', query] = request.path.split('?');
     const parameters = new URLSearchParams(query);
     const isAskedAsDryRun = parameters.has('dryRun');
@@ -101,19 +106,44 @@ class DryRunConnection extends Connection {
     const before =
       request.method === 'POST'
         ? undefined
-        : withinDepthLimit(await readObject<KubernetesObject>(this, path));
-    const response = await super.send(dryRun);
+        : withinDepthLimit(await readObject<KubernetesObject>({ send: (read) => super.send(read) }, path));
+    const response = await super.send(this.#afterClaims(dryRun, before));
     if (request.method === 'DELETE') {
       this.#deleted.add(path);
+      this.#changed.delete(path);
       effects.push({ before });
       // As if no finalizer held it, so that what has to wait for its end is planned too.
       return { ...response, body: Buffer.from(JSON.stringify({ kind: 'Status', metadata: {} })) };
     }
     const after = withinDepthLimit(parseBody(response.body) as KubernetesObject);
+    if (request.contentType?.includes('merge-patch')) {
+      const { metadata } = JSON.parse(body ?? '{}') as Partial<KubernetesObject>;
+      if (metadata?.managedFields) this.#claims.set(path, metadata.managedFields);
+    }
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
+    if (before) this.#changed.set(path, response);
     effects.push({ before, after });
     return asStored(after, response.status);
+  }
+
+  /**
+   * The server has not stored a claim, so it would try the apply that follows against the old owners of the fields.
+   * That apply is therefore sent as the patch that has the same result.
+   */
+  #afterClaims(request: ApiRequest, stored: KubernetesObject | undefined): ApiRequest {
+    const [path = '', query] = request.path.split('?');
+    const entries = this.#claims.get(path);
+    if (!stored || !entries || !request.contentType?.includes('apply')) return request;
+    const parameters = new URLSearchParams(query);
+    parameters.delete('force');
+    const applied = JSON.parse(request.body ?? '') as KubernetesObject;
+    return {
+      ...request,
+      path: `${path}?${parameters.toString()}`,
+      contentType: 'application/json-patch+json',
+      body: JSON.stringify(previewPatch(stored, applied, entries, parameters.get('fieldManager') ?? '')),
+    };
   }
 
   /** The server would refuse this creation only because an earlier step of the plan has not really happened. */

@@ -1,0 +1,122 @@
+import type { KubernetesObject } from '@steersman/core';
+import {
+  DEPENDENT_ANNOTATION,
+  MANAGED_BY_LABEL,
+  qualifiedName,
+  type ClusterScan,
+  type Effect,
+  type ScannedObject,
+} from '@steersman/core/tooling';
+import { PRUNING_VERBS } from './rights.ts';
+
+/** What earlier releases have left, and no dependent or controller of the planned one looks after. */
+export interface Leftovers {
+  /** Objects and finalizers that nothing would ever update or remove, each with the remedy. */
+  readonly stranded: string[];
+  /** The primaries that the planned release does not select. */
+  readonly unselected: string[];
+  readonly pruned: string[];
+  /** What the plan cannot tell. */
+  readonly unknown: string[];
+  /** Whether the object is among the stranded or the pruned. */
+  isLeftover(object: KubernetesObject | undefined): boolean;
+}
+
+/** What decides on a leftover, beside the cluster. */
+export interface LeftoverRules {
+  mayPrune(object: ScannedObject): boolean;
+  /** Whether another installation serves the primaries that this one does not select. */
+  readonly isShared: boolean;
+}
+
+/** Compares what is in the cluster with the planned release, and with the writes that it would make. */
+export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules: LeftoverRules): Leftovers {
+  const stranded: string[] = [];
+  const pruned: string[] = [];
+  const unknown = scan.unread.length > 0 ? [unreadLine(scan)] : [];
+  const leftoverUids = new Set<string | undefined>();
+  const byUid = new Map(scan.items.map((item) => [item.metadata.uid, item]));
+  const planned = new Map(effects.map(({ before, after }) => [before?.metadata.uid, after?.metadata]));
+  const ownersWithObjects = new Set(scan.items.map(({ marks }) => marks?.ownerUid));
+
+  for (const item of scan.items) {
+    const { title, marks, metadata, roles, finalizers } = item;
+    const after = planned.get(metadata.uid);
+    if (marks?.isState !== true && !(rules.isShared && isUnselected(item))) {
+      const isHandled = (finalizer: string): boolean =>
+        roles.some((role) => role.isSelected && role.finalizerName === finalizer) ||
+        (after !== undefined && !after.finalizers?.includes(finalizer));
+      for (const finalizer of finalizers.filter((each) => !isHandled(each))) {
+        // A reconciler may add and remove finalizers of its own, and a plan does not call it.
+        if (roles.some(({ isSelected }) => isSelected) && !finalizer.endsWith('/finalizer')) continue;
+        stranded.push(
+          `${title}: its deletion would hang on the finalizer ${finalizer}. ${remedyForFinalizer(item)}`,
+        );
+      }
+    }
+
+    const owner = marks && byUid.get(marks.ownerUid);
+    // An object whose primary has gone was retained or orphaned on purpose.
+    if (!marks || !owner || metadata.deletionTimestamp) continue;
+    if (isUnselected(owner)) {
+      if (!rules.isShared) stranded.push(`${title}: its primary ${owner.title} is not selected.`);
+      continue;
+    }
+    const isTakenOver = after && dependentIn(after) !== marks.dependent;
+    if (marks.standing === 'declared' || isTakenOver) continue;
+    const subject = `${title}, of the removed dependent "${marks.dependent}"`;
+    if (marks.standing === 'dynamic') {
+      unknown.push(`${title}: whether reconcile() still uses the dependent "${marks.dependent}"`);
+      continue;
+    }
+    leftoverUids.add(metadata.uid);
+    if (marks.standing === 'prunable' && rules.mayPrune(item)) pruned.push(subject);
+    else stranded.push(`${subject}: ${reasonFor(item)}`);
+  }
+
+  const unselected = scan.items.filter(
+    (item) =>
+      isUnselected(item) &&
+      (item.isOwnKind || item.finalizers.length > 0 || ownersWithObjects.has(item.metadata.uid)),
+  );
+  return {
+    stranded,
+    pruned,
+    unknown,
+    unselected: rules.isShared ? [] : unselected.map(({ title }) => title),
+    isLeftover: (object) => object !== undefined && leftoverUids.has(object.metadata.uid),
+  };
+}
+
+function isUnselected({ roles }: ScannedObject): boolean {
+  return roles.length > 0 && !roles.some(({ isSelected }) => isSelected);
+}
+
+function dependentIn({ annotations }: KubernetesObject['metadata']): string | undefined {
+  return annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0];
+}
+
+function remedyForFinalizer(item: ScannedObject): string {
+  if (item.roles.length === 0)
+    return 'Its kind has no controller any more. Delete it before this release, or remove the finalizer.';
+  return isUnselected(item)
+    ? 'Select it again or remove the finalizer; if another installation serves it, add --shared.'
+    : 'Keep that finalizerName, or remove the finalizer.';
+}
+
+function reasonFor({ marks, type }: ScannedObject): string {
+  if (marks?.isState)
+    return 'it records external resources that nothing would delete. Keep the dependent for one release, with a reconcilePrecondition that is false.';
+  if (marks?.standing === 'prunable')
+    return `the generated RBAC would not let the operator prune it. Add ${PRUNING_VERBS.join(', ')} on ${qualifiedName(type)} to "permissions" for one release.`;
+  return `it may hold data, so it stays and is no longer updated. To accept that, remove its label ${MANAGED_BY_LABEL}.`;
+}
+
+function unreadLine({ unread }: ClusterScan): string {
+  const names = unread.map(({ name }) => name);
+  const listed =
+    names.length > 5
+      ? `${names.slice(0, 5).join(', ')} and ${names.length - 5} more kinds`
+      : names.join(', ');
+  return `what is left among ${listed}, which could not be listed: ${unread[0]?.reason}`;
+}

@@ -3,6 +3,7 @@ import { test } from '@jest/globals';
 import {
   ExternalBulkDependentResource,
   ExternalDependentResource,
+  isDeleted,
   isReady,
   KubernetesBulkDependentResource,
   KubernetesDependentResource,
@@ -13,9 +14,11 @@ import {
 import {
   ClusterRole,
   ConfigMap,
+  Deployment,
   Job,
   PersistentVolumeClaim,
   Secret,
+  Service,
   StatefulSet,
 } from '@steersman/core/kinds';
 import { assertSurvives, type ExploreOptions } from '@steersman/testing';
@@ -130,6 +133,49 @@ const cases: Record<string, () => Case> = {
       }),
     ],
   }),
+  'ceded and fixed fields, and objects that are deleted in order': () => {
+    const labels = { app: 'web' };
+    const settings = new KubernetesDependentResource(Secret, {
+      garbageCollected: false,
+      fixedAtCreation: ['data.key'],
+      desired: (app: App) => ({
+        data: { key: randomBytes(12).toString('base64'), size: btoa(`size ${app.spec.size}`) },
+      }),
+    });
+    const server = new KubernetesDependentResource(Deployment, {
+      garbageCollected: false,
+      cede: ['spec.replicas'],
+      rollOnChange: [settings],
+      desired: (app: App) => ({
+        spec: {
+          replicas: app.spec.size,
+          selector: { matchLabels: labels },
+          template: { metadata: { labels }, spec: { containers: containers(app) } },
+        },
+      }),
+    });
+    const service = new KubernetesDependentResource(Service, {
+      desired: (app: App) => ({
+        spec: {
+          type: app.spec.size > 1 ? 'NodePort' : 'ClusterIP',
+          selector: labels,
+          ports: range(app).map((n) => ({ name: `port-${n}`, port: 80 + n })),
+        },
+      }),
+    });
+    return {
+      dependents: [
+        settings,
+        {
+          dependent: server,
+          dependsOn: [settings],
+          readyPostcondition: isReady,
+          deletePostcondition: isDeleted,
+        },
+        { dependent: service, dependsOn: [server] },
+      ],
+    };
+  },
   'read-only objects': () => {
     const one = new ReadOnlyDependentResource(Secret, {
       name: 'one',

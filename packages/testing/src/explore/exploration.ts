@@ -9,7 +9,7 @@ import { groupByCause, shrink } from './shrinking.ts';
 import { pathMatcher } from './state-tree.ts';
 import type { TrialQueue } from './trial-queue.ts';
 import { TrialRunner, type Baseline } from './trial-runner.ts';
-import type { TrialEnvironment } from './trial.ts';
+import type { TrialEnvironment } from './testbed.ts';
 
 interface Planned {
   readonly scenario: Scenario;

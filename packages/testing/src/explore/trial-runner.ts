@@ -4,7 +4,8 @@ import type { FailedTrial } from './finding.ts';
 import { Judge, type Problem } from './judge.ts';
 import type { Scenario, Scenarios } from './scenarios.ts';
 import type { TrialQueue } from './trial-queue.ts';
-import { Trial, type TrialEnvironment, type TrialResult } from './trial.ts';
+import type { TrialEnvironment } from './testbed.ts';
+import { Trial, type TrialResult } from './trial.ts';
 
 /** What the clean runs of a scenario have shown. */
 export interface Baseline {

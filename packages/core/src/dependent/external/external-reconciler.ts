@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
-import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
 import { isSecretType } from '../../resource/resource-type.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';
 import { toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
+import { isPrimaryAlive } from '../kubernetes/owner-updates.ts';
 import { CreateResults, IdempotentCreator } from './creation.ts';
 import type { ExternalDependentSource } from './dependent-source.ts';
 import {
@@ -53,6 +54,11 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
   #stateRecords: StateRecords | undefined;
   /** Whether a write has outdated `#actual`, so that another fetch is needed. */
   #needsFetch = false;
+  /**
+   * What this run has created without `state`, unless the answer was as desired. The key does not follow the spec, so
+   * the service may have answered with a resource that an earlier call made from an older one. No poll would tell.
+   */
+  readonly #mayBeReplayed = new Map<string, D>();
   #isAlive: boolean | undefined;
 
   /** Without `desired`, it deletes all the resources. */
@@ -148,6 +154,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     // A state object that the cache lacks may only have lost its label, unless we have seen that there is none.
     if (store && !records && !internalsOf(this.#context).primaryState.absentStateObjects?.has(name))
       return false;
+    if (store && !records && store.earlierKeys(this.#primary).length > 0) return false;
     if (store && records?.size === 0 && this.#desired.size === 0) return false;
     for (const record of this.#records.values()) if ('key' in record) return false;
     for (const { id, unseenSince, missingSince, deleting } of expectedIn(this.#records))
@@ -179,10 +186,14 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
       else if (!this.#records.has(id) && (await this.#isPrimaryAlive())) await this.#create(id, desired);
     }
     if (this.#needsFetch) await this.#fetch();
+    for (const [id, desired] of this.#mayBeReplayed)
+      if (this.#actual.has(id)) await this.#update(id, desired);
+    if (this.#needsFetch) await this.#fetch();
     return this.#result();
   }
 
   async #fetch(): Promise<void> {
+    this.#needsFetch = false;
     this.#pair(await this.#source.poller.refresh(this.#primary));
     this.#noteFetch();
   }
@@ -218,6 +229,15 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     this.#records.set(id, { id, state: id });
     this.#note(id, result);
     if (result != null) this.#createResults.keep(result);
+    // A field that the answer merely lacks is no sign of an older resource.
+    const differences = result == null ? [] : await this.#differences(id, desired);
+    if (
+      differences &&
+      (differences.length === 0 || differences.some((name) => field(result, name) != null))
+    ) {
+      this.#mayBeReplayed.set(id, desired);
+      this.#needsFetch = true;
+    }
   }
 
   async #createRecorded(creator: IdempotentCreator<R, D>, id: string): Promise<void> {
@@ -264,10 +284,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
 
   /** A new leader's cache may still show a primary that the old one has cleaned up. Nothing would delete what it made. */
   async #isPrimaryAlive(): Promise<boolean> {
-    if (this.#isAlive !== undefined) return this.#isAlive;
-    const live = await this.#context.client.get(this.#context.configuration.resource, this.#primary);
-    return (this.#isAlive =
-      live !== undefined && live.metadata.uid === this.#primary.metadata.uid && !isMarkedForDeletion(live));
+    return (this.#isAlive ??= await isPrimaryAlive(this.#context));
   }
 
   #surplus(): [id: string, resource: R][] {

@@ -3,7 +3,7 @@
  * proves nothing: believing it would create a second resource, or leave the first one behind.
  */
 import { digest } from '../kubernetes/desired-object.ts';
-import type { CreatedRecord } from './state-format.ts';
+import type { CreatedRecord, StateRecord } from './state-format.ts';
 import type { Records } from './state-store.ts';
 
 /** How long a service may take to show a new resource. One that is missing after that is taken to be gone. */
@@ -61,6 +61,26 @@ export function rememberLost(records: Records, { id: formerId, state }: CreatedR
   for (const { id } of earlier.slice(0, 1 - MAX_FORMER)) records.delete(id);
   const id = `${formerId} (lost, ${digest([state])})`;
   records.set(id, { id, state, formerId });
+}
+
+/**
+ * Adds an earlier primary's records, and returns the ids for which both have a resource. The earlier one of those is
+ * then treated as a lost one is: it is not used, and goes along with its replacement.
+ */
+export function mergeRecords(records: Records, earlier: Records): string[] {
+  const identityOf = (record: StateRecord): string => ('key' in record ? record.key : record.state);
+  const known = new Set([...records.values()].map(identityOf));
+  const duplicated: string[] = [];
+  for (const record of earlier.values()) {
+    if (known.has(identityOf(record))) continue;
+    if (!records.has(record.id)) {
+      records.set(record.id, record);
+      continue;
+    }
+    duplicated.push(record.id);
+    if ('state' in record) rememberLost(records, record);
+  }
+  return duplicated;
 }
 
 /** The lost resources whose id is no longer wanted. */

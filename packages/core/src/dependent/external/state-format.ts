@@ -64,7 +64,7 @@ function digestOf({ uid, fieldManager, dependent }: StateOwner, ...rest: string[
   return hash('sha256', JSON.stringify([uid, fieldManager, dependent, ...rest]), 'hex');
 }
 
-/** The state object's name. It can be worked out without a label or a cache, and a successor has another. */
+/** The state object's name. It can be worked out without a label or a cache, and differs for each UID. */
 export function stateName(primaryName: string, scope: StateOwner): string {
   const readable = primaryName
     .toLowerCase()
@@ -72,6 +72,11 @@ export function stateName(primaryName: string, scope: StateOwner): string {
     .replace(/^-/, '')
     .slice(0, 200);
   return `${readable || 'x'}-state-${digestOf(scope).slice(0, 16)}`;
+}
+
+/** Whether a name has the form that {@link stateName} gives. */
+export function isStateName(name: string): boolean {
+  return /-state-[\da-f]{16}$/.test(name);
 }
 
 /** The idempotency key where no state is kept. It has the form of a UUID, which some services demand. */

@@ -13,10 +13,12 @@ import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stored-na
 import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import { KubernetesDependentSource } from '../kubernetes/dependent-source.ts';
 import { canRefer, ownerValue, referenceTo } from '../kubernetes/owner.ts';
+import { mergeRecords } from './missing-resources.ts';
 import type { ExplicitState } from './options.ts';
 import {
   decodeState,
   encodeState,
+  isStateName,
   STATE_FINALIZER,
   STATE_KEY,
   stateName,
@@ -89,7 +91,7 @@ export class StateStore<P extends KubernetesObject> {
    */
   cachedIfIntact(primary: P): Records | undefined {
     const key = this.#keyFor(primary.metadata);
-    if (this.source.isUnreliable(key)) return undefined;
+    if (this.source.isUnreliable(key) || this.earlierKeys(primary).length > 0) return undefined;
     const object = this.source
       .ownedBy(ownerValue(primary))
       .find((entry) => entry.key === key)
@@ -97,25 +99,37 @@ export class StateStore<P extends KubernetesObject> {
     return object && !this.#lacksFinalizer(object) ? this.#decode(object) : undefined;
   }
 
-  /** Reads the server, so that neither a lagging cache nor a stripped label can hide a resource. */
+  /** The keys of the cached state objects of other primaries with this one's name, as after a restore from a backup. */
+  earlierKeys({ metadata }: P): string[] {
+    const ownKey = this.#keyFor(metadata);
+    return this.source
+      .markedFor(keyOf(metadata))
+      .filter(
+        ({ key, extracted }) => key !== ownKey && extracted.dependent === this.#dependent && isStateName(key),
+      )
+      .map(({ key }) => key);
+  }
+
+  /**
+   * Reads the server, so that neither a lagging cache nor a stripped label can hide a resource. The records of an
+   * earlier primary of the same name are moved to this one's object first.
+   */
   async open(primary: P, context: Context<P>): Promise<StateRecords> {
     const { client } = context;
     const key = this.#keyFor(primary.metadata);
-    const subject = `${this.#type.kind} "${key}"`;
     let stored = await client.get(this.#type, idOf(key));
-    const records = stored ? this.#decode(stored) : new Map<string, StateRecord>();
-    if (!records) {
-      throw new Error(
-        `The state in ${subject} is damaged, or a later release wrote it, so its resources are left alone. ` +
-          `Restore its "${STATE_KEY}", or upgrade the operator.`,
-      );
-    }
+    const earlier = await this.#readEarlier(primary, context);
+    // A cleanup works on the earlier object where it is, since a namespace that is being deleted accepts no new one.
+    if (isMarkedForDeletion(primary)) stored ??= earlier.shift();
+    const records = stored ? this.#recordsIn(stored) : new Map<string, StateRecord>();
     const save = async (): Promise<void> => {
       const before = stored;
       if (before) {
         stored = await client.edit(this.#type, before, (object) => {
           if (object.data?.[STATE_KEY] !== before.data?.[STATE_KEY])
-            throw new Error(`Another writer has changed the state in ${subject}.`);
+            throw new Error(
+              `Another writer has changed the state in ${this.source.describe(keyOf(object.metadata))}.`,
+            );
           this.#fill(object, records, primary);
         });
       } else if (records.size > 0) {
@@ -128,11 +142,48 @@ export class StateStore<P extends KubernetesObject> {
         stored = await client.create<StateObject, KubernetesObject>(this.#type, object);
       }
     };
+    // After a crash between the two writes, the next run merges the same records again, which changes nothing.
+    for (const object of earlier) {
+      const duplicated = mergeRecords(records, this.#recordsIn(object));
+      await save();
+      if (duplicated.length > 0) this.#reportDuplicates(duplicated.length, key, context);
+      await this.#release(object, context);
+    }
     return {
       records,
       save,
       close: () => (stored && records.size === 0 ? this.#release(stored, context) : save()),
     };
+  }
+
+  /** The state objects that this primary takes back. */
+  async #readEarlier(primary: P, { client, configuration }: Context<P>): Promise<StateObject[]> {
+    const keys = this.earlierKeys(primary);
+    if (keys.length === 0) return [];
+    // Unless the server still has this primary, those objects may be of a later one.
+    if ((await client.get(configuration.resource, primary))?.metadata.uid !== primary.metadata.uid) return [];
+    const objects = await Promise.all(keys.map((key) => client.get(this.#type, idOf(key))));
+    // Resources that were released on purpose are not taken back only to be deleted.
+    const isTaken = ({ metadata }: StateObject): boolean =>
+      !isMarkedForDeletion(primary) || (metadata.finalizers?.includes(STATE_FINALIZER) ?? false);
+    return objects.filter((object) => object !== undefined).filter(isTaken);
+  }
+
+  #recordsIn(object: StateObject): Records {
+    const records = this.#decode(object);
+    if (records) return records;
+    throw new Error(
+      `The state in ${this.source.describe(keyOf(object.metadata))} is damaged, or a later release wrote it, so its ` +
+        `resources are left alone. Restore its "${STATE_KEY}", or upgrade the operator.`,
+    );
+  }
+
+  #reportDuplicates(count: number, key: string, context: Context<P>): void {
+    const message =
+      `${this.#dependent}: the state of an earlier primary arrived after ${count} of its resources had been created ` +
+      `anew. The new ones stay in use. The earlier ones are kept, and recorded in ${this.source.describe(key)}.`;
+    context.log.warn(message);
+    context.recordEvent({ type: 'Warning', reason: 'ExternalResourceDuplicated', message });
   }
 
   #fill(object: StateObject, records: Records, primary: P): void {

@@ -74,13 +74,19 @@ describe('a workload without a check, as release 0.1.0 left it,', () => {
     return generation;
   }
 
+  /** A release that never gets as far as the workload. */
+  function blocked([secret, empty, server]) {
+    const gate = { name: 'gate', reconcile: () => ({ operation: 'unchanged', waitingFor: 'the test' }) };
+    return [secret, empty, gate, { dependent: server, dependsOn: [gate] }];
+  }
+
   test('keeps its pods', async () => {
     expect(await upgrade(release(), release())).toBe(1);
   });
 
   test("keeps them if the inputs' metadata changes too, even with a restart before the workload's turn", async () => {
     const next = release({ label: '2' });
-    expect(await upgrade(release(), next.slice(0, 2), next)).toBe(1);
+    expect(await upgrade(release(), blocked(next), next)).toBe(1);
   });
 
   test('keeps them if shards are turned on while its inputs are blocked', async () => {
@@ -110,7 +116,7 @@ describe('a workload without a check, as release 0.1.0 left it,', () => {
   });
 
   test('rolls them if a value changes too', async () => {
-    const next = [release({ label: '2' }).slice(0, 2), release({ label: '2', password: 'b' })];
+    const next = [blocked(release({ label: '2' })), release({ label: '2', password: 'b' })];
     expect(await upgrade(release(), ...next)).toBe(2);
   });
 });

@@ -33,6 +33,9 @@ export const ROLLOUT_ANNOTATION = 'steersman.dev/inputs';
  */
 export const INPUTS_CHECK_LABEL = 'steersman.dev/inputs-check';
 
+/** Annotation on a Secret that pods roll on: a random value that keys their check in place of the Secret's UID. */
+export const INPUTS_KEY_ANNOTATION = 'steersman.dev/inputs-key';
+
 /** Annotation on a Secret or an empty ConfigMap: the resourceVersion that it had before we changed only its metadata. */
 export const CONTENT_VERSION_ANNOTATION = 'steersman.dev/content-version';
 

@@ -1,6 +1,7 @@
 import { internalsOf } from '../../api/run-internals.ts';
 import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
 import { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
+import { addMissingInputsKeys } from '../../dependent/kubernetes/inputs-key.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
 import { updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -19,8 +20,10 @@ export async function tendStoredObjects<P extends KubernetesObject>(
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
     if (!(source instanceof KubernetesDependentSource)) continue;
     sources.push(source as (typeof sources)[number]);
+    if (context.isLeaving) continue;
     // The state of an earlier primary is taken back by its store, which has to give it another name.
-    if (!context.isLeaving) await updateOwners(context, source, source === declared);
+    await updateOwners(context, source, source === declared);
+    await addMissingInputsKeys(context, source);
   }
   await pruner.prune(context, sources);
 }

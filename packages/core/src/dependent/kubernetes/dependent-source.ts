@@ -16,6 +16,7 @@ import type { ResourceType } from '../../resource/resource-type.ts';
 import {
   HASH_ANNOTATION,
   INPUTS_CHECK_LABEL,
+  INPUTS_KEY_ANNOTATION,
   MANAGED_BY_LABEL,
   PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
@@ -39,6 +40,7 @@ export interface DependentMetadata {
   readonly isPrunable: boolean;
   readonly hash: string | undefined;
   readonly inputsCheck: string | undefined;
+  readonly hasInputsKey: boolean;
   /** The labels by which we select it. */
   readonly labels: Readonly<Record<string, string>>;
   /** The type in its owner reference to the primary. Absent unless that reference is otherwise as we write it. */
@@ -95,6 +97,7 @@ class DependentProjection implements Projection<KubernetesObject, DependentMetad
       isPrunable: PRUNE_ANNOTATION in annotations,
       hash: annotations[HASH_ANNOTATION],
       inputsCheck: labels[INPUTS_CHECK_LABEL],
+      hasInputsKey: INPUTS_KEY_ANNOTATION in annotations,
       labels: this.#selectedLabels(labels),
       ownerType: owner && controller ? this.#typeIn(controller, owner) : undefined,
       managedFields: compactManagedFields(object),
@@ -128,7 +131,7 @@ const ORPHAN_FINALIZER = 'orphan';
 
 /** The options of a dependent that concern its source. */
 type SourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
-  Pick<KubernetesObjectOptions<T, P>, 'namespaces' | 'garbageCollected'>;
+  Pick<KubernetesObjectOptions<T, P>, 'namespaces' | 'rollOnChange' | 'garbageCollected'>;
 
 /** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
 export class KubernetesDependentSource<

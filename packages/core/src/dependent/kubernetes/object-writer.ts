@@ -22,6 +22,7 @@ import { noteMatch } from './drift.ts';
 import { FieldClaims } from './field-claims.ts';
 import { parseFieldOwners } from './field-owners.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
+import { setInputsKey } from './inputs-key.ts';
 import { ownerOf, ownershipError } from './owner.ts';
 import { invalidFieldsOf, isImmutableChange, isOnlyTaken } from './refusals.ts';
 import { changesData, contentVersionOf } from './rollout.ts';
@@ -45,7 +46,8 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   }
 
   create(desired: DesiredObject): Promise<DependentEntry<T>> {
-    return this.#apply(desired, desired.toObject(desired.content, { resourceVersion: CREATE_ONLY_VERSION }));
+    const body = desired.toObject(desired.content, { resourceVersion: CREATE_ONLY_VERSION });
+    return this.#apply(desired, setInputsKey(this.#scope, body, undefined));
   }
 
   /**
@@ -85,11 +87,13 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     if (refusal) throw refusal;
     body = withoutOutgrownSize({ ...pending, body });
     body = withDefaultIpFamilyPolicy({ ...pending, body });
-    const update = desired.toObject(body, actual);
+    const update = setInputsKey(this.#scope, desired.toObject(body, actual), object);
     const isRecorded = Boolean(object.metadata.annotations?.[CONTENT_VERSION_ANNOTATION]);
     // An apply of the same desired state may change nothing, and must not become a write by recording a version.
-    const version =
-      (isRecorded || (actual.extracted.hash ?? desired.hash) !== desired.hash) && contentVersionOf(object);
+    const { hash = desired.hash, owner, dependent } = actual.extracted;
+    const changesOwner =
+      owner !== undefined && (owner !== this.#scope.owner || dependent !== this.#scope.source.name);
+    const version = (isRecorded || hash !== desired.hash || changesOwner) && contentVersionOf(object);
     if (version && !changesData(body, object, ours))
       Object.assign(update.metadata.annotations ?? {}, version);
     // Leaving the annotation out would not remove it if a patch has written it.

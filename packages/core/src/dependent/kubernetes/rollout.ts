@@ -5,7 +5,11 @@ import { internalsOf } from '../../api/run-internals.ts';
 import type { DependentResult } from '../../api/workflow.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { PARTIAL_MARK, reductionOf } from '../../resource/partial-copy.ts';
-import { CONTENT_VERSION_ANNOTATION, ROLLOUT_ANNOTATION } from '../../resource/stored-names.ts';
+import {
+  CONTENT_VERSION_ANNOTATION,
+  INPUTS_KEY_ANNOTATION,
+  ROLLOUT_ANNOTATION,
+} from '../../resource/stored-names.ts';
 import { ConfigurationError } from '../../util/errors.ts';
 import { field, isJsonObject, jsonEqual, type Path } from '../../util/json.ts';
 import { KubernetesDependentSource, type DependentEntry } from './dependent-source.ts';
@@ -18,7 +22,7 @@ export interface InputDigests {
   readonly annotation: string;
   /** Present if `annotation` follows the version of some input, and so changes with more than the content. */
   readonly versioned?: {
-    /** A digest of the content and the UIDs of the inputs. It is never stored. */
+    /** A digest of the content of the inputs, and of each Secret's key. It is never stored. */
     readonly key: string;
     /** What `annotation` was before we changed the inputs' metadata. */
     readonly earlierAnnotation: string;
@@ -88,7 +92,7 @@ export function digestsOf(inputs: readonly KubernetesObject[]): InputDigests {
   const annotation = digestOfInputs(inputs);
   if (!inputs.some(isDigestedByVersion)) return { annotation };
   const key = digestByInput(inputs, (input) =>
-    isDigestedByVersion(input) ? [input.metadata.uid, contentOf(input)] : digestOfInputs([input]),
+    isDigestedByVersion(input) ? [secretKeyOf(input), contentOf(input)] : digestOfInputs([input]),
   );
   const earlierAnnotation = digestOfInputs(
     inputs,
@@ -99,7 +103,7 @@ export function digestsOf(inputs: readonly KubernetesObject[]): InputDigests {
 
 /**
  * The annotation and label that a workload should have. It keeps its annotation while its check label fits the content of the
- * inputs. No one can test guesses against that check without each Secret's UID, which is random.
+ * inputs. No one can test guesses against that check without each Secret's key, which is random.
  */
 export function rolloutMetadataFor(
   { annotation: newAnnotation, versioned }: InputDigests,
@@ -153,6 +157,11 @@ function digestByInput(
   return digest(
     Object.fromEntries(inputs.map((input) => [`${input.kind} ${keyOf(input.metadata)}`, valueOf(input)])),
   );
+}
+
+/** Something random that only the readers of a Secret know (`inputs-key.ts`). Other kinds have nothing to hide. */
+function secretKeyOf({ kind, metadata }: KubernetesObject): string | undefined {
+  return kind === 'Secret' ? metadata.annotations?.[INPUTS_KEY_ANNOTATION] || metadata.uid : undefined;
 }
 
 const NOT_CONTENT = new Set(['apiVersion', 'kind', 'metadata', 'status', 'type', 'immutable', PARTIAL_MARK]);

@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
+import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
 import { ConfigMap, Secret } from '../../resource/kinds.ts';
 import { digestOfInputs, digestsOf, rolloutMetadataFor, withRolloutAnnotation } from './rollout.ts';
-import { managedByValue } from './owner.ts';
+import { managedByValue, pruneMarkFor } from './owner.ts';
 import { DesiredObject } from './desired-object.ts';
 
 // What these tests pin is stored in clusters. Changing it rewrites every object, or rolls every pod, on an upgrade.
@@ -89,6 +90,23 @@ test("the check on a workload stays as it is, and cannot be worked out without t
   expect(new Set([keyedHash('u-1', 'YQ=='), keyedHash('u-1', 'Yg=='), keyedHash('u-2', 'YQ==')]).size).toBe(
     3,
   );
+});
+
+test("a Secret's key annotation stands in for its UID", () => {
+  const keyOf = (metadata) =>
+    digestsOf([{ kind: 'Secret', metadata: { name: 'db', ...metadata }, data: { password: 'YQ==' } }])
+      .versioned.key;
+  expect(keyOf({ uid: 'u-2', annotations: { 'steersman.dev/inputs-key': 'u-1' } })).toBe(
+    keyOf({ uid: 'u-1' }),
+  );
+});
+
+test('the mark that lets an object be pruned names its kind, and its controller without a version', () => {
+  const resource = { id: 'sites.v1.example.com' };
+  const markOf = (name) =>
+    pruneMarkFor({ name, resource, fieldManager: 'sites.example.com' }, { kind: 'Service' });
+  expect([markOf(resource.id), markOf('dns')]).toEqual(['Service@sites.example.com', 'Service@dns']);
+  expect(PRUNE_ANNOTATION).toBe('steersman.dev/prunable');
 });
 
 test('a field manager that is no label value is shortened in a way that stays as it is', () => {

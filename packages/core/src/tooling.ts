@@ -10,6 +10,7 @@ export { parseObject } from './resource/parse.ts';
 export {
   DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
+  INPUTS_KEY_ANNOTATION,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
   SHARD_LABEL_PREFIX,

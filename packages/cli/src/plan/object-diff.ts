@@ -1,5 +1,5 @@
 import type { KubernetesObject } from '@steersman/core';
-import { HASH_ANNOTATION, keyOf, type Effect } from '@steersman/core/tooling';
+import { HASH_ANNOTATION, INPUTS_KEY_ANNOTATION, keyOf, type Effect } from '@steersman/core/tooling';
 import { toYaml } from '../yaml-output.ts';
 import { lineDiff } from './line-diff.ts';
 
@@ -41,8 +41,13 @@ export function titleOf({ kind, metadata }: KubernetesObject): string {
 
 function shown(object: Content, earlier: Content | undefined): object {
   const { labels, annotations, ownerReferences, finalizers } = object.metadata;
-  // kubectl's annotation repeats the whole object, a Secret's values included.
-  const kept = { ...annotations, [HASH_ANNOTATION]: undefined, [LAST_APPLIED]: undefined };
+  // kubectl's annotation repeats the whole object, a Secret's values included. The inputs key lets one test guesses.
+  const kept = {
+    ...annotations,
+    [HASH_ANNOTATION]: undefined,
+    [INPUTS_KEY_ANNOTATION]: undefined,
+    [LAST_APPLIED]: undefined,
+  };
   const metadata = { labels, annotations: annotations && kept, ownerReferences, finalizers };
   const content = { ...object, apiVersion: undefined, kind: undefined, metadata, status: undefined };
   if (object.apiVersion !== 'v1' || object.kind !== 'Secret') return content;

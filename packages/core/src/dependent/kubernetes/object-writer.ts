@@ -99,6 +99,9 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     // Leaving the annotation out would not remove it if a patch has written it.
     else if (isRecorded)
       Object.assign(update.metadata.annotations ?? {}, { [CONTENT_VERSION_ANNOTATION]: '' });
+    // A new annotation raises a Deployment's generation, so the mark waits until another one changes too.
+    if (!actual.extracted.isPrunable && actual.extracted.hash === desired.hash && !changesOwner)
+      delete update.metadata.annotations?.[PRUNE_ANNOTATION];
     return update;
   }
 

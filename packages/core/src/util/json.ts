@@ -106,6 +106,11 @@ export function contentChangesBetween(before: unknown, after: unknown): Change[]
 
 const BOOKKEEPING = new Set(['resourceVersion', 'generation', 'managedFields']);
 
+/** Whether the value is a list or an object with nothing in it. */
+export function isEmpty(container: unknown): boolean {
+  return typeof container === 'object' && container !== null && Object.keys(container).length === 0;
+}
+
 /** A path as a JSON Pointer. */
 export function toPointer(path: Path): string {
   return path.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');

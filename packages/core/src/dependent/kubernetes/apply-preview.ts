@@ -1,7 +1,7 @@
 import type { JsonPatchOperation } from '../../client/write.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../../resource/object.ts';
 import {
-  changesBetween,
+  contentChangesBetween,
   field,
   isJsonObject,
   jsonCopy,
@@ -25,14 +25,17 @@ export function previewApply(
 ): KubernetesObject {
   const ours = entries.find((entry) => isApplyOf(entry, fieldManager));
   const others = entries.filter((entry) => entry !== ours).map(({ fieldsV1 }) => fieldsV1);
-  const preview = merge(stored, jsonCopy(body), { ours: ours?.fieldsV1, others }) as KubernetesObject;
-  return { ...preview, metadata: { ...preview.metadata, resourceVersion: stored.metadata.resourceVersion } };
+  return merge(stored, jsonCopy(body), { ours: ours?.fieldsV1, others }) as KubernetesObject;
 }
 
-/** The JSON Patch that leads to {@link previewApply}'s result, locked to the stored version. */
+/** The JSON Patch that leads to the result of {@link previewApply}. */
 export function previewPatch(...apply: Parameters<typeof previewApply>): JsonPatchOperation[] {
-  const [stored] = apply;
-  const changes = changesBetween(stored, previewApply(...apply));
+  return lockedPatch(apply[0], previewApply(...apply));
+}
+
+/** The JSON Patch that turns the stored object into `target`, and fails with a conflict on any other version. */
+export function lockedPatch(stored: KubernetesObject, target: KubernetesObject): JsonPatchOperation[] {
+  const changes = contentChangesBetween(stored, target);
   return [
     ...changes.map((change) => ({ ...change, path: toPointer(change.path) }) as JsonPatchOperation),
     { op: 'replace', path: '/metadata/resourceVersion', value: stored.metadata.resourceVersion },

@@ -1,12 +1,13 @@
 /** Finds the fewest fields of others that have to go before the server accepts an apply. */
 import type { KubernetesObject, ManagedFieldsEntry } from '../../resource/object.ts';
-import { field, isJsonObject } from '../../util/json.ts';
+import { field, isEmpty, isJsonObject } from '../../util/json.ts';
 import {
   childrenOf,
   fieldNamesOf,
   isItemName,
   membersOf,
   nodeAt,
+  partAt,
   partOf,
   setOf,
   type FieldSetPath,
@@ -43,6 +44,12 @@ export async function findConflictingParts(conflict: Conflict, trial: Trial): Pr
     Math.max(...invalid.map((names) => sharedLength(names, fieldNamesOf(path))));
   const succeeds = async (removed: readonly FieldSetPath[]): Promise<boolean> => !(await trial(removed));
 
+  // An apply turns a list or an object that it has emptied into `null`, which no trial shows. Nothing is lost with it.
+  const emptied = candidates.filter(
+    (path) => isEmpty(partAt(preview, path)) && closeness(path) === fieldNamesOf(path).length,
+  );
+  if (emptied.length > 0) return emptied;
+
   let removed: FieldSetPath[] = [];
   for (let rest = candidates; rest.length > 0; rest = rest.filter((path) => !removed.includes(path))) {
     const closest = Math.max(...rest.map(closeness));
@@ -53,6 +60,8 @@ export async function findConflictingParts(conflict: Conflict, trial: Trial): Pr
       invalid.push(...invalidFieldsOf(next));
       continue;
     }
+    // The refusal may have had a passing cause, and then no part is to blame.
+    if (await succeeds([])) return [];
     removed = await minimise(removed, succeeds);
     // Of a sidecar that mounts a volume which we have dropped, only that mount has to go.
     for (const part of [...removed]) {

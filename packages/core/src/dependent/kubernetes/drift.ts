@@ -17,7 +17,7 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject, OwnerReference } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
-import { field, isJsonObject, type Path } from '../../util/json.ts';
+import { field, isEmpty, isJsonObject, type Path } from '../../util/json.ts';
 import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import { digest, type Content, type DesiredObject } from './desired-object.ts';
 import { parseFieldOwners, type FieldOwners, type OwnedItem } from './field-owners.ts';
@@ -282,10 +282,6 @@ function fieldOf(found: Found, key: string): Found {
 
 function listIn(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
-}
-
-function isEmpty(container: unknown): boolean {
-  return typeof container === 'object' && container !== null && Object.keys(container).length === 0;
 }
 
 function isBlank(value: unknown): boolean {

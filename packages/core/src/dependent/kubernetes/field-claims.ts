@@ -20,8 +20,8 @@
 import { ApiError } from '../../client/errors.ts';
 import { idOf, type KubernetesObject, type ManagedFieldsEntry } from '../../resource/object.ts';
 import { HASH_ANNOTATION } from '../../resource/stored-names.ts';
-import { jsonEqual, type Path } from '../../util/json.ts';
-import { previewApply, previewPatch } from './apply-preview.ts';
+import { field, isEmpty, isJsonObject, jsonCopy, jsonEqual, type Path } from '../../util/json.ts';
+import { lockedPatch, previewApply, previewPatch } from './apply-preview.ts';
 import { findConflictingParts, largestAccepted } from './conflict-search.ts';
 import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
@@ -31,12 +31,15 @@ import {
   childrenOf,
   describeFieldSetPath,
   isApplyOf,
+  isAtOrBelow,
   isItemName,
   isMember,
   keepMembers,
   membersOf,
   nodeAt,
   partAt,
+  partOf,
+  setOf,
   toFieldSetPath,
   withClaims,
   type FieldSetPath,
@@ -87,8 +90,11 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const { managedFields } = this.#actual.extracted;
     const owners = parseFieldOwners(managedFields, this.#fieldManager);
     const takeover = owners.others.length > 0 ? this.#takeover() : undefined;
+    const isCustom = this.#desired.settings.type.origin !== 'builtIn';
+    const emptied = isCustom ? emptiedParts(this.#body, owners.ours) : [];
     const isNeeded =
       takeover !== undefined ||
+      emptied.length > 0 ||
       this.#staleDefaults(owners).length > 0 ||
       (owners.others.length > 0 && this.#droppedButShared(JSON.parse(managedFields) as Entries).length > 0);
     if (!isNeeded) return undefined;
@@ -98,7 +104,8 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     entries = this.#claim(entries, this.#droppedButShared(entries));
     const stale = this.#staleDefaults(parseFieldOwners(JSON.stringify(entries), this.#fieldManager));
     entries = this.#claim(entries, stale);
-    return jsonEqual(entries, before) ? undefined : this.#store(entries);
+    const claimed = jsonEqual(entries, before) ? undefined : await this.#store(entries);
+    return (emptied.length > 0 ? await this.#clear(emptied) : undefined) ?? claimed;
   }
 
   /** Claims the fields that make the apply invalid. Claims none unless a dry run has shown that this is enough. */
@@ -129,16 +136,14 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
   /** Claims what the predecessors have left over, and ends their share in what we apply. */
   async #withoutPredecessors(entries: Entries, takeover: Takeover): Promise<Entries> {
     const predecessors = predecessorsIn(entries, takeover);
+    if (predecessors.length === 0) return entries;
     const rest = entries.filter((entry) => !predecessors.includes(entry));
     const others = rest.filter((entry) => !isApplyOf(entry, this.#fieldManager));
     const leftovers = leftoversOf(predecessors, others, this.#body, (path) => this.#mayRemove(path));
-    if (predecessors.length === 0) return entries;
-    const released = [
-      ...rest,
-      ...predecessors.flatMap((entry) =>
-        keepMembers(entry, (path) => partAt(this.#body, path) === undefined),
-      ),
-    ];
+    const leftoverSet = setOf(leftovers);
+    const staysTheirs = (path: FieldSetPath): boolean =>
+      isAtOrBelow(leftoverSet, path) || !this.#mayRemove(path);
+    const released = [...rest, ...predecessors.flatMap((entry) => keepMembers(entry, staysTheirs))];
     // A leftover that cannot be changed, such as a claim's storage class, must not block or replace the object.
     const removed = await largestAccepted(
       leftovers,
@@ -213,6 +218,26 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     }
   }
 
+  /**
+   * Empties the lists and objects of a custom resource that the apply would leave with nothing in them. The server
+   * would turn such an object into `null` and then refuse it, and would drop such a list. No claim can prevent that.
+   */
+  async #clear(paths: readonly FieldSetPath[]): Promise<T | undefined> {
+    const { context, source } = this.#scope;
+    const live = await this.#read();
+    const preview = previewApply(live, this.#body, live.metadata.managedFields ?? [], this.#fieldManager);
+    const cleared = jsonCopy(live);
+    for (const path of paths) {
+      const part = partAt(cleared, path);
+      if (!isEmpty(partAt(preview, path))) continue;
+      if (Array.isArray(part)) part.length = 0;
+      else if (isJsonObject(part)) for (const key of Object.keys(part)) delete part[key];
+    }
+    if (jsonEqual(cleared, live)) return undefined;
+    const patch = lockedPatch(live, cleared);
+    return (this.#live = await context.client.patch(source.resourceType, idOf(this.#desired.key), patch));
+  }
+
   async #read(): Promise<T> {
     if (this.#live) return this.#live;
     const { context, source } = this.#scope;
@@ -239,4 +264,12 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const message = `${source.describe(this.#desired.key)} ${predicate}`;
     context.log.info({ fields: paths.map(describeFieldSetPath) }, message);
   }
+}
+
+/** The lists and objects that are empty in `sent`, and in which we have applied something before. */
+function emptiedParts(sent: unknown, ours: unknown, path: FieldSetPath = []): FieldSetPath[] {
+  const names = childrenOf(ours);
+  if (sent === undefined || names.length === 0) return [];
+  if (isEmpty(sent)) return [path];
+  return names.flatMap((name) => emptiedParts(partOf(sent, name), field(ours, name), [...path, name]));
 }

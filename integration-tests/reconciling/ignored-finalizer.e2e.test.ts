@@ -12,7 +12,7 @@ import { FINALIZER, gate, rigFor, Task } from './rig.fixture.ts';
 
 const world = useFleets();
 const { env } = world;
-const { create, get, patch, ready, start } = rigFor(env);
+const { create, get, operate, patch, ready, start } = rigFor(env);
 const metadata = { name: 'a', labels: { 'steersman.dev/held-deletion': 'true' } };
 let admission: ReturnType<typeof gate> | undefined;
 
@@ -108,4 +108,28 @@ test('a primary that only leaves the selector with its finalizer gets no cleanup
     ['reconcile'],
     [FINALIZER],
   ]);
+});
+
+test.each([
+  ['finishes the cleanup, and starts no other run', '30s', 3, []],
+  ['names a cleanup that it has no time for', 0, 1, [expect.stringContaining('is unfinished')]],
+])('a stop %s', async (_, shutdownTimeout, attempts, errors) => {
+  await create('a', metadata);
+  const finishDeletion = await beginDeletion(Task);
+  const stopping = gate();
+  let count = 0;
+  const cleanup = async (_task, { signal }) => {
+    await Promise.race([stopping.pass(), once(signal, 'abort')]);
+    return ++count < 3 ? DeleteControl.noFinalizerRemoval().rescheduleAfter(50) : undefined;
+  };
+  const rig = await (await operate({ shutdownTimeout })).register({ cleanup }).start();
+  await ready();
+  await finishDeletion();
+  await stopping.reached();
+  const stopped = rig.operator.stop();
+  await create('b');
+  stopping.open();
+  await stopped;
+  expect([count, rig.runs.length]).toEqual([attempts, attempts + 1]);
+  expect(rig.log.problems()).toEqual(errors);
 });

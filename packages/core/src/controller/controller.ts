@@ -144,6 +144,12 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
 
   /** Forgets all primaries, and stops all sources. */
   stop(): Promise<void> {
+    for (const resource of this.processor.owedCleanups) {
+      this.log.error(
+        { resource },
+        'The cleanup of this deleted primary is unfinished, and no other process will take it up. Remove what it has left by hand.',
+      );
+    }
     this.processor.stop();
     return this.scope.close();
   }

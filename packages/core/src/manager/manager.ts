@@ -191,7 +191,11 @@ export class Manager implements ControllerGroup, Inspected {
   async stop(): Promise<void> {
     if (this.#phase === 'stopped') return;
     this.#phase = 'stopping';
-    if (await this.drain(new Error('The operator is shutting down.'))) await this.flushEvents();
+    const reason = new Error('The operator is shutting down.');
+    const ends = this.controllers.map(({ processor }) =>
+      processor.shutDown(this.options.shutdownTimeout, reason),
+    );
+    if ((await Promise.all(ends)).every(Boolean)) await this.flushEvents();
     else
       this.log.warn(
         'A run has not ended after its abort signal. It can write no more, and the operator stops without it.',
@@ -221,6 +225,12 @@ export class Manager implements ControllerGroup, Inspected {
     this.#isActive = false;
     for (const { processor } of this.controllers) processor.pause();
     if (reason) this.abortRuns(reason);
+  }
+
+  /** The first step of a stop. Only the cleanups of primaries that are already gone may still start. */
+  windDown(): void {
+    this.#isActive = false;
+    for (const { processor } of this.controllers) processor.windDown();
   }
 
   abortRuns(reason: Error, isChosen?: KeyFilter): void {

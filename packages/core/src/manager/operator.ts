@@ -217,7 +217,7 @@ export class Operator {
     if (!life) return this.#stopped;
     this.#life = undefined;
     life.end.abort(new Error('The operator was stopped.'));
-    this.manager.deactivate();
+    this.manager.windDown();
     return (this.#stopped = this.#stopped.then(() => this.manager.stop()));
   }
 

@@ -36,6 +36,9 @@ const ABORT_GRACE = 1000;
 
 const DELETED: Trigger = Object.freeze({ reason: 'deleted' });
 
+const isOwedCleanup = ({ deletion }: Pick<ResourceState<unknown>, 'deletion'>): boolean =>
+  deletion?.onDone !== undefined;
+
 /**
  * Decides when each primary runs: never twice at once, in parallel with others, and once more for any number of
  * events that arrive meanwhile. Every method is synchronous, so no state changes across an `await`.
@@ -53,6 +56,9 @@ export class EventProcessor<D> {
   /** The runs that count against `concurrency`. An aborted run no longer does. */
   readonly #working = new Set<Run<D>>();
   #isActive = false;
+  /** The process is stopping, and only the cleanups of deleted primaries may still start. */
+  #isWindingDown = false;
+  #onCleanupsEnded: (() => void) | undefined;
   #isStartPending = false;
 
   constructor(options: EventProcessorOptions<D>) {
@@ -78,6 +84,11 @@ export class EventProcessor<D> {
     return [...this.#items.values()].filter(({ states }) => states.some(isOwed)).map(({ key }) => key);
   }
 
+  /** Those of them that are owed a cleanup, because our finalizer did not hold them. */
+  get owedCleanups(): string[] {
+    return [...this.#items.values()].filter(({ states }) => states.some(isOwedCleanup)).map(({ key }) => key);
+  }
+
   /** The chosen primaries' runs that are under way. */
   runs(isChosen: KeyFilter = () => true): Run<D>[] {
     return [...this.#runs.keys()].filter(({ key }) => isChosen(key));
@@ -91,7 +102,29 @@ export class EventProcessor<D> {
 
   /** Starts no further run. Events are remembered, except deletions. */
   pause(): void {
+    this.#isActive = this.#isWindingDown = false;
+    this.#onCleanupsEnded?.();
+  }
+
+  /** Pauses for good, except for the owed cleanups, of which no other process will ever hear. */
+  windDown(): void {
+    this.#isWindingDown ||= this.#isActive;
     this.#isActive = false;
+  }
+
+  /** Like {@link drain}, but the owed cleanups may also be retried until `timeout` is used up. */
+  async shutDown(timeout: number, reason: Error): Promise<boolean> {
+    const { clock } = this.#options;
+    const deadline = clock.now() + timeout;
+    const isDrained = await this.drain(timeout, reason);
+    const hasCleanups = this.#isWindingDown && this.owedCleanups.length > 0;
+    if (hasCleanups) {
+      const ended = new Promise<void>((resolve) => (this.#onCleanupsEnded = resolve));
+      await finishesWithin(clock, deadline - clock.now(), ended);
+    }
+    this.pause();
+    this.#onCleanupsEnded = undefined;
+    return hasCleanups ? this.drain(0, reason) : isDrained;
   }
 
   /** Pauses, and forgets every primary. Runs that end later schedule nothing. */
@@ -153,7 +186,7 @@ export class EventProcessor<D> {
     isFinalStateUnknown: boolean,
     onDone?: () => void,
   ): void {
-    if (!this.#isActive) {
+    if (!this.#isActive && !(this.#isWindingDown && onDone)) {
       this.forget(key, uid);
       return onDone?.();
     }
@@ -197,6 +230,8 @@ export class EventProcessor<D> {
     for (const state of discarded) this.#setTimer(state, undefined);
     if (discarded.length > 0) item.states = item.states.filter((state) => !discarded.includes(state));
     for (const { deletion } of discarded) deletion?.onDone?.();
+    if (this.#onCleanupsEnded && discarded.some(isOwedCleanup) && this.owedCleanups.length === 0)
+      this.#onCleanupsEnded();
     this.#requeue(item);
   }
 
@@ -233,13 +268,18 @@ export class EventProcessor<D> {
     this.#isStartPending = true;
     setImmediate(() => {
       this.#isStartPending = false;
-      while (this.#canStartRun()) this.#start((this.#queue.shift() as QueueItem<D>).due as ResourceState<D>);
+      while (this.#canStartRun()) {
+        const state = (this.#queue.shift() as QueueItem<D>).due as ResourceState<D>;
+        if (this.#isActive || isOwedCleanup(state)) this.#start(state);
+      }
     });
   }
 
   #canStartRun(): boolean {
     return (
-      this.#isActive && this.#queue.size > 0 && this.#working.size < this.#options.configuration.concurrency
+      (this.#isActive || this.#isWindingDown) &&
+      this.#queue.size > 0 &&
+      this.#working.size < this.#options.configuration.concurrency
     );
   }
 

@@ -133,3 +133,27 @@ test.each([
   expect([count, rig.runs.length]).toEqual([attempts, attempts + 1]);
   expect(rig.log.problems()).toEqual(errors);
 });
+
+test('a primary that leaves the selector, loses its finalizer and is deleted gets no cleanup, however late we look', async () => {
+  const rig = await start({ cleanup() {} }, { labelSelector: '!ignored' });
+  await create();
+  await ready();
+  const lookUp = rig.proxy.hold({ verb: 'get', name: 'a' });
+  await patch({ metadata: { labels: { ignored: 'true' } } });
+  await lookUp.reached();
+  await patch({ metadata: { finalizers: null } });
+  expect(await env.client.delete(Task, 'a')).toBe('gone');
+  lookUp.release();
+  await rig.operator.idle();
+  expect(rig.runs.map(({ phase }) => phase)).toEqual(['reconcile']);
+});
+
+test('under a selector, a deletion that the finalizer did not hold still gets its cleanup', async () => {
+  await create('a', metadata);
+  const finishDeletion = await beginDeletion(Task);
+  const rig = await start({ cleanup() {} }, { labelSelector: '!ignored' });
+  await ready();
+  await finishDeletion();
+  await rig.ran(2);
+  expect(rig.runs.map(({ phase }) => phase)).toEqual(['reconcile', 'cleanup']);
+});

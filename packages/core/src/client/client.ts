@@ -12,7 +12,7 @@ import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/p
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../util/clock.ts';
 import { eventsOf } from './event-stream.ts';
-import { listAll, readObject, type Collection, type WatchEvent } from './reads.ts';
+import { listAll, readObject, uidAtVersion, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './transport/connection.ts';
 import { ApiError, isApiError, isObjectNotFound, wordingOf } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
@@ -61,6 +61,11 @@ export class KubernetesClient {
     subresource: string,
   ): Promise<S | undefined> {
     return this.#read(type, target, subresource);
+  }
+
+  /** @internal Whether the object existed at its own resourceVersion, which in a deletion event is that of the event. */
+  async existedAtVersion(type: ResourceType, { metadata }: KubernetesObject): Promise<boolean> {
+    return (await uidAtVersion(this.#scope.connection, type, metadata)) === metadata.uid;
   }
 
   /** All matching objects, fetched in pages. */

@@ -1,4 +1,4 @@
-import type { KubernetesObject } from '../resource/object.ts';
+import type { KubernetesObject, ObjectMeta } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './transport/connection.ts';
 import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status } from './errors.ts';
@@ -98,6 +98,25 @@ export async function currentVersion(
   const collection = { type, namespace, fieldSelector, metadataOnly: true };
   const body = await readPage(connection, collection, { limit: 1 }, signal);
   return decodePage(body, type, () => {}).resourceVersion ?? '';
+}
+
+/** The UID of the object that had this name at a past resourceVersion. Rejects with a 410 once that is compacted. */
+export async function uidAtVersion(
+  connection: Connection,
+  type: ResourceType,
+  { name, namespace, resourceVersion }: ObjectMeta,
+): Promise<string | undefined> {
+  const fieldSelector = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+  const collection = { type, namespace, fieldSelector, metadataOnly: true };
+  const body = await readPage(
+    connection,
+    collection,
+    { resourceVersion, resourceVersionMatch: 'Exact' },
+    undefined,
+  );
+  let uid: string | undefined;
+  decodePage(body, type, ({ metadata }) => (uid = metadata.uid));
+  return uid;
 }
 
 function decodePage<T extends KubernetesObject>(

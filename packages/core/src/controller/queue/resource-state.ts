@@ -17,6 +17,9 @@ export interface Deletion<D> {
   readonly isFinalStateUnknown: boolean;
   /** A successor of the same name waits for the first delete run, and for the whole of a cleanup. */
   blocksSuccessor: boolean;
+  /** Whether the server has confirmed that the event was a deletion, and no departure from a selector. */
+  isConfirmed?: boolean;
+  /** Present if the run that is owed is a cleanup. */
   readonly onDone: (() => void) | undefined;
 }
 

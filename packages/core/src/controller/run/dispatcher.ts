@@ -137,7 +137,7 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #cleanUp(context: RunContext<P>): Promise<Outcome> {
     const { deletion } = context.run;
-    if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
+    if (deletion && !(deletion.isConfirmed ??= await this.#wasDeletedInView(context))) return SUCCEEDED;
     const primary = context.getPrimaryResource();
     // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
     if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
@@ -255,10 +255,36 @@ export class Dispatcher<P extends KubernetesObject> {
     );
   }
 
+  get #hasSelector(): boolean {
+    const { configuration, partition } = this.#options;
+    return Boolean(configuration.labelSelector || configuration.fieldSelector || partition.primarySelector());
+  }
+
+  /**
+   * That a primary is gone by now does not show that the event was its deletion. To keep its data, a person takes it
+   * out of the selector, removes the finalizer and then deletes it. So the server is asked about the moment of the event.
+   */
+  async #wasDeletedInView(context: RunContext<P>): Promise<boolean> {
+    if (!this.#hasSelector) return true;
+    if (await this.#hasOnlyLeftSelector(context)) return false;
+    try {
+      return !(await context.client.existedAtVersion(
+        context.configuration.resource,
+        context.getPrimaryResource(),
+      ));
+    } catch (error) {
+      if (!isApiError(error, 410)) throw error;
+      context.log.warn(
+        'It gets no cleanup, because the server no longer knows whether it left the selector before it was deleted.',
+      );
+      return false;
+    }
+  }
+
   /** A watch reports an object that no longer matches its selector as deleted. */
   async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
-    const { resource, labelSelector, fieldSelector } = context.configuration;
-    if (!labelSelector && !fieldSelector && !this.#options.partition.primarySelector()) return false;
+    const { resource } = context.configuration;
+    if (!this.#hasSelector) return false;
     return (
       (await context.client.get(resource, context.getPrimaryResource()))?.metadata.uid === context.run.uid
     );

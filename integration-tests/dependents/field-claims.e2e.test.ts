@@ -1,5 +1,5 @@
 import { describe, expect, test } from '@jest/globals';
-import { KubernetesDependentResource } from '@steersman/core';
+import { KubernetesDependentResource, Operator } from '@steersman/core';
 import {
   ConfigMap,
   Deployment,
@@ -14,7 +14,8 @@ import {
 } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
-import { App, foreignKind, harnessFor, podTemplate, workload } from './harness.fixture.ts';
+import { planOperator } from '@steersman/core/tooling';
+import { App, foreignKind, GROUP, harnessFor, podTemplate, workload } from './harness.fixture.ts';
 
 const { type: Gizmo, crd } = foreignKind('Gizmo');
 const env = useTestCluster({ crds: [App, crd], rbac: true });
@@ -143,6 +144,40 @@ describe('fields in the way', () => {
     expect((await get(Gizmo)).spec).toEqual({ ...empty, size: 1 });
     await rig.expectSettled();
   });
+});
+
+test('a plan shows what the claims lead to, and stores none of them', async () => {
+  const rig = await converge(
+    dependent(Deployment, withPod({}, { serviceAccountName: 'admin' })),
+    dependent(Gizmo, { spec: { free: { a: 1 } } }),
+  );
+  await rig.stop();
+  const stored = () => Promise.all([get(Deployment), get(Gizmo)]);
+  const before = await stored();
+  const dependents = [
+    dependent(Deployment, workload({}, { strategy: { type: 'Recreate' } })),
+    dependent(Gizmo, { spec: { free: {} } }),
+  ];
+  const next = new Operator({ logLevel: 'silent' }).register(
+    { reconcile() {} },
+    { resource: App, namespaces: [env.namespace], workflow: { dependents } },
+  );
+  const { kubeConfig, namespace } = env;
+  const [{ primaries }] = await planOperator(next, {
+    kubeConfig,
+    namespace,
+    newDefinitions: [],
+    onProgress() {},
+  });
+  const [{ effects, errors }] = primaries;
+  expect([errors, await stored()]).toEqual([[], before]);
+
+  await rig.restart(dependents);
+  await rig.run();
+  const specs = (objects) => Object.fromEntries(objects.map(({ kind, spec }) => [kind, spec]));
+  const planned = effects.map(({ after }) => after).filter(({ kind }) => kind !== 'App');
+  expect(planned).toHaveLength(2);
+  expect(specs(planned)).toEqual(specs(await stored()));
 });
 
 describe('derived defaults', () => {
@@ -280,9 +315,12 @@ describe('takeover', () => {
     expect((await get(Deployment)).spec).toEqual(spec);
   });
 
-  test('never replaces an object over an immutable field that only the predecessor has set', async () => {
+  test.each([
+    ['old-operator', 'create'],
+    [`apps.${GROUP}`, 'apply'],
+  ])('never replaces an object over an immutable field that only %s has set', async (manager, verb) => {
     const old = claimOf('1Gi', { storageClassName: 'fast' });
-    const { metadata, spec } = await leftBy('old-operator', 'create', PersistentVolumeClaim, old);
+    const { metadata, spec } = await leftBy(manager, verb, PersistentVolumeClaim, old);
     await start([
       dependent(PersistentVolumeClaim, claimOf('1Gi'), undefined, { onImmutableChange: 'recreate' }),
     ]);

@@ -118,7 +118,11 @@ class DryRunConnection extends Connection {
     const after = withinDepthLimit(parseBody(response.body) as KubernetesObject);
     if (request.contentType?.includes('merge-patch')) {
       const { metadata } = JSON.parse(body ?? '{}') as Partial<KubernetesObject>;
-      if (metadata?.managedFields) this.#claims.set(path, metadata.managedFields);
+      if (metadata?.managedFields) {
+        // This write only prepares an apply, whose effect covers both.
+        this.#claims.set(path, metadata.managedFields);
+        return response;
+      }
     }
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);

@@ -28,14 +28,10 @@ export function previewApply(
   return merge(stored, jsonCopy(body), { ours: ours?.fieldsV1, others }) as KubernetesObject;
 }
 
-/** The JSON Patch that leads to the result of {@link previewApply}. */
+/** The JSON Patch that leads to the result of {@link previewApply}, locked to the stored version. */
 export function previewPatch(...apply: Parameters<typeof previewApply>): JsonPatchOperation[] {
-  return lockedPatch(apply[0], previewApply(...apply));
-}
-
-/** The JSON Patch that turns the stored object into `target`, and fails with a conflict on any other version. */
-export function lockedPatch(stored: KubernetesObject, target: KubernetesObject): JsonPatchOperation[] {
-  const changes = contentChangesBetween(stored, target);
+  const [stored] = apply;
+  const changes = contentChangesBetween(stored, previewApply(...apply));
   return [
     ...changes.map((change) => ({ ...change, path: toPointer(change.path) }) as JsonPatchOperation),
     { op: 'replace', path: '/metadata/resourceVersion', value: stored.metadata.resourceVersion },

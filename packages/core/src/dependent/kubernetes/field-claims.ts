@@ -20,11 +20,12 @@
 import { ApiError } from '../../client/errors.ts';
 import { idOf, type KubernetesObject, type ManagedFieldsEntry } from '../../resource/object.ts';
 import { HASH_ANNOTATION } from '../../resource/stored-names.ts';
-import { field, isEmpty, isJsonObject, jsonCopy, jsonEqual, type Path } from '../../util/json.ts';
-import { lockedPatch, previewApply, previewPatch } from './apply-preview.ts';
+import { isEmpty, jsonEqual, type Path } from '../../util/json.ts';
+import { previewApply, previewPatch } from './apply-preview.ts';
 import { findConflictingParts, largestAccepted } from './conflict-search.ts';
 import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
+import { emptiedParts, patchToEmpty } from './emptied-parts.ts';
 import { parseFieldOwners } from './field-owners.ts';
 import { withField } from './field-paths.ts';
 import {
@@ -38,14 +39,19 @@ import {
   membersOf,
   nodeAt,
   partAt,
-  partOf,
   setOf,
   toFieldSetPath,
   withClaims,
   type FieldSetPath,
 } from './field-set.ts';
 import { holdsData } from './holds-data.ts';
-import { isOtherReference, leftoversOf, predecessorsIn, type Takeover } from './predecessors.ts';
+import {
+  isOtherReference,
+  leftoversOf,
+  predecessorsIn,
+  withNamesakeSetApart,
+  type Takeover,
+} from './predecessors.ts';
 import { isImmutableChange, isRejection } from './refusals.ts';
 import { staleDefaults } from './sticky-fields.ts';
 
@@ -89,7 +95,7 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
   async beforeApply(): Promise<T | undefined> {
     const { managedFields } = this.#actual.extracted;
     const owners = parseFieldOwners(managedFields, this.#fieldManager);
-    const takeover = owners.others.length > 0 ? this.#takeover() : undefined;
+    const takeover = this.#takeover(owners.others.length > 0);
     const isCustom = this.#desired.settings.type.origin !== 'builtIn';
     const emptied = isCustom ? emptiedParts(this.#body, owners.ours) : [];
     const isNeeded =
@@ -99,13 +105,16 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
       (owners.others.length > 0 && this.#droppedButShared(JSON.parse(managedFields) as Entries).length > 0);
     if (!isNeeded) return undefined;
 
-    const before = (await this.#read()).metadata.managedFields ?? [];
+    const live = await this.#read();
+    const before = live.metadata.managedFields ?? [];
     let entries = takeover ? await this.#withoutPredecessors(before, takeover) : before;
     entries = this.#claim(entries, this.#droppedButShared(entries));
     const stale = this.#staleDefaults(parseFieldOwners(JSON.stringify(entries), this.#fieldManager));
     entries = this.#claim(entries, stale);
-    const claimed = jsonEqual(entries, before) ? undefined : await this.#store(entries);
-    return (emptied.length > 0 ? await this.#clear(emptied) : undefined) ?? claimed;
+    const preview = emptied.length > 0 && previewApply(live, this.#body, entries, this.#fieldManager);
+    const toEmpty = emptied.filter((path) => path[0] !== 'f:metadata' && isEmpty(partAt(preview, path)));
+    if (toEmpty.length > 0) return this.#store(entries, patchToEmpty(live, toEmpty));
+    return jsonEqual(entries, before) ? undefined : this.#store(entries);
   }
 
   /** Claims the fields that make the apply invalid. Claims none unless a dry run has shown that this is enough. */
@@ -124,17 +133,18 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     return stored;
   }
 
-  #takeover(): Takeover | undefined {
+  #takeover(hasOtherManagers: boolean): Takeover | undefined {
     const { owner, hash, ownerType } = this.#actual.extracted;
     const isNew = owner === undefined || hash === undefined;
-    if (!isNew && (ownerType || !this.#desired.refersToPrimary)) return undefined;
+    if (!isNew && (!hasOtherManagers || ownerType || !this.#desired.refersToPrimary)) return undefined;
     const { primary, options } = this.#scope;
     const isAdopted = options.adopt ?? false;
     return { fieldManager: this.#fieldManager, primaryUid: primary.metadata.uid, isNew, isAdopted };
   }
 
   /** Claims what the predecessors have left over, and ends their share in what we apply. */
-  async #withoutPredecessors(entries: Entries, takeover: Takeover): Promise<Entries> {
+  async #withoutPredecessors(stored: Entries, takeover: Takeover): Promise<Entries> {
+    const entries = takeover.isNew ? withNamesakeSetApart(stored, this.#fieldManager) : stored;
     const predecessors = predecessorsIn(entries, takeover);
     if (predecessors.length === 0) return entries;
     const rest = entries.filter((entry) => !predecessors.includes(entry));
@@ -218,26 +228,6 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     }
   }
 
-  /**
-   * Empties the lists and objects of a custom resource that the apply would leave with nothing in them. The server
-   * would turn such an object into `null` and then refuse it, and would drop such a list. No claim can prevent that.
-   */
-  async #clear(paths: readonly FieldSetPath[]): Promise<T | undefined> {
-    const { context, source } = this.#scope;
-    const live = await this.#read();
-    const preview = previewApply(live, this.#body, live.metadata.managedFields ?? [], this.#fieldManager);
-    const cleared = jsonCopy(live);
-    for (const path of paths) {
-      const part = partAt(cleared, path);
-      if (!isEmpty(partAt(preview, path))) continue;
-      if (Array.isArray(part)) part.length = 0;
-      else if (isJsonObject(part)) for (const key of Object.keys(part)) delete part[key];
-    }
-    if (jsonEqual(cleared, live)) return undefined;
-    const patch = lockedPatch(live, cleared);
-    return (this.#live = await context.client.patch(source.resourceType, idOf(this.#desired.key), patch));
-  }
-
   async #read(): Promise<T> {
     if (this.#live) return this.#live;
     const { context, source } = this.#scope;
@@ -250,12 +240,15 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     return (this.#live = live);
   }
 
-  async #store(managedFields: Entries): Promise<T> {
+  async #store(managedFields: Entries, content?: object): Promise<T> {
     const { context, source } = this.#scope;
     const { resourceVersion } = (await this.#read()).metadata;
     const metadata = { resourceVersion, managedFields: [...managedFields] };
     const target = idOf(this.#desired.key);
-    const stored = await context.client.patch<KubernetesObject>(source.resourceType, target, { metadata });
+    const stored = await context.client.patch<KubernetesObject>(source.resourceType, target, {
+      ...content,
+      metadata,
+    });
     return (this.#live = stored as T);
   }
 
@@ -264,12 +257,4 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const message = `${source.describe(this.#desired.key)} ${predicate}`;
     context.log.info({ fields: paths.map(describeFieldSetPath) }, message);
   }
-}
-
-/** The lists and objects that are empty in `sent`, and in which we have applied something before. */
-function emptiedParts(sent: unknown, ours: unknown, path: FieldSetPath = []): FieldSetPath[] {
-  const names = childrenOf(ours);
-  if (sent === undefined || names.length === 0) return [];
-  if (isEmpty(sent)) return [path];
-  return names.flatMap((name) => emptiedParts(partOf(sent, name), field(ours, name), [...path, name]));
 }

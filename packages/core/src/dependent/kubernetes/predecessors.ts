@@ -1,5 +1,6 @@
 /** Finds what the earlier writer of an object has left in it, when a dependent takes the object over. */
 import type { KubernetesObject, ManagedFieldsEntry } from '../../resource/object.ts';
+import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
 import {
   isApplyOf,
   isAtOrBelow,
@@ -35,6 +36,20 @@ export interface Takeover {
   /** Whether the object lacks our annotations. One that has them was ours before, and is only taken back. */
   readonly isNew: boolean;
   readonly isAdopted: boolean;
+}
+
+/**
+ * Turns the apply of a predecessor that had our field manager's name into an update. As long as it passes for ours,
+ * the next apply removes all that it holds, even data and immutable fields.
+ */
+export function withNamesakeSetApart(
+  entries: readonly ManagedFieldsEntry[],
+  fieldManager: string,
+): ManagedFieldsEntry[] {
+  return entries.map((entry) => {
+    const isLabelled = nodeAt(entry.fieldsV1, ['f:metadata', 'f:labels', `f:${MANAGED_BY_LABEL}`]);
+    return isApplyOf(entry, fieldManager) && !isLabelled ? { ...entry, operation: 'Update' } : entry;
+  });
 }
 
 /** The entries of the managers whose place we take. */

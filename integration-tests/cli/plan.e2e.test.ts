@@ -28,7 +28,8 @@ async function runOldRelease(
 async function plan(release: string, ...more: string[]) {
   const proxy = await env.startProxy();
   const variables = ['--env', `RELEASE=${release}`, '--env', `STEERSMAN_NAMESPACES=${env.namespace}`];
-  const result = await steersman(['plan', fixture('site'), ...variables, ...more], {
+  // The Sites of earlier tests may still be there, in other namespaces.
+  const result = await steersman(['plan', fixture('site'), ...variables, '--shared', ...more], {
     env: { KUBECONFIG: proxy.kubeConfigPath },
   });
   const realWrites = proxy.requests({ verb: 'write' }).filter(({ query }) => query.dryRun !== 'All');

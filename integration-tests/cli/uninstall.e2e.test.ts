@@ -33,16 +33,11 @@ async function install(name: string, { shards = 0 } = {}) {
   ];
   const input = await generate(['manifests', ...target, ...variables.flatMap((each) => ['--env', each])]);
   await env.cluster.installCrds(Vault);
-  const apply = [
-    '--kubeconfig',
-    env.cluster.kubeConfigPath,
-    'apply',
-    '--server-side',
-    '--force-conflicts',
-    '-f',
-    '-',
-  ];
-  await output(env.cluster.kubectlPath!, apply, { input });
+  const kubectl = (...words: string[]) =>
+    output(env.cluster.kubectlPath!, ['--kubeconfig', env.cluster.kubeConfigPath, ...words, '-f', '-'], {
+      input,
+    });
+  await kubectl('apply', '--server-side', '--force-conflicts');
 
   const outside = new Outside();
   const lease = { ...TIMINGS, leaseName: name, leaseNamespace: namespace };
@@ -84,7 +79,7 @@ async function install(name: string, { shards = 0 } = {}) {
     ].filter(Boolean);
   };
   const states = () => client.list(ConfigMap, { labelSelector: 'steersman.dev/managed-by' });
-  return { Vault, crd: `vaults.${group}`, outside, operator, proxy, uninstall, installed, states };
+  return { Vault, crd: `vaults.${group}`, outside, operator, proxy, kubectl, uninstall, installed, states };
 }
 
 test('changes nothing unless asked, and --delete-data cleans up before the operator goes', async () => {
@@ -182,6 +177,22 @@ test('deletes nothing while the operator is down, and never what its Deployment 
     { metadata: { name: 'theirs', finalizers } },
   ]);
   expect((await env.client.get(Secret, 'gold'))?.metadata).not.toHaveProperty('ownerReferences');
+}, 120_000);
+
+test('--keep-data ends a "kubectl delete" that hangs, and saves the objects', async () => {
+  const { crd, operator, kubectl, uninstall, states } = await install('hung');
+  await operator.stop();
+  await kubectl('delete', '--wait=false');
+  await waitFor(
+    async () => (await env.client.get(vaultType('hung.cli.test'), 'gold'))?.metadata.deletionTimestamp,
+  );
+  expect(await uninstall('--keep-data', '--yes')).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('Vault gold, which is being deleted and then goes'),
+  });
+  await waitFor(async () => !(await env.client.get(CustomResourceDefinition, crd)));
+  const kept = [await env.client.get(Secret, 'gold'), ...(await states())];
+  expect(kept.map((object) => object && !object.metadata.ownerReferences)).toEqual([true, true]);
 }, 120_000);
 
 test('objects stay readable and writable once the webhooks have gone', async () => {

@@ -33,6 +33,10 @@ export const SABOTAGES: Record<string, Sabotage> = {
     find: '(finalizer) => finalizer !== STATE_FINALIZER',
     replacement: '() => true',
   },
+  'ignore-restored-state': { check: 'restore', find: 'key !== ownKey &&', replacement: 'false &&' },
+  'keep-predecessors-fields': { check: 'takeover', find: 'this.#takeover()', replacement: 'undefined' },
+  'give-up-when-refused': { check: 'hand edit', find: 'claims.afterRefusal(', replacement: 'void (' },
+  'never-prune': { check: 'release', find: 'await pruner.prune(', replacement: 'void (' },
   'run-twice-at-once': { check: 'overlap', find: 'state.lane.isRunning = true;', replacement: '' },
   'outstay-lease': {
     check: 'overlap',

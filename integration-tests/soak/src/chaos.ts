@@ -49,6 +49,9 @@ const BLOWS: Record<string, Blow> = {
     });
   },
   'API server restart': (rig) => onNext(rig, 'work', () => rig.cluster.restartApiServer()),
+  'a restore from a backup': (rig) => rig.lifetime.restore(),
+  'a takeover from another operator': (rig) => rig.lifetime.takeOver(),
+  'a new release': (rig) => rig.lifetime.changeRelease(),
 };
 
 /** What a stretch of chaos consisted of. */

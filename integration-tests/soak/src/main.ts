@@ -17,7 +17,8 @@ A seed fixes what is done and in which order, but not how it interleaves. Progre
   --seeds N,...     one soak for each seed and mode (1)
   --modes NAME,...  leader: two replicas with leader election; shards: three with six shards (both)
   --resources N     primaries (500)
-  --cycles N        how often each blow is dealt: two SIGKILLs, a SIGTERM, a cut-off, an API server restart (1)
+  --cycles N        how often each blow is dealt: two SIGKILLs, a SIGTERM, a cut-off, an API server restart,
+                    a restore, a takeover and a new release (1)
   --rounds N        rounds of ${ROUND_SIZE} creates and deletes through which the heap is followed (4);
                     up to ${EXTRA_ROUNDS} more while it grows; 0 leaves memory unchecked
   --sabotage NAME   break the framework on purpose; the soak then has to fail, by the check named here:

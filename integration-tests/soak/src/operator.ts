@@ -1,4 +1,5 @@
-/** The operator under test. It uses the public API alone. Arguments: mode, name, kubeconfig, service URL, journal. */
+/** The operator under test. It uses the public API alone. Arguments: mode, name, kubeconfig, service URL, journal, release. */
+import { randomUUID } from 'node:crypto';
 import { subscribe } from 'node:diagnostics_channel';
 import { openSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -10,12 +11,12 @@ import {
   UpdateControl,
   type Context,
 } from '@steersman/core';
-import { ConfigMap, Secret } from '@steersman/core/kinds';
+import { ConfigMap, Deployment, PodDisruptionBudget, Secret, ServiceAccount } from '@steersman/core/kinds';
 import { request, type DiagnosticsChannel } from 'undici';
 import { now, type Note } from './journal.ts';
-import { LEASE, Tenant, TENANT_NAME, type Volume } from './tenant.ts';
+import { firstUidOf, LEASE, Tenant, TENANT_NAME, type Volume } from './tenant.ts';
 
-const [mode, identity = '', kubeConfig, service, journalPath = ''] = process.argv.slice(2);
+const [mode, identity = '', kubeConfig, service, journalPath = '', release] = process.argv.slice(2);
 const journal = openSync(journalPath, 'a');
 const note = (what: Note): void => void writeSync(journal, `${JSON.stringify({ ...what, at: now() })}\n`);
 
@@ -37,7 +38,7 @@ async function call(
 
 const volume = new ExternalDependentResource({
   name: 'volume',
-  desired: ({ metadata, spec }: Tenant) => ({ owner: metadata.uid, size: spec.size }),
+  desired: (tenant: Tenant) => ({ owner: firstUidOf(tenant), size: tenant.spec.size }),
   fetch: (tenant, { recorded, signal }) => call('fetch', tenant, signal, { id: recorded }),
   state: { in: Secret, of: ({ id }) => id },
   create: (desired, { primary, signal, idempotencyKey }) =>
@@ -49,14 +50,47 @@ const volumeOf = (context: Context<Tenant>): Volume | undefined =>
   context.workflow.resultOf(volume)?.resource;
 
 const settings = new KubernetesDependentResource(ConfigMap, {
+  name: `settings-${release}`,
   desired: ({ spec }: Tenant, context) => ({
     data: { size: String(spec.size), volume: volumeOf(context)?.id ?? '' },
   }),
 });
-const access = new KubernetesDependentResource(Secret, {
+const access: KubernetesDependentResource<Secret, Tenant> = new KubernetesDependentResource(Secret, {
+  name: `access-${release}`,
   garbageCollected: false,
-  desired: ({ metadata, spec }: Tenant) => ({ stringData: { token: `${metadata.uid}/${spec.size}` } }),
+  desired: ({ metadata, spec }: Tenant, context): Omit<Secret, 'apiVersion' | 'kind' | 'metadata'> => ({
+    data: {
+      token: btoa(`${metadata.uid}/${spec.size}`),
+      password: context.getSecondaryResource(access)?.data?.password ?? btoa(randomUUID()),
+    },
+  }),
 });
+const server = new KubernetesDependentResource(Deployment, {
+  desired: ({ metadata: { name }, spec }: Tenant) => ({
+    spec: {
+      ...(release === 'green' && { strategy: { type: 'Recreate' } }),
+      selector: { matchLabels: { name } },
+      template: {
+        metadata: { labels: { name } },
+        spec: {
+          containers: [
+            {
+              name: 'server',
+              image: `server:${spec.size}`,
+              env: [{ name: 'VOLUME', valueFrom: { configMapKeyRef: { name, key: 'volume' } } }],
+            },
+          ],
+        },
+      },
+    },
+  }),
+});
+const ofRelease =
+  release === 'blue'
+    ? new KubernetesDependentResource(ServiceAccount, { desired: () => ({}) })
+    : new KubernetesDependentResource(PodDisruptionBudget, {
+        desired: () => ({ spec: { maxUnavailable: 1 } }),
+      });
 
 const lease = { ...LEASE, identity, leaseName: 'soak', leaseNamespace: 'default' };
 const operator = new Operator({
@@ -80,7 +114,7 @@ const operator = new Operator({
       return UpdateControl.patchStatus(tenant);
     },
     async cleanup(tenant, { signal }) {
-      await call('signOff', tenant, signal, { owner: tenant.metadata.uid });
+      await call('signOff', tenant, signal, { owner: firstUidOf(tenant) });
     },
   },
   {
@@ -88,6 +122,8 @@ const operator = new Operator({
     workflow: {
       dependents: [
         volume,
+        server,
+        ofRelease,
         { dependent: settings, dependsOn: [volume] },
         { dependent: access, dependsOn: [settings], reconcilePrecondition: ({ spec }) => spec.exposed },
       ],

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor, type FaultProxy, type Sandbox, type SupervisedProcess } from '@steersman/testing';
 import { now, readJournal, type Entry } from './journal.ts';
 import type { Life } from './overlaps.ts';
-import type { Mode } from './tenant.ts';
+import type { Mode, Release } from './tenant.ts';
 
 /** Optimised code grows for minutes, and idle bytecode is dropped a megabyte at a time. Either would blur a leak. */
 const V8_FLAGS = ['--expose-gc', '--max-opt=1', '--no-flush-bytecode', '--no-lazy-feedback-allocation'];
@@ -15,6 +15,10 @@ export interface Launch {
   readonly bundle: string;
   readonly mode: Mode;
   readonly serviceUrl: string;
+  /** The release of the processes that start from now on. */
+  release: Release;
+  /** No process starts before this resolves. */
+  mayStart: Promise<unknown>;
 }
 
 /** One operator process. */
@@ -26,11 +30,11 @@ export class OperatorProcess implements Life {
   endedBy: 'SIGKILL' | 'SIGTERM' | undefined;
   readonly #journal: string;
 
-  constructor(name: string, proxy: FaultProxy, { sandbox, bundle, mode, serviceUrl }: Launch) {
+  constructor(name: string, proxy: FaultProxy, { sandbox, bundle, mode, serviceUrl, release }: Launch) {
     this.name = name;
     this.#journal = join(sandbox.folder, `${name}.journal`);
     writeFileSync(this.#journal, '');
-    const parameters = [mode, name, proxy.kubeConfigPath, serviceUrl, this.#journal];
+    const parameters = [mode, name, proxy.kubeConfigPath, serviceUrl, this.#journal, release];
     this.program = sandbox.spawn(process.execPath, [...V8_FLAGS, bundle, ...parameters]);
     void this.program.ended.then(() => (this.endedAt ??= now()));
   }
@@ -102,6 +106,7 @@ export class Replica {
       // A start may fail while the API server is out of reach.
       if (!isInOrder && started.hasStarted) this.crashes.push(`${started.name}: ${description}`);
       await sleep(200);
+      await launch.mayStart;
     }
   }
 }

@@ -1,6 +1,7 @@
 import { Namespace } from '@steersman/core/kinds';
 import { Sandbox, TestCluster } from '@steersman/testing';
-import { Replica } from './replicas.ts';
+import { Lifetime } from './lifetime.ts';
+import { Replica, type Launch } from './replicas.ts';
 import { Service } from './service.ts';
 import { REPLICAS, Tenant, type Mode } from './tenant.ts';
 import { DOOMED, HOME, User } from './user.ts';
@@ -25,27 +26,38 @@ export class Rig {
   readonly cluster: TestCluster;
   /** Holds the operators' journals and logs. */
   readonly sandbox: Sandbox;
-  readonly service = new Service();
+  readonly service: Service;
   readonly user: User;
+  readonly lifetime: Lifetime;
+  readonly launch: Launch;
   readonly replicas: Replica[] = [];
   /** How many requests the operators have sent to the API server, as of {@link spendRequests}. */
   requests = 0;
 
-  private constructor(options: SoakOptions, cluster: TestCluster, sandbox: Sandbox) {
+  private constructor(
+    options: SoakOptions,
+    cluster: TestCluster,
+    sandbox: Sandbox,
+    service: Service,
+    serviceUrl: string,
+  ) {
     this.options = options;
     this.cluster = cluster;
     this.sandbox = sandbox;
-    this.user = new User(cluster.client, this.service);
+    this.service = service;
+    this.user = new User(cluster.client, service);
+    this.lifetime = new Lifetime(this);
+    this.launch = { ...options, sandbox, serviceUrl, release: 'blue', mayStart: Promise.resolve() };
   }
 
   /** Starts a control plane of its own, the service and the replicas. */
   static async start(options: SoakOptions): Promise<Rig> {
     const cluster = await TestCluster.start({ crds: [Tenant] });
-    const rig = new Rig(options, cluster, await Sandbox.create('soak'));
+    const service = new Service();
+    const rig = new Rig(options, cluster, await Sandbox.create('soak'), service, await service.start());
     for (const name of [HOME, DOOMED]) await cluster.client.create(Namespace, { metadata: { name } });
-    const launch = { ...options, sandbox: rig.sandbox, serviceUrl: await rig.service.start() };
     for (const name of 'abc'.slice(0, REPLICAS[options.mode]))
-      rig.replicas.push(new Replica(name, await cluster.startProxy(), launch));
+      rig.replicas.push(new Replica(name, await cluster.startProxy(), rig.launch));
     return rig;
   }
 
@@ -56,7 +68,7 @@ export class Rig {
       proxy.clearLog();
     }
     const { resources, cycles, rounds } = this.options;
-    const budget = 100 * resources + 50_000 * cycles + 10_000 * (rounds + 1);
+    const budget = 200 * resources + 80_000 * cycles + 10_000 * (rounds + 1);
     if (this.requests > budget) throw new Error(`The operators have sent more than ${budget} requests.`);
   }
 

@@ -1,28 +1,46 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ConfigMap, Namespace, Secret } from '@steersman/core/kinds';
+import {
+  ConfigMap,
+  Deployment,
+  Namespace,
+  PodDisruptionBudget,
+  Secret,
+  ServiceAccount,
+} from '@steersman/core/kinds';
+import type { KubernetesObject, ResourceType } from '@steersman/core';
 import { audit, type Finding, type World } from './audit.ts';
 import { now } from './journal.ts';
 import type { Rig } from './rig.ts';
-import { Tenant } from './tenant.ts';
+import { Tenant, TENANT_NAME } from './tenant.ts';
 import { DOOMED, HOME } from './user.ts';
 
 /** Longer than the framework's longest wait before it reconnects a watch, which is 30 s. */
 const PATIENCE = 45_000;
 const LONGEST_WAIT = 600_000;
 
-async function look({ cluster: { client }, service }: Rig): Promise<World> {
-  const isOurs = ({ metadata }: ConfigMap | Secret): boolean =>
-    [HOME, DOOMED].includes(metadata.namespace ?? '');
-  const [tenants, configMaps, secrets, namespaces] = await Promise.all([
-    client.list(Tenant, { allNamespaces: true }),
-    client.list(ConfigMap, { allNamespaces: true }),
-    client.list(Secret, { allNamespaces: true }),
+async function look({ cluster: { client }, service, launch, lifetime }: Rig): Promise<World> {
+  const ours = async <T extends KubernetesObject>(type: ResourceType<T>): Promise<T[]> =>
+    (await client.list(type, { allNamespaces: true })).filter(
+      ({ metadata }) => [HOME, DOOMED].includes(metadata.namespace ?? '') && TENANT_NAME.test(metadata.name),
+    );
+  const [tenants, configMaps, secrets, deployments, accounts, budgets, namespaces] = await Promise.all([
+    ours(Tenant),
+    ours(ConfigMap),
+    ours(Secret),
+    ours(Deployment),
+    ours(ServiceAccount),
+    ours(PodDisruptionBudget),
     client.list(Namespace),
   ]);
   return {
     tenants,
-    configMaps: configMaps.filter(isOurs),
-    secrets: secrets.filter(isOurs),
+    configMaps,
+    secrets,
+    deployments,
+    ofRelease: { blue: accounts, green: budgets },
+    release: launch.release,
+    restored: lifetime.restored,
+    takenOver: lifetime.takenOver,
     namespaces,
     volumes: [...service.volumes.values()],
     served: [...service.made.values()].map(({ owner }) => owner),

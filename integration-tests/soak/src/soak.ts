@@ -43,6 +43,7 @@ export async function soak(options: SoakOptions): Promise<Finding[]> {
 async function exercise(rig: Rig, findings: Finding[]): Promise<void> {
   const { resources, log } = rig.options;
   // The chaos does not wait for these to converge, so its first blow meets creates at every stage.
+  await rig.lifetime.prepare();
   await rig.user.create(range(resources + 1, DOOMED_TENANTS), DOOMED);
   await rig.user.create(range(1, resources));
 

@@ -1,7 +1,10 @@
 import { conditionsSchema, defineResource, type ResourceOf } from '@steersman/core';
 import { z } from 'zod';
 
-/** The soak's primary. It has a volume in the external service, a ConfigMap, and a Secret while it is exposed. */
+/**
+ * The soak's primary. It has a volume in the external service, a ConfigMap, a Deployment, an object of a kind that
+ * depends on the release, and a Secret while it is exposed.
+ */
 export const Tenant = defineResource({
   group: 'soak.steersman.dev',
   version: 'v1',
@@ -16,10 +19,21 @@ export const Tenant = defineResource({
 });
 export type Tenant = ResourceOf<typeof Tenant>;
 
+/** A restore gives a Tenant a new UID, and leaves the one that it was created with in this annotation. */
+export const FIRST_UID = 'soak.steersman.dev/first-uid';
+
+/** What the service knows a Tenant by, through any number of restores. */
+export function firstUidOf({ metadata }: Tenant): string {
+  return metadata.annotations?.[FIRST_UID] ?? metadata.uid;
+}
+
+/** The operator's two releases. They differ in their dependents' names, in one kind, and in the Deployment's strategy. */
+export type Release = 'blue' | 'green';
+
 /** What the external service keeps. It chooses the id, and cannot be searched by owner. */
 export interface Volume {
   readonly id: string;
-  /** The Tenant's UID. */
+  /** The Tenant's {@link firstUidOf | first UID}. */
   readonly owner: string;
   size: number;
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConnectionError, isApiError, type KubernetesClient } from '@steersman/core';
-import { ConfigMap, Namespace, Secret } from '@steersman/core/kinds';
+import { ConfigMap, Deployment, Namespace, Secret } from '@steersman/core/kinds';
 import type { Random } from './random.ts';
 import type { Service } from './service.ts';
 import { Tenant } from './tenant.ts';
@@ -92,6 +92,20 @@ export class User {
       await this.#create(name, spec, HOME);
     };
     const tamper = () => client.patch(ConfigMap, name, { data: { size: 'tampered' } });
+    // As `kubectl set env` does. No apply can undo this, since a variable cannot have both a value and a source.
+    const setEnv = () =>
+      client.patch(
+        Deployment,
+        name,
+        [
+          {
+            op: 'replace',
+            path: '/spec/template/spec/containers/0/env',
+            value: [{ name: 'VOLUME', value: 'by hand' }],
+          },
+        ],
+        { fieldManager: 'kubectl-set' },
+      );
     const resizeVolume = async () => {
       const volume = this.#service.volumes.get((await client.get(Tenant, name))?.status?.volume ?? '');
       if (volume) volume.size = -1;
@@ -106,6 +120,7 @@ export class User {
       recreate,
       recreate,
       tamper,
+      setEnv,
       resizeVolume,
       deleteDependent,
     ];

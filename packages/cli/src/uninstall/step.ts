@@ -8,7 +8,7 @@ export interface Step {
   readonly title: string;
   /** What it acts on, as of the start. A step with none is not shown, but it is run, since it may find some by then. */
   readonly subjects: readonly string[];
-  run(): Promise<void>;
+  run(): Promise<unknown>;
 }
 
 const REQUESTS_AT_ONCE = 8;

@@ -50,14 +50,13 @@ export function stepsOf(situation: Situation, mode: Mode): Step[] {
     {
       title: 'Store all objects in one version, while the conversion webhook still answers',
       subjects: unmigrated.map((crd) => `${crd.metadata.name}: ${storageVersionOf(crd)}`),
-      run: async () => void (await Promise.all(unmigrated.map((crd) => migrate(client, crd)))),
+      run: () => Promise.all(unmigrated.map((crd) => migrate(client, crd))),
     },
     stopOperator(situation),
     {
       title: 'Take the conversion webhook out of the CRDs, and serve only the stored version',
       subjects: converted.map((crd) => `${crd.metadata.name}: ${storageVersionOf(crd)}`),
-      run: async () =>
-        void (await Promise.all(converted.map((crd) => detachConversion(client, crd, timeout)))),
+      run: () => Promise.all(converted.map((crd) => detachConversion(client, crd, timeout))),
     },
     ...(mode === 'keep-data' ? [removeOwnerReferences(situation)] : []),
     removeFinalizers(situation, mode),

@@ -32,6 +32,8 @@ export function dbOperator(release: string, options: OperatorOptions = {}) {
     permissions:
       release === 'careful' ? [{ resource: PodDisruptionBudget, verbs: ['get', 'list', 'delete'] }] : [],
   });
+  const accounts = { resource: ServiceAccount, name: 'accounts', labelSelector: 'watched' };
+  operator.register(release === 'careless' ? { reconcile() {} } : { ...reconciler }, accounts);
   return release === 'careless' ? operator : operator.register({ ...reconciler }, { resource: Backup });
 }
 

@@ -27,6 +27,7 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
     { metadata: { name: 'gold' }, automountServiceAccountToken: false },
     { fieldManager: 'helm' },
   );
+  await client.create(ServiceAccount, { metadata: { name: 'robot', labels: { watched: '' } } });
   for (const name of ['gold', 'tin']) {
     await client.create(Db, { metadata: { name, labels: { tier: name } } });
     await waitFor(() => client.get(PersistentVolumeClaim, name));
@@ -67,6 +68,7 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
       '  PersistentVolumeClaim tin: its primary Db tin is not selected.',
       line(/^ {2}PodDisruptionBudget gold, .* Add get, list, delete on poddisruptionbudgets\.policy/),
       '  PodDisruptionBudget tin: its primary Db tin is not selected.',
+      line(/^ {2}ServiceAccount robot: .* Add patch on serviceaccounts/),
       'Left outside the selector:',
       '  Db tin',
       'Pruned:',

@@ -4,7 +4,7 @@ import { aside, loadEntry, type Loaded } from '../entry.ts';
 import { podEnvironment } from '../manifests/deployment.ts';
 import { checkCrdChange, type CrdReport } from '../plan/crd-check.ts';
 import { leftoversIn } from '../plan/leftovers.ts';
-import { findRetiredKinds, mayPrune } from '../plan/rights.ts';
+import { findRetiredKinds, isAllowed } from '../plan/rights.ts';
 import { risksOf } from '../plan/risks.ts';
 import { diffOf, type ObjectDiff } from '../plan/object-diff.ts';
 import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
@@ -57,7 +57,7 @@ export async function plan(entry: string, options: Options): Promise<void> {
   const scan = await core.scanCluster(operator, { kubeConfig, namespace: target.namespace, retiredKinds });
   const effects = controllers.flatMap(({ primaries }) => primaries).flatMap((primary) => primary.effects);
   const leftovers = leftoversIn(scan, effects, {
-    mayPrune: (object) => mayPrune(access, target, object),
+    isAllowed: (object, verbs) => isAllowed(access, target, object, verbs),
     isShared: options.shared ?? false,
   });
   const risks = risksOf(effects.filter(({ before }) => !leftovers.isLeftover(before)));

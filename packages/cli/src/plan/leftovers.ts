@@ -7,7 +7,8 @@ import {
   type Effect,
   type ScannedObject,
 } from '@steersman/core/tooling';
-import { PRUNING_VERBS } from './rights.ts';
+
+const PRUNING_VERBS = ['get', 'list', 'delete'];
 
 /** What earlier releases have left, and no dependent or controller of the planned one looks after. */
 export interface Leftovers {
@@ -24,7 +25,8 @@ export interface Leftovers {
 
 /** What decides on a leftover, beside the cluster. */
 export interface LeftoverRules {
-  mayPrune(object: ScannedObject): boolean;
+  /** Whether the planned release's RBAC allows these verbs on the object. */
+  isAllowed(object: ScannedObject, verbs: readonly string[]): boolean;
   /** Whether another installation serves the primaries that this one does not select. */
   readonly isShared: boolean;
 }
@@ -40,19 +42,13 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
   const ownersWithObjects = new Set(scan.items.map(({ marks }) => marks?.ownerUid));
 
   for (const item of scan.items) {
-    const { title, marks, metadata, roles, finalizers } = item;
+    const { title, marks, metadata } = item;
     const after = planned.get(metadata.uid);
-    if (marks?.isState !== true && !(rules.isShared && isUnselected(item))) {
-      const isHandled = (finalizer: string): boolean =>
-        roles.some((role) => role.isSelected && role.finalizerName === finalizer) ||
-        (after !== undefined && !after.finalizers?.includes(finalizer));
-      for (const finalizer of finalizers.filter((each) => !isHandled(each))) {
-        // A reconciler may add and remove finalizers of its own, and a plan does not call it.
-        if (roles.some(({ isSelected }) => isSelected) && !finalizer.endsWith('/finalizer')) continue;
-        stranded.push(
-          `${title}: its deletion would hang on the finalizer ${finalizer}. ${remedyForFinalizer(item)}`,
-        );
-      }
+    // A state object's finalizer shares the fate of that object, which is judged below.
+    for (const finalizer of marks?.isState || (rules.isShared && isUnselected(item)) ? [] : item.finalizers) {
+      const isRemoved = after !== undefined && !after.finalizers?.includes(finalizer);
+      const remedy = remedyForFinalizer(item, finalizer, isRemoved, rules);
+      if (remedy) stranded.push(`${title}: its deletion would hang on the finalizer ${finalizer}. ${remedy}`);
     }
 
     const owner = marks && byUid.get(marks.ownerUid);
@@ -70,7 +66,7 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
       continue;
     }
     leftoverUids.add(metadata.uid);
-    if (marks.standing === 'prunable' && rules.mayPrune(item)) pruned.push(subject);
+    if (marks.standing === 'prunable' && rules.isAllowed(item, PRUNING_VERBS)) pruned.push(subject);
     else stranded.push(`${subject}: ${reasonFor(item)}`);
   }
 
@@ -96,12 +92,23 @@ function dependentIn({ annotations }: KubernetesObject['metadata']): string | un
   return annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0];
 }
 
-function remedyForFinalizer(item: ScannedObject): string {
+/** Absent if the planned release would remove the finalizer, now or when the object is deleted. */
+function remedyForFinalizer(
+  item: ScannedObject,
+  finalizer: string,
+  isRemoved: boolean,
+  rules: LeftoverRules,
+): string | undefined {
   if (item.roles.length === 0)
     return 'Its kind has no controller any more. Delete it before this release, or remove the finalizer.';
-  return isUnselected(item)
-    ? 'Select it again or remove the finalizer; if another installation serves it, add --shared.'
-    : 'Keep that finalizerName, or remove the finalizer.';
+  if (isUnselected(item))
+    return 'Select it again or remove the finalizer; if another installation serves it, add --shared.';
+  if (!rules.isAllowed(item, ['patch']))
+    return `Add patch on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it.`;
+  if (isRemoved || item.roles.some((role) => role.isSelected && role.finalizerName === finalizer))
+    return undefined;
+  // A reconciler may add and remove finalizers of its own, and a plan does not call it. Default names end like this.
+  return finalizer.endsWith('/finalizer') ? 'Keep that finalizerName, or remove the finalizer.' : undefined;
 }
 
 function reasonFor({ marks, type }: ScannedObject): string {

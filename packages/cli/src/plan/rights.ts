@@ -4,14 +4,12 @@ import type { Access, Rule, ScannedObject } from '@steersman/core/tooling';
 import { sharedRoleNameOf } from '../manifests/rbac.ts';
 import { NAME_LABEL } from '../target.ts';
 
-/** What pruning an object takes. */
-export const PRUNING_VERBS = ['get', 'list', 'delete'];
-
-/** Whether the generated RBAC lets the operator find this object and delete it. */
-export function mayPrune(
+/** Whether the generated RBAC lets the operator use all these verbs on the object. */
+export function isAllowed(
   access: Access,
   target: InstallationTarget,
   { type, metadata }: ScannedObject,
+  needed: readonly string[],
 ): boolean {
   const rules = [
     ...access.cluster,
@@ -21,9 +19,7 @@ export function mayPrune(
     ({ apiGroups, resources, resourceNames }) =>
       apiGroups.includes(type.group) && resources.includes(type.plural) && !resourceNames,
   );
-  return PRUNING_VERBS.every((verb) =>
-    rules.some(({ verbs }) => verbs.includes(verb) || verbs.includes('*')),
-  );
+  return needed.every((verb) => rules.some(({ verbs }) => verbs.includes(verb) || verbs.includes('*')));
 }
 
 /**

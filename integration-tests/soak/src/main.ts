@@ -21,7 +21,8 @@ A seed fixes what is done and in which order, but not how it interleaves. Progre
                     a restore, a takeover and a new release (1)
   --rounds N        rounds of ${ROUND_SIZE} creates and deletes through which the heap is followed (4);
                     up to ${EXTRA_ROUNDS} more while it grows; 0 leaves memory unchecked
-  --sabotage NAME   break the framework on purpose; the soak then has to fail, by the check named here:
+  --sabotage NAME,...
+                    break the framework on purpose; the soak then has to fail, by the check named here:
 ${Object.entries(SABOTAGES)
   .map(([name, { check }]) => `                      ${name} (${check})`)
   .join('\n')}
@@ -43,7 +44,7 @@ const shape = {
   resources: count.default(500),
   cycles: count.default(1),
   rounds: count.or(z.literal('0').transform(Number)).default(4),
-  sabotage: z.enum(Object.keys(SABOTAGES)).optional(),
+  sabotage: listOf(z.enum(Object.keys(SABOTAGES))).default([]),
 };
 
 function readOptions() {
@@ -70,9 +71,8 @@ function print(findings: Finding[]): void {
 }
 
 const options = readOptions();
-const sabotage = SABOTAGES[options.sabotage ?? ''];
-const program = await bundleOperator();
-const text = sabotage ? sabotaged(program, sabotage) : program;
+const sabotages = options.sabotage.flatMap((name) => SABOTAGES[name] ?? []);
+const text = sabotages.reduce(sabotaged, await bundleOperator());
 // A sandbox goes with this process however that ends, and so do the control planes and the operators.
 const snapshot = await Sandbox.create('soak-program');
 const bundle = join(snapshot.folder, 'operator.mjs');
@@ -88,9 +88,10 @@ for (const seed of options.seeds) {
     console.log(`Seed ${seed}, ${mode}: ${findings.length > 0 ? 'FAILED' : 'passed'} in ${seconds()} s`);
     print(findings);
     if (findings.length > 0) process.exitCode = 1;
-    if (!sabotage) continue;
-    const isCaught = findings.some(({ check }) => check === sabotage.check);
-    console.log(`The check "${sabotage.check}" has ${isCaught ? 'caught' : 'MISSED'} the sabotage.`);
+    for (const sabotage of sabotages) {
+      const isCaught = findings.some(({ check }) => check === sabotage.check);
+      console.log(`The check "${sabotage.check}" has ${isCaught ? 'caught' : 'MISSED'} the sabotage.`);
+    }
   }
 }
 await snapshot.close();

@@ -16,7 +16,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
   'drop-events-during-runs': {
     check: 'converged',
     find: 'state.addTrigger(trigger, priority);',
-    replacement: 'if (!state.lane.isRunning) state.addTrigger(trigger, priority);',
+    replacement: 'if (!state.item.isRunning) state.addTrigger(trigger, priority);',
   },
   'skip-dependents-in-cleanup': {
     check: 'orphaned',
@@ -37,7 +37,7 @@ export const SABOTAGES: Record<string, Sabotage> = {
   'keep-predecessors-fields': { check: 'takeover', find: 'this.#takeover()', replacement: 'undefined' },
   'give-up-when-refused': { check: 'hand edit', find: 'claims.afterRefusal(', replacement: 'void (' },
   'never-prune': { check: 'release', find: 'await pruner.prune(', replacement: 'void (' },
-  'run-twice-at-once': { check: 'overlap', find: 'state.lane.isRunning = true;', replacement: '' },
+  'run-twice-at-once': { check: 'overlap', find: 'state.item.isRunning = true;', replacement: '' },
   'outstay-lease': {
     check: 'overlap',
     find: 'term.validUntil = sentAt + options.renewDeadline;',

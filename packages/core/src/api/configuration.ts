@@ -58,6 +58,7 @@ export const controllerSchema = z
     defaultFilters: z.boolean().default(true),
     triggerReconcilerOnAllEvents: z.boolean().default(false),
     manageStatus: z.boolean().optional(),
+    paused: callback.optional(),
     permissions: permissionsSchema.optional(),
     ...selectorShape,
     ...filterShape,

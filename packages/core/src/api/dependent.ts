@@ -28,7 +28,7 @@ export interface DeleteResult<R> {
   readonly waitingFor?: string | undefined;
   /** @internal What is left goes only after the primary has, so waiting for it to go would never end. */
   readonly isLeftToCollector?: boolean;
-  /** @internal It would have been deleted, but the primary's deletion orphans it, so there is nothing to wait for. */
+  /** @internal It would have been deleted, but the primary's deletion orphans or retains it, so there is nothing to wait for. */
   readonly isOrphaned?: boolean;
 }
 

@@ -73,6 +73,11 @@ export interface ControllerOptions<P extends KubernetesObject = KubernetesObject
   triggerReconcilerOnAllEvents?: boolean;
   /** Whether this controller keeps `observedGeneration` and `Ready`. By default, the first one of a kind does. */
   manageStatus?: boolean;
+  /**
+   * Whether a primary is to be left alone for now. By default, one of a kind that the operator defines is paused by the
+   * annotation `steersman.dev/paused: "true"`, and no other is.
+   */
+  paused?: (primary: NoInfer<P>) => boolean | undefined;
   /** What the reconciler does through `context.client`. It is added to the generated RBAC, and enforces nothing. */
   permissions?: readonly Permission[];
 }
@@ -91,6 +96,7 @@ export interface ResolvedConfiguration<P extends KubernetesObject = KubernetesOb
   readonly defaultFilters: boolean;
   readonly triggerReconcilerOnAllEvents: boolean;
   readonly manageStatus?: boolean | undefined;
+  paused?(this: void, primary: P): boolean | undefined;
   readonly permissions?: readonly Permission[] | undefined;
   readonly retry: Backoff & Pick<RetryOptions, 'delay'> & { readonly maxAttempts: number };
   readonly rateLimit?: { readonly maxReconciliations: number; readonly within: number } | undefined;

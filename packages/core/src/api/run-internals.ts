@@ -23,6 +23,8 @@ export interface RunState {
   desiredBy?: Map<string, { readonly name: string | undefined; readonly resourceType: ResourceType }[]>;
   /** The one request for the controller's finalizer, which all dependents that need the finalizer wait for. */
   finalizerAdded?: Promise<boolean>;
+  /** A dependent or the reconciler has asked for the controller's finalizer in this run. */
+  needsFinalizer?: boolean;
   /** The objects of removed dependents that this run has dealt with. */
   leftovers?: Leftover[];
 }
@@ -35,6 +37,8 @@ export interface PrimaryState {
   absentObjects?: Map<object, Set<string>>;
   /** The external dependents, by name, for which the server has shown that there is no state object. */
   absentStateObjects?: Set<string>;
+  /** The operator may not remove the finalizer that it no longer needs, and has said so. */
+  isFinalizerStuck?: boolean;
   /** The UIDs of the objects of removed dependents that stay, and have been reported. */
   settledLeftovers?: Set<string>;
 }

@@ -40,6 +40,8 @@ export interface ControllerConstructorOptions<
   readonly partition: Partition;
   /** Whether it keeps `observedGeneration` and `Ready`. A controller that is registered later can take that over. */
   readonly managesStatus: () => boolean;
+  /** Whether another controller of this operator uses the finalizer's name, so that this one must not remove it. */
+  readonly sharesFinalizer?: () => boolean;
   /** Whether objects under the name of a dependent that it does not have are somebody else's, and so no leftovers. */
   readonly isManagedElsewhere?: (dependent: string) => boolean;
 }
@@ -163,7 +165,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   /** Carries out one run. */
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
     const outcome = await this.dispatcher.dispatch(run);
-    await relabelStoredObjects(run, this.sources.all, this.partition, this.#context);
+    if (!outcome.paused && !run.deletion)
+      await relabelStoredObjects(run, this.sources.all, this.partition, this.#context);
     return outcome;
   }
 

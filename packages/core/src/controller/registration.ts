@@ -43,11 +43,6 @@ export function checkCoexistence(added: Controller, others: readonly Controller[
       throw new ConfigurationError(`Two controllers are named "${name}". Give one of them another "name".`);
     }
     // With a shared finalizer, the first controller to finish its cleanup would release the primary for both.
-    // Any workflow counts, because it may ask for the finalizer at any time.
-    const mayFinalize = (controller: Controller): boolean =>
-      controller.usesFinalizer ||
-      controller.workflow !== undefined ||
-      controller.configuration.triggerReconcilerOnAllEvents;
     if (other.configuration.finalizerName === finalizerName && mayFinalize(other) && mayFinalize(added)) {
       throw clash(`would share the finalizer "${finalizerName}"`, 'finalizerName');
     }
@@ -79,6 +74,20 @@ export function isDependentOfSibling(
       other.configuration.fieldManager === fieldManager &&
       other.sources.get(dependent),
   );
+}
+
+/** Whether another of the controllers may put a finalizer of the same name on primaries. */
+export function isFinalizerOfSibling(controller: Controller, all: readonly Controller[]): boolean {
+  const { finalizerName } = controller.configuration;
+  return all.some(
+    (other) =>
+      other !== controller && other.configuration.finalizerName === finalizerName && mayFinalize(other),
+  );
+}
+
+/** Any workflow counts, because it may ask for the finalizer at any time. */
+function mayFinalize({ usesFinalizer, workflow, configuration }: Controller): boolean {
+  return usesFinalizer || workflow !== undefined || configuration.triggerReconcilerOnAllEvents;
 }
 
 /** For each kind, the controller that keeps `observedGeneration` and `Ready`: the one that asks to, or else the first. */

@@ -39,7 +39,12 @@ import { Metrics } from '../telemetry/metrics.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { Tracing } from '../telemetry/tracing.ts';
 import type { ResolvedOperatorOptions } from './options.ts';
-import { checkCoexistence, isDependentOfSibling, chooseStatusManagers } from '../controller/registration.ts';
+import {
+  checkCoexistence,
+  isDependentOfSibling,
+  chooseStatusManagers,
+  isFinalizerOfSibling,
+} from '../controller/registration.ts';
 
 /** The milliseconds that a stop waits for the Events that have not been sent yet. */
 const EVENT_FLUSH_TIMEOUT = 1000;
@@ -128,6 +133,7 @@ export class Manager implements ControllerGroup, Inspected {
       observer: new ControllerObserver(configuration.name, this.telemetry, this.#clock, log),
       partition: coordinator.partitionFor?.(configuration) ?? UNPARTITIONED,
       managesStatus: () => this.#statusManagers.has(controller),
+      sharesFinalizer: () => isFinalizerOfSibling(controller, controllers),
       isManagedElsewhere: (dependent) => isDependentOfSibling(dependent, controller, controllers),
     }) as unknown as ObservedController;
     for (const source of coordinator.sourcesFor?.(controller.configuration) ?? [])

@@ -42,6 +42,18 @@ export const CONTENT_VERSION_ANNOTATION = 'steersman.dev/content-version';
 /** Annotation on a primary, with its own UID as the value: it was deleted with the propagation policy `Orphan`. */
 export const ORPHAN_ANNOTATION = 'steersman.dev/orphan-dependents';
 
+/** Annotation on a primary, which users set: with the value `true`, the controller leaves the primary alone. */
+export const PAUSED_ANNOTATION = 'steersman.dev/paused';
+
+/** The reason of `Ready` on a primary that has left a controller's selector. */
+export const NOT_SELECTED_REASON = 'NotSelected';
+
+/** Annotation on a primary: its finished Jobs that have a TTL, as JSON, by `<namespace>/<name>`. */
+export const FINISHED_JOBS_ANNOTATION = 'steersman.dev/finished-jobs';
+
+/** Annotation on a Job that has a TTL: a digest of the spec that it runs with. */
+export const JOB_SPEC_ANNOTATION = 'steersman.dev/job-spec';
+
 /** Label on a primary, followed by the Lease name: its shard, as `<index>-of-<count>`. */
 export const SHARD_LABEL_PREFIX = 'shard.steersman.dev/';
 

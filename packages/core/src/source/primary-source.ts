@@ -11,12 +11,17 @@ import type { Logger } from '../util/logger.ts';
 import { idOf, isNewerVersion, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import { entryIndexer, passesFilters, callOrLog } from './user-code.ts';
+import { isPaused } from '../api/pause.ts';
+import { getCondition } from '../resource/conditions.ts';
+import { parseObject } from '../resource/parse.ts';
+import { NOT_SELECTED_REASON } from '../resource/stored-names.ts';
 
 /** Where accepted events about primaries go. */
 export interface PrimarySink<P extends KubernetesObject> {
   changed(entry: CacheEntry<P>, trigger: Trigger): void;
   /**
-   * The primary is gone and is owed a run: in all-events mode, or because our finalizer did not hold it.
+   * The primary is gone and is owed a run: in all-events mode, because our finalizer did not hold it, or to find
+   * out whether it has only left the selector.
    * `onDone` is called once it gets no further run.
    */
   deleted(entry: CacheEntry<P>, isFinalStateUnknown: boolean, onDone?: () => void): void;
@@ -182,8 +187,11 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
       return sink.deleted(entry, false, () => this.#endCleanup(entry));
     }
     this.#notifyListeners(entry, true, this.#listeners);
-    if (configuration.triggerReconcilerOnAllEvents && passesFilters(configuration, event, log))
-      sink.deleted(entry, event.inferred);
+    const { triggerReconcilerOnAllEvents, labelSelector, fieldSelector } = configuration;
+    const isOwedRun = triggerReconcilerOnAllEvents
+      ? passesFilters(configuration, event, log)
+      : !entry.marked && Boolean(labelSelector || fieldSelector);
+    if (isOwedRun) sink.deleted(entry, event.inferred);
     else sink.forget(entry);
   }
 
@@ -218,13 +226,36 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     const passesEverything = !configuration.generationAwareEventProcessing || !configuration.defaultFilters;
     const deliver = (): void => {
       const deservesRun = isSpecChange || passesEverything || this.#possiblyStale.has(entry.key);
-      if (!deservesRun && !this.#hasNewMetadata(entry, previous)) return;
-      if (passesFilters(configuration, event, log))
+      const isRelevant = deservesRun || this.#hasNewMetadata(entry, previous);
+      // Without any of these options, a change of status alone can never be owed a run.
+      const { paused, labelSelector, fieldSelector } = configuration;
+      const mayBeOwedRun = isRelevant || Boolean(paused ?? labelSelector ?? fieldSelector);
+      if (
+        (isRelevant && passesFilters(configuration, event, log)) ||
+        (mayBeOwedRun && this.#isOwedRun(entry, previous))
+      )
         sink.changed(entry, isSpecChange ? SPEC_CHANGED : UPDATED);
     };
     // A generation that we raised ourselves still has to be reconciled and observed.
     if (hasNewGeneration) deliver();
     else ownWriteFilter.screen(configuration.resource.id, entry.key, event, deliver);
+  }
+
+  /**
+   * No filter may swallow a pause or its end. Nor may it swallow the report of a controller with another selector that
+   * the primary has left it, since the primary has come to this one, which has to correct `Ready`.
+   */
+  #isOwedRun(entry: CacheEntry<P>, previous: CacheEntry<P>): boolean {
+    const { configuration, log } = this.#options;
+    const [now, before] = [entry.read(), previous.read()];
+    const isDisowned = (primary: P): boolean =>
+      getCondition(primary, 'Ready')?.reason === NOT_SELECTED_REASON;
+    if (isDisowned(now) && !isDisowned(before)) return true;
+    const paused = (primary: P): boolean | undefined =>
+      callOrLog(log, 'The option "paused"', entry.key, undefined, () =>
+        isPaused(configuration, parseObject(configuration.resource, primary).object),
+      );
+    return paused(now) !== paused(before);
   }
 
   #hasNewMetadata(entry: CacheEntry<P>, previous: CacheEntry<P>): boolean {

@@ -3,7 +3,6 @@ import type {
   EventSourceContext,
   EventSourceHost,
   EventSourceProvider,
-  EventSourceRetriever,
   ResourceEventSource,
   SourceOwner,
 } from '../api/event-source.ts';
@@ -32,13 +31,15 @@ export function declarationOf<P extends KubernetesObject>(
 interface Registration<P extends KubernetesObject> {
   readonly name: string;
   readonly source: EventSource<P>;
-  /** For a conditionally active dependent: the primaries for which it is active. */
+  /** For a dependent that is conditionally active or undeclared: the primaries that need it. It runs while there are any. */
   users: Set<string> | undefined;
   /** Present from the beginning of a start until the source is stopped. */
   running:
     { readonly end: AbortController; readonly started: Promise<void>; isUpToDate: boolean } | undefined;
   /** It was registered by a run, and goes when the controller stops: a later run registers it again. */
   isDynamic?: boolean;
+  /** Its dependent was first used during a run, and has no activation condition that tells when it is needed. */
+  isUndeclared?: boolean;
   /** What its last start threw. */
   startFailure?: unknown;
   /** A start waits for this, so that a source's starts and stops never overlap. */
@@ -52,7 +53,7 @@ export type HostFactory<P extends KubernetesObject> = (
 ) => EventSourceHost<P>;
 
 /** A controller's event sources: it names them, and starts and stops them. */
-export class EventSourceRegistry<P extends KubernetesObject> implements EventSourceRetriever<P> {
+export class EventSourceRegistry<P extends KubernetesObject> {
   /** What was added before the start. */
   readonly declared: Declaration<P>[] = [];
   readonly #byName = new Map<string, Registration<P>>();
@@ -131,9 +132,13 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
     await this.#stop(registration);
   }
 
-  of<S extends EventSource<P>>(dependent: Required<SourceOwner<P, S>>): MaybePromise<S> {
-    const registration =
-      this.#byOwner.get(dependent) ?? (this.#addOwned(dependent, false) as Registration<P>);
+  of<S extends EventSource<P>>(dependent: Required<SourceOwner<P, S>>, primaryKey: string): MaybePromise<S> {
+    let registration = this.#byOwner.get(dependent);
+    if (!registration) {
+      registration = this.#addOwned(dependent, true) as Registration<P>;
+      registration.isUndeclared = true;
+    }
+    registration.users?.add(primaryKey);
     const source = registration.source as S;
     return registration.running?.isUpToDate ? source : this.#start(registration).then(() => source);
   }
@@ -144,6 +149,15 @@ export class EventSourceRegistry<P extends KubernetesObject> implements EventSou
     if (!isNeeded) return this.#release(registration, primaryKey);
     registration.users?.add(primaryKey);
     await this.#start(registration);
+  }
+
+  /** The primary no longer needs the chosen ones among the undeclared sources that it has used. */
+  releaseUndeclared(primaryKey: string, isChosen: (owner: object, source: EventSource<P>) => boolean): void {
+    for (const [owner, registration] of this.#byOwner) {
+      const { isUndeclared, users, source } = registration;
+      if (isUndeclared && users?.has(primaryKey) && isChosen(owner, source))
+        this.#release(registration, primaryKey);
+    }
   }
 
   /** The primary is gone, and needs no conditional source any more. */

@@ -109,13 +109,15 @@ export class ControllerObserver implements RunObserver {
       ? 'failed'
       : outcome.kind === 'finalized'
         ? 'finalized'
-        : problem
-          ? 'invalid'
-          : 'succeeded';
+        : outcome.paused
+          ? 'paused'
+          : problem
+            ? 'invalid'
+            : 'succeeded';
     const ending = {
       phase,
       result,
-      message: error?.message ?? problem,
+      message: error?.message ?? outcome.paused ?? problem,
       endedAt: this.#clock.date().getTime(),
       milliseconds,
     };

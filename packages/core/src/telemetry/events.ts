@@ -12,8 +12,8 @@ export interface RunEvent {
   readonly triggers: readonly Trigger[];
 }
 
-/** How a run ended. `invalid`: the primary failed its schema. `finalized`: cleanup is done and the finalizer removed. */
-export type RunResult = 'succeeded' | 'failed' | 'invalid' | 'finalized';
+/** How a run ended. `invalid`: the primary failed its schema. `paused`: it was left alone. `finalized`: cleanup is done and the finalizer removed. */
+export type RunResult = 'succeeded' | 'failed' | 'invalid' | 'paused' | 'finalized';
 
 /** Something that an operator has done. */
 export type OperatorEvent =

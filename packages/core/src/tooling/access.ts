@@ -13,6 +13,7 @@ import { SHARDING_VERBS } from '../coordination/sharding.ts';
 import type { InstallationTarget } from '../manager/extension.ts';
 import type { Operator } from '../manager/operator.ts';
 import { toAccess, type Access } from './rules.ts';
+import { isJobType } from '../dependent/kubernetes/finished-jobs.ts';
 
 /**
  * The RBAC rules that an operator needs. It contacts nothing.
@@ -99,7 +100,11 @@ function permissionsOf(controller: Controller): Permission[] {
       namespaces: resource.scope === 'Cluster' ? ['default'] : undefined,
     },
   ];
-  if (isOwn || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
+  // A finished Job with a TTL is recorded on its primary.
+  const hasJobs = dependentsOf(controller).some(
+    (one) => one instanceof KubernetesDependent && isJobType(one.resourceType),
+  );
+  if (isOwn || hasJobs || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
   if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
   // The admission plugin OwnerReferencesPermissionEnforcement demands this for setting blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))

@@ -108,6 +108,7 @@ async function planController(
     const { problem } = parseObject(configuration.resource, entry.read());
     if (problem) return void plan.errors.push(`It would be skipped as invalid: ${problem}`);
     const outcome = await cluster.collect(plan.effects, () => controller.dispatch(run));
+    if (outcome.paused) plan.notes.push(outcome.paused);
     if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
     for (const { name, state, message } of results.get(run) ?? []) {
       if (state === 'failed') plan.errors.push(`${name}: ${message}`);

@@ -3,7 +3,12 @@ import type { Scheduled } from '../../util/deadline-heap.ts';
 import type { Deletion, ResourceState } from './resource-state.ts';
 
 /** How a run ended. `pause` is the time for which no further run of the primary may start. */
-export type Outcome = { readonly pause?: number | undefined; readonly isCleanup?: boolean } &
+export type Outcome = {
+  readonly pause?: number | undefined;
+  readonly isCleanup?: boolean;
+  /** Present if the run did nothing because the primary is paused. It says so in words. */
+  readonly paused?: string;
+} &
   /** `error` is a failure that the reconciler has chosen not to retry. */
   (
     | { readonly kind: 'succeeded'; readonly rescheduleAfter?: number | undefined; readonly error?: Error }

@@ -12,6 +12,10 @@ import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/manage
 import { RunContext, type RunContextOptions } from './run-context.ts';
 import { tendStoredObjects } from './stored-object-upkeep.ts';
 import type { Outcome, Run } from '../queue/run.ts';
+import { isPaused, pauseMessage } from '../../api/pause.ts';
+import { getCondition } from '../../resource/conditions.ts';
+import { reportLeftSelector } from './left-selector.ts';
+import { releaseRetiredFinalizer } from './retired-finalizer.ts';
 
 /** What a {@link Dispatcher} works with. */
 export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P> {
@@ -21,6 +25,8 @@ export interface DispatcherOptions<P extends KubernetesObject> extends RunContex
   readonly usesFinalizer: boolean;
   /** Whether this is the one controller of its kind that keeps `observedGeneration` and `Ready`. */
   readonly managesStatus: () => boolean;
+  /** Whether another controller of this operator uses the finalizer's name, so that this one must not remove it. */
+  readonly sharesFinalizer?: () => boolean;
 }
 
 const SUCCEEDED: Outcome = { kind: 'succeeded' };
@@ -48,7 +54,10 @@ export class Dispatcher<P extends KubernetesObject> {
     const context = this.createContext(run, entry);
     const isCleanup =
       (entry.marked || run.deletion !== undefined) && !context.configuration.triggerReconcilerOnAllEvents;
-    if (isCleanup && !this.#awaitsCleanup(context)) return FINALIZED;
+    if (isCleanup && !this.#awaitsCleanup(context)) {
+      if (run.deletion) await this.#hasOnlyLeftSelector(context);
+      return FINALIZED;
+    }
     return this.#options.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
       this.#carryOut(context, isCleanup),
     );
@@ -99,7 +108,8 @@ export class Dispatcher<P extends KubernetesObject> {
   async #carryOut(context: RunContext<P>, isCleanup: boolean): Promise<Outcome> {
     let outcome: Outcome;
     try {
-      outcome = await (isCleanup ? this.#cleanUp(context) : this.#reconcile(context));
+      if (this.#isPaused(context)) outcome = await this.#reportPaused(context);
+      else outcome = await (isCleanup ? this.#cleanUp(context) : this.#reconcile(context));
     } catch (error) {
       outcome = await this.#fail(context, toError(error), isCleanup);
     }
@@ -113,6 +123,7 @@ export class Dispatcher<P extends KubernetesObject> {
     if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
     if (this.#options.usesFinalizer && !context.copy.problem && !this.#hasFinalizer(context)) {
       if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
+      if (this.#isPaused(context)) return this.#reportPaused(context);
     }
     if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
 
@@ -129,6 +140,9 @@ export class Dispatcher<P extends KubernetesObject> {
       if (!isObjectNotFound(error)) throw error;
     }
     if (!isLeaving) await tendStoredObjects(context, this.#options.pruner);
+    if (!isLeaving) context.eventSources.releaseUnused(context.getPrimaryResource());
+    if (this.#hasRetiredFinalizer(context))
+      await releaseRetiredFinalizer(context, this.#options.workflow !== undefined);
     const { conflicts } = context.copy;
     if (conflicts.length === 0) return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
     context.log.debug(`Running again, because another writer changed ${describePaths(conflicts)} meanwhile`);
@@ -155,6 +169,23 @@ export class Dispatcher<P extends KubernetesObject> {
       readyReasonOf(context.workflow.results.values()).message || 'The cleanup is still under way.';
     await this.#writeStatus(context, undefined, { reason: 'CleanupPending', message });
     return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
+  }
+
+  /** A primary that is gone can never be resumed, so its last run is not held back. */
+  #isPaused({ run, copy, configuration, isLeaving }: RunContext<P>): boolean {
+    // The option may rely on a valid spec. An invalid primary is not reconciled anyway.
+    if (run.deletion || (configuration.paused && copy.problem && !isLeaving)) return false;
+    return isPaused(configuration, copy.resource);
+  }
+
+  async #reportPaused(context: RunContext<P>): Promise<Outcome> {
+    const message = pauseMessage(context.configuration, context.isLeaving);
+    const isNews =
+      getCondition(context.getPrimaryResource(), 'Ready')?.message !== message &&
+      context.triggers.some(({ reason }) => ['created', 'updated', 'specChanged'].includes(reason));
+    if (isNews) context.recordEvent({ reason: 'Paused', message });
+    await this.#writeStatus(context, undefined, { reason: 'Paused', message });
+    return { kind: 'succeeded', paused: message };
   }
 
   async #reportInvalid(context: RunContext<P>, problem: string): Promise<Outcome> {
@@ -244,9 +275,21 @@ export class Dispatcher<P extends KubernetesObject> {
   }
 
   #awaitsCleanup(context: RunContext<P>): boolean {
-    return (
-      (this.#options.usesFinalizer || this.#options.workflow !== undefined) && this.#hasFinalizer(context)
-    );
+    // A deletion that only a list has revealed proves nothing: someone may have removed the finalizer to keep the data.
+    if (context.run.deletion?.isFinalStateUnknown) return false;
+    const { usesFinalizer, workflow } = this.#options;
+    return usesFinalizer || workflow ? this.#hasFinalizer(context) : this.#hasRetiredFinalizer(context);
+  }
+
+  /**
+   * Whether the primary has our finalizer although this controller does not give it to every primary, as when an earlier
+   * release had a `cleanup`. With `manageStatus: false`, the finalizer may be that of the kind's main controller.
+   */
+  #hasRetiredFinalizer(context: RunContext<P>): boolean {
+    const { usesFinalizer, sharesFinalizer, configuration } = this.#options;
+    if (usesFinalizer || configuration.triggerReconcilerOnAllEvents || configuration.manageStatus === false)
+      return false;
+    return this.#hasFinalizer(context) && !sharesFinalizer?.();
   }
 
   #hasFinalizer(context: RunContext<P>): boolean {
@@ -281,13 +324,14 @@ export class Dispatcher<P extends KubernetesObject> {
     }
   }
 
-  /** A watch reports an object that no longer matches its selector as deleted. */
+  /** A watch reports an object that no longer matches its selector as deleted. Such a primary is told so. */
   async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
     const { resource } = context.configuration;
     if (!this.#hasSelector) return false;
-    return (
-      (await context.client.get(resource, context.getPrimaryResource()))?.metadata.uid === context.run.uid
-    );
+    const live = await context.client.get(resource, context.getPrimaryResource());
+    if (live?.metadata.uid !== context.run.uid) return false;
+    await reportLeftSelector(context, live, this.#options.managesStatus() ? this.#managedStatus : undefined);
+    return true;
   }
 }
 

@@ -25,6 +25,7 @@ import { RunWorkflow } from './run-workflow.ts';
 import { RunWriter } from './run-writer.ts';
 import type { Run } from '../queue/run.ts';
 import { findSecondaries, findSecondary } from './secondary-lookup.ts';
+import { RunSources } from './run-sources.ts';
 
 /** What all runs of a controller share. */
 export interface RunContextOptions<P extends KubernetesObject> {
@@ -44,6 +45,7 @@ export interface RunContextOptions<P extends KubernetesObject> {
 export class RunContext<P extends KubernetesObject> implements Context<P> {
   readonly workflow: RunWorkflow<P>;
   readonly [INTERNALS]: RunInternals<P>;
+  readonly eventSources: RunSources<P>;
   readonly run: Run<CacheEntry<P>>;
   /** Whether the primary was marked for deletion, or gone, when the run began. */
   readonly isLeaving: boolean;
@@ -58,6 +60,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   constructor(options: RunContextOptions<P>, run: Run<CacheEntry<P>>, entry: CacheEntry<P>) {
     this.#options = options;
     this.run = run;
+    this.eventSources = new RunSources(options.registry, run.key);
     this.retryInfo = run.retryInfo;
     this.copy = this.#copyOf(entry);
     this.isLeaving = entry.marked || run.deletion !== undefined;
@@ -89,10 +92,6 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     return this.run.triggers;
   }
 
-  get eventSources(): EventSourceRegistry<P> {
-    return this.#options.registry;
-  }
-
   get primaryCache(): PrimaryCache<P> {
     return this.#options.primaries;
   }
@@ -120,13 +119,18 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   getSecondaryResource<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T | undefined;
   getSecondaryResource<R>(from: SecondarySource<R, P>): R | undefined;
   getSecondaryResource(from: object, sourceName?: string): unknown {
-    return findSecondary({ registry: this.eventSources, primary: this.copy.resource, from, sourceName });
+    return findSecondary({ registry: this.#options.registry, primary: this.copy.resource, from, sourceName });
   }
 
   getSecondaryResources<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T[];
   getSecondaryResources<R>(from: SecondarySource<R, P>): R[];
   getSecondaryResources(from: object, sourceName?: string): unknown[] {
-    return findSecondaries({ registry: this.eventSources, primary: this.copy.resource, from, sourceName });
+    return findSecondaries({
+      registry: this.#options.registry,
+      primary: this.copy.resource,
+      from,
+      sourceName,
+    });
   }
 
   getRetryInfo(): RetryInfo | undefined {
@@ -151,6 +155,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
 
   async addFinalizer(name?: string): Promise<boolean> {
     const finalizer = this.#finalizer(name);
+    if (finalizer === this.configuration.finalizerName) this[INTERNALS].runState.needsFinalizer = true;
     const primary = await this.#editFinalizers((finalizers, isMarked) =>
       isMarked || finalizers.includes(finalizer) ? finalizers : [...finalizers, finalizer],
     );

@@ -6,6 +6,7 @@ import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.
 import { updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { RunContext } from './run-context.ts';
+import { detach, mayRetain } from '../../dependent/kubernetes/retention.ts';
 
 /**
  * Looks after the primary's objects that no dependent has dealt with in this run. It comes after the reconciler, which
@@ -17,13 +18,25 @@ export async function tendStoredObjects<P extends KubernetesObject>(
 ): Promise<void> {
   const sources: KubernetesDependentSource<KubernetesObject, P>[] = [];
   for (const declared of internalsOf(context).sources) {
+    if (declared instanceof ExternalDependentSource)
+      await declared.store?.releaseFinalizer(context.getPrimaryResource(), context, context.isLeaving);
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
     if (!(source instanceof KubernetesDependentSource)) continue;
     sources.push(source as (typeof sources)[number]);
     if (context.isLeaving) continue;
     // The state of an earlier primary is taken back by its store, which has to give it another name.
     await updateOwners(context, source, source === declared);
+    if (mayRetain(source.options)) await detachAll(context, source);
     await addMissingInputsKeys(context, source);
   }
   await pruner.prune(context, sources);
+}
+
+/** An earlier release, or another operator, may have left an owner reference on an object that is to be retained. */
+async function detachAll<P extends KubernetesObject>(
+  context: RunContext<P>,
+  source: KubernetesDependentSource<KubernetesObject, P>,
+): Promise<void> {
+  for (const entry of source.objectsOf(context.getPrimaryResource()))
+    await detach(context, source.resourceType, entry.read(), { reference: true });
 }

@@ -4,6 +4,7 @@ import type { Write } from '../../client/write.ts';
 import { setCondition, type Condition } from '../../resource/conditions.ts';
 import { field, isJsonObject, jsonEqual, type JsonObject } from '../../util/json.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
+import { NOT_SELECTED_REASON } from '../../resource/stored-names.ts';
 
 /** The reasons that the framework gives in `Ready`. They are stored in clusters, and tell the framework's condition from a user's. */
 const REASONS = [
@@ -13,7 +14,14 @@ const REASONS = [
   'SpecInvalid',
   'CleanupPending',
   'CleanupFailed',
+  'Paused',
+  NOT_SELECTED_REASON,
 ] as const;
+
+/** Whether the reason says that the controller is not looking, so that it knows nothing of the primary's state. */
+function isUnattended(reason: string): boolean {
+  return reason === 'Paused' || reason === NOT_SELECTED_REASON;
+}
 
 /** The reason and message of the `Ready` condition that a run results in. */
 export interface ReadyReason {
@@ -112,7 +120,7 @@ export class ManagedStatus {
     if (this.#hasObservedGeneration) {
       // With no condition to say otherwise, an observed generation would read as success.
       const isObserved =
-        hasConditions ||
+        (hasConditions && !isUnattended(run.readyReason.reason)) ||
         run.readyReason.reason === 'ReconcileSucceeded' ||
         run.readyReason.reason === 'WaitingForDependents';
       status.observedGeneration = isObserved ? run.generation : field(stored, 'observedGeneration');
@@ -147,7 +155,12 @@ function conditionFor(
   const shortened = message.length > MAX_MESSAGE ? `${message.slice(0, MAX_MESSAGE)}…` : message;
   setCondition(
     carrier,
-    { type: 'Ready', status: reason === 'ReconcileSucceeded', reason, message: shortened },
+    {
+      type: 'Ready',
+      status: isUnattended(reason) ? 'Unknown' : reason === 'ReconcileSucceeded',
+      reason,
+      message: shortened,
+    },
     now,
   );
   return carrier.status.conditions[0] as Condition;

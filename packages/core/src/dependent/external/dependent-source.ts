@@ -48,7 +48,14 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     const { options, fetch: fetchOne } = spec;
     const { name, state, period, timeout, concurrency } = options;
     this.name = name;
-    this.store = state && new StateStore(state, name, options.delete !== undefined, context);
+    this.store =
+      state &&
+      new StateStore(
+        { ...state, deletionPolicy: options.deletionPolicy },
+        name,
+        options.delete !== undefined,
+        context,
+      );
     this.period = periodSchema.parse(period);
     this.gracePeriod = gracePeriodFor(this.period);
     this.keyOf = (resource) => (state ? state.of(resource) : spec.idOf(resource));

@@ -15,6 +15,7 @@ import {
   type ExternalSpec,
 } from './options.ts';
 import { STATE_FINALIZER } from './state-format.ts';
+import { isRetained } from '../kubernetes/retention.ts';
 
 /** What the single and the bulk external dependent share. `Result` is one resource or a list. */
 abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> implements DependentResource<
@@ -101,6 +102,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     work: (reconciler: ExternalReconciler<R, D, P>) => Promise<ExternalResult<R>>,
   ): Promise<DeleteResult<Result>> {
     if (!this.needsFinalizer()) return { operation: 'unchanged' };
+    if (isRetained(this.#spec.options, primary, context)) return { operation: 'unchanged', isOrphaned: true };
     const { did, resources, waitingFor } = await work(await this.#reconcilerFor(undefined, primary, context));
     return {
       operation: did.has('deleted') ? 'deleted' : 'unchanged',

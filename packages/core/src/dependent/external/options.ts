@@ -10,6 +10,7 @@ import type { FetchContext } from '../../source/external/external-source.ts';
 import type { FetchedForAll } from '../../source/external/polling-event-source.ts';
 import type { Duration } from '../../util/duration.ts';
 import { dependentName } from '../kubernetes/options.ts';
+import { deletionPolicySchema, type DeletionPolicy } from '../kubernetes/retention.ts';
 
 /** The run on whose behalf an external resource is written or matched. */
 export interface ExternalCall<P extends KubernetesObject> {
@@ -56,6 +57,8 @@ export interface ExternalOptions<R, D, P extends KubernetesObject> extends Filte
    * `false` also keeps the resources that a bulk dependent's `desired` no longer lists.
    */
   prune?: boolean;
+  /** `'Retain'` keeps the resources, and their state, when the primary is deleted. `'Delete'` by default. */
+  deletionPolicy?: DeletionPolicy<P>;
   state?: ExplicitState<NoInfer<R>>;
   /** The wait between polls. 5 seconds by default. */
   period?: Duration;
@@ -109,6 +112,7 @@ const shape = {
   delete: callback.optional(),
   match: callback.optional(),
   prune: z.boolean().optional(),
+  deletionPolicy: deletionPolicySchema.optional(),
   state: z
     .strictObject({
       in: z.custom(

@@ -12,7 +12,7 @@ import { isSecretType, type ResourceType } from '../../resource/resource-type.ts
 import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import { KubernetesDependentSource } from '../kubernetes/dependent-source.ts';
-import { canRefer, ownerValue, referenceTo } from '../kubernetes/owner.ts';
+import { isCollected, ownerValue, referenceTo } from '../kubernetes/owner.ts';
 import { mergeRecords } from './missing-resources.ts';
 import type { ExplicitState } from './options.ts';
 import {
@@ -24,6 +24,8 @@ import {
   stateName,
   type StateRecord,
 } from './state-format.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import { detach, mayRetain, type DeletionPolicy } from '../kubernetes/retention.ts';
 
 interface StateObject extends KubernetesObject {
   data?: Record<string, string>;
@@ -55,7 +57,7 @@ export class StateStore<P extends KubernetesObject> {
   readonly #isHeld: boolean;
 
   constructor(
-    state: ExplicitState<never>,
+    state: Omit<ExplicitState<never>, 'of'> & { readonly deletionPolicy?: DeletionPolicy<P> | undefined },
     dependent: string,
     isHeld: boolean,
     context: EventSourceContext<P>,
@@ -74,7 +76,11 @@ export class StateStore<P extends KubernetesObject> {
     this.source = new KubernetesDependentSource(
       this.#type,
       dependent,
-      { namespaces: state.namespace ? [state.namespace] : undefined },
+      {
+        namespaces: state.namespace ? [state.namespace] : undefined,
+        deletionPolicy: state.deletionPolicy,
+        garbageCollected: !mayRetain(state),
+      },
       context,
     );
   }
@@ -136,7 +142,9 @@ export class StateStore<P extends KubernetesObject> {
         this.#requireFinalizerOn(primary, context);
         const { apiVersion, kind } = this.#type;
         const id = idOf(key);
-        const ownerReferences = canRefer(primary, id.namespace) ? [referenceTo(primary)] : undefined;
+        const ownerReferences = isCollected(this.source.options, primary, key)
+          ? [referenceTo(primary)]
+          : undefined;
         const object = { apiVersion, kind, metadata: { ...id, ownerReferences } };
         this.#fill(object, records, primary);
         stored = await client.create<StateObject, KubernetesObject>(this.#type, object);
@@ -184,6 +192,22 @@ export class StateStore<P extends KubernetesObject> {
       `anew. The new ones stay in use. The earlier ones are kept, and recorded in ${this.source.describe(key)}.`;
     context.log.warn(message);
     context.recordEvent({ type: 'Warning', reason: 'ExternalResourceDuplicated', message });
+  }
+
+  /**
+   * Takes our finalizer off a state object that no cleanup will remove. Either the dependent no longer has `delete`, or
+   * the primary `isLeaving` without its resources, because they are retained or the dependent is inactive. In the second
+   * case the object outlives the primary, as the record of those resources.
+   */
+  async releaseFinalizer(primary: P, context: Context<P>, isLeaving: boolean): Promise<void> {
+    const key = this.#keyFor(primary.metadata);
+    const isAbsent = internalsOf(context).primaryState.absentStateObjects?.has(this.#dependent);
+    if (this.#isHeld && (!isLeaving || isAbsent)) return;
+    const object = this.#isHeld
+      ? await context.client.get(this.#type, idOf(key))
+      : this.source.entry(key)?.read();
+    if (object?.metadata.finalizers?.includes(STATE_FINALIZER))
+      await detach(context, this.#type, object, { reference: this.#isHeld, finalizer: STATE_FINALIZER });
   }
 
   #fill(object: StateObject, records: Records, primary: P): void {

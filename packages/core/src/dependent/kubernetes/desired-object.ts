@@ -18,6 +18,7 @@ import { TerminalError } from '../../util/errors.ts';
 import { field, isJsonObject, type JsonObject, type Path } from '../../util/json.ts';
 import { readField, withField } from './field-paths.ts';
 import { canRefer, ownerValue, referenceTo } from './owner.ts';
+import { isCopiedTrackingMark } from './tracking-marks.ts';
 
 /** What all the objects of one dependent and primary share: their owner, and which fields are not enforced. */
 export interface DesiredObjectSettings {
@@ -28,6 +29,8 @@ export interface DesiredObjectSettings {
   readonly pruneMark?: string | undefined;
   readonly primary: KubernetesObject;
   readonly isGarbageCollected: boolean;
+  /** Whether even a reference to the primary that `desired` gives is left out. */
+  readonly mayBeRetained?: boolean;
   readonly isCreateOnly: boolean;
   readonly ceded: readonly Path[];
   readonly fixed: readonly Path[];
@@ -85,12 +88,12 @@ export class DesiredObject {
     this.manifest = manifest;
     this.refersToPrimary = settings.isGarbageCollected && canRefer(primary, namespace);
     const others = given.ownerReferences?.filter(
-      ({ uid }) => !this.refersToPrimary || uid !== primary.metadata.uid,
+      ({ uid }) => !(this.refersToPrimary || settings.mayBeRetained) || uid !== primary.metadata.uid,
     );
     this.givenReferences = others?.length ? others : undefined;
 
     const isSecret = isSecretType(type);
-    const content = (this.content = contentOf(manifest, given, isSecret));
+    const content = (this.content = contentOf(manifest, given, primary.metadata, isSecret));
     let enforced = content;
     for (const path of ceded) enforced = withField(enforced, path, undefined);
     for (const path of fixed) enforced = withField(enforced, path, undefined);
@@ -179,11 +182,16 @@ function namespaceOf(
 }
 
 /** The metadata is built field by field, so that a copy of a stored object does not bring its UID or version along. */
-function contentOf(manifest: JsonObject, given: Partial<ObjectMeta>, isSecret: boolean): Content {
+function contentOf(
+  manifest: JsonObject,
+  given: Partial<ObjectMeta>,
+  ofPrimary: ObjectMeta,
+  isSecret: boolean,
+): Content {
   const metadata = {
-    annotations: withoutOurKeys(given.annotations),
+    annotations: withoutMarks(given.annotations, ofPrimary.annotations),
     finalizers: given.finalizers,
-    labels: withoutOurKeys(given.labels),
+    labels: withoutMarks(given.labels, ofPrimary.labels),
   };
   const content = { ...manifest, apiVersion: undefined, kind: undefined, metadata, status: undefined };
   if (PARTIAL_MARK in content) content[PARTIAL_MARK] = undefined;
@@ -191,12 +199,16 @@ function contentOf(manifest: JsonObject, given: Partial<ObjectMeta>, isSecret: b
   return content;
 }
 
-/** Labels or annotations copied from a stored object, or from the primary, must not bring our own along. */
-function withoutOurKeys(given: Record<string, string> | undefined): Record<string, string> | undefined {
+/** Labels or annotations copied from a stored object, or from the primary, must not bring along our marks or a deployment tool's. */
+function withoutMarks(
+  given: Record<string, string> | undefined,
+  ofPrimary: Record<string, string> | undefined,
+): Record<string, string> | undefined {
   if (!given) return undefined;
   const keys = Object.keys(given);
-  if (keys.length > 0 && !keys.some(isOurKey)) return given;
-  const kept = Object.entries(given).filter(([key]) => !isOurKey(key));
+  const isMark = (key: string): boolean => isOurKey(key) || isCopiedTrackingMark(key, given[key], ofPrimary);
+  if (keys.length > 0 && !keys.some(isMark)) return given;
+  const kept = Object.entries(given).filter(([key]) => !isMark(key));
   return kept.length > 0 ? Object.fromEntries(kept) : undefined;
 }
 

@@ -33,6 +33,10 @@ import {
   type UnknownField,
 } from './options.ts';
 import { ownerValue, pruneMarkFor } from './owner.ts';
+import { forgetJobs, isJobType, reconcileObject, withoutJobRecords } from './finished-jobs.ts';
+import { isRetained, mayRetain } from './retention.ts';
+
+const RETAINED: DeleteResult<never> = { operation: 'unchanged', isOrphaned: true };
 
 /** What the single and the bulk Kubernetes dependent share: their source, and how their objects are deleted. */
 export abstract class KubernetesDependent<
@@ -51,7 +55,7 @@ export abstract class KubernetesDependent<
     this.resourceType = type;
     this.reads = options.rollOnChange;
     this.holdsData = holdsData(type, options);
-    this.#options = options;
+    this.#options = mayRetain(options) ? { ...options, garbageCollected: false } : options;
   }
 
   /** @internal Tells `explore()` which differences between two histories are intended. */
@@ -71,6 +75,7 @@ export abstract class KubernetesDependent<
   }
 
   needsFinalizer(primaryType: ResourceType): boolean {
+    if (this.#options.deletionPolicy === 'Retain') return false;
     return (
       this.#options.garbageCollected === false ||
       (this.resourceType.scope === 'Cluster' && primaryType.scope === 'Namespaced')
@@ -79,7 +84,11 @@ export abstract class KubernetesDependent<
 
   /** Deletes all the objects that this dependent has written for the primary. */
   async delete(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
-    return this.#resultOf(await new ObjectDeleter(await this.scopeOf(primary, context)).deleteAll());
+    if (isRetained(this.#options, primary, context)) return RETAINED;
+    const scope = await this.scopeOf(primary, context);
+    const result = await new ObjectDeleter(scope).deleteAll();
+    await forgetJobs(scope, () => false);
+    return this.#resultOf(result);
   }
 
   /** @internal Records an orphaning deletion at once, since Kubernetes may no longer show it when our turn comes. */
@@ -90,6 +99,7 @@ export abstract class KubernetesDependent<
   /** Deletes those of the objects that the garbage collector will not, unless the primary's deletion orphans them. */
   async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<R>> {
     const scope = await this.scopeOf(primary, context);
+    if (isRetained(this.#options, primary, context)) return RETAINED;
     return this.#resultOf(await new ObjectDeleter(scope).cleanup(await this.#desiredKeys(scope)));
   }
 
@@ -178,13 +188,14 @@ export class KubernetesDependentResource<
     deleter.setAsideAllButNewest();
     const reconciler = new ObjectReconciler(scope);
     let desired = await this.#desiredObject(reconciler);
-    let result = await reconciler.reconcile(desired, step);
+    let result = await reconcileObject(reconciler, desired, step);
     const surplus = (): DependentEntry<T>[] => this.prunable(deleter, (key) => key === desired.key);
     if (reconciler.view.missed.size > 0) {
       deleter.setAsideSurplus((key) => key === desired.key);
       desired = await reconciler.view.showMissed(() => this.#desiredObject(reconciler));
-      result = await reconciler.reconcile(desired, step);
+      result = await reconcileObject(reconciler, desired, step);
     }
+    if (isJobType(this.resourceType)) await forgetJobs(scope, (key) => key === desired.key);
     if (surplus().length === 0 || result.waitingFor !== undefined) return result;
     const prune = async (): Promise<void> => {
       const isReplaced = (old: DependentEntry<T>): boolean =>
@@ -207,7 +218,7 @@ export class KubernetesDependentResource<
 
   async #desiredObject(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject> {
     const { primary, context } = reconciler.scope;
-    return reconciler.toDesired(await this.#options.desired(primary, context));
+    return reconciler.toDesired(await this.#options.desired(withoutJobRecords(primary), context));
   }
 
   /** @internal */
@@ -264,7 +275,7 @@ export class KubernetesBulkDependentResource<
     const surplus = this.prunable(deleter, (key) => keys.has(key)).filter((entry) => !isBeingDeleted(entry));
     const results: ObjectResult<T>[] = [];
     const write = (one: DesiredObject, index: number) => async (): Promise<void> => {
-      results[index] = await reconciler.reconcile(one, step);
+      results[index] = await reconcileObject(reconciler, one, step);
     };
     const { view } = reconciler;
     const reconcileMissed = async (): Promise<void> => {
@@ -284,6 +295,8 @@ export class KubernetesBulkDependentResource<
       reconcileMissed,
     ]);
 
+    if (isJobType(this.resourceType)) await forgetJobs(scope, (key) => keys.has(key));
+
     const did = (operation: string): boolean => results.some((result) => result.operation === operation);
     const waiting = results.findIndex(({ waitingFor }) => waitingFor !== undefined);
     return {
@@ -301,7 +314,7 @@ export class KubernetesBulkDependentResource<
   /** @internal */
   protected async desiredObjects(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject[]> {
     const { primary, context } = reconciler.scope;
-    const manifests = await this.#options.desired(primary, context);
+    const manifests = await this.#options.desired(withoutJobRecords(primary), context);
     // Taking anything else for an empty list would delete every object.
     if (!Array.isArray(manifests))
       throw new TerminalError(

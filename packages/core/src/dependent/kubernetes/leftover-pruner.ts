@@ -19,6 +19,8 @@ import { attemptAll } from './object-writer.ts';
 import { managedByValue, marksOf, ownerOf, pruneMarkFor } from './owner.ts';
 import { isPrimaryAlive, updateOwner } from './owner-updates.ts';
 import type { StoredObject } from './stored-objects.ts';
+import { STATE_FINALIZER } from '../external/state-format.ts';
+import { detach } from './retention.ts';
 
 /** What a {@link LeftoverPruner} works with. */
 export interface LeftoverPrunerOptions {
@@ -101,7 +103,17 @@ export class LeftoverPruner<P extends KubernetesObject> {
     try {
       // What was found may be outdated: a renamed dependent may have taken the object over in this very run.
       const object = await client.get(type, found.metadata);
-      const marks = object && !isMarkedForDeletion(object) && marksOf(object.metadata, managedBy);
+      // No cleanup will come for the state of a removed dependent, so its finalizer would hold up its namespace for ever.
+      const current = object && marksOf(object.metadata, managedBy);
+      if (
+        current &&
+        isLeftover({ ...found, ...current }) &&
+        object.metadata.finalizers?.includes(STATE_FINALIZER)
+      ) {
+        await detach(context, type, object, { reference: true, finalizer: STATE_FINALIZER });
+        return settle(context, found, 'kept');
+      }
+      const marks = object && !isMarkedForDeletion(object) && current;
       if (!marks || !isLeftover({ ...found, ...marks })) return this.search.forget(found);
       const owner = ownerOf(object, primary, configuration, undefined);
       if (owner.is !== 'us' && !(owner.is === 'orphan' && (await isPrimaryAlive(context)))) return;

@@ -42,6 +42,7 @@ import {
   withRolloutAnnotation,
   type Inputs,
 } from './rollout.ts';
+import { mayRetain } from './retention.ts';
 
 /** Each retry follows a live read, so only an object that others keep changing needs more than two attempts. */
 const MAX_ATTEMPTS = 5;
@@ -80,7 +81,8 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     const { key, waitingFor } = desired;
     reserve(this.scope, key);
     if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', undefined, { waitingFor });
-    if (step?.isManaged && !isCollected(options, primary, key) && !(await ensureFinalizer(this.scope, key)))
+    const needsCleanup = options.deletionPolicy !== 'Retain' && !isCollected(options, primary, key);
+    if (step?.isManaged && needsCleanup && !(await ensureFinalizer(this.scope, key)))
       return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
     const cached =
       this.view.missed.get(key) ??
@@ -133,6 +135,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       pruneMark: this.scope.pruneMark,
       primary,
       isGarbageCollected: garbageCollected,
+      mayBeRetained: mayRetain(options),
       isCreateOnly: createOnly,
       ceded: (typeof cede === 'function' ? cede(primary) : cede).map(keysOf),
       fixed: fixedAtCreation.map(keysOf),
@@ -248,8 +251,10 @@ async function ensureFinalizer<T extends KubernetesObject, P extends KubernetesO
         `"triggerReconcilerOnAllEvents" does not manage. Use the dependent from reconcile() instead, and delete it there.`,
     );
   }
+  const { runState } = internalsOf(context);
+  runState.needsFinalizer = true;
   if (primary.metadata.finalizers?.includes(configuration.finalizerName)) return true;
-  return (internalsOf(context).runState.finalizerAdded ??= context.addFinalizer());
+  return (runState.finalizerAdded ??= context.addFinalizer());
 }
 
 /**

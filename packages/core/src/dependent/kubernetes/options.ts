@@ -7,6 +7,7 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import type { Propagation } from '../../client/request-options.ts';
 import type { KubernetesObject, Manifest } from '../../resource/object.ts';
 import type { FieldPath } from './field-paths.ts';
+import { deletionPolicySchema, type DeletionPolicy } from './retention.ts';
 
 /** How a dependent treats the Kubernetes objects that it writes. Its filters decide which of their events cause a run. */
 export interface KubernetesObjectOptions<
@@ -22,6 +23,11 @@ export interface KubernetesObjectOptions<
    * object has none, and the primary's finalizer stays until the object is gone.
    */
   garbageCollected?: boolean;
+  /**
+   * `'Retain'` keeps the objects when the primary is deleted. With that or a function, they have no owner reference,
+   * whatever `garbageCollected` says, and count as holding data. `'Delete'` by default.
+   */
+  deletionPolicy?: DeletionPolicy<P>;
   /** Where the objects may be. By default in the controller's namespaces. */
   namespaces?: Namespaces;
   /** Takes over an existing object of the desired name that has no owner. */
@@ -57,6 +63,7 @@ export const optionsSchema = z.strictObject({
   name: dependentName.optional(),
   createOnly: z.boolean().optional(),
   garbageCollected: z.boolean().optional(),
+  deletionPolicy: deletionPolicySchema.optional(),
   namespaces: namespacesSchema.optional(),
   adopt: z.boolean().optional(),
   prune: z.boolean().optional(),

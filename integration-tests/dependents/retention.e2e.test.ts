@@ -1,0 +1,215 @@
+import { describe, expect, test } from '@jest/globals';
+import { ExternalDependentResource, isReady, KubernetesDependentResource } from '@steersman/core';
+import { ConfigMap, Job, Secret } from '@steersman/core/kinds';
+import { eventually, waitFor } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { App, configMap, harnessFor } from './harness.fixture.ts';
+
+const env = useTestCluster({ crds: [App], garbageCollector: true });
+const { start, create, get, exists, gone, ready, change } = harnessFor(env);
+const policyOf = (app) => (app.spec.on ? 'Delete' : 'Retain');
+
+function bucket(options = {}) {
+  const buckets = new Set();
+  let made = 0;
+  const dependent = (more = {}) =>
+    new ExternalDependentResource({
+      name: 'bucket',
+      desired: () => ({}),
+      state: { in: Secret, of: ({ id }) => id },
+      fetch: (_, { recorded }) => (buckets.has(recorded) ? { id: recorded } : undefined),
+      create: () => (buckets.add(`b${++made}`), { id: `b${made}` }),
+      delete: ({ id }) => buckets.delete(id),
+      ...options,
+      ...more,
+    });
+  return { buckets, dependent };
+}
+
+describe('deletionPolicy', () => {
+  test.each(['Background', 'Foreground'])(
+    'retains through a %s deletion, for the next primary',
+    async (propagation) => {
+      const { buckets, dependent } = bucket({ deletionPolicy: policyOf });
+      await start([
+        configMap('fixed', { deletionPolicy: 'Retain' }),
+        configMap('chosen', { deletionPolicy: policyOf }),
+        configMap('plain'),
+        dependent(),
+      ]);
+      await create();
+      await ready();
+      const { uid } = (await get(ConfigMap, 'chosen')).metadata;
+      // The policy changes too late for any run to act on it.
+      await env.client.patch(App, 'app', { spec: { on: false } });
+      await env.client.delete(App, 'app', { propagation });
+      await gone(App);
+      await gone(ConfigMap, 'plain');
+      expect((await get(ConfigMap, 'fixed')).metadata.ownerReferences).toBeUndefined();
+      expect((await env.client.list(Secret)).map(({ metadata }) => metadata.finalizers)).toEqual([undefined]);
+
+      await create();
+      await ready();
+      expect((await get(ConfigMap, 'chosen')).metadata.uid).toBe(uid);
+      expect([...buckets]).toEqual(['b1']);
+      await env.client.delete(App, 'app');
+      await gone(App);
+      expect(await get(ConfigMap, 'chosen')).toBeUndefined();
+      expect(await get(ConfigMap, 'fixed')).toBeDefined();
+      expect([...buckets]).toEqual([]);
+    },
+  );
+
+  test('takes the owner reference off what an earlier release made, and needs no finalizer', async () => {
+    const release = (options) => [
+      configMap('plain', options),
+      configMap('once', { createOnly: true, ...options }),
+    ];
+    const rig = await start(release({ garbageCollected: true }));
+    await create();
+    await ready();
+    await rig.restart(release({ deletionPolicy: 'Retain' }));
+    await eventually(async () => {
+      for (const name of ['plain', 'once'])
+        expect((await get(ConfigMap, name)).metadata.ownerReferences ?? []).toEqual([]);
+    });
+    expect((await get(App)).metadata.finalizers).toBeUndefined();
+    await rig.restart(release({ deletionPolicy: 'Retain' }));
+    await rig.run();
+    rig.proxy.clearLog();
+    await rig.run();
+    await rig.run();
+    expect(rig.writes()).toEqual([]);
+  });
+
+  test('deletes nothing if the function gives no valid answer', async () => {
+    await start([configMap('data', { deletionPolicy: () => 'retain' })]);
+    await create();
+    await ready();
+    await env.client.delete(App, 'app');
+    expect((await ready('CleanupFailed')).message).toContain(`must return 'Delete' or 'Retain'`);
+    expect(await get(ConfigMap, 'data')).toBeDefined();
+  });
+});
+
+describe('the finalizer of a state object', () => {
+  test.each([
+    ['has lost its delete()', (dependent) => [dependent({ delete: undefined })]],
+    ['was removed', () => [configMap('other')]],
+  ])('is released once its dependent %s', async (_, next) => {
+    const { dependent } = bucket();
+    const rig = await start([dependent()]);
+    await create();
+    await ready();
+    await rig.restart(next(dependent));
+    await eventually(async () => {
+      expect((await env.client.list(Secret)).map(({ metadata }) => metadata.finalizers)).toEqual([undefined]);
+      expect((await get(App)).metadata.finalizers).toBeUndefined();
+    });
+  });
+});
+
+describe('a Job with a TTL', () => {
+  const migration = (options = {}) =>
+    new KubernetesDependentResource(Job, {
+      desired: ({ metadata: { annotations: { tick: _, ...annotations } = {} }, spec }) => ({
+        spec: {
+          ttlSecondsAfterFinished: 5,
+          template: {
+            metadata: { annotations },
+            spec: { restartPolicy: 'Never', containers: [{ name: 'migrate', image: spec.value }] },
+          },
+        },
+      }),
+      ...options,
+    });
+  const finish = () => env.cluster.markReady(Job, { name: 'app', namespace: env.namespace });
+  /** Plays Kubernetes' TTL controller. */
+  const expire = async () => {
+    await waitFor(
+      () => get(Job),
+      (job) => job?.spec.ttlSecondsAfterFinished === 5,
+    );
+    await env.client.delete(Job, 'app', { propagation: 'Background' });
+  };
+
+  test.each([false, true])(
+    'runs once for each spec, across restarts (createOnly: %s)',
+    async (createOnly) => {
+      const rig = await start([{ dependent: migration({ createOnly }), readyPostcondition: isReady }]);
+      await create();
+      expect((await exists(Job)).spec.ttlSecondsAfterFinished).toBe(2147483647);
+      await rig.stop();
+      await finish();
+      await rig.restart();
+      await expire();
+      await rig.expectSettled();
+      await ready();
+      expect(await get(Job)).toBeUndefined();
+      expect(JSON.parse((await get(App)).metadata.annotations['steersman.dev/finished-jobs'])).toEqual({
+        [`${env.namespace}/app`]: {
+          by: 'Job@apps.dependents.steersman.dev',
+          spec: expect.stringMatching(/^[\w-]{22}$/),
+          outcome: 'Complete',
+          succeeded: 1,
+        },
+      });
+
+      await change({ value: 'two' }, 'WaitingForDependents');
+      const { uid } = (await get(Job)).metadata;
+      // A Job that is deleted before it has finished runs again.
+      await env.client.delete(Job, 'app', { propagation: 'Background' });
+      await waitFor(
+        () => get(Job),
+        (job) => job && job.metadata.uid !== uid,
+      );
+    },
+  );
+
+  test('stays failed after its removal, until its record is removed', async () => {
+    const rig = await start([{ dependent: migration(), readyPostcondition: isReady }]);
+    await create();
+    await exists(Job);
+    const conditions = ['FailureTarget', 'Failed'].map((type) => ({
+      type,
+      status: 'True',
+      reason: 'BackoffLimitExceeded',
+    }));
+    const status = { startTime: new Date().toISOString(), failed: 1, conditions };
+    await env.client.patch(Job, 'app', { status }, { subresource: 'status' });
+    await expire();
+    await eventually(async () =>
+      expect((await ready('WaitingForDependents')).message).toContain('it failed, and has been removed'),
+    );
+    await rig.run();
+    expect(await get(Job)).toBeUndefined();
+    await env.client.patch(App, 'app', {
+      metadata: { annotations: { 'steersman.dev/finished-jobs': null } },
+    });
+    await exists(Job);
+  });
+});
+
+test("a deployment tool's tracking marks are not copied from the primary", async () => {
+  const desired = ({ metadata: { labels, annotations } }) => ({
+    metadata: { labels, annotations: { ...annotations, 'meta.helm.sh/release-name': 'meant' } },
+  });
+  await start([configMap('copy', { desired })]);
+  const labels = {
+    team: 'a',
+    'kustomize.toolkit.fluxcd.io/name': 'shop',
+    'argocd.argoproj.io/instance': 'shop',
+  };
+  const annotations = {
+    'argocd.argoproj.io/tracking-id': 'x',
+    'argocd.argoproj.io/sync-options': 'Prune=false',
+  };
+  await env.client.create(App, { metadata: { name: 'app', labels, annotations }, spec: {} });
+  const { metadata } = await exists(ConfigMap);
+  const keys = Object.keys({ ...metadata.labels, ...metadata.annotations });
+  expect(keys.filter((key) => !key.startsWith('steersman.dev/')).toSorted()).toEqual([
+    'argocd.argoproj.io/sync-options',
+    'meta.helm.sh/release-name',
+    'team',
+  ]);
+});

@@ -1,0 +1,200 @@
+/**
+ * Runs a Job with `ttlSecondsAfterFinished` once, although Kubernetes removes it when it has finished.
+ *
+ * 1. The Job is created with a TTL that never runs out, so it cannot vanish unseen while no operator is running.
+ * 2. Once it has finished, its outcome and a digest of its spec are recorded in an annotation on the primary.
+ * 3. Only then does it get its real TTL. Kubernetes counts that from the Job's end, so it is removed no later.
+ * 4. While the Job is absent and its desired spec has the recorded digest, the record stands in for it.
+ */
+import * as z from 'zod';
+import type { WorkflowStep } from '../../api/dependent.ts';
+import { getCondition } from '../../resource/conditions.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import { FINISHED_JOBS_ANNOTATION, JOB_SPEC_ANNOTATION } from '../../resource/stored-names.ts';
+import { field, jsonEqual } from '../../util/json.ts';
+import { isBeingDeleted, type DependentScope } from './dependent-source.ts';
+import { digest, type DesiredObject } from './desired-object.ts';
+import { readField, withField } from './field-paths.ts';
+import { ObjectResult, type ObjectReconciler } from './object-reconciler.ts';
+import { readInputs, withRolloutAnnotation } from './rollout.ts';
+
+const TTL = ['spec', 'ttlSecondsAfterFinished'];
+const SPEC_DIGEST = ['metadata', 'annotations', JOB_SPEC_ANNOTATION];
+/** The largest TTL that the server accepts, which is 68 years. */
+const ENDLESS_TTL = 2 ** 31 - 1;
+
+const recordSchema = z.object({
+  /** The dependent, as `<name>@<field manager>`. */
+  by: z.string(),
+  spec: z.string(),
+  outcome: z.enum(['Complete', 'Failed']),
+  succeeded: z.number().optional(),
+  failed: z.number().optional(),
+});
+type JobRecord = z.output<typeof recordSchema>;
+/** By the Job's key. */
+type JobRecords = Record<string, JobRecord | undefined>;
+
+/** Whether the kind is Kubernetes' own Job. */
+export function isJobType({ group, kind }: ResourceType): boolean {
+  return kind === 'Job' && group === 'batch';
+}
+
+/** The primary as `desired` gets it. If the records reached a pod template, each finished Job would change the next. */
+export function withoutJobRecords<P extends KubernetesObject>(primary: P): P {
+  if (primary.metadata.annotations?.[FINISHED_JOBS_ANNOTATION] === undefined) return primary;
+  const { [FINISHED_JOBS_ANNOTATION]: _, ...others } = primary.metadata.annotations;
+  return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
+}
+
+/** Reconciles one object. Anything but a Job with a TTL is simply passed on to the reconciler. */
+export function reconcileObject<T extends KubernetesObject, P extends KubernetesObject>(
+  reconciler: ObjectReconciler<T, P>,
+  desired: DesiredObject,
+  step: WorkflowStep | undefined,
+): Promise<ObjectResult<T>> {
+  const hasTtl = isJobType(desired.settings.type) && typeof readField(desired.manifest, TTL) === 'number';
+  return hasTtl && desired.waitingFor === undefined
+    ? reconcileJob(reconciler, desired, step)
+    : reconciler.reconcile(desired, step);
+}
+
+/** Drops the records of the dependent's Jobs that are no longer wanted, so that they run if they are wanted again. */
+export async function forgetJobs<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  isDesired: (key: string) => boolean,
+): Promise<void> {
+  if (!isJobType(scope.source.resourceType) || scope.primary.metadata.deletionTimestamp) return;
+  await editRecords(scope, (records) => {
+    for (const [key, record] of Object.entries(records))
+      if (record?.by === authorOf(scope) && !isDesired(key)) records[key] = undefined;
+  });
+}
+
+async function reconcileJob<T extends KubernetesObject, P extends KubernetesObject>(
+  reconciler: ObjectReconciler<T, P>,
+  desired: DesiredObject,
+  step: WorkflowStep | undefined,
+): Promise<ObjectResult<T>> {
+  const { scope } = reconciler;
+  const { context, source, primary, options } = scope;
+  const { key } = desired;
+  const entry = source.entry(key);
+  const stored = entry && !isBeingDeleted(entry) ? entry.read() : undefined;
+  const spec = specDigestOf(scope, desired) ?? (readField(stored, SPEC_DIGEST) as string | undefined);
+  if (spec === undefined) return reconciler.reconcile(desired, step);
+
+  let record = recordsOn(newestPrimary(scope))[key];
+  if (!stored) {
+    // A new leader's cache may lack the record although its cache of Jobs already shows the removal.
+    if (record?.spec !== spec)
+      record = recordsOn(await context.client.get(context.configuration.resource, primary))[key];
+    const removed = record?.spec === spec && (standIn(desired, record) as T);
+    if (removed) return new ObjectResult('unchanged', { read: () => removed });
+  }
+
+  const ttl = readField(desired.manifest, TTL) as number;
+  const reconcileWith = (seconds: number): Promise<ObjectResult<T>> => {
+    const manifest = withField(withField(desired.manifest, SPEC_DIGEST, spec), TTL, seconds);
+    return reconciler.reconcile(reconciler.toDesired(manifest), step);
+  };
+  const isRecorded = record?.spec === spec && outcomeOf(stored) !== undefined;
+  const result = await reconcileWith(isRecorded ? ttl : ENDLESS_TTL);
+  const job = result.resource;
+  if (!job || result.waitingFor !== undefined) return result;
+
+  const outcome = outcomeOf(job);
+  await editRecords(scope, (records) => {
+    records[key] = outcome && {
+      by: authorOf(scope),
+      // A create-only Job may have run with an earlier spec than is desired now.
+      spec: (readField(job, SPEC_DIGEST) as string | undefined) ?? spec,
+      outcome,
+      succeeded: readField(job, ['status', 'succeeded']) as number | undefined,
+      failed: readField(job, ['status', 'failed']) as number | undefined,
+    };
+  });
+  if (!outcome || readField(job, TTL) !== ENDLESS_TTL || ttl === ENDLESS_TTL) return result;
+  if (!options.createOnly && !options.match) return reconcileWith(ttl);
+  // No apply would follow for these.
+  const patched = await context.client.edit(source.resourceType, job, (current) => {
+    Object.assign(field(current, 'spec') as object, { ttlSecondsAfterFinished: ttl });
+  });
+  return new ObjectResult('updated', { read: () => patched }, { before: { read: () => job } });
+}
+
+/** What decides whether the Job runs again. It is unknown while an input of `rollOnChange` is not ready. */
+function specDigestOf<T extends KubernetesObject, P extends KubernetesObject>(
+  { options, context }: DependentScope<T, P>,
+  { enforced }: DesiredObject,
+): string | undefined {
+  const job = withField(enforced, TTL, undefined);
+  if (!options.rollOnChange) return digest([field(job, 'spec')]);
+  const inputs = readInputs(options.rollOnChange, context);
+  if ('unsettled' in inputs) return undefined;
+  // The pod template's annotation follows a Secret's version, and only an existing Job can keep an earlier one.
+  const content = inputs.versioned?.key ?? inputs.annotation;
+  return digest([field(withRolloutAnnotation(job, content), 'spec')]);
+}
+
+function outcomeOf(job: KubernetesObject | undefined): JobRecord['outcome'] | undefined {
+  return recordSchema.shape.outcome.options.find((type) => job && getCondition(job, type)?.status === 'True');
+}
+
+/** The removed Job as conditions and the workflow's result see it. */
+function standIn(desired: DesiredObject, { outcome, succeeded, failed }: JobRecord): KubernetesObject {
+  const message =
+    outcome === 'Failed'
+      ? `it failed, and has been removed since. To run it again, change its spec, or remove "${desired.key}" ` +
+        `from the annotation ${FINISHED_JOBS_ANNOTATION}`
+      : undefined;
+  const status = { succeeded, failed, conditions: [{ type: outcome, status: 'True', message }] };
+  return withField(desired.toObject(), ['status'], status);
+}
+
+function authorOf<T extends KubernetesObject, P extends KubernetesObject>({
+  source,
+  context,
+}: DependentScope<T, P>): string {
+  return `${source.name}@${context.configuration.fieldManager}`;
+}
+
+/** Unlike the run's copy, the cache shows what this run has recorded so far. */
+function newestPrimary<T extends KubernetesObject, P extends KubernetesObject>({
+  primary,
+  context,
+}: DependentScope<T, P>): P {
+  const cached = context.primaryCache.get(primary.metadata);
+  return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
+}
+
+function recordsOn(primary: KubernetesObject | undefined): JobRecords {
+  const text = primary?.metadata.annotations?.[FINISHED_JOBS_ANNOTATION];
+  try {
+    return text ? z.record(z.string(), recordSchema).parse(JSON.parse(text)) : {};
+  } catch (cause) {
+    // Taking it for empty would run every Job again.
+    throw new Error(
+      `The annotation ${FINISHED_JOBS_ANNOTATION} is damaged. Correct it, or remove it to run the Jobs again.`,
+      { cause },
+    );
+  }
+}
+
+/** Sends nothing if the records stay as they are. */
+async function editRecords<T extends KubernetesObject, P extends KubernetesObject>(
+  scope: DependentScope<T, P>,
+  change: (records: JobRecords) => void,
+): Promise<void> {
+  const { client, configuration } = scope.context;
+  await client.edit(configuration.resource, newestPrimary(scope), (primary) => {
+    const records = recordsOn(primary);
+    change(records);
+    const text = JSON.stringify(records);
+    if (jsonEqual(JSON.parse(text), recordsOn(primary))) return;
+    const annotations = (primary.metadata.annotations ??= {});
+    if (text === '{}') delete annotations[FINISHED_JOBS_ANNOTATION];
+    else annotations[FINISHED_JOBS_ANNOTATION] = text;
+  });
+}

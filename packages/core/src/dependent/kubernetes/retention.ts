@@ -1,0 +1,63 @@
+/**
+ * `deletionPolicy`. An object that may be retained never has an owner reference to its primary, because a foreground
+ * deletion removes whatever has one before any cleanup could take it off.
+ */
+import * as z from 'zod';
+import type { Context } from '../../api/context.ts';
+import { callback } from '../../api/option-schemas.ts';
+import { isObjectNotFound } from '../../client/errors.ts';
+import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import { TerminalError } from '../../util/errors.ts';
+import { contentVersionOf } from './rollout.ts';
+
+/** What becomes of a dependent's resources when their primary is deleted. A function is asked at that time. */
+export type DeletionPolicy<P> = 'Delete' | 'Retain' | ((primary: P) => 'Delete' | 'Retain');
+
+/** Checks a {@link DeletionPolicy}. */
+export const deletionPolicySchema = z.union(
+  [z.enum(['Delete', 'Retain']), callback],
+  `must be 'Delete', 'Retain', or a function of the primary that returns one of them`,
+);
+
+/** Whether the policy retains the resources of any primary. */
+export function mayRetain({ deletionPolicy }: { readonly deletionPolicy?: unknown }): boolean {
+  return deletionPolicy !== undefined && deletionPolicy !== 'Delete';
+}
+
+/** Whether the primary is going, and the policy keeps its resources. */
+export function isRetained<P extends KubernetesObject>(
+  { deletionPolicy = 'Delete' }: { readonly deletionPolicy?: DeletionPolicy<P> | undefined },
+  primary: P,
+  context: Context<P>,
+): boolean {
+  if (!isMarkedForDeletion(primary) && !context.isPrimaryResourceDeleted()) return false;
+  const answer: unknown = typeof deletionPolicy === 'function' ? deletionPolicy(primary) : deletionPolicy;
+  if (answer === 'Delete' || answer === 'Retain') return answer === 'Retain';
+  throw new TerminalError(
+    `deletionPolicy() must return 'Delete' or 'Retain', but returned ${String(answer)}, so nothing was deleted.`,
+  );
+}
+
+/** Takes the reference to the run's primary, a finalizer, or both off an object. It sends nothing if they are absent. */
+export async function detach<P extends KubernetesObject>(
+  context: Context<P>,
+  type: ResourceType,
+  object: KubernetesObject,
+  { reference, finalizer }: { readonly reference: boolean; readonly finalizer?: string },
+): Promise<void> {
+  const primaryUid = context.getPrimaryResource().metadata.uid;
+  try {
+    await context.client.edit<KubernetesObject>(type, object, (current) => {
+      const { metadata } = current;
+      if (reference && metadata.ownerReferences?.some(({ uid }) => uid === primaryUid)) {
+        metadata.ownerReferences = metadata.ownerReferences.filter(({ uid }) => uid !== primaryUid);
+        metadata.annotations = { ...metadata.annotations, ...contentVersionOf(current) };
+      }
+      if (finalizer && metadata.finalizers?.includes(finalizer))
+        metadata.finalizers = metadata.finalizers.filter((other) => other !== finalizer);
+    });
+  } catch (error) {
+    if (!isObjectNotFound(error)) throw error;
+  }
+}

@@ -33,10 +33,16 @@ const range = (app: App) => Array.from({ length: app.spec.size }, (_, index) => 
 const sizeData = (app: App) => ({ data: { size: String(app.spec.size) } });
 const containers = (app: App) => [{ name: 'main', image: `app:${app.spec.size}` }];
 
-function external(shape: 'single' | 'bulk', hasState: boolean, pollsAll: boolean): Case {
+function external(
+  shape: 'single' | 'bulk',
+  hasState: boolean,
+  pollsAll: boolean,
+  deletionPolicy?: 'Retain',
+): Case {
   const cloud = new Cloud();
   const common = {
     name: 'server',
+    deletionPolicy,
     create: (
       desired: Partial<Server>,
       { primary, idempotencyKey }: { primary: App; idempotencyKey: string },
@@ -208,6 +214,14 @@ const cases: Record<string, () => Case> = {
         { name: 'delete its input', run: ({ client }) => client.delete(Secret, 'input') },
       ],
     };
+  },
+  'a retained object and a retained external resource': () => {
+    const { dependents, observe } = external('single', true, false, 'Retain');
+    const backup = new KubernetesDependentResource(ConfigMap, {
+      deletionPolicy: 'Retain',
+      desired: sizeData,
+    });
+    return { dependents: [...dependents, backup], observe };
   },
   'an external resource': () => external('single', false, false),
   'an external resource with state': () => external('single', true, false),

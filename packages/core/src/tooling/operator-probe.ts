@@ -4,6 +4,7 @@ import { ExternalDependentSource } from '../dependent/external/dependent-source.
 import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { mayRetain } from '../dependent/kubernetes/retention.ts';
 import { valueAt } from '../util/json.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { DEPENDENT_ANNOTATION } from '../resource/stored-names.ts';
@@ -66,6 +67,13 @@ export class OperatorProbe {
     );
   }
 
+  /** Whether the `deletionPolicy` of an external dependent may keep its resources. */
+  get retainsExternalResources(): boolean {
+    return this.#manager.controllers
+      .flatMap(dependentsOf)
+      .some((dependent) => 'mayRetain' in dependent && dependent.mayRetain === true);
+  }
+
   /** Whether a primary is owed a run that a rate limit, or the brake on rewrites, holds back. */
   get hasPostponedRun(): boolean {
     return this.#manager.controllers.some(({ primaries, processor }) =>
@@ -100,11 +108,12 @@ export class OperatorProbe {
       );
     const options = dependent instanceof KubernetesDependent ? dependent.options : {};
     const hasStateKey = !dependent && valueAt(object, ['data', STATE_KEY]) !== undefined;
+    const isState = name !== undefined && (hasStateKey || Boolean(finalizers?.includes(STATE_FINALIZER)));
     return {
-      isState: name !== undefined && (hasStateKey || Boolean(finalizers?.includes(STATE_FINALIZER))),
+      isState,
       holdsData: HOLDS_DATA.has(object.kind ?? ''),
       outlivesSpec: dependent instanceof KubernetesDependent && dependent.holdsData,
-      outlivesPrimary: false,
+      outlivesPrimary: isState ? this.retainsExternalResources : mayRetain(options),
       keepsFields: Boolean(
         options.createOnly || options.cede || options.fixedAtCreation || 'match' in options,
       ),

@@ -34,6 +34,8 @@ export interface Checkpoint {
   readonly state: Branch;
   readonly objects: readonly ObjectFacts[];
   readonly failures: readonly Failure[];
+  /** Whether an external dependent may retain its resources. Nothing tells which part of `observe` those are. */
+  readonly retainsObserved: boolean;
 }
 
 /** Turns what a trial has read into {@link Checkpoint}s. */
@@ -100,7 +102,7 @@ export class CheckpointWriter {
         isRetried: probe.isRetrying(controller, resource),
         isInvalid: isInvalid(error),
       }));
-    return { step, state, objects, failures };
+    return { step, state, objects, failures, retainsObserved: probe.retainsExternalResources };
   }
 }
 

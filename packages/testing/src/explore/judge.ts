@@ -48,7 +48,11 @@ export class Judge {
       .map((object) => this.#pathOf(object));
     const mismatches = this.#variation
       .compare(initial.state, last.state)
-      .filter((each) => (each.subject === OBSERVED ? changeOf(each) !== 'missing' : left.includes(each.path)))
+      .filter((each) =>
+        each.subject === OBSERVED
+          ? changeOf(each) !== 'missing' && !last.retainsObserved
+          : left.includes(each.path),
+      )
       .filter(({ path }) => !this.#isRetained(path));
     return fromMismatches('leftBehind', last, mismatches);
   }
@@ -127,12 +131,16 @@ export class Judge {
   /** Some objects depend on their history on purpose: they are never updated, or never removed. */
   #acrossHistories(expected: Checkpoint, actual: Checkpoint): Mismatch[] {
     const objects = [...expected.objects, ...actual.objects];
+    // What is retained stays as the last spec that the operator saw has left it.
+    const isDeleted = !objects.some(({ isPrimary }) => isPrimary);
     return this.#variation.compare(expected.state, actual.state).filter((mismatch) => {
+      if (mismatch.subject === OBSERVED && isDeleted && actual.retainsObserved) return false;
       const isWhole = mismatch.path === mismatch.subject;
       const isIntended = objects.some(
         (object) =>
           this.#pathOf(object) === mismatch.subject &&
-          (isWhole ? object.outlivesSpec : object.keepsFields || object.isState),
+          ((isDeleted && object.outlivesPrimary) ||
+            (isWhole ? object.outlivesSpec : object.keepsFields || object.isState)),
       );
       return !isIntended && !this.#isRetained(mismatch.path);
     });

@@ -47,6 +47,26 @@ describe('a removed dependent', () => {
     expect(rig.log.problems()).toEqual([]);
   });
 
+  test('loses them with shards too', async () => {
+    const release = (dependents) =>
+      env.start(
+        new Operator({
+          kubeConfig: env.kubeConfig,
+          namespaces: [env.namespace],
+          logLevel: 'silent',
+          sharding: { shards: 2, leaseNamespace: env.namespace, retryPeriod: 100 },
+        }).register({ reconcile() {} }, { resource: App, workflow: { dependents } }),
+      );
+    const settings = dependent(ConfigMap, () => ({}));
+    const first = await release([settings, budget]);
+    for (const name of ['a', 'b', 'c']) await create({}, name);
+    await waitFor(async () => (await names(PodDisruptionBudget)).length === 3);
+    await first.stop();
+    await release([settings]);
+    await waitFor(async () => (await names(PodDisruptionBudget)).length === 0);
+    expect(await names(ConfigMap)).toEqual(['a', 'b', 'c']);
+  });
+
   test('keeps its objects until the rest of the workflow is ready', async () => {
     const rig = await converge([configMap('old')]);
     await rig.restart([{ dependent: configMap('new'), readyPostcondition: (_, app) => !app.spec.on }]);

@@ -1,5 +1,6 @@
 /** Reads what operators have stored in a namespace, and compares it before and after a handover. */
 import assert from 'node:assert/strict';
+import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesClient, KubernetesObject, ResourceType } from '@steersman/core';
 import { ConfigMap, Deployment, Lease, Secret } from '@steersman/core/kinds';
 import { Shop } from './programs/kinds.ts';
@@ -24,8 +25,18 @@ export async function leases(client: KubernetesClient): Promise<Snapshot> {
   return Object.fromEntries(all.filter(([key]) => !key.includes('-replica-')));
 }
 
+/** All that is owned by the patch which gives a Secret of the release its inputs key. */
+const INPUTS_KEY_FIELDS = {
+  'f:metadata': {
+    'f:annotations': { 'f:steersman.dev/content-version': {}, 'f:steersman.dev/inputs-key': {} },
+  },
+};
+
 const managersOf = ({ metadata }: StoredObject) =>
-  (metadata.managedFields ?? []).map(({ manager, operation }) => `${manager} (${operation})`).toSorted();
+  (metadata.managedFields ?? [])
+    .filter(({ fieldsV1 }) => !isDeepStrictEqual(fieldsV1, INPUTS_KEY_FIELDS))
+    .map(({ manager, operation }) => `${manager} (${operation})`)
+    .toSorted();
 
 /**
  * Fails unless the release has stored each of these names, so that no comparison passes for want of anything to

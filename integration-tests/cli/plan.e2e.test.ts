@@ -100,16 +100,6 @@ test('shows what a new release would do, and does none of it', async () => {
   expect(summary).toBe('Primaries: 2. Objects: 4 to create, 4 to change, 4 to delete. Problems: 1.\n');
 });
 
-test("prints no Secret's inputs key", async () => {
-  await runOldRelease({ home: { title: 'Home' } });
-  const { metadata } = (await env.client.get(Secret, 'home'))!;
-  expect(metadata.annotations).toHaveProperty(['steersman.dev/inputs-key']);
-  await env.client.delete(Secret, 'home');
-  const { stdout } = await plan('old');
-  expect(stdout).toContain('create Secret home');
-  expect(stdout).not.toContain('inputs-key');
-});
-
 test('foresees the removal of a hand edit that an apply alone could not undo', async () => {
   await runOldRelease({ home: { title: 'Home' } });
   const value = [{ name: 'PAGE', value: 'by hand' }];

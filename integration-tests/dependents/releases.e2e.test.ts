@@ -62,9 +62,14 @@ describe('a removed dependent', () => {
     for (const name of ['a', 'b', 'c']) await create({}, name);
     await waitFor(async () => (await names(PodDisruptionBudget)).length === 3);
     await first.stop();
-    await release([settings]);
+    const second = await release([settings]);
     await waitFor(async () => (await names(PodDisruptionBudget)).length === 0);
     expect(await names(ConfigMap)).toEqual(['a', 'b', 'c']);
+    await eventually(() =>
+      expect(second.explain({ name: 'a' })[0].lastWrite.writes).toMatchObject([
+        { target: 'PodDisruptionBudget', operation: 'deleted' },
+      ]),
+    );
   });
 
   test('keeps its objects until the rest of the workflow is ready', async () => {

@@ -1,4 +1,5 @@
 import type { Trigger } from '../api/context.ts';
+import { INTERNALS } from '../api/run-internals.ts';
 import type { DependentResult } from '../api/workflow.ts';
 import type { JsonPatchOperation, Write } from '../client/write.ts';
 import type { ObservedRun } from '../controller/run/run-observer.ts';
@@ -60,8 +61,21 @@ export function recordOf(observed: ObservedRun, end: RunEnd, previous: RunRecord
   };
 }
 
-function summarize({ run, workflow }: ObservedRun, { phase, result, message }: RunEnd): RunSummary {
-  const dependents = Array.from(workflow.results.values(), ({ name, state, operation, message: why }) => ({
+/** The results of the run's dependents, and one for each object of a removed dependent that it has dealt with. */
+function resultsOf(
+  observed: ObservedRun,
+): Pick<DependentResult, 'name' | 'state' | 'operation' | 'message' | 'changedFields'>[] {
+  const leftovers = (observed[INTERNALS].runState.leftovers ?? []).map(
+    ({ dependent: name, outcome, message }) =>
+      outcome === 'pruned'
+        ? ({ name, state: 'absent', operation: 'deleted', message, changedFields: undefined } as const)
+        : ({ name, state: 'inactive', operation: 'unchanged', message, changedFields: undefined } as const),
+  );
+  return [...observed.workflow.results.values(), ...leftovers];
+}
+
+function summarize(observed: ObservedRun, { phase, result, message }: RunEnd): RunSummary {
+  const dependents = resultsOf(observed).map(({ name, state, operation, message: why }) => ({
     name,
     state,
     operation,
@@ -69,22 +83,22 @@ function summarize({ run, workflow }: ObservedRun, { phase, result, message }: R
   }));
   return {
     phase,
-    triggers: run.triggers,
+    triggers: observed.run.triggers,
     result,
     message: message?.slice(0, MAX_MESSAGE),
     dependents: dependents.sort(byName),
   };
 }
 
-function writesOf({ workflow, copy }: ObservedRun): WriteSummary[] {
-  const written = [...workflow.results.values()].filter(({ operation }) => operation !== 'unchanged');
+function writesOf(observed: ObservedRun): WriteSummary[] {
+  const written = resultsOf(observed).filter(({ operation }) => operation !== 'unchanged');
   return [
     ...written.toSorted(byName).map(({ name, operation, changedFields }) => ({
       target: name,
       operation,
       fields: changedFields?.slice(0, MAX_FIELDS) ?? [],
     })),
-    ...copy.ownWrites.map(({ write }) => ({
+    ...observed.copy.ownWrites.map(({ write }) => ({
       target: 'primary',
       operation: 'updated',
       fields: fieldsOf(write),

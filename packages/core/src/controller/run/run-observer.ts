@@ -1,4 +1,5 @@
 import type { MaybePromise } from '../../api/reconciler.ts';
+import type { INTERNALS, RunState } from '../../api/run-internals.ts';
 import type { DependentResult, WorkflowResult } from '../../api/workflow.ts';
 import type { Write } from '../../client/write.ts';
 import type { Outcome, Run } from '../queue/run.ts';
@@ -6,6 +7,7 @@ import type { Outcome, Run } from '../queue/run.ts';
 /** A run, as metrics, traces and `explain` see it. Its results and writes fill up as it goes. */
 export interface ObservedRun {
   readonly run: Run<unknown>;
+  readonly [INTERNALS]: { readonly runState: RunState };
   readonly workflow: {
     readonly results: ReadonlyMap<object, DependentResult>;
     /** The result of the managed workflow, once it has run. */

@@ -97,7 +97,9 @@ describe('a removed dependent', () => {
   test('is not mistaken for one that reconcile() runs only now and then', async () => {
     const once = configMap('once');
     let isDue = true;
-    const reconcile = async (app, context) => void (isDue && (await once.reconcile(app, context)));
+    const reconcile = async (app, context) => {
+      if (isDue) await once.reconcile(app, context);
+    };
     const rig = await converge([configMap('a')], { reconciler: { reconcile } });
     isDue = false;
     await rig.restart();
@@ -116,7 +118,11 @@ describe('a removed dependent', () => {
       workflow: { dependents },
     });
     let runs = 0;
-    const reconciler = { reconcile: () => void runs++ };
+    const reconciler = {
+      reconcile() {
+        runs++;
+      },
+    };
     await env.start(
       new Operator({ kubeConfig: env.kubeConfig, logger: log.logger })
         .register(reconciler, options('first', [configMap('a')]))

@@ -131,10 +131,7 @@ const ORPHAN_FINALIZER = 'orphan';
 
 /** The options of a dependent that concern its source. */
 type SourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
-  Pick<
-    KubernetesObjectOptions<T, P>,
-    'namespaces' | 'rollOnChange' | 'garbageCollected' | 'deletionPolicy' | 'deletionPolicy'
-  >;
+  Pick<KubernetesObjectOptions<T, P>, 'namespaces' | 'rollOnChange' | 'garbageCollected' | 'deletionPolicy'>;
 
 /** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
 export class KubernetesDependentSource<

@@ -64,7 +64,7 @@ export async function findConflictingParts(conflict: Conflict, trial: Trial): Pr
     if (await succeeds([])) return [];
     removed = await minimise(removed, succeeds);
     // Of a sidecar that mounts a volume which we have dropped, only that mount has to go.
-    for (const part of [...removed]) {
+    for (const part of removed) {
       const items = membersOf(nodeAt(known, part), part).filter(
         (path) =>
           path.length > part.length &&

@@ -14,7 +14,7 @@ import fc from 'fast-check';
 import { backupCrd, KINDS } from './convergence.fixture.ts';
 import { App } from './harness.fixture.ts';
 
-const numRuns = Number(process.env.STEERSMAN_CONVERGENCE_RUNS ?? 6);
+const numRuns = Number(process.env.STEERSMAN_CONVERGENCE_RUNS ?? 8);
 const seed = Number(process.env.STEERSMAN_CONVERGENCE_SEED ?? 1);
 const env = useTestCluster({ crds: [App, backupCrd] });
 const EDITOR = 'editor';
@@ -40,6 +40,8 @@ function comparable({ metadata: { labels, annotations }, ...rest }, hasSecretInp
     if (MASKED.has(key) || (hasSecretInput && MASKED_WITH_SECRET_INPUT.has(key))) return undefined;
     // An empty list means the same as none, and the server records no owner by which it could be removed.
     if (isDeepStrictEqual(value, [])) return undefined;
+    // Nor does a free-form object have an owner once the editor has removed its last key.
+    if (key === 'free' && isDeepStrictEqual(value, {})) return undefined;
     return ALLOCATED.has(key) && String(value) !== 'None' ? 'allocated' : value;
   };
   return JSON.parse(JSON.stringify({ ...rest, status: undefined, labels, annotations }, mask));
@@ -157,6 +159,11 @@ test.each(KINDS.map((kind) => [kind.type.kind, kind]))(
       if (after.metadata.uid === before.metadata.uid) {
         expect(after.metadata.annotations.note).toBe('by hand');
         expect((after.metadata.generation ?? 0) - (before.metadata.generation ?? 0)).toBeLessThanOrEqual(1);
+        // The server does not take these additions back without a trace, so that nothing is left to compare.
+        const added = after.metadata.managedFields.find(({ manager }) => manager === EDITOR).fieldsV1[
+          'f:spec'
+        ];
+        fc.pre(!['ipFamilyPolicy', 'egress', 'free'].some((key) => added?.[`f:${key}`] && !b.spec[key]));
         after = await withoutAdditions(type, after);
       }
       const fresh = await env.client.get(type, freshName);

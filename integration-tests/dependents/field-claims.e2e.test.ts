@@ -308,6 +308,14 @@ describe('takeover', () => {
     },
   );
 
+  test('removes a default of the predecessor that conflicts with the desired state', async () => {
+    await leftBy('old-operator', 'apply', Deployment, withPod({}, { volumes: [{ name: 'v' }] }));
+    const volumes = [{ name: 'v', configMap: { name: 'c', defaultMode: 256 } }];
+    await start([dependent(Deployment, withPod({}, { volumes }))]);
+    await ready();
+    expect((await podOf()).volumes).toEqual(volumes);
+  });
+
   test('leaves the pod template as it is if it is the desired one', async () => {
     const { spec } = await leftBy('old-operator', 'create', Deployment, workload(FROM_SECRET));
     await start([dependent(Deployment, workload(FROM_SECRET))]);

@@ -14,8 +14,8 @@
  * Some fields draw no refusal, and are claimed before the first apply: a predecessor's (`predecessors.ts`), defaults
  * that follow a field which we change (`sticky-fields.ts`), and those that we drop while an update shares them.
  *
- * No desired field is ever claimed. If the process dies between the two writes, the object therefore
- * still does not match, and the next run applies.
+ * If the process dies between the two writes, the object still does not match, and the next run applies. That holds
+ * because we claim a desired field only in a takeover, where the object also lacks our annotations or owner reference.
  */
 import { ApiError } from '../../client/errors.ts';
 import { idOf, type KubernetesObject, type ManagedFieldsEntry } from '../../resource/object.ts';
@@ -42,6 +42,8 @@ import {
   setOf,
   toFieldSetPath,
   withClaims,
+  withMembers,
+  type Applier,
   type FieldSetPath,
 } from './field-set.ts';
 import { holdsData } from './holds-data.ts';
@@ -96,11 +98,9 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const { managedFields } = this.#actual.extracted;
     const owners = parseFieldOwners(managedFields, this.#fieldManager);
     const takeover = this.#takeover(owners.others.length > 0);
-    const isCustom = this.#desired.settings.type.origin !== 'builtIn';
-    const emptied = isCustom ? emptiedParts(this.#body, owners.ours) : [];
     const isNeeded =
       takeover !== undefined ||
-      emptied.length > 0 ||
+      this.#emptiedParts(owners).length > 0 ||
       this.#staleDefaults(owners).length > 0 ||
       (owners.others.length > 0 && this.#droppedButShared(JSON.parse(managedFields) as Entries).length > 0);
     if (!isNeeded) return undefined;
@@ -109,8 +109,9 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const before = live.metadata.managedFields ?? [];
     let entries = takeover ? await this.#withoutPredecessors(before, takeover) : before;
     entries = this.#claim(entries, this.#droppedButShared(entries));
-    const stale = this.#staleDefaults(parseFieldOwners(JSON.stringify(entries), this.#fieldManager));
-    entries = this.#claim(entries, stale);
+    const newOwners = parseFieldOwners(JSON.stringify(entries), this.#fieldManager);
+    entries = this.#claim(entries, this.#staleDefaults(newOwners));
+    const emptied = this.#emptiedParts(newOwners);
     const preview = emptied.length > 0 && previewApply(live, this.#body, entries, this.#fieldManager);
     const toEmpty = emptied.filter((path) => path[0] !== 'f:metadata' && isEmpty(partAt(preview, path)));
     if (toEmpty.length > 0) return this.#store(entries, patchToEmpty(live, toEmpty));
@@ -142,7 +143,7 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     return { fieldManager: this.#fieldManager, primaryUid: primary.metadata.uid, isNew, isAdopted };
   }
 
-  /** Claims what the predecessors have left over, and ends their share in what we apply. */
+  /** Claims what the predecessors have left over, and inherits their share in what we apply. */
   async #withoutPredecessors(stored: Entries, takeover: Takeover): Promise<Entries> {
     const entries = takeover.isNew ? withNamesakeSetApart(stored, this.#fieldManager) : stored;
     const predecessors = predecessorsIn(entries, takeover);
@@ -153,7 +154,12 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const leftoverSet = setOf(leftovers);
     const staysTheirs = (path: FieldSetPath): boolean =>
       isAtOrBelow(leftoverSet, path) || !this.#mayRemove(path);
-    const released = [...rest, ...predecessors.flatMap((entry) => keepMembers(entry, staysTheirs))];
+    const remaining = [...rest, ...predecessors.flatMap((entry) => keepMembers(entry, staysTheirs))];
+    const inherited = predecessors
+      .flatMap(({ fieldsV1 }) => membersOf(fieldsV1))
+      .filter((path) => !staysTheirs(path) && partAt(this.#body, path) !== undefined);
+    // Our entry must not be empty, or the server may give every field to a manager of its own, "before-first-apply".
+    const released = withMembers(remaining, [...inherited, HASH_PATH], this.#applier);
     // A leftover that cannot be changed, such as a claim's storage class, must not block or replace the object.
     const removed = await largestAccepted(
       leftovers,
@@ -162,8 +168,7 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     if (removed.length > 0) this.#log('is taken over, and loses fields that are not desired', removed);
     const kept = leftovers.filter((path) => !removed.includes(path));
     if (kept.length > 0) this.#log('keeps immutable fields that are not desired', kept);
-    // With no entry at all, the server would give every field to a manager of its own, "before-first-apply".
-    return this.#claim(released, [...removed, HASH_PATH]);
+    return this.#claim(released, removed);
   }
 
   /**
@@ -182,6 +187,10 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
       const isShared = sharers.length > 0 && sharers.every(isSameValue);
       return isShared && partAt(this.#body, path) === undefined && this.#mayRemove(path);
     });
+  }
+
+  #emptiedParts({ ours }: { ours: unknown }): FieldSetPath[] {
+    return this.#desired.settings.type.origin === 'builtIn' ? [] : emptiedParts(this.#body, ours);
   }
 
   #staleDefaults(owners: { ours: unknown; others: readonly unknown[] }): FieldSetPath[] {
@@ -208,10 +217,11 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
   }
 
   #claim(entries: Entries, paths: readonly FieldSetPath[]): Entries {
-    return withClaims(entries, paths, {
-      fieldManager: this.#fieldManager,
-      apiVersion: this.#body.apiVersion,
-    });
+    return withClaims(entries, paths, this.#applier);
+  }
+
+  get #applier(): Applier {
+    return { fieldManager: this.#fieldManager, apiVersion: this.#body.apiVersion };
   }
 
   /** The refusal that the apply would meet if the object had these entries. Nothing is stored. */

@@ -114,20 +114,35 @@ export function keepMembers(
   return kept.length > 0 ? [{ ...entry, fieldsV1: setOf(kept) }] : [];
 }
 
-/** The `managedFields` in which one manager's apply, and nobody else, holds these parts and all that is below them. */
+/** The field manager that applies, and the version of the kind in which it does. */
+export interface Applier {
+  readonly fieldManager: string;
+  readonly apiVersion: string;
+}
+
+/** The `managedFields` in which the applier's entry, which comes first, has these members too. */
+export function withMembers(
+  entries: readonly ManagedFieldsEntry[],
+  members: readonly FieldSetPath[],
+  { fieldManager, apiVersion }: Applier,
+): ManagedFieldsEntry[] {
+  const ours = entries.find((entry) => isApplyOf(entry, fieldManager));
+  const fieldsV1 = setOf([...membersOf(ours?.fieldsV1), ...members]);
+  return [
+    { manager: fieldManager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', ...ours, fieldsV1 },
+    ...entries.filter((entry) => entry !== ours),
+  ];
+}
+
+/** The `managedFields` in which the applier, and nobody else, holds these parts and all that is below them. */
 export function withClaims(
   entries: readonly ManagedFieldsEntry[],
   claims: readonly FieldSetPath[],
-  { fieldManager, apiVersion }: { fieldManager: string; apiVersion: string },
+  applier: Applier,
 ): ManagedFieldsEntry[] {
   if (claims.length === 0) return [...entries];
   const claimed = setOf(claims);
-  const ours = entries.find((entry) => isApplyOf(entry, fieldManager));
-  const fieldsV1 = setOf([...membersOf(ours?.fieldsV1), ...claims]);
-  return [
-    { manager: fieldManager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', ...ours, fieldsV1 },
-    ...entries
-      .filter((entry) => entry !== ours)
-      .flatMap((entry) => keepMembers(entry, (path) => !isAtOrBelow(claimed, path))),
-  ];
+  return withMembers(entries, claims, applier).flatMap((entry, index) =>
+    index === 0 ? [entry] : keepMembers(entry, (path) => !isAtOrBelow(claimed, path)),
+  );
 }

@@ -99,7 +99,8 @@ function staleServiceAccount(apply: PendingApply, pod: Path): Path[] {
 }
 
 /** The default `imagePullPolicy` follows the image's tag. */
-function stalePullPolicies({ body, stored }: PendingApply, pod: Path): Path[] {
+function stalePullPolicies(apply: PendingApply, pod: Path): Path[] {
+  const { body, stored } = apply;
   return ['containers', 'initContainers'].flatMap((list) => {
     const containers = readField(body, [...pod, list]);
     return (Array.isArray(containers) ? containers : []).flatMap((container: unknown) => {
@@ -107,9 +108,13 @@ function stalePullPolicies({ body, stored }: PendingApply, pod: Path): Path[] {
       const [image, before] = [field(container, 'image'), readField(stored(), path)];
       if (typeof image !== 'string' || field(container, 'imagePullPolicy') || !before) return [];
       const policy = field(before, 'imagePullPolicy');
-      const isStale =
-        policy === pullPolicyOf(String(field(before, 'image'))) && policy !== pullPolicyOf(image);
-      return isStale ? [[...path, 'imagePullPolicy']] : [];
+      if (policy === pullPolicyOf(image)) return [];
+      // After someone else has set the image, the stored one no longer tells where the policy came from.
+      const policyPath = [...path, 'imagePullPolicy'];
+      const isDefault =
+        policy === pullPolicyOf(String(field(before, 'image'))) ||
+        (!isOurs(apply, [...path, 'image']) && !isTheirs(apply, policyPath));
+      return isDefault ? [policyPath] : [];
     });
   });
 }

@@ -140,3 +140,11 @@ test('names the contexts when the chosen one is missing', async () => {
     stderr: expect.stringContaining('has no context named "staging"'),
   });
 });
+
+test('says that a primary is paused, and plans nothing for it', async () => {
+  await runOldRelease({ home: { title: 'Home' } });
+  await env.client.patch(Site, 'home', { metadata: { annotations: { 'steersman.dev/paused': 'true' } } });
+  const { stdout } = await plan('new');
+  expect(stdout).toContain('It is paused');
+  expect(stdout).toContain('0 to create, 0 to change, 0 to delete');
+});

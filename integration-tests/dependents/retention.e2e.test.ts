@@ -112,11 +112,12 @@ describe('the finalizer of a state object', () => {
 describe('a Job with a TTL', () => {
   const migration = (options = {}) =>
     new KubernetesDependentResource(Job, {
-      desired: ({ metadata: { annotations: { tick: _, ...annotations } = {} }, spec }) => ({
+      desired: ({ metadata, spec }) => ({
         spec: {
           ttlSecondsAfterFinished: 5,
           template: {
-            metadata: { annotations },
+            // The harness changes `tick` to force runs.
+            metadata: { annotations: { ...metadata.annotations, tick: undefined } },
             spec: { restartPolicy: 'Never', containers: [{ name: 'migrate', image: spec.value }] },
           },
         },

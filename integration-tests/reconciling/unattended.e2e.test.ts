@@ -60,7 +60,7 @@ describe('a paused primary', () => {
     await create('a', { annotations: { [PAUSED]: 'true' } });
     await ready();
     await patch({ spec: { note: 'hold' } });
-    await ready('Paused');
+    expect((await ready('Paused')).status.observedGeneration).toBe(1);
   });
 
   test("needs the option on another project's kind", async () => {

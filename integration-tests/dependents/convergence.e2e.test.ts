@@ -158,7 +158,12 @@ test.each(KINDS.map((kind) => [kind.type.kind, kind]))(
       let after = await env.client.get(type, name);
       if (after.metadata.uid === before.metadata.uid) {
         expect(after.metadata.annotations.note).toBe('by hand');
-        expect((after.metadata.generation ?? 0) - (before.metadata.generation ?? 0)).toBeLessThanOrEqual(1);
+        // A custom resource's object or list has to be emptied by a write of its own.
+        const hasEmptyPart =
+          type.origin !== 'builtIn' &&
+          [b.spec, b.spec.free, b.spec.parts].some((part) => part && Object.keys(part).length === 0);
+        const rollouts = (after.metadata.generation ?? 0) - (before.metadata.generation ?? 0);
+        expect(rollouts).toBeLessThanOrEqual(hasEmptyPart ? 2 : 1);
         // The server does not take these additions back without a trace, so that nothing is left to compare.
         const added = after.metadata.managedFields.find(({ manager }) => manager === EDITOR).fieldsV1[
           'f:spec'

@@ -86,10 +86,18 @@ test('changes nothing unless asked, and --delete-data cleans up before the opera
   const { Vault, crd, outside, proxy, uninstall, installed, states } = await install('cleaned');
   const shown = await uninstall();
   expect(shown.code).toBe(0);
-  expect(shown.stdout).toContain('Its resources: 1 ConfigMap, 1 Secret, 1 ServiceAccount, 1 Vault.');
+  expect(shown.stdout).toContain('Its resources: 1 ConfigMap, 2 Secret, 1 ServiceAccount, 1 Vault.');
   expect(shown.stdout).toMatch(
     /With --delete-data.*\n1\. Delete the primaries.*\n +Vault gold\n +ConfigMap gold-state-\w+\n +Secret gold\n2\./,
   );
+  const pause = (value: string | null) =>
+    env.client.patch(Vault, 'gold', { metadata: { annotations: { 'steersman.dev/paused': value } } });
+  await pause('true');
+  expect(await uninstall('--delete-data', '--yes')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('These are paused'),
+  });
+  await pause(null);
   expect(await uninstall('--delete-data')).toMatchObject({ code: 0 });
   expect(await uninstall('--yes')).toMatchObject({ code: 2 });
   expect(proxy.requests({ verb: 'write' })).toEqual([]);
@@ -105,7 +113,7 @@ test('changes nothing unless asked, and --delete-data cleans up before the opera
   outside.isFailing = false;
   expect(await uninstall('--delete-data', '--yes')).toMatchObject({ code: 0 });
   expect([...outside.buckets, ...(await states()), ...(await installed())]).toEqual([]);
-  expect(await env.client.get(Secret, 'gold')).toBeUndefined();
+  expect((await env.client.list(Secret)).map(({ metadata }) => metadata.name)).toEqual(['gold-audit']);
   await waitFor(async () => !(await env.client.get(CustomResourceDefinition, crd)));
   const robot = await env.client.get(ServiceAccount, 'robot');
   expect([robot?.metadata.name, robot?.metadata.finalizers, outside.cleanedUp]).toEqual([

@@ -32,8 +32,16 @@ export function vaultOperator(group: string, outside = new Outside(), options: O
   const keys = new KubernetesDependentResource(Secret, {
     desired: () => ({ stringData: { key: 'sesame' } }),
   });
+  const audit = new KubernetesDependentResource(Secret, {
+    name: 'audit',
+    deletionPolicy: 'Retain',
+    desired: ({ metadata }) => ({ metadata: { name: `${metadata.name}-audit` } }),
+  });
   return new Operator(options)
-    .register({ reconcile() {} }, { resource: vaultType(group), workflow: { dependents: [bucket, keys] } })
+    .register(
+      { reconcile() {} },
+      { resource: vaultType(group), workflow: { dependents: [bucket, keys, audit] } },
+    )
     .register(
       { reconcile() {}, cleanup: ({ metadata }) => void outside.cleanedUp.push(metadata.name) },
       { resource: ServiceAccount, name: group, labelSelector: 'vault' },

@@ -13,6 +13,7 @@ export {
   INPUTS_KEY_ANNOTATION,
   MANAGED_BY_LABEL,
   OWNER_ANNOTATION,
+  PAUSED_ANNOTATION,
   SHARD_LABEL_PREFIX,
 } from './resource/stored-names.ts';
 export { Connection, type Interceptor } from './client/transport/connection.ts';

@@ -96,7 +96,9 @@ function isSelected({ roles }: ScannedObject): boolean {
   return roles.some((role) => role.isSelected);
 }
 
+/** The UIDs of those whose deletion may take the object along, through the garbage collector or a cleanup. */
 function ownersOf({ metadata, marks }: ScannedObject): string[] {
   const references = metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
-  return references.length > 0 || !marks ? references : [marks.ownerUid];
+  if (references.length > 0 || !marks) return references;
+  return marks.deletionPolicy === 'Retain' || marks.standing === 'abandoned' ? [] : [marks.ownerUid];
 }

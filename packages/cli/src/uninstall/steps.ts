@@ -1,6 +1,11 @@
 import type { InstallationTarget, KubernetesClient } from '@steersman/core';
 import { CustomResourceDefinition, Deployment, Lease, Pod } from '@steersman/core/kinds';
-import { qualifiedName, SHARD_LABEL_PREFIX, type ScannedObject } from '@steersman/core/tooling';
+import {
+  PAUSED_ANNOTATION,
+  qualifiedName,
+  SHARD_LABEL_PREFIX,
+  type ScannedObject,
+} from '@steersman/core/tooling';
 import { CommandError } from '../errors.ts';
 import { NAME_LABEL } from '../target.ts';
 import { detachConversion, isConvertedBy, migrate, needsMigration, storageVersionOf } from './conversion.ts';
@@ -91,7 +96,10 @@ function crdsToDelete(
 function deletePrimaries({ client, resources, leases, timeout, findResources }: Situation): Step {
   const roots = resources.roots;
   const deleted = resources.deletedWithRoots;
-  const labelOf = (item: ScannedObject): string => item.title + (item.holdsData ? ', which holds data' : '');
+  const labelOf = ({ title, holdsData, marks }: ScannedObject): string =>
+    title +
+    (holdsData ? ', which holds data' : '') +
+    (marks?.deletionPolicy === 'Conditional' ? ', unless its deletionPolicy retains it' : '');
   const byDanger = [...deleted].toSorted((a, b) => Number(b.holdsData) - Number(a.holdsData));
   return {
     title: "Delete the primaries, and wait for the operator's cleanup and the garbage collector",
@@ -100,6 +108,15 @@ function deletePrimaries({ client, resources, leases, timeout, findResources }: 
       const owed = [...deleted, ...resources.terminating].filter(({ roles }) =>
         roles.some(({ isSelected, needsCleanup }) => isSelected && needsCleanup),
       );
+      const paused = owed.filter(
+        ({ isOwnKind, metadata }) => isOwnKind && metadata.annotations?.[PAUSED_ANNOTATION] === 'true',
+      );
+      if (paused.length > 0) {
+        throw new CommandError(
+          `These are paused, so their cleanup would wait:${someOf(titlesOf(paused))}\n` +
+            `Nothing was deleted. Remove their annotation ${PAUSED_ANNOTATION}, ${AGAIN}.`,
+        );
+      }
       if (owed.length > 0 && !(await leases.activeHolder())) {
         throw new CommandError(
           `No replica of the operator holds its Lease, and these need its cleanup:${someOf(titlesOf(owed))}\n` +

@@ -6,7 +6,9 @@ import { listAll, readObject, type Collection } from '../client/reads.ts';
 import { Connection } from '../client/transport/connection.ts';
 import { parseLabelSelector } from '../cache/selectors.ts';
 import type { Controller } from '../controller/controller.ts';
+import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
+import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/owner.ts';
@@ -39,6 +41,8 @@ export interface DependentMarks {
    * `dynamic` if `reconcile` may create its kind and so may still use it, and else `abandoned`.
    */
   readonly standing: 'declared' | 'prunable' | 'dynamic' | 'abandoned';
+  /** The dependent's `deletionPolicy`. A function is `'Conditional'`. */
+  readonly deletionPolicy: 'Delete' | 'Retain' | 'Conditional';
   /** Whether it is a state object, which records external resources. */
   readonly isState: boolean;
 }
@@ -228,6 +232,7 @@ class Search {
       dependent,
       ownerUid: owner.slice(owner.lastIndexOf('@') + 1),
       standing: standingOf(type, metadata, dependent, controllers),
+      deletionPolicy: deletionPolicyOf(dependent, controllers),
       isState: metadata.finalizers?.includes(STATE_FINALIZER) ?? false,
     };
   }
@@ -266,6 +271,19 @@ async function inStorageVersion(connection: Connection, type: ResourceType): Pro
   });
   const stored = crd?.spec.versions.find(({ storage, served }) => storage && served);
   return stored ? resourceType({ ...type, version: stored.name }) : type;
+}
+
+function deletionPolicyOf(
+  dependent: string,
+  controllers: readonly Controller[],
+): DependentMarks['deletionPolicy'] {
+  for (const { sources } of controllers) {
+    const declared: unknown = sources.get(dependent);
+    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
+    const policy = source instanceof KubernetesDependentSource ? source.options.deletionPolicy : undefined;
+    if (policy) return typeof policy === 'function' ? 'Conditional' : policy;
+  }
+  return 'Delete';
 }
 
 function standingOf(

@@ -34,7 +34,11 @@ export const SABOTAGES: Record<string, Sabotage> = {
     replacement: '() => true',
   },
   'ignore-restored-state': { check: 'restore', find: 'key !== ownKey &&', replacement: 'false &&' },
-  'keep-predecessors-fields': { check: 'takeover', find: 'this.#takeover()', replacement: 'undefined' },
+  'keep-predecessors-fields': {
+    check: 'takeover',
+    find: 'takeover ? await this.#withoutPredecessors(',
+    replacement: 'false ? await this.#withoutPredecessors(',
+  },
   'give-up-when-refused': { check: 'hand edit', find: 'claims.afterRefusal(', replacement: 'void (' },
   'never-prune': { check: 'release', find: 'await pruner.prune(', replacement: 'void (' },
   'run-twice-at-once': { check: 'overlap', find: 'state.item.isRunning = true;', replacement: '' },

@@ -229,9 +229,7 @@ test('objects stay readable and writable once the webhooks have gone', async () 
   await waitFor(async () => (await env.client.get(V2, 'old'))?.status?.seen);
   // As if the operator's own migration had not finished.
   const crd = `pools.${V2.group}`;
-  await waitFor(
-    async () => (await env.client.get(CustomResourceDefinition, crd))?.status?.storedVersions?.length === 1,
-  );
+  await waitFor(() => JSON.stringify(replica.log.lines).includes('is now stored as v2'));
   await env.client.patch(
     CustomResourceDefinition,
     crd,

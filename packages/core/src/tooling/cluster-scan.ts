@@ -98,7 +98,8 @@ const KINDS_AT_ONCE = 8;
 export async function scanCluster(operator: Operator, options: ScanOptions): Promise<ClusterScan> {
   const connection = new Connection({ kubeConfig: options.kubeConfig, clock: systemClock });
   try {
-    const types = await discoverKinds(connection, ['list', 'patch', 'delete']);
+    // While a CRD is being deleted, discovery leaves out `patch`, although the server still accepts it.
+    const types = await discoverKinds(connection, ['list', 'delete']);
     const search = new Search(operator, connection, options);
     const found: ScannedObject[][] = [];
     const unread: ClusterScan['unread'][number][] = [];

@@ -1,5 +1,5 @@
 /**
- * @internal The kinds of which a controller may have objects, across releases. A release that has dropped a kind has
+ * The kinds of which a controller may have objects, across releases. A release that has dropped a kind has
  * mostly lost its permissions on it too, so only this record can tell it that something may be left.
  */
 export interface Inventory {

@@ -22,7 +22,7 @@ export class RoutedKubeConfig extends KubeConfig {
     const tls = {
       ca: options.ca?.toString(),
       cert: options.cert?.toString(),
-      key: options.key?.toString(),
+      key: (options.key as Buffer | string | undefined)?.toString(),
       servername: cluster.tlsServerName || undefined,
       rejectUnauthorized: !cluster.skipTLSVerify,
     };

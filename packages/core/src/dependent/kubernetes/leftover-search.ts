@@ -3,7 +3,7 @@
  * kind has left the workflow.
  *
  * An operator with a Lease keeps an inventory of its dependents' kinds there, and lists only those that it no longer
- * watches. Without an inventory, every kind that the server serves is listed once.
+ * watches. Without an inventory, every other kind that the server serves is listed once.
  */
 import type { Context } from '../../api/context.ts';
 import type { Inventory } from '../../api/inventory.ts';
@@ -90,15 +90,15 @@ export class LeftoverSearch<P extends KubernetesObject> {
     const watched = sources.filter(({ isRunning }) => isRunning).flatMap((source) => this.#entriesOf(source));
     const unwatched = recorded?.filter((entry) => !watched.includes(entry));
     if (unwatched ? unwatched.length > 0 : this.#hasOlderPrimaries)
-      await this.#list(context, unwatched, current, isLeftover);
+      await this.#list(context, unwatched, { current, cached: watched }, isLeftover);
     this.#inventory?.add(current);
   }
 
-  /** Lists the kinds of these entries, or else all kinds. */
+  /** Lists the kinds of these entries, or else all kinds but those whose objects are all in a cache already. */
   async #list(
     context: Context<P>,
     entries: readonly string[] | undefined,
-    current: readonly string[],
+    { current, cached }: { current: readonly string[]; cached: readonly string[] },
     isLeftover: (object: StoredObject) => boolean,
   ): Promise<void> {
     const { configuration, clock, log } = context;
@@ -107,11 +107,13 @@ export class LeftoverSearch<P extends KubernetesObject> {
     const named = (entries ?? []).flatMap((entry) => entry.split('/').slice(1));
     const namespaces =
       watched === 'all' ? watched : [...new Set([...watched, ...named])].filter((one) => one !== EVERYWHERE);
+    const isCached = (kind: string): boolean =>
+      cached.includes(`${kind}/${EVERYWHERE}`) || (watched === 'all' && cached.includes(kind));
     const timeout = new AbortController();
     const listing = listStoredObjects(this.#pool.connection, {
       fieldManager: configuration.fieldManager,
       namespaces,
-      includes: (type) => kinds?.has(qualifiedName(type)) ?? true,
+      includes: (type) => kinds?.has(qualifiedName(type)) ?? !isCached(qualifiedName(type)),
       signal: timeout.signal,
     });
     if (!(await finishesWithin(clock, TIME_LIMIT, listing)))

@@ -54,14 +54,17 @@ export function namespaceOf(operator: Operator): string {
   return operator.manager.pool.connection.namespace;
 }
 
-/** Makes the operator impersonate `user` in each request. `onRefusal` gets the message of each 403. */
+/** Makes the operator impersonate `user` in each request. `onRefusal` gets the message of each unexpected 403. */
 export function impersonate(operator: Operator, user: string, onRefusal: (message: string) => void): void {
-  const { pool, leaseCache } = operator.manager;
+  const { pool, leaseCache, options } = operator.manager;
   const onError = (error: unknown): void => {
     if (isApiError(error, 403) && !isNamespaceTerminating(error)) onRefusal(error.message);
   };
-  for (const { connection } of leaseCache ? [pool, leaseCache] : [pool])
-    connection.impersonation = { user, onError };
+  pool.connection.impersonation = { user, onError };
+  // A new leader tries to list the Leases of shards, and takes a refusal to mean that there are none. Leader election
+  // checks the rights that it does need when it starts.
+  if (leaseCache)
+    leaseCache.connection.impersonation = { user, onError: options.sharding ? onError : () => {} };
 }
 
 /** A controller's dependents, those of its standalone workflows too. */

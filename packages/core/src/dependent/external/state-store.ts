@@ -206,8 +206,11 @@ export class StateStore<P extends KubernetesObject> {
     const object = this.#isHeld
       ? await context.client.get(this.#type, idOf(key))
       : this.source.entry(key)?.read();
-    if (object?.metadata.finalizers?.includes(STATE_FINALIZER))
-      await detach(context, this.#type, object, { reference: this.#isHeld, finalizer: STATE_FINALIZER });
+    // A restored primary may go before any run has moved the earlier primary's records to its own object.
+    const earlier = isLeaving ? await this.#readEarlier(primary, context) : [];
+    for (const one of [object, ...earlier])
+      if (one?.metadata.finalizers?.includes(STATE_FINALIZER))
+        await detach(context, this.#type, one, { reference: this.#isHeld, finalizer: STATE_FINALIZER });
   }
 
   #fill(object: StateObject, records: Records, primary: P): void {

@@ -10,7 +10,7 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import { isFromNamespaceDeletion, isTerminal, retryAfterOf } from './failures.ts';
 import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/managed-status.ts';
 import { RunContext, type RunContextOptions } from './run-context.ts';
-import { tendStoredObjects } from './stored-object-upkeep.ts';
+import { detachRetained, tendStoredObjects } from './stored-object-upkeep.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 import { isPaused, pauseMessage } from '../../api/pause.ts';
 import { getCondition } from '../../resource/conditions.ts';
@@ -125,6 +125,8 @@ export class Dispatcher<P extends KubernetesObject> {
       if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
       if (this.#isPaused(context)) return this.#reportPaused(context);
     }
+    // This comes first, because a primary whose runs fail is the very one that somebody may delete.
+    if (!isLeaving) await detachRetained(context);
     if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
 
     const control = await this.callReconcile(context);

@@ -26,17 +26,21 @@ export async function tendStoredObjects<P extends KubernetesObject>(
     if (context.isLeaving) continue;
     // The state of an earlier primary is taken back by its store, which has to give it another name.
     await updateOwners(context, source, source === declared);
-    if (mayRetain(source.options)) await detachAll(context, source);
     await addMissingInputsKeys(context, source);
   }
+  await detachRetained(context);
   await pruner.prune(context, sources);
 }
 
-/** An earlier release, or another operator, may have left an owner reference on an object that is to be retained. */
-async function detachAll<P extends KubernetesObject>(
-  context: RunContext<P>,
-  source: KubernetesDependentSource<KubernetesObject, P>,
-): Promise<void> {
-  for (const entry of source.objectsOf(context.getPrimaryResource()))
-    await detach(context, source.resourceType, entry.read(), { reference: true });
+/**
+ * An earlier release, or another operator, may have left an owner reference on an object that is to be retained. It has
+ * to go whether or not the run succeeds, and in a cleanup too, or the garbage collector would delete the object.
+ */
+export async function detachRetained<P extends KubernetesObject>(context: RunContext<P>): Promise<void> {
+  for (const declared of internalsOf(context).sources) {
+    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
+    if (!(source instanceof KubernetesDependentSource) || !mayRetain(source.options)) continue;
+    for (const entry of source.objectsOf(context.getPrimaryResource()))
+      await detach(context, source.resourceType, entry.read(), { reference: true });
+  }
 }

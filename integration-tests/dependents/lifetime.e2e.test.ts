@@ -1,0 +1,276 @@
+/** Where retention, pauses, restores, pruning and Jobs meet. Every operator has only its generated RBAC. */
+import { describe, expect, test } from '@jest/globals';
+import {
+  ExternalDependentResource,
+  getCondition,
+  isReady,
+  KubernetesDependentResource,
+  Operator,
+} from '@steersman/core';
+import { ConfigMap, EventsV1Event, Job, Lease, Namespace, Secret } from '@steersman/core/kinds';
+import { eventually, waitFor } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { backUpAndLose } from '../support/backup.fixture.ts';
+import { App, configMap, FINALIZER, harnessFor } from './harness.fixture.ts';
+
+const env = useTestCluster({ crds: [App], garbageCollector: true, rbac: true });
+const { create, get, exists, gone, ready, change } = harnessFor(env);
+const policyOf = (app) => (app.spec.on ? 'Retain' : 'Delete');
+const pause = (value) =>
+  env.client.patch(App, 'app', { metadata: { annotations: { 'steersman.dev/paused': value } } });
+const leases = () => ({ leaseNamespace: env.namespace, retryPeriod: 100 });
+const MODES = {
+  'no Lease': () => ({}),
+  'leader election': () => ({ leaderElection: leases() }),
+  shards: () => ({ sharding: { shards: 2, ...leases() } }),
+};
+
+/** Returns a function that replaces the running operator with one that has these dependents. */
+function releases(mode = 'no Lease', options = {}) {
+  let operator;
+  const release = async (dependents) => {
+    await operator?.stop();
+    operator = await env.start(
+      new Operator({ kubeConfig: env.kubeConfig, logLevel: 'silent', ...MODES[mode]() }).register(
+        { reconcile() {} },
+        {
+          resource: App,
+          namespaces: [env.namespace],
+          retry: { initialInterval: 50, maxInterval: 200 },
+          workflow: { dependents },
+          ...options,
+        },
+      ),
+    );
+  };
+  return Object.assign(release, { stop: () => operator.stop() });
+}
+
+function bucket(state = {}) {
+  const buckets = new Set();
+  let made = 0;
+  const dependent = (deletionPolicy) =>
+    new ExternalDependentResource({
+      name: 'bucket',
+      deletionPolicy,
+      desired: () => ({}),
+      state: { in: Secret, of: ({ id }) => id, ...state },
+      fetch: (_, { recorded }) => (buckets.has(recorded) ? { id: recorded } : undefined),
+      create: () => (buckets.add(`b${++made}`), { id: `b${made}` }),
+      delete: ({ id }) => buckets.delete(id),
+    });
+  return { buckets, dependent };
+}
+
+const uidOf = async (name) => (await get(ConfigMap, name))?.metadata.uid;
+const stateFinalizers = async () =>
+  (await env.client.list(Secret)).flatMap(({ metadata }) => metadata.finalizers ?? []);
+
+describe('Retain', () => {
+  test('saves the objects of a primary whose deletion was already waiting', async () => {
+    const release = releases();
+    const held = configMap('held', { garbageCollected: false });
+    await release([held, configMap('data'), configMap('plain')]);
+    await create();
+    await ready();
+    const uid = await uidOf('data');
+    await pause('true');
+    await ready('Paused');
+    await env.client.delete(App, 'app');
+    await release([held, configMap('data', { deletionPolicy: 'Retain' }), configMap('plain')]);
+    await pause(null);
+    await gone(App);
+    await gone(ConfigMap, 'plain');
+    const { metadata } = await get(ConfigMap, 'data');
+    expect([metadata.uid, metadata.ownerReferences ?? []]).toEqual([uid, []]);
+  });
+
+  test('saves the objects of a primary whose runs fail', async () => {
+    const workflow = (first, options) => [
+      first,
+      { dependent: configMap('data', options), dependsOn: [first] },
+    ];
+    const release = releases();
+    await release(workflow(configMap('first'), {}));
+    await create();
+    await ready();
+    const broken = configMap('first', { desired: () => Promise.reject(new Error('Broken')) });
+    await release(workflow(broken, { deletionPolicy: 'Retain' }));
+    await ready('ReconcileFailed');
+    await env.client.delete(App, 'app', { propagation: 'Foreground' });
+    await gone(App);
+    expect(await uidOf('data')).toBeDefined();
+  });
+
+  test('releases the state of a restored primary that is deleted before its first run', async () => {
+    const { buckets, dependent } = bucket();
+    const release = releases();
+    await release([dependent(policyOf)]);
+    await create();
+    await ready();
+    await release.stop();
+    await (
+      await backUpAndLose(env.client, [Secret, App])
+    )();
+    await env.client.delete(App, 'app');
+    await release([dependent(policyOf)]);
+    await gone(App);
+    expect(await stateFinalizers()).toEqual([]);
+    await create();
+    await ready();
+    expect([...buckets]).toEqual(['b1']);
+  });
+
+  test('keeps external resources and objects elsewhere through every kind of deletion', async () => {
+    const namespace = `${env.namespace}-tenant`;
+    await env.client.create(Namespace, { metadata: { name: namespace } });
+    const { buckets, dependent } = bucket({ namespace: env.namespace });
+    const elsewhere = (name, deletionPolicy) =>
+      configMap(name, { deletionPolicy, desired: () => ({ metadata: { name, namespace: env.namespace } }) });
+    await releases('shards', { namespaces: 'all' })([
+      elsewhere('fixed', 'Retain'),
+      elsewhere('chosen', policyOf),
+      dependent(policyOf),
+    ]);
+    const id = { name: 'app', namespace };
+    const uids = new Set();
+    for (const remove of [
+      () => env.client.delete(App, id, { propagation: 'Foreground' }),
+      () => env.client.delete(App, id, { propagation: 'Orphan' }),
+      () => env.client.delete(Namespace, namespace),
+    ]) {
+      await env.client.create(App, { metadata: id, spec: {} });
+      await waitFor(async () => getCondition(await get(App, id), 'Ready')?.status === 'True');
+      await remove();
+      await gone(App, id);
+      uids.add((await exists(ConfigMap, 'fixed')).metadata.uid);
+      uids.add((await exists(ConfigMap, 'chosen')).metadata.uid);
+      expect([uids.size, [...buckets], await stateFinalizers()]).toEqual([2, ['b1'], []]);
+    }
+  });
+
+  test("covers a predecessor's object, a former name and a removed dependent", async () => {
+    const { apiVersion, kind, metadata } = await create();
+    const ownerReferences = [{ apiVersion, kind, name: 'app', uid: metadata.uid }];
+    await env.client.create(ConfigMap, { metadata: { name: 'one', ownerReferences } });
+    const named = configMap('named', {
+      deletionPolicy: 'Retain',
+      desired: ({ spec }) => ({ metadata: { name: spec.value } }),
+    });
+    const release = releases();
+    await release([named, configMap('removed'), configMap('plain')]);
+    await ready();
+    await release([named, configMap('removed', { deletionPolicy: 'Retain' }), configMap('plain')]);
+    await change({ value: 'two' });
+    await release([named, configMap('plain')]);
+    await change({ value: 'three' });
+    await env.client.delete(App, 'app', { propagation: 'Foreground' });
+    await gone(App);
+    await gone(ConfigMap, 'plain');
+    for (const name of ['one', 'two', 'three', 'removed']) expect(await uidOf(name)).toBeDefined();
+  });
+
+  test('ends with the release that drops it', async () => {
+    const all = (options) => [
+      configMap('plain', options),
+      configMap('once', { createOnly: true, ...options }),
+    ];
+    const release = releases();
+    await release(all({ deletionPolicy: 'Retain' }));
+    await create();
+    await ready();
+    await release(all({}));
+    await change({ value: 'two' });
+    await env.client.delete(App, 'app');
+    await gone(ConfigMap, 'plain');
+    await gone(ConfigMap, 'once');
+  });
+});
+
+test.each(Object.keys(MODES))('a pause holds back a restore and a new release, with %s', async (mode) => {
+  const job = new KubernetesDependentResource(Job, {
+    desired: () => ({
+      spec: {
+        ttlSecondsAfterFinished: 600,
+        template: { spec: { restartPolicy: 'Never', containers: [{ name: 'migrate', image: 'migrate:1' }] } },
+      },
+    }),
+  });
+  const staying = [
+    { dependent: job, readyPostcondition: isReady },
+    configMap('data', { deletionPolicy: 'Retain' }),
+  ];
+  const release = releases(mode);
+  await release([...staying, configMap('removed', { garbageCollected: false })]);
+  await create();
+  await exists(Job);
+  await env.cluster.markReady(Job, { name: 'app', namespace: env.namespace });
+  await ready();
+  await env.client.delete(Job, 'app', { propagation: 'Background' });
+  await pause('true');
+  await ready('Paused');
+  await release.stop();
+  await (
+    await backUpAndLose(env.client, [ConfigMap, App])
+  )();
+  const restored = await env.client.list(ConfigMap);
+
+  await release(staying);
+  await ready('Paused');
+  expect(await env.client.list(ConfigMap)).toEqual(restored);
+  expect((await get(App)).metadata.finalizers).toEqual([FINALIZER]);
+  await pause(null);
+  await ready();
+  await gone(ConfigMap, 'removed');
+  await eventually(async () => expect((await get(App)).metadata.finalizers).toBeUndefined());
+  expect(await get(Job)).toBeUndefined();
+  expect(await uidOf('data')).toBe(restored.find(({ metadata }) => metadata.name === 'data').metadata.uid);
+});
+
+test('a primary that moves between shards is not reported as NotSelected', async () => {
+  const startReplica = () => releases('shards', { labelSelector: 'team' })([configMap('plain')]);
+  await startReplica();
+  const labelled = (labels) => env.client.patch(App, 'app', { metadata: { labels } });
+  await env.client.create(App, { metadata: { name: 'app', labels: { team: 'a' } }, spec: {} });
+  await ready();
+  await startReplica();
+  await eventually(async () => {
+    const shards = (await env.client.list(Lease)).filter(({ metadata }) =>
+      /-of-2$|-[01]$/.test(metadata.name),
+    );
+    expect(new Set(shards.map(({ spec }) => spec.holderIdentity).filter(Boolean)).size).toBe(2);
+  });
+  const { labels } = (await get(App)).metadata;
+  const key = Object.keys(labels).find((one) => one.startsWith('shard.'));
+  for (const wrong of [null, '0-of-7', labels[key] === '0-of-2' ? '1-of-2' : '0-of-2']) {
+    await labelled({ [key]: wrong });
+    await waitFor(async () => (await get(App)).metadata.labels[key] === labels[key]);
+    await change({ value: String(wrong) });
+  }
+  const reports = async () =>
+    (await env.client.list(EventsV1Event)).filter(({ reason }) => reason === 'NotSelected');
+  expect(await reports()).toEqual([]);
+  await labelled({ team: null });
+  await ready('NotSelected');
+  await eventually(async () => expect(await reports()).toHaveLength(1));
+});
+
+test('a restored primary leaves alone what a live one has made under the same name', async () => {
+  const shared = configMap('shared', { deletionPolicy: policyOf, adopt: true });
+  const release = releases();
+  await release([shared]);
+  await create({ on: false });
+  await ready();
+  await release.stop();
+  const restore = await backUpAndLose(env.client, [App]);
+  await env.client.delete(ConfigMap, 'shared');
+  await release([shared]);
+  await create({ value: 'live' }, 'other');
+  await ready(undefined, 'other');
+  const live = await get(ConfigMap, 'shared');
+  await restore();
+  expect((await ready('ReconcileFailed')).message).toContain('belongs to App');
+  await env.client.delete(App, 'app');
+  await gone(App);
+  expect(await get(ConfigMap, 'shared')).toEqual(live);
+});

@@ -149,6 +149,47 @@ describe('Retain', () => {
     }
   });
 
+  test('outlasts a precondition that the deletion of the namespace makes false', async () => {
+    const namespace = `${env.namespace}-tenant`;
+    await env.client.create(Namespace, { metadata: { name: namespace } });
+    const { buckets, dependent } = bucket({ namespace: env.namespace });
+    const elsewhere = configMap('data', {
+      deletionPolicy: 'Retain',
+      desired: () => ({ metadata: { name: 'data', namespace: env.namespace } }),
+    });
+    // Kubernetes empties a namespace in no fixed order, so what a precondition looks for may go before the primary.
+    let isWanted = true;
+    const reconcilePrecondition = () => isWanted;
+    const release = releases('no Lease', { namespaces: 'all' });
+    const workflow = [elsewhere, dependent('Retain')].map((one) => ({
+      dependent: one,
+      reconcilePrecondition,
+    }));
+    await release(workflow);
+    const id = { name: 'app', namespace };
+    await env.client.create(App, { metadata: id, spec: {} });
+    await waitFor(() => buckets.size === 1);
+    const setWanted = (value, tick) => {
+      isWanted = value;
+      return env.client.patch(App, id, { spec: { value: tick } });
+    };
+    // In a namespace that stays, the precondition does delete.
+    await setWanted(false, 'two');
+    await gone(ConfigMap, 'data');
+    await waitFor(() => buckets.size === 0);
+    await setWanted(true, 'three');
+    const { uid } = (await exists(ConfigMap, 'data')).metadata;
+    await waitFor(() => buckets.size === 1);
+
+    await env.client.delete(Namespace, namespace);
+    await eventually(() =>
+      expect(env.client.create(ConfigMap, { metadata: id }, { dryRun: true })).rejects.toThrow('terminated'),
+    );
+    await setWanted(false, 'four');
+    await gone(App, id);
+    expect([await uidOf('data'), [...buckets]]).toEqual([uid, ['b2']]);
+  });
+
   test("covers a predecessor's object, a former name and a removed dependent", async () => {
     const { apiVersion, kind, metadata } = await create();
     const ownerReferences = [{ apiVersion, kind, name: 'app', uid: metadata.uid }];
@@ -170,6 +211,23 @@ describe('Retain', () => {
     for (const name of ['one', 'two', 'three', 'removed']) expect(await uidOf(name)).toBeDefined();
   });
 
+  test('covers an object that has been recreated', async () => {
+    const desired = ({ spec }) => ({
+      metadata: { name: 'data' },
+      immutable: true,
+      data: { value: spec.value },
+    });
+    await releases()([
+      configMap('data', { desired, deletionPolicy: policyOf, onImmutableChange: 'recreate' }),
+    ]);
+    await create();
+    await ready();
+    await change({ value: 'two' });
+    await env.client.delete(App, 'app', { propagation: 'Foreground' });
+    await gone(App);
+    expect((await get(ConfigMap, 'data')).data).toEqual({ value: 'two' });
+  });
+
   test('ends with the release that drops it', async () => {
     const all = (options) => [
       configMap('plain', options),
@@ -183,7 +241,7 @@ describe('Retain', () => {
     await change({ value: 'two' });
     await env.client.delete(App, 'app');
     await gone(ConfigMap, 'plain');
-    await gone(ConfigMap, 'once');
+    await eventually(async () => expect(await get(ConfigMap, 'once')).toBeUndefined());
   });
 });
 

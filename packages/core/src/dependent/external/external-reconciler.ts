@@ -8,6 +8,7 @@ import { toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { isPrimaryAlive } from '../kubernetes/owner-updates.ts';
 import { CreateResults, IdempotentCreator } from './creation.ts';
+import { requireStayingPrimary } from '../kubernetes/retention.ts';
 import type { ExternalDependentSource } from './dependent-source.ts';
 import {
   expectedIn,
@@ -170,6 +171,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     if (isFresh) this.#noteFetch();
     else await this.#fetch();
     const surplus = this.#surplus();
+    if (surplus.length > 0) await requireStayingPrimary(options, this.#context);
     for (const record of expectedIn(this.#records))
       if (this.#desired.has(record.id) && this.#actual.has(record.id)) record.deleting = undefined;
     // After a crash, a deleted resource must not pass for one that has yet to be made or to show.

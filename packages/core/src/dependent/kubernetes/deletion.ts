@@ -15,6 +15,7 @@ import { attemptAll, ObjectWriter } from './object-writer.ts';
 import { canRefer, isCollected, ownerOf, ownerValue } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { isOutdated } from './refusals.ts';
+import { requireStayingPrimary } from './retention.ts';
 
 /** Prunes and deletes one dependent's objects, during one run. */
 export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObject> {
@@ -82,7 +83,8 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
 
   /** What looks like an earlier primary's orphan may belong to a later primary that the cache does not show yet. */
   async #mayDelete(entries: readonly DependentEntry<T>[]): Promise<boolean> {
-    const { owner, context } = this.#scope;
+    const { options, owner, context } = this.#scope;
+    if (!entries.every(isBeingDeleted)) await requireStayingPrimary(options, context);
     return entries.every(({ extracted }) => extracted.owner === owner) || isPrimaryAlive(context);
   }
 

@@ -5,10 +5,12 @@
 import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
 import { callback } from '../../api/option-schemas.ts';
-import { isObjectNotFound } from '../../client/errors.ts';
+import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
+import { EventsV1Event } from '../../resource/kinds.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { TerminalError } from '../../util/errors.ts';
+import { isPrimaryAlive } from './owner-updates.ts';
 import { contentVersionOf } from './rollout.ts';
 
 /** What becomes of a dependent's resources when their primary is deleted. A function is asked at that time. */
@@ -37,6 +39,31 @@ export function isRetained<P extends KubernetesObject>(
   throw new TerminalError(
     `deletionPolicy() must return 'Delete' or 'Retain', but returned ${String(answer)}, so nothing was deleted.`,
   );
+}
+
+/**
+ * Precedes a deletion outside the cleanup, and throws if the primary is about to go. A foreground deletion, or that of the
+ * namespace, may remove what a precondition or `desired` looks at before we see the primary's own deletion. Resources
+ * that the policy may retain then only seem unwanted, and have to be left to the cleanup.
+ */
+export async function requireStayingPrimary<P extends KubernetesObject>(
+  options: { readonly deletionPolicy?: unknown },
+  context: Context<P>,
+): Promise<void> {
+  const primary = context.getPrimaryResource();
+  if (!mayRetain(options) || isMarkedForDeletion(primary) || context.isPrimaryResourceDeleted()) return;
+  if (!(await isPrimaryAlive(context)))
+    throw new Error('The primary is being deleted, so its deletionPolicy decides what is kept.');
+  const { namespace } = primary.metadata;
+  if (namespace === undefined) return;
+  // The operator may not read Namespaces. But a terminating one refuses any creation, even before it is validated.
+  const probe = { metadata: { name: 'steersman-namespace-check', namespace } } as EventsV1Event;
+  try {
+    await context.client.create(EventsV1Event, probe, { dryRun: true });
+  } catch (error) {
+    const isOtherRefusal = [400, 403, 422].some((code) => isApiError(error, code));
+    if (isNamespaceTerminating(error) || !isOtherRefusal) throw error;
+  }
 }
 
 /** Takes the reference to the run's primary, a finalizer, or both off an object. It sends nothing if they are absent. */

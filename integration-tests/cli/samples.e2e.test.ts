@@ -4,7 +4,8 @@ import { expect, test } from '@jest/globals';
 import { useTestCluster } from '@steersman/testing/jest';
 import { generate, RESTRICTED, ROOT, run } from './command.fixture.ts';
 
-const env = useTestCluster();
+// The samples' own tests install their CRDs in the shared cluster, where a create would then fail.
+const env = useTestCluster({ dedicated: { garbageCollector: false } });
 
 test.each(readdirSync(join(ROOT, 'samples')))(
   '%s shows its current graph, and the server takes its manifests with no warning',

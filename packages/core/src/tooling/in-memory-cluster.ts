@@ -160,7 +160,8 @@ export class InMemoryCluster implements Cluster {
   }
 
   #store(object: KubernetesObject): KubernetesObject {
-    const stored = { ...object, metadata: { ...object.metadata, resourceVersion: String(++this.#version) } };
+    const { managedFields: _, ...metadata } = object.metadata;
+    const stored = { ...object, metadata: { ...metadata, resourceVersion: String(++this.#version) } };
     this.#stored.set(identityOf(object), stored);
     return stored;
   }

@@ -96,6 +96,8 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
   /** Claims the fields that would outlive the apply unnoticed. An ordinary update has none, and sends nothing here. */
   async beforeApply(): Promise<T | undefined> {
     const { managedFields } = this.#actual.extracted;
+    // No manager is on record, as in the cluster of a unit run, so there is none to take a field from.
+    if (managedFields === '[]') return undefined;
     const owners = parseFieldOwners(managedFields, this.#fieldManager);
     const takeover = this.#takeover(owners.others.length > 0);
     const isNeeded =

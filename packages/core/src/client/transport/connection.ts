@@ -4,6 +4,7 @@ import { loadUndici } from '../../util/lazy-libraries.cts';
 import type { Logger } from '../../util/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { sleep, type Clock } from '../../util/clock.ts';
+import { Batcher } from './batcher.ts';
 import { CredentialSource, type Credentials } from '../auth/credentials.ts';
 import { ApiError, ConnectionError, wasClosedByPeer } from '../errors.ts';
 import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
@@ -60,6 +61,7 @@ export class Connection {
   interceptor: Interceptor | undefined;
   readonly #options: ConnectionOptions;
   readonly #dispatchers = new Set<Dispatcher>();
+  readonly #batcher = new Batcher();
   readonly #warnings = new Set<string>();
   #closing = closingController();
   #loaded: Endpoint | undefined;
@@ -147,7 +149,7 @@ export class Connection {
       ...credentials.headers,
       ...(this.impersonation && { 'impersonate-user': this.impersonation.user }),
     };
-    const exchange = new Exchange(request, this.#endpoint.origin);
+    const exchange = new Exchange(request, this.#endpoint.origin, this.#batcher);
     (request.stream ? sockets.streams : sockets.requests).dispatch(
       {
         origin: this.#endpoint.origin,

@@ -1,6 +1,7 @@
 import { gunzipSync } from 'node:zlib';
 import type { Dispatcher } from 'undici';
 import { toError } from '../../util/errors.ts';
+import type { Batcher } from './batcher.ts';
 import { ConnectionError, notJson, toApiError } from '../errors.ts';
 
 type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
@@ -43,6 +44,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   headers: Headers | undefined;
   readonly #request: ApiRequest;
   readonly #server: string;
+  readonly #batcher: Batcher;
+  readonly #sentAt = performance.now();
   readonly #chunks: Buffer[] = [];
   #resolve!: (response: ApiResponse) => void;
   #reject!: (error: Error) => void;
@@ -51,7 +54,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
   #ownReason: Error | undefined;
   readonly #onAbort: (() => void) | undefined;
 
-  constructor(request: ApiRequest, server: string) {
+  constructor(request: ApiRequest, server: string, batcher: Batcher) {
+    this.#batcher = batcher;
+    if (!request.stream) batcher.noteSent();
     this.#request = request;
     this.#server = server;
     this.result = new Promise((resolve, reject) => {
@@ -81,35 +86,39 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
     const { stream } = this.#request;
     if (!stream || !this.#succeeded) return void this.#chunks.push(chunk);
-    if (this.#ownReason) return;
-    try {
-      stream.received(chunk);
-    } catch (reason) {
-      this.#reject((this.#ownReason = toError(reason)));
-      // An abort from inside undici's parser fails an assertion there. That is slow in a bundle, because Node parses
-      // the source file to build the assertion's message. So the abort waits until the parser has returned.
-      queueMicrotask(() => this.#abort(reason));
-    }
+    this.#batcher.add(() => {
+      if (this.#ownReason) return;
+      try {
+        stream.received(chunk);
+      } catch (reason) {
+        this.#reject((this.#ownReason = toError(reason)));
+        // An abort from inside undici's parser fails an assertion there. That is slow in a bundle, because Node parses
+        // the source file to build the assertion's message. So the abort waits until the parser has returned.
+        queueMicrotask(() => this.#abort(reason));
+      }
+    });
   }
 
   onResponseEnd(): void {
-    this.#stopListening();
-    const chunks = this.#chunks;
-    let body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
-    try {
-      if (this.headers?.['content-encoding'] === 'gzip')
-        body = gunzipSync(body, { chunkSize: UNZIPPED_CHUNK });
-    } catch {
-      return this.#reject(notJson());
-    }
-    if (this.#succeeded) this.#resolve({ status: this.status, body });
-    else this.#reject(toApiError(this.status, body.toString(), this.headers?.['retry-after']));
+    this.#end(() => {
+      const chunks = this.#chunks;
+      let body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+      try {
+        if (this.headers?.['content-encoding'] === 'gzip')
+          body = gunzipSync(body, { chunkSize: UNZIPPED_CHUNK });
+      } catch {
+        return this.#reject(notJson());
+      }
+      if (this.#succeeded) this.#resolve({ status: this.status, body });
+      else this.#reject(toApiError(this.status, body.toString(), this.headers?.['retry-after']));
+    });
   }
 
   onResponseError(_: Dispatcher.DispatchController, cause: NodeJS.ErrnoException): void {
-    this.#stopListening();
-    const message = `No answer from the API server at ${this.#server}: ${cause.message || cause.code}`;
-    this.#reject(this.#ownReason ?? new ConnectionError(message, { cause: cause.code }));
+    this.#end(() => {
+      const message = `No answer from the API server at ${this.#server}: ${cause.message || cause.code}`;
+      this.#reject(this.#ownReason ?? new ConnectionError(message, { cause: cause.code }));
+    });
   }
 
   get #succeeded(): boolean {
@@ -122,7 +131,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.#controller?.abort(this.#ownReason);
   }
 
-  #stopListening(): void {
+  #end(settle: () => void): void {
+    if (!this.#request.stream) this.#batcher.noteEnded(performance.now() - this.#sentAt);
+    this.#batcher.add(settle);
     if (this.#onAbort) this.#request.signal?.removeEventListener('abort', this.#onAbort);
   }
 }

@@ -13,6 +13,12 @@ export type KindOf = Pick<KubernetesObject, 'apiVersion' | 'kind'>;
  * memory, so do not store one.
  */
 export class WireObject<T extends KubernetesObject = KubernetesObject> {
+  /** @internal If a full collection finds no instance of these two, as between pages, V8 drops all code compiled for them. */
+  static readonly keptAlive: readonly object[] = [
+    new JsonCursor(Buffer.alloc(0)),
+    this.of({} as KubernetesObject),
+  ];
+
   /** Its kind, where the bytes may not give it: items of built-in lists have no kind, and metadata-only ones another. */
   readonly type: KindOf | undefined;
   /** Its `status.observedGeneration`. */

@@ -2,31 +2,22 @@ import { JsonCursor } from '../../client/wire/json-cursor.ts';
 import type { WireObject } from '../../client/wire/wire-object.ts';
 import type { ManagedFieldsEntry } from '../../resource/object.ts';
 import { field, isJsonObject, type JsonObject } from '../../util/json.ts';
+import { shared } from '../../util/shared-text.ts';
 
-/** One result of {@link compactManagedFields}, and its parsed form for each field manager that has asked. */
-interface Cached {
+/** Where a value begins and ends. */
+type Blank = readonly [start: number, end: number];
+
+/** The `managedFields` of an earlier object, and what they came to. */
+interface Specimen {
+  readonly bytes: Buffer;
+  readonly blanks: readonly Blank[];
   readonly text: string;
-  readonly byManager: Map<string, FieldOwners>;
 }
 
-/**
- * Most objects of a dependent have equal `managedFields`. Through this cache they share one string, and after a
- * restart, when every object is compared, that string is parsed once.
- */
-const cache = new Map<string, Cached>();
-const MAX_CACHED = 256;
-/** Longer texts are seldom equal, and would make the cache large. */
-const MAX_CACHED_LENGTH = 16_384;
-
-function cached(text: string): Cached {
-  const known = cache.get(text);
-  if (known) return known;
-  const entry: Cached = { text, byManager: new Map() };
-  if (text.length > MAX_CACHED_LENGTH) return entry;
-  if (cache.size >= MAX_CACHED) cache.clear();
-  cache.set(text, entry);
-  return entry;
-}
+/** The latest of each length. Comparing with it costs far less than reading the fields anew. */
+const specimens = new Map<number, Specimen>();
+const MOST_SPECIMENS = 128;
+const LONGEST_SPECIMEN = 16_384;
 
 /**
  * An object's `managedFields` as JSON, with `null` for what differs from object to object: the times and the owner
@@ -34,22 +25,43 @@ function cached(text: string): Cached {
  */
 export function compactManagedFields({ managedFields }: WireObject): string {
   if (!managedFields) return '[]';
+  const known = specimens.get(managedFields.length);
+  if (known && resembles(managedFields, known)) return known.text;
+  const blanks: Blank[] = [];
   const entries: string[] = [];
   for (const cursor = new JsonCursor(managedFields); cursor.nextItem();) {
-    const entry = entryAt(cursor);
+    const entry = entryAt(cursor, blanks);
     if (entry !== undefined) entries.push(entry);
   }
-  return cached(`[${entries.join()}]`).text;
+  const text = shared(`[${entries.join()}]`);
+  if (specimens.size >= MOST_SPECIMENS) specimens.clear();
+  if (managedFields.length <= LONGEST_SPECIMEN)
+    specimens.set(managedFields.length, { bytes: Buffer.from(managedFields), blanks, text });
+  return text;
 }
 
-/** The compact text of the entry at the cursor, or nothing if that entry is for the status. */
-function entryAt(cursor: JsonCursor): string | undefined {
+/** Whether the bytes differ from the specimen's only in the values that are blanked. */
+function resembles(bytes: Buffer, specimen: Specimen): boolean {
+  const cursor = new JsonCursor(bytes);
+  let from = 0;
+  for (const [start, end] of specimen.blanks) {
+    if (bytes.compare(specimen.bytes, from, start, from, start) !== 0) return false;
+    cursor.at = start;
+    cursor.skip();
+    if (cursor.at !== end) return false;
+    from = end;
+  }
+  return bytes.compare(specimen.bytes, from, bytes.length, from) === 0;
+}
+
+function entryAt(cursor: JsonCursor, blanks: Blank[]): string | undefined {
   let text = '';
   let from = cursor.at;
   let isForStatus = false;
   const blank = (): void => {
     const start = cursor.at;
     cursor.skip();
+    blanks.push([start, cursor.at]);
     text += `${cursor.bytes.toString('utf8', from, start)}null`;
     from = cursor.at;
   };
@@ -62,11 +74,16 @@ function entryAt(cursor: JsonCursor): string | undefined {
   return isForStatus ? undefined : text + cursor.bytes.toString('utf8', from, cursor.at);
 }
 
+/** After a restart every object is compared, and most have equal `managedFields`. By field manager, then by text. */
+const parsed = new Map<string, Map<string, FieldOwners>>();
+const MOST_PARSED = 64;
+
 /** Reads what `compactManagedFields` wrote, from one field manager's side. */
 export function parseFieldOwners(json: string, fieldManager: string): FieldOwners {
-  const { byManager } = cached(json);
-  const known = byManager.get(fieldManager);
+  let byText = parsed.get(fieldManager);
+  const known = byText?.get(json);
   if (known) return known;
+  if (!byText || byText.size >= MOST_PARSED) parsed.set(fieldManager, (byText = new Map()));
   let ours: unknown;
   const others: unknown[] = [];
   for (const { manager, operation, subresource, fieldsV1 } of JSON.parse(json) as ManagedFieldsEntry[]) {
@@ -77,7 +94,7 @@ export function parseFieldOwners(json: string, fieldManager: string): FieldOwner
     else others.push(fields);
   }
   const owners = new FieldOwners(ours, others);
-  byManager.set(fieldManager, owners);
+  byText.set(json, owners);
   return owners;
 }
 

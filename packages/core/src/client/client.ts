@@ -20,6 +20,7 @@ import { objectPath } from './paths.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
 import type { WireObject } from './wire/wire-object.ts';
 import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
+import { extended } from '../util/hot-path.ts';
 
 /** What a client is bound to. */
 export interface ClientScope {
@@ -110,7 +111,7 @@ export class KubernetesClient {
     manifest: MergePatch<Manifest<NoInfer<Input>>> & { metadata: ResourceID },
     options: WriteOptions & { force?: boolean } = {},
   ): Promise<T> {
-    return this.#writeManifest('apply', type, manifest, { ...options, force: options.force ?? true });
+    return this.#writeManifest('apply', type, manifest, extended(options, { force: options.force ?? true }));
   }
 
   /** @internal A forced apply that is always sent, for a caller who has no use for the parsed answer. */
@@ -180,7 +181,7 @@ export class KubernetesClient {
         patch.push({ op: 'replace', path: '/metadata/resourceVersion', value: resourceVersion });
       else if (uid) patch.unshift({ op: 'test', path: '/metadata/uid', value: uid });
       try {
-        return await this.#write<T>('jsonPatch', type, current, patch, { ...options, always: true });
+        return await this.#write<T>('jsonPatch', type, current, patch, extended(options, { always: true }));
       } catch (error) {
         // A patch that no longer fits the object fails before its version is checked, as a 422 with no cause.
         const mayBeStale = isApiError(error, 409) || (isApiError(error, 422) && error.causes.length === 0);
@@ -253,12 +254,11 @@ export class KubernetesClient {
   ): Promise<R> {
     const { metadata } = manifest as Partial<KubernetesObject>;
     const namespace = this.#namespace(type, metadata?.namespace);
-    const body = {
-      ...manifest,
+    const body = extended(manifest, {
       apiVersion: type.apiVersion,
       kind: type.kind,
-      metadata: { ...metadata, namespace, managedFields: undefined },
-    };
+      metadata: extended(metadata, { namespace, managedFields: undefined }),
+    });
     return this.#write(verb, type, { name: metadata?.name as string, namespace }, body, options);
   }
 

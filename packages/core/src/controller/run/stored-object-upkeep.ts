@@ -1,9 +1,9 @@
 import { internalsOf } from '../../api/run-internals.ts';
 import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
 import { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
-import { addMissingInputsKeys } from '../../dependent/kubernetes/inputs-key.ts';
+import { addMissingInputsKeys, holdsSecretInputs } from '../../dependent/kubernetes/inputs-key.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
-import { updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
+import { hasOutdatedOwner, updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { RunContext } from './run-context.ts';
 import { detach, mayRetain } from '../../dependent/kubernetes/retention.ts';
@@ -25,8 +25,9 @@ export async function tendStoredObjects<P extends KubernetesObject>(
     sources.push(source as (typeof sources)[number]);
     if (context.isLeaving) continue;
     // The state of an earlier primary is taken back by its store, which has to give it another name.
-    await updateOwners(context, source, source === declared);
-    await addMissingInputsKeys(context, source);
+    if (hasOutdatedOwner(source, context.getPrimaryResource()))
+      await updateOwners(context, source, source === declared);
+    if (holdsSecretInputs(source, context)) await addMissingInputsKeys(context, source);
   }
   await detachRetained(context);
   await pruner.prune(context, sources);

@@ -26,6 +26,7 @@ import { shared } from '../../util/shared-text.ts';
 import { compactManagedFields } from './field-owners.ts';
 import type { KubernetesObjectOptions } from './options.ts';
 import { managedByValue, marksOf, ownerKeyOf, ownerValue } from './owner.ts';
+import { extended } from '../../util/hot-path.ts';
 
 /** What the cache keeps beside a dependent's object, so that a run which finds it in order need not parse it. */
 export interface DependentMetadata {
@@ -109,7 +110,8 @@ class DependentProjection implements Projection<KubernetesObject, DependentMetad
   #selectedLabels(labels: Record<string, string>): DependentMetadata['labels'] {
     let ours = labels[MANAGED_BY_LABEL] === this.#managedBy ? this.#usualLabels : {};
     for (const label in labels) {
-      if (isDependentPartitionLabel(label)) ours = { ...ours, [label]: shared(labels[label] as string) };
+      if (isDependentPartitionLabel(label))
+        ours = extended(ours, { [label]: shared(labels[label] as string) });
     }
     return ours;
   }
@@ -264,7 +266,7 @@ export class KubernetesDependentSource<
   /** @internal The labels by which this source finds a primary's objects. */
   labelsFor(primary: P): Readonly<Record<string, string>> {
     const labels = this.running?.host.runtime.partition.labelsFor(keyOf(primary.metadata));
-    return labels ? { ...this.#labels, ...labels } : this.#labels;
+    return labels ? extended(this.#labels, labels) : this.#labels;
   }
 
   /** @internal */

@@ -19,6 +19,7 @@ import { field, isJsonObject, type JsonObject, type Path } from '../../util/json
 import { readField, withField } from './field-paths.ts';
 import { canRefer, ownerValue, referenceTo } from './owner.ts';
 import { isCopiedTrackingMark } from './tracking-marks.ts';
+import { extended } from '../../util/hot-path.ts';
 
 /** What all the objects of one dependent and primary share: their owner, and which fields are not enforced. */
 export interface DesiredObjectSettings {
@@ -102,7 +103,7 @@ export class DesiredObject {
     const { data } = enforced;
     const identity = [type.apiVersion, labels, this.refersToPrimary, this.givenReferences];
     this.hash = this.fingerprint = digest([
-      isSecret ? { ...enforced, data: keysWithValue(data ?? {}) } : enforced,
+      isSecret ? extended(enforced, { data: keysWithValue(data ?? {}) }) : enforced,
       identity,
     ]);
     // A create-only object may be desired differently on every run, as a random password is.
@@ -127,24 +128,23 @@ export class DesiredObject {
   ): KubernetesObject {
     const { type, primary, dependentName, labels, pruneMark } = this.settings;
     const given = content.metadata as Content['metadata'] | undefined;
-    const metadata: ObjectMeta = {
+    const metadata: ObjectMeta & Required<Pick<ObjectMeta, 'labels' | 'annotations'>> = {
       name: this.#name,
       namespace: this.#namespace,
       uid: preconditions?.uid,
       resourceVersion: preconditions?.resourceVersion,
-      labels: { ...given?.labels, ...labels },
-      annotations: {
-        ...given?.annotations,
+      labels: extended(given?.labels, labels),
+      annotations: extended(given?.annotations, {
         [OWNER_ANNOTATION]: ownerValue(primary),
         [DEPENDENT_ANNOTATION]: `${dependentName}@${this.key}`,
         [HASH_ANNOTATION]: this.hash,
-        ...(pruneMark && { [PRUNE_ANNOTATION]: pruneMark }),
-      },
+      }),
       ownerReferences: this.ownerReferences,
       finalizers: given?.finalizers,
     };
-    if (this.inputsCheck) metadata.labels = { ...metadata.labels, [INPUTS_CHECK_LABEL]: this.inputsCheck };
-    return { ...content, apiVersion: type.apiVersion, kind: type.kind, metadata };
+    if (pruneMark) metadata.annotations[PRUNE_ANNOTATION] = pruneMark;
+    if (this.inputsCheck) metadata.labels[INPUTS_CHECK_LABEL] = this.inputsCheck;
+    return extended(content, { apiVersion: type.apiVersion, kind: type.kind, metadata });
   }
 
   /** Whether an object has lost an owner reference that it should have. */
@@ -193,7 +193,7 @@ function contentOf(
     finalizers: given.finalizers,
     labels: withoutMarks(given.labels, ofPrimary.labels),
   };
-  const content = { ...manifest, apiVersion: undefined, kind: undefined, metadata, status: undefined };
+  const content = extended(manifest, { apiVersion: undefined, kind: undefined, metadata, status: undefined });
   if (PARTIAL_MARK in content) content[PARTIAL_MARK] = undefined;
   if (isSecret) encodeStringData(content);
   return content;
@@ -237,7 +237,7 @@ function keysWithValue(data: object): string[] {
 function encodeStringData(secret: JsonObject): void {
   const { stringData, data } = secret as { stringData?: JsonObject; data?: JsonObject };
   if (!stringData) return;
-  const encoded = { ...data, ...stringData };
+  const encoded = extended(data, stringData);
   for (const key of Object.keys(stringData)) {
     const value = stringData[key];
     if (value !== undefined && typeof value !== 'string')

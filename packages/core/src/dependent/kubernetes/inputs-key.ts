@@ -38,10 +38,8 @@ export async function addMissingInputsKeys<P extends KubernetesObject>(
   context: Context<P>,
   source: KubernetesDependentSource<KubernetesObject, P>,
 ): Promise<void> {
-  if (!isSecretType(source.resourceType)) return;
   for (const entry of source.ownedBy(ownerValue(context.getPrimaryResource()))) {
-    if (entry.extracted.hasInputsKey || isBeingDeleted(entry) || !holdsSecretInputs(source, context))
-      continue;
+    if (entry.extracted.hasInputsKey || isBeingDeleted(entry)) continue;
     const { uid, resourceVersion } = entry;
     const secret = entry.read();
     const annotations = { [INPUTS_KEY_ANNOTATION]: uid, ...contentVersionOf(secret) };
@@ -56,7 +54,10 @@ export async function addMissingInputsKeys<P extends KubernetesObject>(
 }
 
 /** Whether the source has Secrets that some dependent's `rollOnChange` names. */
-function holdsSecretInputs<P extends KubernetesObject>(source: Source<P>, context: Context<P>): boolean {
+export function holdsSecretInputs<P extends KubernetesObject>(
+  source: Source<P>,
+  context: Context<P>,
+): boolean {
   return (
     isSecretType(source.resourceType) &&
     internalsOf(context).sources.some(

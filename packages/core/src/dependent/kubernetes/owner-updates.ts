@@ -73,3 +73,18 @@ export async function updateOwner<P extends KubernetesObject>(
     if (!isObjectNotFound(error)) throw error;
   }
 }
+
+/** Whether {@link updateOwners} may find anything to do. Nearly every run can stop at this one look-up. */
+export function hasOutdatedOwner<P extends KubernetesObject>(
+  source: KubernetesDependentSource<KubernetesObject, P>,
+  primary: P,
+): boolean {
+  const { apiVersion, metadata } = primary;
+  return source
+    .markedFor(keyOf(metadata))
+    .some(
+      ({ extracted: { owner, ownerType } }) =>
+        !owner?.endsWith(`@${metadata.uid}`) ||
+        (ownerType !== undefined && ownerType.apiVersion !== apiVersion),
+    );
+}

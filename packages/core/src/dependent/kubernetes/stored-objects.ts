@@ -33,8 +33,8 @@ export interface StoredObjects {
   readonly failures: { readonly type: ResourceType; readonly error: Error }[];
 }
 
-/** How many kinds are listed at a time. */
-const CONCURRENCY = 8;
+/** How many kinds are listed at a time. Each further one costs a TLS handshake, which is dearer than its lists. */
+const CONCURRENCY = 2;
 
 /** Lists the metadata of all objects that have been written under a field manager, of every kind and every shard. */
 export async function listStoredObjects(

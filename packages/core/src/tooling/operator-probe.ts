@@ -74,7 +74,7 @@ export class OperatorProbe {
       .some((dependent) => 'mayRetain' in dependent && dependent.mayRetain === true);
   }
 
-  /** Whether a primary is owed a run that a rate limit, or the brake on rewrites, holds back. */
+  /** Whether a primary is owed a run that a rate limit, or the hot-loop limiter, holds back. */
   get hasPostponedRun(): boolean {
     return this.#manager.controllers.some(({ primaries, processor }) =>
       [...primaries.cache.values()].some(({ key }) => processor.stateOf(key)?.timer === 'postponed'),

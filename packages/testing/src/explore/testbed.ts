@@ -111,8 +111,8 @@ export class Testbed {
       if (!(await this.living()).clock.advance(jump)) continue;
       const previous = checkpoint;
       checkpoint = await this.checkpoint();
-      const isBraked = this.traffic.writes.length > writes && (await this.living()).probe.hasPostponedRun;
-      if (isSameState(previous, checkpoint) && !isBraked) continue;
+      const isHeldBack = this.traffic.writes.length > writes && (await this.living()).probe.hasPostponedRun;
+      if (isSameState(previous, checkpoint) && !isHeldBack) continue;
       waited = 0;
       if (++changes > MOST_CHANGES) throw this.#endlessWrites();
     }

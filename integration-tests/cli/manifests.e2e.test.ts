@@ -201,11 +201,14 @@ test.each([
   expect(result).toEqual({ code: 1, stdout: '', stderr: expect.stringMatching(message) });
 });
 
-test('an entry finds the files beside it, may keep the process busy, and is named after its package', async () => {
+test('an entry finds the files beside it, may keep the process busy or export a promise, and is named after its package', async () => {
   folder.write('src/port.txt', '9000');
-  const source = `${IMPORT} import { readFileSync } from 'node:fs';
+  const source = `${IMPORT} import { readFile } from 'node:fs/promises';
     setInterval(() => {}, 1000);
-    export default new Operator({ port: Number(readFileSync(new URL('port.txt', import.meta.url))) });`;
+    export default readFile(new URL('port.txt', import.meta.url)).then((port) => {
+      console.log('- not: [yaml');
+      return new Operator({ port: Number(port) });
+    });`;
   const objects = parse(await generate(['manifests', folder.write('src/entry.ts', source)]));
   expect(find(objects, 'Deployment').spec.template.spec.containers[0]).toMatchObject({
     image: 'my-shop:1.2.3',

@@ -90,12 +90,12 @@ export function entryPath(entry: string): string {
   );
 }
 
-/** The input of a bundle that runs the entry's operator. */
+/** The input of a bundle that runs the entry's operator, which may be exported as a promise. */
 export function launcherOf(entry: string): NonNullable<BuildOptions['stdin']> {
   const path = entryPath(entry);
   const contents = [
     `import operator from ${JSON.stringify(path)};`,
-    'await operator.run();',
+    'await (await operator).run();',
     // The user's own shutdown work gets a moment. Whatever stays open after that must not hold up the pod.
     'setTimeout(() => process.exit(), 5000).unref();',
   ];

@@ -77,13 +77,16 @@ export async function importEntry(entry: string, compiled: string): Promise<Load
   };
   process.setSourceMapsEnabled(true);
   try {
-    const module = await aside(() => import(pathToFileURL(compiled).href) as Promise<{ default?: unknown }>);
-    if (module.default instanceof core.Operator) return { operator: module.default, core };
-    const isLookAlike = typeof (module.default as Partial<Operator> | undefined)?.register === 'function';
+    // The export may be a promise. What settles it is the user's code too, so it must not print or start either.
+    const exported = await aside(
+      async () => ((await import(pathToFileURL(compiled).href)) as { default?: unknown }).default,
+    );
+    if (exported instanceof core.Operator) return { operator: exported, core };
+    const isLookAlike = typeof (exported as Partial<Operator> | undefined)?.register === 'function';
     throw new CommandError(
       isLookAlike
         ? `The Operator of ${entry} comes from a second copy of @steersman/core. Run "npm dedupe", and name a source file, not a bundle.`
-        : `The default export of ${entry} is no Operator. End it with: ${EXAMPLE}`,
+        : `The default export of ${entry} is no Operator, nor a promise of one. End it with: ${EXAMPLE}`,
     );
   } finally {
     Object.defineProperties(prototype, methods);

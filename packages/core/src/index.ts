@@ -181,4 +181,5 @@ export type { Clock } from './util/clock.ts';
 export type { Duration, DurationUnit } from './util/duration.ts';
 export type { NamespaceSet } from './cache/resource-cache.ts';
 export type { RestartReason } from './cache/informer.ts';
+export type { ServiceAccountOption } from './dependent/kubernetes/object-client.ts';
 export type { DeletionPolicy } from './dependent/kubernetes/retention.ts';

@@ -34,6 +34,8 @@ export interface EventSourceContext<P extends KubernetesObject = KubernetesObjec
   readonly client: KubernetesClient;
   readonly log: Logger;
   readonly clock: Clock;
+  /** @internal The source is for a member of a fleet, where no owner reference can reach the primary. */
+  readonly isInMember?: boolean;
 }
 
 /** A change among the primaries. `read` returns a copy; for a removal, of the last known state. */

@@ -1,3 +1,4 @@
+import type { KubernetesClient } from '../client/client.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Context } from './context.ts';
@@ -47,6 +48,8 @@ export interface PrimaryState {
 export interface RunInternals<P extends KubernetesObject> {
   readonly runState: RunState;
   readonly primaryState: PrimaryState;
+  /** The member of a fleet that the dependents work in. Absent in the operator's own cluster. */
+  readonly member?: { readonly name: string; readonly client: KubernetesClient };
   /** The controller's event sources, running or not. */
   readonly sources: readonly EventSource<P>[];
   /** Keeps the source of a dependent with an activation condition running while it is active for any primary. */

@@ -50,6 +50,11 @@ export class KubernetesClient {
     return new KubernetesClient({ ...this.#scope, namespace });
   }
 
+  /** @internal A client that differs from this one in its scope, as in the user that it acts as. */
+  withScope(change: (scope: ClientScope) => ClientScope): KubernetesClient {
+    return new KubernetesClient(change(this.#scope));
+  }
+
   /** The object, or `undefined` if there is none. */
   get<T extends KubernetesObject>(type: ResourceType<T>, target: Target): Promise<T | undefined> {
     return this.#read(type, target);

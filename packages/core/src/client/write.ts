@@ -39,6 +39,8 @@ export interface Write {
   readonly dryRun?: boolean | undefined;
   /** Send it even if a cache shows that it would change nothing. */
   readonly always?: boolean | undefined;
+  /** The user as whom it is sent. */
+  readonly impersonate?: string | undefined;
 }
 
 /** The server's response to a write. */
@@ -80,7 +82,7 @@ export async function sendWrite(
   guard?: () => void,
   signal?: AbortSignal,
 ): Promise<WriteResult> {
-  const { verb, type, namespace, name, subresource, fieldManager, force } = write;
+  const { verb, type, namespace, name, subresource, fieldManager, force, impersonate } = write;
   const target =
     verb === 'create' && subresource === undefined
       ? collectionPath(type, namespace)
@@ -93,7 +95,7 @@ export async function sendWrite(
   const body = verb === 'apply' ? json.replace(UNSAFE_IN_YAML, escapeCharacter) : json;
   const { method, contentType } = FORMATS[verb];
   try {
-    const response = await connection.send({ method, contentType, path, body, guard, signal });
+    const response = await connection.send({ method, contentType, path, body, guard, signal, impersonate });
     return { object: new WireObject(new JsonCursor(response.body)), created: response.status === 201 };
   } catch (error) {
     throw error instanceof ApiError && isSecretType(type) ? withoutSecretContent(error, write.body) : error;

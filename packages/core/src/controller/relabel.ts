@@ -5,10 +5,12 @@ import { contentVersionOf } from '../dependent/kubernetes/rollout.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
 import { isOutdated } from '../dependent/kubernetes/refusals.ts';
+import { asAccount } from '../dependent/kubernetes/object-client.ts';
 import { ownerValue } from '../dependent/kubernetes/owner.ts';
 import type { Run } from './queue/run.ts';
 import { toError } from '../util/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
+import { parseObject } from '../resource/parse.ts';
 import { OWNER_SHARD_LABEL_PREFIX } from '../resource/stored-names.ts';
 
 type Labels = Readonly<Record<string, string>>;
@@ -24,7 +26,7 @@ export async function relabelStoredObjects<P extends KubernetesObject>(
   run: Run<unknown>,
   sources: readonly [name: string, source: EventSource<P>][],
   partition: Partition,
-  { client, log }: EventSourceContext<P>,
+  { client: operator, log, primaryCache, configuration }: EventSourceContext<P>,
 ): Promise<void> {
   const owner = ownerValue({ metadata: { ...idOf(run.key), uid: run.uid } } as KubernetesObject);
   const wanted = partition.labelsFor(run.key);
@@ -40,6 +42,13 @@ export async function relabelStoredObjects<P extends KubernetesObject>(
       const annotations = source === declared ? contentVersionOf(entry.read()) : undefined;
       const metadata = { uid, labels, annotations, resourceVersion: annotations && entry.resourceVersion };
       try {
+        const primary = primaryCache.get(idOf(run.key));
+        if (!primary) return;
+        const client = asAccount(
+          operator,
+          source.options,
+          parseObject(configuration.resource, primary).object,
+        );
         await client.patch<KubernetesObject>(source.resourceType, idOf(key), { metadata });
       } catch (error) {
         if (isObjectNotFound(error) || isOutdated(error)) continue;

@@ -9,7 +9,7 @@ export type ClientStubs = { [M in ClientMethod]?: (...call: Parameters<Kubernete
 
 /** `applyUnparsed` is how dependents write. It is left to the real client, so that it reaches the cluster in memory. */
 const METHODS = Object.getOwnPropertyNames(ClientClass.prototype).filter(
-  (name) => !['constructor', 'inNamespace', 'applyUnparsed'].includes(name),
+  (name) => !['constructor', 'inNamespace', 'withScope', 'applyUnparsed'].includes(name),
 );
 
 const isMethod = (name: string | symbol): name is ClientMethod => METHODS.includes(String(name));
@@ -27,7 +27,7 @@ export function withStubs(
 ): KubernetesClient {
   const stubbed: KubernetesClient = new Proxy(client, {
     get(_, name): unknown {
-      if (name === 'inNamespace') return () => stubbed;
+      if (name === 'inNamespace' || name === 'withScope') return () => stubbed;
       // `watch` alone returns no promise.
       if (name === 'watch') return (...call: [ResourceType]) => answer(name, call);
       if (isMethod(name)) return async (...call: [ResourceType]) => answer(name, call);

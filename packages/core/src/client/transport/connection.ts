@@ -106,7 +106,7 @@ export class Connection {
       try {
         return await exchange.result;
       } catch (error) {
-        if (!request.isProbe) this.impersonation?.onError(error);
+        if (!request.isProbe && !request.impersonate) this.impersonation?.onError(error);
         if (exchange.status === 401) this.#endpoint.credentials.invalidate(credentials);
         // What closed one idle socket, such as a load balancer's failover, has probably left the others dead too.
         if (!request.stream && sockets === this.#sockets && wasClosedByPeer(error)) this.#retireSockets();
@@ -149,6 +149,7 @@ export class Connection {
       ...credentials.headers,
       ...(this.impersonation && { 'impersonate-user': this.impersonation.user }),
     };
+    if (request.impersonate) impersonateOnly(headers, request.impersonate);
     const exchange = new Exchange(request, this.#endpoint.origin, this.#batcher);
     (request.stream ? sockets.streams : sockets.requests).dispatch(
       {
@@ -214,6 +215,12 @@ export class Connection {
       this.#options.log?.warn(`The API server warns: ${warning.replace(/^299 - /, '')}`);
     }
   }
+}
+
+/** The groups that a kubeconfig impersonates must not add their rights to those of the user. */
+function impersonateOnly(headers: Record<string, unknown>, user: string): void {
+  for (const name of Object.keys(headers)) if (name.startsWith('impersonate-')) headers[name] = undefined;
+  headers['impersonate-user'] = user;
 }
 
 function closingController(): AbortController {

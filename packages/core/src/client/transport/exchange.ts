@@ -19,6 +19,8 @@ export interface ApiRequest {
   readonly signal?: AbortSignal | undefined;
   /** Called just before the request is written to a socket, after any time in the queue. If it throws, nothing is sent. */
   readonly guard?: (() => void) | undefined;
+  /** The user as whom it is sent, in place of any that the kubeconfig impersonates. */
+  readonly impersonate?: string | undefined;
   /** The response may be large, so the server may compress it. */
   readonly isBulky?: boolean | undefined;
   /** No user has asked for this kind, so neither a refusal nor a warning of its deprecation is worth reporting. */

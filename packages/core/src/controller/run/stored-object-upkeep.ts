@@ -42,6 +42,6 @@ export async function detachRetained<P extends KubernetesObject>(context: RunCon
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
     if (!(source instanceof KubernetesDependentSource) || !mayRetain(source.options)) continue;
     for (const entry of source.objectsOf(context.getPrimaryResource()))
-      await detach(context, source.resourceType, entry.read(), { reference: true });
+      await detach(context, source.resourceType, entry.read(), { reference: true }, source.options);
   }
 }

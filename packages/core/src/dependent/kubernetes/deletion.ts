@@ -11,6 +11,7 @@ import {
   type DependentEntry,
   type DependentScope,
 } from './dependent-source.ts';
+import { hasLostItsAccount } from './object-client.ts';
 import { attemptAll, ObjectWriter } from './object-writer.ts';
 import { canRefer, isCollected, ownerOf, ownerValue } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
@@ -59,6 +60,16 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
 
   /** Deletes the objects that the garbage collector will not, because the primary is being deleted. */
   async cleanup(desiredKeys: ReadonlySet<string> | undefined): Promise<DeleteResult<T[]>> {
+    try {
+      return await this.#cleanUp(desiredKeys);
+    } catch (error) {
+      const { options, source, context } = this.#scope;
+      if (!(await hasLostItsAccount(error, options, context, source.name ?? ''))) throw error;
+      return { operation: 'unchanged', isOrphaned: true };
+    }
+  }
+
+  async #cleanUp(desiredKeys: ReadonlySet<string> | undefined): Promise<DeleteResult<T[]>> {
     const { options, source, primary, context } = this.#scope;
     // The reconciler's cleanup may ask for the dependent's object, and after a restart nothing has told old from new.
     if (desiredKeys) this.setAsideSurplus((key) => desiredKeys.has(key));
@@ -124,7 +135,9 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
       if (isCollected(options, primary, key) || absent.has(key) || cachedKeys.has(key)) continue;
       const live = await this.#writer.read(key).catch((error: unknown) => {
         // Nothing was created under a name that is invalid, or in a namespace that we may neither watch nor read.
-        if (error instanceof TerminalError || (isApiError(error, 403) && !source.covers(key))) return;
+        // The same holds for a name that the service account may not read, since it may never have been allowed there.
+        const mayNotLook = options.serviceAccount !== undefined || !source.covers(key);
+        if (error instanceof TerminalError || (isApiError(error, 403) && mayNotLook)) return;
         throw error;
       });
       if (live && ownerOf(live.read(), primary, context.configuration, source.name).is === 'us')

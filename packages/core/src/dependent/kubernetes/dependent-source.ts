@@ -133,7 +133,10 @@ const ORPHAN_FINALIZER = 'orphan';
 
 /** The options of a dependent that concern its source. */
 type SourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
-  Pick<KubernetesObjectOptions<T, P>, 'namespaces' | 'rollOnChange' | 'garbageCollected' | 'deletionPolicy'>;
+  Pick<
+    KubernetesObjectOptions<T, P>,
+    'namespaces' | 'rollOnChange' | 'garbageCollected' | 'deletionPolicy' | 'serviceAccount'
+  >;
 
 /** Watches the objects that one dependent has written. It selects them by our label, so no one else's are cached. */
 export class KubernetesDependentSource<
@@ -150,6 +153,8 @@ export class KubernetesDependentSource<
   readonly orphaning = new Set<string>();
   /** @internal */
   readonly options: SourceOptions<T, P>;
+  /** @internal Whether the objects are in a member of a fleet. */
+  readonly isInMember: boolean;
   readonly #labels: Readonly<Record<string, string>>;
   /** The UIDs of the objects whose deletion a primary waits for. */
   readonly #awaited = new Set<string>();
@@ -159,17 +164,19 @@ export class KubernetesDependentSource<
     type: ResourceType<T>,
     name: string,
     options: SourceOptions<T, P> = {},
-    { configuration }: EventSourceContext<P>,
+    { configuration, isInMember = false }: EventSourceContext<P>,
   ) {
     const managedBy = managedByValue(configuration.fieldManager);
     const projection = dependentProjection(configuration.fieldManager) as Projection<T, DependentMetadata>;
     super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, projection }, options.namespaces);
-    this.options = options;
+    this.isInMember = isInMember;
+    this.options = optionsIn(this, options);
     this.managedBy = managedBy;
     this.#labels = { [MANAGED_BY_LABEL]: managedBy };
   }
 
   override start(host: EventSourceHost<P>): Promise<void> {
+    if (this.isInMember) return super.start(host);
     // The garbage collector may have removed that finalizer again before a cleanup gets its turn.
     host.onPrimaryChange((change) => {
       if (change.isRemoval) return void this.orphaning.delete(change.uid);
@@ -196,9 +203,9 @@ export class KubernetesDependentSource<
 
   /** @internal The primary's objects, but for those that are no longer desired or that we have just deleted. */
   current(primary: P): DependentEntry<T>[] {
-    return this.objectsOf(primary).filter(
-      ({ uid, extracted }) => !this.superseded.has(uid) && extracted.deletion !== 'gone',
-    );
+    // An orphan was written with rights that this primary's account may lack. It is shown once that has taken it back.
+    const entries = this.options.serviceAccount ? this.ownedBy(ownerValue(primary)) : this.objectsOf(primary);
+    return entries.filter(({ uid, extracted }) => !this.superseded.has(uid) && extracted.deletion !== 'gone');
   }
 
   /** @internal Whether this source would tell the primary, or its successor, of a change to the object. */
@@ -304,6 +311,14 @@ export class KubernetesDependentSource<
   #ownerOf({ extracted }: DependentEntry<T>): string | undefined {
     return extracted.dependent === this.name ? extracted.owner : undefined;
   }
+}
+
+/** A dependent's options as they hold in the source's cluster. A member's garbage collector does not know the primary. */
+export function optionsIn<O extends { garbageCollected?: boolean | undefined }>(
+  { isInMember }: { readonly isInMember: boolean },
+  options: O,
+): O {
+  return isInMember ? { ...options, garbageCollected: false } : options;
 }
 
 function byPrimaryKey({ extracted: { markedOwner } }: DependentEntry<KubernetesObject>): string[] {

@@ -32,6 +32,8 @@ export interface DesiredObjectSettings {
   readonly isGarbageCollected: boolean;
   /** Whether even a reference to the primary that `desired` gives is left out. */
   readonly mayBeRetained?: boolean;
+  /** In a member of a fleet, every reference is left out: one to an object of another cluster gets the object deleted. */
+  readonly isInMember?: boolean;
   readonly isCreateOnly: boolean;
   readonly ceded: readonly Path[];
   readonly fixed: readonly Path[];
@@ -91,7 +93,7 @@ export class DesiredObject {
     const others = given.ownerReferences?.filter(
       ({ uid }) => !(this.refersToPrimary || settings.mayBeRetained) || uid !== primary.metadata.uid,
     );
-    this.givenReferences = others?.length ? others : undefined;
+    this.givenReferences = others?.length && !settings.isInMember ? others : undefined;
 
     const isSecret = isSecretType(type);
     const content = (this.content = contentOf(manifest, given, primary.metadata, isSecret));

@@ -47,6 +47,7 @@ import {
   type FieldSetPath,
 } from './field-set.ts';
 import { holdsData } from './holds-data.ts';
+import { objectClientOf } from './object-client.ts';
 import {
   isOtherReference,
   leftoversOf,
@@ -228,11 +229,13 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
 
   /** The refusal that the apply would meet if the object had these entries. Nothing is stored. */
   async #try(entries: Entries): Promise<ApiError | undefined> {
-    const { context, source } = this.#scope;
+    const { options, context, source } = this.#scope;
     const live = await this.#read();
     const patch = previewPatch(live, this.#body, entries, this.#fieldManager);
     try {
-      await context.client.patch(source.resourceType, idOf(this.#desired.key), patch, { dryRun: true });
+      await objectClientOf(options, context).patch(source.resourceType, idOf(this.#desired.key), patch, {
+        dryRun: true,
+      });
       return undefined;
     } catch (error) {
       if (isRejection(error)) return error;
@@ -242,8 +245,8 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
 
   async #read(): Promise<T> {
     if (this.#live) return this.#live;
-    const { context, source } = this.#scope;
-    const live = await context.client.get(source.resourceType, idOf(this.#desired.key));
+    const { options, context, source } = this.#scope;
+    const live = await objectClientOf(options, context).get(source.resourceType, idOf(this.#desired.key));
     // The owner was checked for one version only. A conflict sends the caller back to that check.
     if (live?.metadata.resourceVersion !== this.#actual.resourceVersion || !live) {
       const message = `${source.describe(this.#desired.key)} has been changed by someone else meanwhile.`;
@@ -253,14 +256,18 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
   }
 
   async #store(managedFields: Entries, content?: object): Promise<T> {
-    const { context, source } = this.#scope;
+    const { options, context, source } = this.#scope;
     const { resourceVersion } = (await this.#read()).metadata;
     const metadata = { resourceVersion, managedFields: [...managedFields] };
     const target = idOf(this.#desired.key);
-    const stored = await context.client.patch<KubernetesObject>(source.resourceType, target, {
-      ...content,
-      metadata,
-    });
+    const stored = await objectClientOf(options, context).patch<KubernetesObject>(
+      source.resourceType,
+      target,
+      {
+        ...content,
+        metadata,
+      },
+    );
     return (this.#live = stored as T);
   }
 

@@ -16,6 +16,7 @@ import { field, jsonEqual } from '../../util/json.ts';
 import { isBeingDeleted, type DependentScope } from './dependent-source.ts';
 import { digest, type DesiredObject } from './desired-object.ts';
 import { readField, withField } from './field-paths.ts';
+import { objectClientOf } from './object-client.ts';
 import { ObjectResult, type ObjectReconciler } from './object-reconciler.ts';
 import { readInputs, withRolloutAnnotation } from './rollout.ts';
 
@@ -118,7 +119,7 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
   if (!outcome || readField(job, TTL) !== ENDLESS_TTL || ttl === ENDLESS_TTL) return result;
   if (!options.createOnly && !options.match) return reconcileWith(ttl);
   // No apply would follow for these.
-  const patched = await context.client.edit(source.resourceType, job, (current) => {
+  const patched = await objectClientOf(options, context).edit(source.resourceType, job, (current) => {
     Object.assign(field(current, 'spec') as object, { ttlSecondsAfterFinished: ttl });
   });
   return new ObjectResult('updated', { read: () => patched }, { before: { read: () => job } });

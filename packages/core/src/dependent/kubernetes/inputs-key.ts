@@ -11,6 +11,7 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import { isSecretType } from '../../resource/resource-type.ts';
 import { INPUTS_KEY_ANNOTATION } from '../../resource/stored-names.ts';
 import { isBeingDeleted, KubernetesDependentSource } from './dependent-source.ts';
+import { objectClientOf } from './object-client.ts';
 import { ownerValue } from './owner.ts';
 import { isOutdated } from './refusals.ts';
 import { contentVersionOf } from './rollout.ts';
@@ -45,7 +46,9 @@ export async function addMissingInputsKeys<P extends KubernetesObject>(
     const annotations = { [INPUTS_KEY_ANNOTATION]: uid, ...contentVersionOf(secret) };
     try {
       const metadata = { resourceVersion, annotations };
-      await context.client.patch<KubernetesObject>(source.resourceType, secret, { metadata });
+      await objectClientOf(source.options, context).patch<KubernetesObject>(source.resourceType, secret, {
+        metadata,
+      });
     } catch (error) {
       // The change that got in between causes another run.
       if (!isOutdated(error) && !isObjectNotFound(error)) throw error;

@@ -14,11 +14,13 @@ import { ObjectDeleter, wasDeletedWithOrphaning } from './deletion.ts';
 import {
   isBeingDeleted,
   KubernetesDependentSource,
+  optionsIn,
   type DependentEntry,
   type DependentScope,
 } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
 import { holdsData } from './holds-data.ts';
+import { impersonationPermissions } from './object-client.ts';
 import { ObjectReconciler, type ObjectResult } from './object-reconciler.ts';
 import { attemptAll } from './object-writer.ts';
 import {
@@ -64,8 +66,9 @@ export abstract class KubernetesDependent<
   }
 
   get permissions(): Permission[] {
-    const verbs = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
-    return [{ resource: this.resourceType, verbs, namespaces: this.#options.namespaces }];
+    const { serviceAccount, namespaces } = this.#options;
+    const verbs = serviceAccount ? ['list', 'watch'] : ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+    return [{ resource: this.resourceType, verbs, namespaces }, ...impersonationPermissions(this.#options)];
   }
 
   abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;
@@ -112,7 +115,8 @@ export abstract class KubernetesDependent<
     const source = (await context.eventSources.of(this)) as KubernetesDependentSource<T, P>;
     const pruneMark =
       step?.isManaged && !this.holdsData ? pruneMarkFor(context.configuration, this.resourceType) : undefined;
-    return { options: this.#options, source, primary, owner: ownerValue(primary), pruneMark, context };
+    const options = optionsIn(source, this.#options);
+    return { options, source, primary, owner: ownerValue(primary), pruneMark, context };
   }
 
   /** @internal The objects that `desired` asks for. */

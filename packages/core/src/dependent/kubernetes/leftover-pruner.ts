@@ -15,6 +15,7 @@ import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
 import { wasDeletedWithOrphaning } from './deletion.ts';
 import type { KubernetesDependentSource } from './dependent-source.ts';
 import { LeftoverSearch } from './leftover-search.ts';
+import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { attemptAll } from './object-writer.ts';
 import { managedByValue, marksOf, ownerOf, pruneMarkFor } from './owner.ts';
 import { isPrimaryAlive, updateOwner } from './owner-updates.ts';
@@ -76,7 +77,7 @@ export class LeftoverPruner<P extends KubernetesObject> {
         .map(
           ([, object]) =>
             () =>
-              this.#pruneOne(object, context, isLeftover),
+              this.#pruneOne(object, context, isLeftover, accountFor(object, sources)),
         ),
     );
   }
@@ -93,8 +94,10 @@ export class LeftoverPruner<P extends KubernetesObject> {
     found: StoredObject,
     context: Context<P>,
     isLeftover: (object: StoredObject) => boolean,
+    account: AccountOptions<P>,
   ): Promise<void> {
-    const { client, configuration } = context;
+    const { configuration } = context;
+    const client = objectClientOf(account, context);
     const { type } = found;
     const primary = context.getPrimaryResource();
     const managedBy = managedByValue(configuration.fieldManager);
@@ -118,7 +121,7 @@ export class LeftoverPruner<P extends KubernetesObject> {
       const owner = ownerOf(object, primary, configuration, undefined);
       if (owner.is !== 'us' && !(owner.is === 'orphan' && (await isPrimaryAlive(context)))) return;
       if (!isPrunable(object.metadata)) {
-        if (!isMarkedForDeletion(primary)) await updateOwner(context, type, object, false);
+        if (!isMarkedForDeletion(primary)) await updateOwner(context, type, object, false, account);
         return settle(context, found, 'kept');
       }
       await client.delete(type, object);
@@ -129,6 +132,20 @@ export class LeftoverPruner<P extends KubernetesObject> {
       settle(context, found, isPrunable(found.metadata) ? 'forbidden' : 'kept');
     }
   }
+}
+
+/**
+ * As whom a leftover is pruned. Its own dependent's options are gone, and its marks could be forged by whoever may
+ * patch it. So a controller that writes as a service account prunes as that one. State objects are the operator's own.
+ */
+function accountFor<P extends KubernetesObject>(
+  { type, metadata }: StoredObject,
+  sources: readonly Source<P>[],
+): AccountOptions<P> {
+  if (metadata.finalizers?.includes(STATE_FINALIZER) && !metadata.annotations?.[PRUNE_ANNOTATION]) return {};
+  const ofKind = sources.filter(({ resourceType }) => qualifiedName(resourceType) === qualifiedName(type));
+  const candidates = ofKind.length > 0 ? ofKind : sources;
+  return candidates.find(({ options }) => options.serviceAccount !== undefined)?.options ?? {};
 }
 
 /** Reports what became of a leftover. Later runs in this process leave it alone, and so repeat no request or Event. */

@@ -86,7 +86,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
     const cached =
       this.view.missed.get(key) ??
-      (source.isUnreliable(key) ? await this.#writer.read(key) : source.entry(key));
+      (this.#needsLiveRead(key) ? await this.#writer.read(key) : source.entry(key));
     if (cached) source.superseded.delete(cached.uid);
     let actual = cached?.extracted.deletion === 'gone' ? undefined : cached;
     for (let attempt = 1; ; attempt++) {
@@ -101,6 +101,13 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
         actual = await this.#writer.read(key);
       }
     }
+  }
+
+  /** The cache is read with the operator's rights, so a service account has to ask for what is not its primary's yet. */
+  #needsLiveRead(key: string): boolean {
+    const { options, source, owner } = this.scope;
+    const cached = options.serviceAccount === undefined ? undefined : source.entry(key);
+    return source.isUnreliable(key) || (cached !== undefined && cached.extracted.owner !== owner);
   }
 
   /** Adds the annotation and the label of `rollOnChange`. Their values depend on those of the stored workload. */
@@ -136,6 +143,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       primary,
       isGarbageCollected: garbageCollected,
       mayBeRetained: mayRetain(options),
+      isInMember: source.isInMember,
       isCreateOnly: createOnly,
       ceded: (typeof cede === 'function' ? cede(primary) : cede).map(keysOf),
       fixed: fixedAtCreation.map(keysOf),

@@ -1,4 +1,5 @@
 import { CacheEntry } from '../../cache/entry.ts';
+import type { KubernetesClient } from '../../client/client.ts';
 import { ConnectionError, isApiError } from '../../client/errors.ts';
 import type { Propagation } from '../../client/request-options.ts';
 import { WireObject } from '../../client/wire/wire-object.ts';
@@ -23,6 +24,7 @@ import { FieldClaims } from './field-claims.ts';
 import { parseFieldOwners } from './field-owners.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
 import { setInputsKey } from './inputs-key.ts';
+import { objectClientOf } from './object-client.ts';
 import { ownerOf, ownershipError } from './owner.ts';
 import { invalidFieldsOf, isImmutableChange, isOnlyTaken } from './refusals.ts';
 import { changesData, contentVersionOf } from './rollout.ts';
@@ -39,9 +41,13 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     this.#scope = scope;
   }
 
+  get #client(): KubernetesClient {
+    return objectClientOf(this.#scope.options, this.#scope.context);
+  }
+
   async read(key: string): Promise<DependentEntry<T> | undefined> {
-    const { context, source } = this.#scope;
-    const object = await context.client.get(source.resourceType, idOf(key));
+    const { source } = this.#scope;
+    const object = await this.#client.get(source.resourceType, idOf(key));
     return object && this.#toEntry(WireObject.of(object));
   }
 
@@ -109,7 +115,7 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
   async patchMetadata(desired: DesiredObject, object: T): Promise<DependentEntry<T>> {
     const ours = desired.toObject().metadata;
     const { context, source, primary } = this.#scope;
-    const patched = await context.client.edit(source.resourceType, object, (current) => {
+    const patched = await this.#client.edit(source.resourceType, object, (current) => {
       // After a conflict this is a newer version, which someone else may have taken.
       const owner = ownerOf(current, primary, context.configuration, source.name);
       if (owner.is === 'other') throw ownershipError(current, owner);
@@ -130,9 +136,9 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
 
   /** Throws unless the object could be created once the old one has gone. The server validates before it looks at the name. */
   async checkReplacement(desired: DesiredObject): Promise<void> {
-    const { context, source } = this.#scope;
+    const { source } = this.#scope;
     try {
-      await context.client.create<T, KubernetesObject>(source.resourceType, desired.toObject(), {
+      await this.#client.create<T, KubernetesObject>(source.resourceType, desired.toObject(), {
         dryRun: true,
       });
     } catch (error) {
@@ -142,18 +148,18 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
 
   /** Deletes the object, unless that has been done already, and tells whether it is gone. */
   async delete(entry: DependentEntry<T>, propagation?: Propagation): Promise<boolean> {
-    const { context, source } = this.#scope;
+    const { source } = this.#scope;
     const { extracted, key, uid } = entry;
     if (!isBeingDeleted(entry)) {
-      const outcome = await context.client.delete(source.resourceType, idOf(key), { uid, propagation });
+      const outcome = await this.#client.delete(source.resourceType, idOf(key), { uid, propagation });
       extracted.deletion = outcome === 'terminating' ? 'terminating' : 'gone';
     }
     return extracted.deletion === 'gone';
   }
 
   async #apply(desired: DesiredObject, body: KubernetesObject): Promise<DependentEntry<T>> {
-    const { context, source } = this.#scope;
-    const response = await context.client.applyUnparsed(source.resourceType, body);
+    const { source } = this.#scope;
+    const response = await this.#client.applyUnparsed(source.resourceType, body);
     const cached = source.entry(desired.key);
     const entry =
       cached && cached.resourceVersion === response.metadata.resourceVersion

@@ -7,6 +7,7 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import type { Propagation } from '../../client/request-options.ts';
 import type { KubernetesObject, Manifest } from '../../resource/object.ts';
 import type { FieldPath } from './field-paths.ts';
+import { serviceAccountSchema, type ServiceAccountOption } from './object-client.ts';
 import { deletionPolicySchema, type DeletionPolicy } from './retention.ts';
 
 /** How a dependent treats the Kubernetes objects that it writes. Its filters decide which of their events cause a run. */
@@ -30,6 +31,8 @@ export interface KubernetesObjectOptions<
   deletionPolicy?: DeletionPolicy<P>;
   /** Where the objects may be. By default in the controller's namespaces. */
   namespaces?: Namespaces;
+  /** Reads, writes and deletes the objects as this service account, so that a primary grants no more than its author has. */
+  serviceAccount?: ServiceAccountOption<P>;
   /** Takes over an existing object of the desired name that has no owner. */
   adopt?: boolean;
   /**
@@ -65,6 +68,7 @@ export const optionsSchema = z.strictObject({
   garbageCollected: z.boolean().optional(),
   deletionPolicy: deletionPolicySchema.optional(),
   namespaces: namespacesSchema.optional(),
+  serviceAccount: serviceAccountSchema.optional(),
   adopt: z.boolean().optional(),
   prune: z.boolean().optional(),
   cede: z.union([fieldPaths, callback], `must be a list of fields, such as ['spec.replicas']`).optional(),

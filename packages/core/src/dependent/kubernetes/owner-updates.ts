@@ -8,6 +8,7 @@ import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resourc
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import { isBeingDeleted, type KubernetesDependentSource } from './dependent-source.ts';
+import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { isOutdated } from './refusals.ts';
 import { isCollected, ownerValue, referenceTo } from './owner.ts';
 import { contentVersionOf } from './rollout.ts';
@@ -39,7 +40,7 @@ export async function updateOwners<P extends KubernetesObject>(
     if (!(isOrphan || isBehind) || isBeingDeleted(entry)) continue;
     if (isOrphan && !(await isPrimaryAlive(context))) return;
     const addsReference = isOrphan && isCollected(source.options, primary, entry.key);
-    await updateOwner(context, source.resourceType, entry.read(), addsReference);
+    await updateOwner(context, source.resourceType, entry.read(), addsReference, source.options);
   }
 }
 
@@ -49,6 +50,7 @@ export async function updateOwner<P extends KubernetesObject>(
   type: ResourceType,
   object: KubernetesObject,
   addsReference: boolean,
+  options: AccountOptions<P>,
 ): Promise<void> {
   const primary = context.getPrimaryResource();
   const { uid, resourceVersion, annotations, ownerReferences = [] } = object.metadata;
@@ -64,7 +66,7 @@ export async function updateOwner<P extends KubernetesObject>(
       : [...ownerReferences.filter((one) => one !== reference), referenceTo(primary)],
   };
   try {
-    await context.client.patch<KubernetesObject>(type, object, { metadata });
+    await objectClientOf(options, context).patch<KubernetesObject>(type, object, { metadata });
   } catch (error) {
     if (isOutdated(error))
       throw new Error(`${type.kind} "${keyOf(object.metadata)}" changed while its owner was being updated.`, {

@@ -10,6 +10,7 @@ import { EventsV1Event } from '../../resource/kinds.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { TerminalError } from '../../util/errors.ts';
+import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { contentVersionOf } from './rollout.ts';
 
@@ -72,10 +73,11 @@ export async function detach<P extends KubernetesObject>(
   type: ResourceType,
   object: KubernetesObject,
   { reference, finalizer }: { readonly reference: boolean; readonly finalizer?: string },
+  options: AccountOptions<P> = {},
 ): Promise<void> {
   const primaryUid = context.getPrimaryResource().metadata.uid;
   try {
-    await context.client.edit<KubernetesObject>(type, object, (current) => {
+    await objectClientOf(options, context).edit<KubernetesObject>(type, object, (current) => {
       const { metadata } = current;
       if (reference && metadata.ownerReferences?.some(({ uid }) => uid === primaryUid)) {
         metadata.ownerReferences = metadata.ownerReferences.filter(({ uid }) => uid !== primaryUid);

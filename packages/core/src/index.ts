@@ -142,6 +142,14 @@ export {
   ReadOnlyDependentResource,
   type ReadOnlyDependentOptions,
 } from './dependent/kubernetes/read-only-dependent.ts';
+export {
+  ReferencedDependentResource,
+  type ReferencedDependentOptions,
+} from './dependent/references/referenced-dependent.ts';
+export {
+  ReferrersDependentResource,
+  type ReferrersDependentOptions,
+} from './dependent/references/referrers-dependent.ts';
 export { isDeleted, isReady } from './workflow/readiness.ts';
 export { WorkflowError } from './workflow/workflow-run.ts';
 export { createWorkflow, type StandaloneWorkflow } from './workflow/workflow.ts';

@@ -2,7 +2,7 @@ import type { KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Context } from './context.ts';
-import type { EventSource, EventSourceContext } from './event-source.ts';
+import type { EventSource, EventSourceContext, SourceOwner } from './event-source.ts';
 import type { MaybePromise } from './reconciler.ts';
 
 /** What reconciling a dependent did. */
@@ -56,6 +56,10 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readonly permissions?: readonly Permission[] | undefined;
   /** If true, a workflow does not delete it merely because something that it depends on is not wanted. */
   readonly holdsData?: boolean | undefined;
+  /** @internal Other dependents that it calls itself. Their sources run for as long as the controller does. */
+  readonly uses?: readonly SourceOwner<P>[] | undefined;
+  /** @internal Its `cleanup` comes before all others, the reconciler's included, and they wait until it is done. */
+  readonly precedesCleanup?: boolean;
 
   /** Creates or updates the resource. `step` is absent outside a workflow. */
   reconcile(primary: P, context: Context<P>, step?: WorkflowStep): MaybePromise<ReconcileResult<R>>;

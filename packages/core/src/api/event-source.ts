@@ -75,6 +75,8 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly connectTo: ((kubeConfig: KubeConfigSource, log: Logger) => Connection) | undefined;
   /** Throws unless this process may write. */
   readonly guard: (primaryKey?: string) => void;
+  /** All sources of the controller, running or not. */
+  sources(): EventSource<P>[];
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
   /** `isBacklog` puts the run behind those for new changes. */

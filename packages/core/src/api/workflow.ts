@@ -96,6 +96,8 @@ export interface WorkflowResult {
   readonly isComplete: boolean;
   /** The errors of all failed dependents as one, if any failed. */
   readonly error: Error | undefined;
+  /** @internal The cleanup has not begun, because a dependent that precedes it is waiting or has failed. */
+  readonly isPostponed?: boolean;
 }
 
 /** The workflows of a run. */

@@ -252,6 +252,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       guard,
       connectTo: cluster.connectTo,
       partition,
+      sources: () => this.sources.all.map(([, source]) => source),
       isStarted: () => this.isStarted,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),

@@ -74,3 +74,6 @@ export const LEASE_NAMES_ANNOTATION = 'steersman.dev/lease-names';
 
 /** Label on the same Leases: the number of shards that their holder runs with. */
 export const SHARD_COUNT_LABEL = 'steersman.dev/shard-count';
+
+/** Finalizer, followed by the controller's name without its version: on an object that its primaries refer to. */
+export const IN_USE_FINALIZER_PREFIX = 'in-use.steersman.dev/';

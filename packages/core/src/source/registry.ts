@@ -1,3 +1,4 @@
+import type { DependentResource } from '../api/dependent.ts';
 import type {
   EventSource,
   EventSourceContext,
@@ -225,6 +226,8 @@ export class EventSourceRegistry<P extends KubernetesObject> {
   }
 
   #addOwned(owner: SourceOwner<P>, isConditional: boolean): Registration<P> | undefined {
+    for (const used of (owner as Partial<DependentResource<unknown, P>>).uses ?? [])
+      this.#addOwned(used, false);
     const known = this.#byOwner.get(owner);
     if (known && !isConditional) known.users = undefined;
     if (known || !owner.createEventSource) return known;

@@ -12,6 +12,7 @@ import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-sou
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/owner.ts';
+import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
 import { CustomResourceDefinition } from '../resource/kinds.ts';
@@ -135,6 +136,7 @@ class Search {
   readonly #controllers: readonly Controller[];
   readonly #ownKinds: ReadonlySet<string>;
   readonly #managedBy: readonly string[];
+  readonly #inUseFinalizers: readonly string[];
 
   constructor(operator: Operator, connection: Connection, options: ScanOptions) {
     this.#connection = connection;
@@ -143,6 +145,7 @@ class Search {
     this.#ownKinds = new Set(ownTypesOf(operator).map(qualifiedName));
     const fieldManagers = this.#controllers.map(({ configuration }) => configuration.fieldManager);
     this.#managedBy = [...fieldManagers, ...(options.retiredKinds ?? [])].map(managedByValue);
+    this.#inUseFinalizers = this.#controllers.map(({ configuration }) => inUseFinalizerOf(configuration));
   }
 
   /** Whether all objects of this kind matter, and not only those that a dependent has written. */
@@ -165,10 +168,12 @@ class Search {
       const finalizers = (metadata.finalizers ?? []).filter((finalizer) =>
         finalizer === STATE_FINALIZER
           ? marks !== undefined
-          : controllers.some((controller) => hasAdded(controller, finalizer, managedFields)) ||
+          : this.#inUseFinalizers.includes(finalizer) ||
+            controllers.some((controller) => hasAdded(controller, finalizer, managedFields)) ||
             (this.#isRetired(name) && finalizer === `${name}/finalizer`),
       );
-      if (!isEssential && !marks && !metadata.ownerReferences?.length) return undefined;
+      if (!isEssential && !marks && !metadata.ownerReferences?.length && finalizers.length === 0)
+        return undefined;
       const title = `${type.kind} ${keyOf(metadata)}`;
       const holdsData = HOLDS_DATA.has(type.kind);
       return {

@@ -5,6 +5,8 @@ import {
   ReadOnlyBulkDependentResource,
   ReadOnlyDependentResource,
 } from '../dependent/kubernetes/read-only-dependent.ts';
+import { ReferencedDependentResource } from '../dependent/references/referenced-dependent.ts';
+import { ReferrersDependentResource } from '../dependent/references/referrers-dependent.ts';
 import { LinkedWorkflow, needsFinalizer } from '../workflow/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { InformerEventSource } from '../source/informer-event-source.ts';
@@ -73,6 +75,8 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
 
 /** Whether it only watches this cluster. An informer on another cluster is known by its lack of permissions. */
 function onlyReads(part: object): boolean {
+  // The one write of these is a finalizer, which a plan shows like any other change.
+  if (part instanceof ReferencedDependentResource || part instanceof ReferrersDependentResource) return true;
   const isReadOnly =
     part instanceof ReadOnlyDependentResource || part instanceof ReadOnlyBulkDependentResource;
   const source: unknown = isReadOnly ? part.createEventSource() : part;

@@ -137,10 +137,18 @@ export class WorkflowRun<P extends KubernetesObject> {
   async cleanup(): Promise<WorkflowResult> {
     for (const { dependent } of this.#graph.nodes)
       await dependent.beforeCleanup?.(this.#primary, this.#context);
-    await this.#traverse(this.#graph.order.toReversed(), 'children', (node, run) =>
-      this.#deleteNode(node, run, 'cleanup'),
+    const order = this.#graph.order.toReversed();
+    const first = order.filter(({ dependent }) => dependent.precedesCleanup);
+    await this.#traverse(first, 'children', (node, run) =>
+      this.#deleteNode({ ...node, children: [] }, run, 'cleanup'),
     );
-    return this.#result();
+    const blocker = first.map(({ index }) => this.#run(index)).find(({ isCleared }) => !isCleared);
+    await this.#traverse(order, 'children', async (node, run) => {
+      if (first.includes(node)) run.isCleared &&= node.children.every((index) => this.#run(index).isCleared);
+      else if (blocker) run.end('blocked', `"${blocker.name}" holds up the cleanup`);
+      else await this.#deleteNode(node, run, 'cleanup');
+    });
+    return { ...this.#result(), ...(blocker && { isPostponed: true }) };
   }
 
   async #traverse(

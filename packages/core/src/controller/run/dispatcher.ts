@@ -100,7 +100,7 @@ export class Dispatcher<P extends KubernetesObject> {
         ? await context.workflow.invoke(workflow, 'cleanup')
         : undefined;
     throwIfAborted(context);
-    const returned = await this.#reconciler.cleanup?.(primary, context);
+    const returned = dependents?.isPostponed ? undefined : await this.#reconciler.cleanup?.(primary, context);
     const control = expectControl(returned, DeleteControl, 'cleanup() must return a DeleteControl');
     return { control, dependents };
   }

@@ -1,0 +1,114 @@
+import { expect, test } from '@jest/globals';
+import {
+  conditionsSchema,
+  defineResource,
+  DeleteControl,
+  getCondition,
+  Operator,
+  ReferencedDependentResource,
+  ReferrersDependentResource,
+  type ResourceOf,
+} from '@steersman/core';
+import { ConfigMap, Secret } from '@steersman/core/kinds';
+import { eventually } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import * as z from 'zod';
+import { captureLog } from '../support/log.fixture.ts';
+
+const Account = defineResource({
+  group: 'references.test.steersman.dev',
+  version: 'v1',
+  kind: 'Account',
+  spec: z.object({ secret: z.string() }),
+  status: z.object({ conditions: conditionsSchema }),
+});
+type Account = ResourceOf<typeof Account>;
+
+/** This name is stored in clusters. */
+const IN_USE = 'in-use.steersman.dev/accounts.references.test.steersman.dev';
+
+const env = useTestCluster({ crds: [Account] });
+const login = new ReferencedDependentResource(Secret, {
+  name: 'login',
+  reference: (account: Account) => account.spec.secret,
+});
+const users = new ReferrersDependentResource(ConfigMap, {
+  name: 'users',
+  reference: ({ data }) => data?.account,
+});
+
+/** Starts an operator, and returns it with the password that each cleanup was given. */
+async function start(labelSelector?: string) {
+  const { kubeConfig } = env;
+  const cleaned: string[] = [];
+  const operator = new Operator({ kubeConfig, namespaces: [env.namespace], logger: captureLog().logger });
+  operator.register(
+    {
+      reconcile() {},
+      cleanup({ metadata }, { workflow }) {
+        cleaned.push(`${metadata.name}: ${atob(workflow.resultOf(login)?.resource?.data?.password ?? '')}`);
+        return DeleteControl.defaultDelete();
+      },
+    },
+    { resource: Account, labelSelector, workflow: { dependents: [login, users] } },
+  );
+  await env.start(operator);
+  return { operator, cleaned };
+}
+
+const createSecret = (name: string) =>
+  env.client.create(Secret, { metadata: { name }, stringData: { password: `for ${name}` } });
+const createAccount = (name: string, secret: string) =>
+  env.client.create(Account, { metadata: { name, labels: { name } }, spec: { secret } });
+const says = (name: string, message: string) =>
+  eventually(async () =>
+    expect(getCondition((await env.client.get(Account, name))!, 'Ready')?.message).toBe(message),
+  );
+const finalizersOf = async (name: string) => (await env.client.get(Secret, name))?.metadata.finalizers;
+const isGone = (type: typeof Secret | typeof Account, name: string) =>
+  eventually(async () => expect(await env.client.get(type as typeof Secret, name)).toBeUndefined());
+
+test('a Secret is waited for, kept for every cleanup that needs it, and released; referrers go first', async () => {
+  for (const name of ['y', 'x'])
+    await env.client.create(ConfigMap, { metadata: { name }, data: { account: 'b' } });
+  const { cleaned } = await start();
+  await Promise.all([createAccount('a', 'old'), createAccount('b', 'shared'), createSecret('old')]);
+  await says('b', `login: Secret "${env.namespace}/shared" does not exist`);
+  await createSecret('shared');
+  await Promise.all([says('a', ''), says('b', '')]);
+  expect([await finalizersOf('old'), await finalizersOf('shared')]).toEqual([[IN_USE], [IN_USE]]);
+
+  await env.client.patch(Account, 'a', { spec: { secret: 'shared' } });
+  await eventually(async () => expect(await finalizersOf('old')).toBeUndefined());
+
+  const { uid } = (await env.client.get(Account, 'b'))!.metadata;
+  const ownerReferences = [{ apiVersion: Account.apiVersion, kind: Account.kind, name: 'b', uid }];
+  await env.client.create(ConfigMap, { metadata: { name: 'own', ownerReferences }, data: { account: 'b' } });
+  await env.client.delete(Secret, 'shared');
+  await Promise.all([env.client.delete(Account, 'a'), env.client.delete(Account, 'b')]);
+  await Promise.all([isGone(Account, 'a'), says('b', 'users: it is still in use by ConfigMap "x", "y"')]);
+  expect([cleaned, await finalizersOf('shared')]).toEqual([['a: for shared'], [IN_USE]]);
+
+  await env.client.delete(ConfigMap, 'x');
+  await env.client.patch(ConfigMap, 'y', { data: { account: 'other' } });
+  await isGone(Secret, 'shared');
+  expect(cleaned).toEqual(['a: for shared', 'b: for shared']);
+});
+
+test('a Secret stays for a primary outside the cache, and is released after a crash', async () => {
+  await Promise.all([createSecret('shared'), createSecret('own')]);
+  await Promise.all([createAccount('a', 'shared'), createAccount('b', 'shared'), createAccount('c', 'own')]);
+  const first = await start('name in (a, c)');
+  await Promise.all([says('a', ''), says('c', '')]);
+  await env.client.delete(Account, 'a');
+  await isGone(Account, 'a');
+  // Releases are made in order, so this one shows that the other has been decided.
+  await env.client.delete(Account, 'c');
+  await eventually(async () => expect(await finalizersOf('own')).toBeUndefined());
+  expect(await finalizersOf('shared')).toEqual([IN_USE]);
+
+  await first.operator.stop();
+  await env.client.delete(Account, 'b');
+  await start();
+  await eventually(async () => expect(await finalizersOf('shared')).toBeUndefined());
+});

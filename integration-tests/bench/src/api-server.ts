@@ -2,13 +2,18 @@ import { setTimeout } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { TestCluster } from '@steersman/testing';
 import { Agent, request } from 'undici';
-import { requestCounts, type RequestCounts } from './metrics.ts';
+import { cpuSeconds, requestCounts, type RequestCounts } from './metrics.ts';
 
 const SETTLING_TIME = 100;
 
 /** The API server's version, such as `v1.34.3`. */
 export async function kubernetesVersion(cluster: TestCluster): Promise<string> {
   return (JSON.parse(await get(cluster, '/version')) as { gitVersion: string }).gitVersion;
+}
+
+/** The CPU time that the API server has used since it started. */
+export async function apiServerCpuSeconds(cluster: TestCluster): Promise<number> {
+  return cpuSeconds(await get(cluster, '/metrics'));
 }
 
 /** What the server has answered so far. It counts a request only after answering, so two readings must agree. */

@@ -2,20 +2,22 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import * as z from 'zod';
-import { benchAdmission } from './admission/main.ts';
+import { measureAdmission } from './admission/measure.ts';
+import { withBusyCluster } from './apps/measure.ts';
+import { buildSides, compare } from './comparison.ts';
 import { benchFeatures } from './features/main.ts';
 import { featureNames } from './features/run.ts';
 import { measure, runPhases, type Phases } from './phases.ts';
 import { REPLAY, replay } from './replay.ts';
 import { toMarkdown, type Run } from './report.ts';
 import { scenarios } from './scenarios.ts';
-import { admissionPeers, peers } from './peers.ts';
-import { ours } from './sides.ts';
+import { admissionPeers, appsPeers, peers, useCurrentEtcd } from './peers.ts';
+import { ours, type Program, type Side } from './sides.ts';
 import { variants } from './variants.ts';
 
 const names = (entries: readonly { name: string }[]): string[] => entries.map(({ name }) => name);
 
-const peerNames = [...names(peers), REPLAY];
+const peerNames = [...new Set(names([...peers, ...appsPeers])), REPLAY];
 
 const USAGE = `Usage: npm run bench -- [options]
 
@@ -32,6 +34,7 @@ Progress goes to standard error. Needs Linux.
   --features NAME,...   in place of the scenarios, each at two sizes: "all", or any of:
                      ${featureNames.join(', ')}
   --shrink N         divides the sizes of the features (1)
+  --apps N           in place of the scenarios: N Apps, such as 200, among 100 Pods and 25 Secrets for each
   --admission N      in place of the scenarios: N creates through two webhooks, such as 5000
   --json FILE        also write the figures of every run there, after each run
   --cpu-prof FOLDER  write CPU profiles of ${ours.name} there; it then runs unminified, and slower
@@ -56,6 +59,7 @@ const optionsSchema = z.object({
   scenarios: listOf(z.enum(names(scenarios))).default(names(scenarios)),
   features: listOf(z.enum(['all', ...featureNames])).optional(),
   shrink: count.default(1),
+  apps: count.optional(),
   admission: count.optional(),
   json: z.string().optional(),
   'cpu-prof': z.string().optional(),
@@ -77,6 +81,7 @@ function readOptions(): z.output<typeof optionsSchema> {
     scenarios: text,
     features: text,
     shrink: text,
+    apps: text,
     admission: text,
     json: text,
     'cpu-prof': text,
@@ -108,6 +113,7 @@ const results = {
   ) as Record<string, string>,
   runs: [] as Run[],
 };
+results.versions['etcd'] = useCurrentEtcd();
 if (options.features) {
   const { features, shrink, json, 'cpu-prof': profileFolder } = options;
   const chosen = features.includes('all') ? featureNames : features;
@@ -115,12 +121,30 @@ if (options.features) {
     await benchFeatures({ names: chosen, shrink, json, profileFolder, hardware: results.hardware }),
   );
 }
+const programsFor = (job: string, rivals: readonly Side[]): Promise<Program[]> =>
+  buildSides(
+    [...(options['peers-only'] ? [] : [ours]), ...rivals.filter(({ name }) => options.peers.includes(name))],
+    job,
+    options['cpu-prof'],
+  );
+const shared = { repeats: options.repeats, json: options.json, hardware: results.hardware };
 if (options.admission) {
-  const { admission: creates, repeats, json, 'cpu-prof': profileFolder } = options;
-  const rivals = admissionPeers.filter(({ name }) => options.peers.includes(name));
-  const servers = options['peers-only'] ? rivals : [ours, ...rivals];
-  const { hardware } = results;
-  console.log(await benchAdmission({ sides: servers, creates, repeats, hardware, json, profileFolder }));
+  const creates = options.admission;
+  const table = await compare({
+    ...shared,
+    title: `admission, ${creates.toLocaleString('en')} creates`,
+    programs: await programsFor('admission', admissionPeers),
+    measure: (program, label) => measureAdmission(program, creates, `admission-${label}`),
+  });
+  console.log(table);
+  process.exit(0);
+}
+if (options.apps) {
+  const title = `${options.apps} Apps`;
+  const programs = await programsFor('apps', appsPeers);
+  console.log(
+    await withBusyCluster(options.apps, (measure) => compare({ ...shared, title, programs, measure })),
+  );
   process.exit(0);
 }
 const save = (): void => {

@@ -31,6 +31,11 @@ export function reconcileCount(page: string): number {
   return sum(samples(page, 'controller_runtime_reconcile_total'));
 }
 
+/** Reads a process's own CPU time from its `/metrics`. */
+export function cpuSeconds(page: string): number {
+  return sum(samples(page, 'process_cpu_seconds_total'));
+}
+
 function samples(page: string, metric: string): Sample[] {
   const found = [...page.matchAll(new RegExp(`^${metric}(?:\\{(.*)\\})? (\\S+)`, 'gm'))];
   if (found.length === 0) throw new Error(`/metrics has no ${metric}.`);

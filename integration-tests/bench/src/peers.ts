@@ -23,19 +23,38 @@ function run(folder: string, command: string, ...args: string[]): string {
   }).trim();
 }
 
+const isMissing = (tool: string): boolean => spawnSync(tool, ['--version']).error !== undefined;
+
 /** A peer that is built with `tool`, and skipped on a machine that lacks it. */
 function peer(name: string, tool: string, build: () => Built, more?: Partial<Side>): Side {
-  const isMissing = (): boolean => spawnSync(tool, ['--version']).error !== undefined;
   return {
     name,
     scenarios: ['site'],
-    build: async () => (isMissing() ? `${tool} is not on PATH` : build()),
+    build: async () => (isMissing(tool) ? `${tool} is not on PATH` : build()),
     ...more,
   };
 }
 
-function controllerRuntime(...flags: string[]): Built {
-  return goProgram('.', built('controller-runtime'), flags);
+/** The same peer with one thread for its own code, which costs less CPU when two cores are shared. */
+function onOneThread(side: Side, variable: string): Side {
+  return {
+    ...side,
+    name: `${side.name}-1`,
+    async build(...job) {
+      const program = await side.build(...job);
+      return typeof program === 'string' ? program : { ...program, env: { [variable]: '1' } };
+    },
+  };
+}
+
+function goPeers(name: string, folder: string, ...flags: string[]): Side[] {
+  const side = peer(name, 'go', () => goProgram(folder, built('go', name, folder, 'operator'), flags));
+  return [side, onOneThread(side, 'GOMAXPROCS')];
+}
+
+function rustPeers(name: string, binary: string, ...flags: string[]): Side[] {
+  const side = peer(name, 'cargo', () => kubeRs(binary, flags));
+  return [side, onOneThread(side, 'TOKIO_WORKER_THREADS')];
 }
 
 function goProgram(folder: string, binary: string, flags: string[] = []): Built {
@@ -48,12 +67,12 @@ function goProgram(folder: string, binary: string, flags: string[] = []): Built 
   };
 }
 
-function kubeRs(): Built {
+function kubeRs(binary: string, flags: string[]): Built {
   run('kube-rs', 'cargo', 'build', '--quiet', '--release', '--locked', '--target-dir', built('kube-rs'));
   const compiler = run('kube-rs', 'rustc', '--version').replace(/ \(.*/, '');
   return {
     version: `${find(source('kube-rs/Cargo.lock'), /name = "kube"\nversion = "(.*)"/)}, ${compiler}`,
-    command: () => [built('kube-rs/release/site-operator')],
+    command: () => [built('kube-rs/release', binary), ...flags],
   };
 }
 
@@ -64,6 +83,9 @@ function josdk(): Built {
     version: `${find(source('josdk/pom.xml'), /<josdk.version>(.*?)</)}, ${java}`,
     command: () => [
       'java',
+      // As for a small pod. By default the JVM would grow its heap towards a quarter of the machine's memory.
+      '-Xmx768m',
+      '-XX:+UseSerialGC',
       '-cp',
       `${built('josdk/classes')}:${built('josdk/dependency/*')}`,
       'bench.SiteOperator',
@@ -110,15 +132,34 @@ function clientNode(): Built {
 /** The frameworks that ours is compared with. Their sources are in `peers/`. */
 export const peers: readonly Side[] = [
   oursWithoutFlags,
-  peer('controller-runtime', 'go', controllerRuntime),
+  ...goPeers('controller-runtime', '.'),
   // With its experimental read-your-writes cache, which saves it the writes that stale reads cause.
-  peer('controller-runtime-ryw', 'go', () => controllerRuntime('--read-your-writes')),
-  peer('kube-rs', 'cargo', kubeRs),
+  ...goPeers('controller-runtime-ryw', '.', '--read-your-writes'),
+  ...rustPeers('kube-rs', 'site-operator'),
   peer('josdk', 'mvn', josdk),
   // Beyond these sizes, a run takes a quarter of an hour or more.
   peer('kopf', 'python3', kopf, { mostSites: 2000 }),
   peer('client-node', process.execPath, clientNode, { mostSites: 10_000 }),
 ];
+
+/** The operators for the Apps job. The tuned ones watch only the Secrets' metadata, and read their own live. */
+export const appsPeers: readonly Side[] = [
+  ...goPeers('controller-runtime', './apps'),
+  ...goPeers('controller-runtime-tuned', './apps', '--tuned'),
+  ...rustPeers('kube-rs', 'apps'),
+  ...rustPeers('kube-rs-tuned', 'apps', '--tuned'),
+];
+
+/**
+ * Makes every control plane of this process use an etcd that allows streaming lists, and returns its version.
+ * It is built from its Go module. Without Go there is no Go peer to need it, and the test kit's own etcd stays.
+ */
+export function useCurrentEtcd(): string {
+  if (isMissing('go') || process.env['KUBEBUILDER_ASSETS']) return "the test kit's";
+  run('etcd', 'go', 'build', '-trimpath', '-o', built('etcd/etcd'), '.');
+  process.env['KUBEBUILDER_ASSETS'] = built('etcd');
+  return run('etcd', 'go', 'list', '-m', '-f', '{{.Version}}', 'go.etcd.io/etcd/server/v3');
+}
 
 /** The webhook servers that ours is compared with. */
 export const admissionPeers: readonly Side[] = [

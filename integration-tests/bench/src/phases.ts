@@ -3,6 +3,7 @@ import type { KubernetesClient } from '@steersman/core';
 import { ConfigMap } from '@steersman/core/kinds';
 import { TestCluster } from '@steersman/testing';
 import { kubernetesVersion, requestsSoFar } from './api-server.ts';
+import { inParallel } from './in-parallel.ts';
 import { duringReplicas } from './replicas.ts';
 import type { Scenario } from './scenarios.ts';
 import type { Program } from './sides.ts';
@@ -29,7 +30,6 @@ export interface Stage extends Trial {
 /** What the three phases measure. */
 export type Figures = Awaited<ReturnType<typeof runPhases>>;
 
-const PARALLEL_CREATES = 32;
 const EDITS_PER_REPAIR = 10;
 
 /** Takes one side through its phases. */
@@ -155,16 +155,9 @@ export async function edit({ cluster, tracker }: Stage, name: string, html: stri
 }
 
 async function createSites(client: KubernetesClient, names: readonly string[]): Promise<void> {
-  const queue = names.entries();
-  const work = async (): Promise<void> => {
-    for (const [index, name] of queue) {
-      await client.create(Site, {
-        metadata: { name },
-        spec: { html: htmlOf(name), replicas: 1 + (index % 3) },
-      });
-    }
-  };
-  await Promise.all(Array.from({ length: PARALLEL_CREATES }, work));
+  await inParallel(names, (name, index) =>
+    client.create(Site, { metadata: { name }, spec: { html: htmlOf(name), replicas: 1 + (index % 3) } }),
+  );
 }
 
 /** Throws unless the cluster holds what the Sites ask for. */

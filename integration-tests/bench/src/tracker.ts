@@ -43,7 +43,7 @@ export class Tracker<T extends KubernetesObject> {
 
   async #follow(client: KubernetesClient, type: ResourceType<T>, signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      for await (const { object } of client.watch(type, { signal })) {
+      for await (const { object } of client.watch(type, { signal, allNamespaces: true })) {
         this.#objects.set(object.metadata.name, object);
         this.#waiter?.changed(object);
       }

@@ -51,6 +51,15 @@ export type {
   Target,
   WriteOptions,
 } from './client/request-options.ts';
+export {
+  ExecError,
+  type ContainerOptions,
+  type EvictOptions,
+  type EvictResult,
+  type ExecOptions,
+  type ExecResult,
+  type LogOptions,
+} from './client/pods/types.ts';
 export type { WatchEvent } from './client/reads.ts';
 export { createClient, type ClientOptions, type StandaloneClient } from './client/create-client.ts';
 export { ApiError, ConnectionError, isApiError, type Status, type StatusCause } from './client/errors.ts';

@@ -8,15 +8,17 @@ import {
   type ResourceID,
   type WithAnyMetadata,
 } from '../resource/object.ts';
+import { Pod } from '../resource/kinds.ts';
 import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../util/clock.ts';
 import { eventsOf } from './event-stream.ts';
 import { listAll, readObject, uidAtVersion, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './transport/connection.ts';
-import { ApiError, isApiError, isObjectNotFound, wordingOf } from './errors.ts';
+import { ApiError, hasOtherUid, isApiError, isBlockedByBudget, isObjectNotFound } from './errors.ts';
 import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
+import type { EvictOptions, EvictResult, ExecOptions, ExecResult, LogOptions } from './pods/types.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
 import type { WireObject } from './wire/wire-object.ts';
 import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
@@ -30,6 +32,10 @@ export interface ClientScope {
   readonly fieldManager: string;
   /** @internal Whether a cache that callers read this object from may be far behind the server. */
   readonly isCacheUnreliable?: (type: ResourceType, key: string) => boolean;
+  /** Throws once this client may no longer run commands. Its writes are guarded by `writer`. */
+  readonly guard?: (() => void) | undefined;
+  /** Gives the signal that ends its commands and its reads of logs. */
+  readonly signal?: (() => AbortSignal) | undefined;
 }
 
 const MAX_EDIT_ATTEMPTS = 10;
@@ -60,13 +66,19 @@ export class KubernetesClient {
     return this.#read(type, target);
   }
 
-  /** A subresource such as `'scale'`, or `undefined` if there is no such object. */
-  getSubresource<S = unknown>(
+  /** A subresource such as `'scale'`, or `undefined` if there is no such object. A Pod's `'log'` is text. */
+  async getSubresource<S = unknown>(
     type: ResourceType,
     target: Target,
     subresource: string,
   ): Promise<S | undefined> {
-    return this.#read(type, target, subresource);
+    if (type.id !== Pod.id || subresource !== 'log') return this.#read(type, target, subresource);
+    try {
+      return (await this.logs(target)) as S;
+    } catch (error) {
+      if (isObjectNotFound(error)) return undefined;
+      throw error;
+    }
   }
 
   /** @internal Whether the object existed at its own resourceVersion, which in a deletion event is that of the event. */
@@ -100,7 +112,7 @@ export class KubernetesClient {
     return this.#writeManifest('create', type, manifest, options);
   }
 
-  /** Posts to a subresource, such as a Pod's `'eviction'` or a ServiceAccount's `'token'`. */
+  /** Posts to a subresource, such as a ServiceAccount's `'token'`. */
   createSubresource<S = unknown>(
     type: ResourceType,
     target: Target,
@@ -207,15 +219,9 @@ export class KubernetesClient {
     target: Target,
     options: DeleteOptions = {},
   ): Promise<'gone' | 'terminating' | 'absent'> {
-    const uid = options.uid ?? objectIn(target)?.metadata.uid;
-    const { dryRun, gracePeriodSeconds, propagation = 'Background' } = options;
+    const { dryRun } = options;
     // With a body, the server reads the options from there alone.
-    const body = {
-      propagationPolicy: propagation,
-      gracePeriodSeconds,
-      preconditions: uid === undefined ? undefined : { uid },
-      dryRun: dryRun ? ['All'] : undefined,
-    };
+    const body = deleteOptionsFor(target, options);
     try {
       const { object } = await this.#scope.writer({
         verb: 'delete',
@@ -228,10 +234,46 @@ export class KubernetesClient {
       const isHeld = Boolean(finalizers?.length || deletionGracePeriodSeconds) || type.id === 'namespaces.v1';
       return deletionTimestamp !== undefined && isHeld ? 'terminating' : 'gone';
     } catch (error) {
-      const hasOtherUid = isApiError(error, 409) && wordingOf(error.message).includes('UID in');
-      if (isObjectNotFound(error) || hasOtherUid) return 'absent';
+      if (isObjectNotFound(error) || hasOtherUid(error)) return 'absent';
       throw error;
     }
+  }
+
+  /**
+   * Deletes a Pod if its PodDisruptionBudget allows that now. Given an object, it evicts only that UID.
+   * It needs the permission `{ resource: Pod, subresource: 'eviction', verbs: ['create'] }`.
+   */
+  async evict(pod: Target, options: EvictOptions = {}): Promise<EvictResult> {
+    const metadata = this.#id(Pod, pod);
+    const deleteOptions = deleteOptionsFor(pod, options);
+    const body = { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions };
+    try {
+      await this.#send('create', Pod, pod, body, { subresource: 'eviction', dryRun: options.dryRun });
+      return { outcome: 'evicted' };
+    } catch (error) {
+      if (isObjectNotFound(error) || hasOtherUid(error)) return { outcome: 'absent' };
+      if (!isApiError(error) || !isBlockedByBudget(error)) throw error;
+      return { outcome: 'blocked', message: error.causes.map(({ message }) => message).join(' ') };
+    }
+  }
+
+  /**
+   * The log of a Pod's container, as it stands now.
+   * It needs the permission `{ resource: Pod, subresource: 'log', verbs: ['get'] }`.
+   */
+  async logs(pod: Target, options: LogOptions = {}): Promise<string> {
+    const { readLog } = await import('./pods/requests.ts');
+    return readLog(this.#scope, this.#id(Pod, pod), options);
+  }
+
+  /**
+   * Runs a program in a Pod's container and waits for its end. No shell reads `command`, so each item reaches the
+   * program as it is. It rejects with an `ExecError` unless the exit code is 0.
+   * It needs the permission `{ resource: Pod, subresource: 'exec', verbs: ['create'] }`.
+   */
+  async exec(pod: Target, command: readonly string[], options: ExecOptions = {}): Promise<ExecResult> {
+    const { runCommand } = await import('./pods/requests.ts');
+    return runCommand(this.#scope, this.#id(Pod, pod), command, options);
   }
 
   async #read<R>(type: ResourceType, target: Target, subresource?: string): Promise<R | undefined> {
@@ -315,6 +357,21 @@ export class KubernetesClient {
       `A ${type.kind} lives in a namespace, and this client has no default one, as with a cluster-scoped primary. Name the namespace.`,
     );
   }
+}
+
+function deleteOptionsFor(target: Target, options: DeleteOptions): object {
+  const {
+    uid = objectIn(target)?.metadata.uid,
+    dryRun,
+    gracePeriodSeconds,
+    propagation = 'Background',
+  } = options;
+  return {
+    propagationPolicy: propagation,
+    gracePeriodSeconds,
+    preconditions: uid === undefined ? undefined : { uid },
+    dryRun: dryRun ? ['All'] : undefined,
+  };
 }
 
 /** An update stores the whole object, so it has to be a whole and exact copy of one version. */

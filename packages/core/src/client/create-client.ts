@@ -56,5 +56,5 @@ export function directClient(
 ): KubernetesClient {
   const { namespace, fieldManager, guard, signal } = options;
   const writer: Writer = (write) => sendWrite(connection, write, guard, signal);
-  return new KubernetesClient({ connection, writer, namespace, fieldManager });
+  return new KubernetesClient({ connection, writer, namespace, fieldManager, guard });
 }

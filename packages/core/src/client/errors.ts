@@ -55,6 +55,16 @@ export function isObjectNotFound(error: unknown): boolean {
   return isApiError(error, 404) && error.objectName !== undefined;
 }
 
+/** Whether a deletion or an eviction was refused because the object of that name has another UID. */
+export function hasOtherUid(error: unknown): boolean {
+  return isApiError(error, 409) && wordingOf(error.message).includes('UID in');
+}
+
+/** Whether an eviction was refused for a PodDisruptionBudget. The server uses the same code when it is overloaded. */
+export function isBlockedByBudget(error: unknown): boolean {
+  return isApiError(error, 429) && error.causes.some(({ reason }) => reason === 'DisruptionBudget');
+}
+
 /** Whether the other side closed the socket, as opposed to never having been reached. */
 export function wasClosedByPeer(error: unknown): boolean {
   return error instanceof ConnectionError && CLOSED_BY_PEER.has(error.cause);

@@ -4,34 +4,42 @@ import { ApiError } from './errors.ts';
 const HIDDEN = '[hidden]';
 /** Hiding shorter values would garble the message, and show by its gaps what they are. */
 const SHORTEST_HIDDEN = 3;
+/** When the API server cannot reach a node, it quotes the URL that it tried. */
+const COMMAND_IN_URL = /(?<=[?&]command=)[^&"\s]+/g;
 
 /** A refusal of a write to a Secret, without the content that the server or a webhook quoted in it. */
 export function withoutSecretContent(error: ApiError, requestBody: unknown): ApiError {
-  const forms = contentOf(requestBody)
-    .flatMap((value) => [
-      value,
-      Buffer.from(value, 'base64').toString(),
-      Buffer.from(value).toString('base64'),
-    ])
+  // A patch that cannot be decoded is quoted together with the whole stored object, which we cannot search for.
+  if (error.causes.some((cause) => cause.field === 'patch'))
+    return reworded(error, () => 'The patched Secret is malformed. Values in `data` must be base64 text.');
+  const forms = contentOf(requestBody).flatMap((value) => [
+    value,
+    Buffer.from(value, 'base64').toString(),
+    Buffer.from(value).toString('base64'),
+  ]);
+  return withoutValues(error, forms);
+}
+
+/** A refusal without these values, whether it quotes them plainly or as JSON, and without the command in any URL. */
+export function withoutValues(error: ApiError, values: readonly string[]): ApiError {
+  const forms = values
     .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)])
     .filter((value) => value.length >= SHORTEST_HIDDEN)
     .toSorted((a, b) => b.length - a.length);
-  const hide = (text = ''): string => forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text);
+  return reworded(error, (text = '') =>
+    forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text.replace(COMMAND_IN_URL, HIDDEN)),
+  );
+}
 
-  // A patch that cannot be decoded is quoted together with the whole stored object, which we cannot search for.
-  const quotesStoredObject = error.causes.some((cause) => cause.field === 'patch');
-  const undecodable = 'The patched Secret is malformed. Values in `data` must be base64 text.';
+function reworded(error: ApiError, reword: (text: string | undefined) => string): ApiError {
   return new ApiError({
     code: error.code,
     reason: error.reason,
-    message: quotesStoredObject ? undecodable : hide(error.message),
+    message: reword(error.message),
     details: {
       name: error.objectName,
       retryAfterSeconds: error.retryAfter === undefined ? undefined : error.retryAfter / 1000,
-      causes: error.causes.map((cause) => ({
-        ...cause,
-        message: quotesStoredObject ? undecodable : hide(cause.message),
-      })),
+      causes: error.causes.map((cause) => ({ ...cause, message: reword(cause.message) })),
     },
   });
 }

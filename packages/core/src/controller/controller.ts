@@ -226,6 +226,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const client = new KubernetesClient({
       connection,
       writer: (write) => writer.write(write, { guard }),
+      guard,
       isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: undefined,
       fieldManager: configuration.fieldManager,

@@ -171,6 +171,7 @@ export class InformerEventSource<
     this.#client = new KubernetesClient({
       connection,
       writer: (write) => writer.write(write, { guard: host.runtime.guard }).catch(rethrowAsRemote),
+      guard: host.runtime.guard,
       isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: connection.namespace,
       fieldManager: host.configuration.fieldManager,

@@ -22,6 +22,13 @@ export interface Effect {
 /** Newer than any stored version, so that the caches show a planned write for the rest of the plan. */
 const PLANNED_VERSION = '9'.repeat(19);
 
+const EVICTION = '/eviction';
+
+/** A step cannot be tried without doing it. That is a gap in the plan, and no sign that the step would fail. */
+export class NotPlannedError extends Error {
+  override readonly name = 'NotPlannedError';
+}
+
 /** How a {@link DryRunCluster} reaches the real one. */
 export interface DryRunClusterOptions {
   readonly kubeConfig: KubeConfigSource;
@@ -85,7 +92,10 @@ class DryRunConnection extends Connection {
 
   override async send(request: ApiRequest): Promise<ApiResponse> {
     if (request.method === 'GET') return this.#changed.get(request.path) ?? super.send(request);
-    const [path = '', query] = request.path.split('?');
+    if (request.upgrade) throw new NotPlannedError('it runs a command in a Pod, which has no dry run');
+    const [target = '', query] = request.path.split('?');
+    const isEviction = request.method === 'POST' && target.endsWith(EVICTION);
+    const path = isEviction ? target.slice(0, -EVICTION.length) : target;
     const parameters = new URLSearchParams(query);
     const isAskedAsDryRun = parameters.has('dryRun');
     parameters.set('dryRun', 'All');
@@ -94,7 +104,7 @@ class DryRunConnection extends Connection {
       request.method === 'DELETE'
         ? JSON.stringify({ ...(JSON.parse(request.body ?? '{}') as object), dryRun: ['All'] })
         : request.body;
-    const dryRun = { ...request, path: `${path}?${parameters.toString()}`, body };
+    const dryRun = { ...request, path: `${target}?${parameters.toString()}`, body };
     const effects = this.effects.getStore();
     if (isAskedAsDryRun || !effects) return super.send(dryRun);
 
@@ -104,11 +114,11 @@ class DryRunConnection extends Connection {
       return asStored(after, 201);
     }
     const before =
-      request.method === 'POST'
+      request.method === 'POST' && !isEviction
         ? undefined
         : withinDepthLimit(await readObject<KubernetesObject>({ send: (read) => super.send(read) }, path));
     const response = await super.send(this.#afterClaims(dryRun, before));
-    if (request.method === 'DELETE') {
+    if (request.method === 'DELETE' || isEviction) {
       this.#deleted.add(path);
       this.#changed.delete(path);
       effects.push({ before });

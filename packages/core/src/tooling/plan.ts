@@ -13,7 +13,7 @@ import { Controller } from '../controller/controller.ts';
 import { isDependentOfSibling } from '../controller/registration.ts';
 import { createDefaultLogger } from '../telemetry/logger.ts';
 import type { Operator } from '../manager/operator.ts';
-import { DryRunCluster, type Effect } from './dry-run-cluster.ts';
+import { DryRunCluster, NotPlannedError, type Effect } from './dry-run-cluster.ts';
 import { toPlannable } from './plannable.ts';
 
 /** Where and how to plan. */
@@ -109,10 +109,13 @@ async function planController(
     if (problem) return void plan.errors.push(`It would be skipped as invalid: ${problem}`);
     const outcome = await cluster.collect(plan.effects, () => controller.dispatch(run));
     if (outcome.paused) plan.notes.push(outcome.paused);
-    if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
-    for (const { name, state, message } of results.get(run) ?? []) {
-      if (state === 'failed') plan.errors.push(`${name}: ${message}`);
-      else if (state === 'blocked') plan.notes.push(`"${name}" is not planned: ${message}.`);
+    if (outcome.kind === 'failed' && outcome.error instanceof NotPlannedError)
+      plan.notes.push(`It is not planned: ${outcome.error.message}.`);
+    else if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
+    for (const { name, state, message, error } of results.get(run) ?? []) {
+      if (state === 'blocked' || error instanceof NotPlannedError)
+        plan.notes.push(`"${name}" is not planned: ${message}.`);
+      else if (state === 'failed') plan.errors.push(`${name}: ${message}`);
     }
     results.delete(run);
   };

@@ -54,8 +54,10 @@ function grantsOf({
   const isEverywhere = type.scope === 'Cluster' || namespaces === 'all';
   const places = isEverywhere ? [CLUSTER] : namespaces === 'current' ? [CURRENT] : namespaces;
   const resource = subresource ? `${type.plural}/${subresource}` : type.plural;
+  // A command is run over a WebSocket, which begins as a GET. Newer servers ask for `create` as well.
+  const needed = resource === 'pods/exec' && verbs.length > 0 ? [...verbs, 'get', 'create'] : verbs;
   return places.flatMap((place) =>
-    names.flatMap((name) => verbs.map((verb) => ({ place, group: type.group, resource, name, verb }))),
+    names.flatMap((name) => needed.map((verb) => ({ place, group: type.group, resource, name, verb }))),
   );
 }
 

@@ -70,7 +70,7 @@ export class CachingWriter {
     guard();
     if (write.dryRun) return sendWrite(connection, write, guard);
     const key = keyOfWrite(write);
-    if (write.verb === 'delete')
+    if (write.verb === 'delete' || write.subresource === 'eviction')
       return sendWrite(connection, write, guard).finally(() => this.#markPossiblyStale(write.type, key));
 
     const before = this.#cached(write.type, key);

@@ -73,6 +73,9 @@ export async function runCleanup<P extends KubernetesObject>(
   });
 }
 
+/** These methods of the client are given no kind. */
+const POD_METHODS = new Set(['logs', 'exec', 'evict']);
+
 async function run<P extends KubernetesObject, Control>(
   reconciler: Reconciler<P>,
   primary: P,
@@ -94,7 +97,7 @@ async function run<P extends KubernetesObject, Control>(
       withStubs(client, (method, parameters) => {
         if (stubs[method]) return Reflect.apply(stubs[method], stubs, parameters);
         const error = new Error(
-          `client.${method}(${parameters[0].kind}) was called, and this run has no cluster. Give the test a stub: { client: { ${method}: … } }.`,
+          `client.${method}(${POD_METHODS.has(method) ? '' : parameters[0].kind}) was called, and this run has no cluster. Give the test a stub: { client: { ${method}: … } }.`,
         );
         mistakes.push(error);
         throw error;

@@ -6,8 +6,8 @@ import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { sleep, type Clock } from '../../util/clock.ts';
 import { Batcher } from './batcher.ts';
 import { CredentialSource, type Credentials } from '../auth/credentials.ts';
-import { ApiError, ConnectionError, wasClosedByPeer } from '../errors.ts';
-import { Exchange, type ApiRequest, type ApiResponse } from './exchange.ts';
+import { ApiError, ConnectionError, isBlockedByBudget, wasClosedByPeer } from '../errors.ts';
+import { Exchange, type ApiRequest, type ApiResponse, type Attempt } from './exchange.ts';
 import { loadKubeConfig, type KubeConfigSource } from '../auth/kube-config.ts';
 import { routeTo, type Route } from './route.ts';
 
@@ -136,18 +136,29 @@ export class Connection {
     if (this.#closing.signal.aborted) this.#closing = closingController();
   }
 
-  #dispatch(request: ApiRequest, credentials: Credentials): Exchange {
+  #dispatch(request: ApiRequest, credentials: Credentials): Attempt {
     if (this.#closing.signal.aborted) throw new ConnectionError('The client is closed.');
     request.signal?.throwIfAborted();
     const sockets = this.#socketsFor(credentials.tls);
+    const identity = this.impersonation
+      ? { ...credentials.headers, 'impersonate-user': this.impersonation.user }
+      : credentials.headers;
+    if (request.upgrade) {
+      const { origin } = this.#endpoint;
+      return request.upgrade({
+        origin,
+        route: sockets.route,
+        headers: identity,
+        closing: this.#closing.signal,
+      });
+    }
     const headers = {
       accept: request.accept ?? 'application/json',
       'accept-encoding': request.isBulky ? 'gzip' : undefined,
       'user-agent': 'steersman',
       'content-type': request.body === undefined ? undefined : (request.contentType ?? 'application/json'),
       ...sockets.route.headers,
-      ...credentials.headers,
-      ...(this.impersonation && { 'impersonate-user': this.impersonation.user }),
+      ...identity,
     };
     if (request.impersonate) impersonateOnly(headers, request.impersonate);
     const exchange = new Exchange(request, this.#endpoint.origin, this.#batcher);
@@ -235,6 +246,8 @@ function waitBeforeRepeating(request: ApiRequest, error: unknown, attempt: numbe
   if (wasClosedByPeer(error) && isRead && !request.stream && attempt < MAX_ATTEMPTS_ON_CLOSED_SOCKETS)
     return attempt === 1 ? 0 : backoffDelay(RECONNECT_BACKOFF, attempt - 1);
   if (!(error instanceof ApiError) || attempt >= MAX_ATTEMPTS) return undefined;
+  // A disruption budget may refuse for hours, and no worker should wait for that.
+  if (isBlockedByBudget(error)) return undefined;
   if (error.code === 401) return attempt === 1 ? 0 : undefined;
   const mayRepeat = error.code === 429 || (isRead && error.code >= 500);
   const wait = mayRepeat ? error.retryAfter : undefined;

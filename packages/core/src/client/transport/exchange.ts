@@ -3,6 +3,7 @@ import type { Dispatcher } from 'undici';
 import { toError } from '../../util/errors.ts';
 import type { Batcher } from './batcher.ts';
 import { ConnectionError, notJson, toApiError } from '../errors.ts';
+import type { Route } from './route.ts';
 
 type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
 
@@ -27,6 +28,26 @@ export interface ApiRequest {
   readonly isProbe?: boolean | undefined;
   /** Receives the body of a successful response piece by piece. Such a request, like a watch, may stay open for any time. */
   readonly stream?: { opened(): void; received(chunk: Buffer): void } | undefined;
+  /** Makes each attempt on a socket of its own, for a request that switches to another protocol. */
+  readonly upgrade?: ((access: ServerAccess) => Attempt) | undefined;
+}
+
+/** What it takes to reach the API server on a socket of one's own. */
+export interface ServerAccess {
+  readonly origin: string;
+  readonly route: Route;
+  /** The headers that say who is asking. */
+  readonly headers: Readonly<Record<string, string | string[]>>;
+  /** Aborts when the connection is closed. */
+  readonly closing: AbortSignal;
+}
+
+/** One attempt at a request. */
+export interface Attempt {
+  readonly result: Promise<ApiResponse>;
+  /** 0 until the server answers. */
+  readonly status: number;
+  readonly headers?: Headers | undefined;
 }
 
 /** A successful response. */
@@ -39,7 +60,7 @@ export interface ApiResponse {
  * One attempt at a request, as an undici handler.
  * Handling the bytes directly saves the stream object that `request()` would create for each response.
  */
-export class Exchange implements Dispatcher.DispatchHandler {
+export class Exchange implements Attempt, Dispatcher.DispatchHandler {
   readonly result: Promise<ApiResponse>;
   /** 0 until the server answers. */
   status = 0;

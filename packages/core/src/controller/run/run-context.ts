@@ -218,6 +218,8 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     const scope: ClientScope = {
       connection: cluster.pool.connection,
       writer: (write) => this.#writer.write(write, guard),
+      guard,
+      signal: () => run.signal,
       isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
       namespace: idOf(run.key).namespace,
       fieldManager: configuration.fieldManager,

@@ -348,7 +348,7 @@ describe.each(['http', 'socks5'])('a broken %s proxy', (scheme) => {
       closed = once(socket, 'close');
       socket.once('data', () => void client.close());
     });
-    await expect(client.get(Namespace, 'default')).rejects.toThrow(/destroyed/);
+    await expect(client.get(Namespace, 'default')).rejects.toThrow(/The client is closed/);
     await closed;
   });
 });

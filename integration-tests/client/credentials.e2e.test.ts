@@ -334,7 +334,7 @@ describe('a proxy', () => {
     expect(asked).toEqual([`127.0.0.1:${apiPort()}`]);
     const events = client.watch(ConfigMap);
     expect((await events.next()).value.object.metadata.name).toBe('tunnelled');
-    expect(asked).toHaveLength(2);
+    expect(asked).toHaveLength(1);
     await events.return(undefined);
   });
 

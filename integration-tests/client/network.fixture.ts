@@ -50,7 +50,7 @@ export function useNetwork() {
   const sockets = new Set<Socket>();
   afterAll(() => {
     for (const socket of sockets) socket.destroy();
-    return Promise.all(servers.map((server) => once(server.close(), 'close')));
+    return Promise.all(servers.map((server) => new Promise((closed) => server.close(closed))));
   });
 
   async function listen(server: Server, host = '127.0.0.1') {

@@ -1,4 +1,3 @@
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { inspect } from 'node:util';
 import { describe, expect, test } from '@jest/globals';
 import {
@@ -124,17 +123,10 @@ describe('verbs', () => {
     });
   });
 
-  test('a large page comes compressed, and whole', async () => {
+  test('a large page comes whole', async () => {
     const data = { text: 'é<😀'.repeat(100_000) };
     for (const name of ['a', 'b']) await env.client.create(ConfigMap, named(name, data));
-    const headers = [];
-    const note = ({ response }) => headers.push(...response.headers.map(String));
-    subscribe('undici:request:headers', note);
-    const listed = await env.client
-      .list(ConfigMap)
-      .finally(() => unsubscribe('undici:request:headers', note));
-    expect(listed.map((item) => item.data)).toEqual([data, data]);
-    expect(headers).toContain('gzip');
+    expect((await env.client.list(ConfigMap)).map((item) => item.data)).toEqual([data, data]);
   });
 
   test('list pages, and starts over once if its place expires', async () => {

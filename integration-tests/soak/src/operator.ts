@@ -1,6 +1,6 @@
 /** The operator under test. It uses the public API alone. Arguments: mode, name, kubeconfig, service URL, journal, release. */
 import { randomUUID } from 'node:crypto';
-import { subscribe } from 'node:diagnostics_channel';
+import { ClientRequest } from 'node:http';
 import { openSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { getHeapSpaceStatistics } from 'node:v8';
@@ -12,7 +12,7 @@ import {
   type Context,
 } from '@steersman/core';
 import { ConfigMap, Deployment, PodDisruptionBudget, Secret, ServiceAccount } from '@steersman/core/kinds';
-import { request, type DiagnosticsChannel } from 'undici';
+import { request } from 'undici';
 import { now, type Note } from './journal.ts';
 import { firstUidOf, LEASE, Tenant, TENANT_NAME, type Volume } from './tenant.ts';
 
@@ -137,16 +137,21 @@ operator.events$.subscribe((event) => {
     note({ type: event.type, tenant: event.resource.name, run: event.runId });
 });
 
-// Writes are noted as they reach the socket, below everything in the framework that is meant to stop them.
-subscribe('undici:client:sendHeaders', (message) => {
-  const sent = (message as DiagnosticsChannel.ClientSendHeadersMessage).request;
-  if (sent.method === 'GET' || /^\/(fetch|work)$|\/events\b/.test(sent.path)) return;
-  const body = String((sent as { body?: unknown }).body);
+function noteWrite({ method, path }: ClientRequest, body: string): void {
+  if (method === 'GET' || /\/events\b/.test(path)) return;
   // One replica labels the primaries of all, outside any run.
   if (body.startsWith('{"metadata":{"labels":{"shard.')) return;
-  const tenant = TENANT_NAME.exec(`${sent.path} ${body}`)?.[0];
+  const tenant = TENANT_NAME.exec(`${path} ${body}`)?.[0];
   if (tenant) note({ type: 'wrote', tenant });
-});
+}
+
+// Writes are noted as they reach the socket, below everything in the framework that is meant to stop them.
+// The fault proxy speaks HTTP/1.1, so each of them ends a `ClientRequest`.
+const end = Reflect.get(ClientRequest.prototype, 'end') as (body?: unknown) => ClientRequest;
+ClientRequest.prototype.end = function (this: ClientRequest, body?: unknown) {
+  noteWrite(this, String(body));
+  return end.call(this, body);
+};
 
 /** The least of several readings, since a poll that is under way holds memory too. Compiled code is left out. */
 async function noteHeap(): Promise<void> {

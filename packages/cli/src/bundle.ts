@@ -71,7 +71,7 @@ export function bundleOptions(): BuildOptions {
 
 /** The options for `node` in the generated Dockerfile. They lower the memory and CPU use of a small pod. */
 export const NODE_FLAGS: readonly string[] = [
-  // V8 would spend 35 MB on optimising undici's HTTP parser, which is WebAssembly.
+  // V8 would spend 35 MB on optimising the HTTP parser of `fetch`, which is WebAssembly.
   '--liftoff-only',
   // A small pod has no cores for V8's helper threads.
   '--single-threaded',

@@ -70,7 +70,10 @@ export function wasClosedByPeer(error: unknown): boolean {
   return error instanceof ConnectionError && CLOSED_BY_PEER.has(error.cause);
 }
 
-const CLOSED_BY_PEER = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
+const CLOSED_BY_PEER = new Set<unknown>(['ECONNRESET', 'EPIPE']);
+
+/** The cause of a `ConnectionError` for a request that an HTTP/2 server has turned away before acting on it. */
+export const REFUSED_STREAM = 'REFUSED_STREAM';
 
 /**
  * Whether a create was refused because its namespace is being deleted, which the server calls a 403.

@@ -1,14 +1,14 @@
 import { setMaxListeners } from 'node:events';
-import type { Dispatcher, Pool } from 'undici';
-import { loadUndici } from '../../util/lazy-libraries.cts';
+import { validateHeaderValue, type OutgoingHttpHeaders } from 'node:http';
 import type { Logger } from '../../util/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { sleep, type Clock } from '../../util/clock.ts';
 import { Batcher } from './batcher.ts';
 import { CredentialSource, type Credentials } from '../auth/credentials.ts';
-import { ApiError, ConnectionError, isBlockedByBudget, wasClosedByPeer } from '../errors.ts';
+import { ApiError, ConnectionError, isBlockedByBudget, REFUSED_STREAM, wasClosedByPeer } from '../errors.ts';
 import { Exchange, type ApiRequest, type ApiResponse, type Attempt } from './exchange.ts';
 import { loadKubeConfig, type KubeConfigSource } from '../auth/kube-config.ts';
+import { Pool } from './pool.ts';
 import { routeTo, type Route } from './route.ts';
 
 /** How a {@link Connection} is set up. */
@@ -27,12 +27,6 @@ export type Interceptor = (
   send: (request: ApiRequest) => Promise<ApiResponse>,
 ) => Promise<ApiResponse>;
 
-/** Requests beyond this number wait in a queue. Watches have a pool of their own, so they never hold up a write. */
-const MAX_REQUESTS_IN_FLIGHT = 64;
-/** The API server gives up on a request after a minute, and its response says more than our timeout would. */
-const REQUEST_TIMEOUT = 65_000;
-/** How long an idle socket is kept: less than the 60 s after which common load balancers drop an idle connection. */
-const KEEP_ALIVE = 50_000;
 const MAX_ATTEMPTS = 10;
 /** If `Retry-After` asks for more, the request fails. The caller's own retry occupies no worker while it waits. */
 const LONGEST_INLINE_WAIT = 10_000;
@@ -46,12 +40,6 @@ interface Endpoint {
   readonly origin: string;
 }
 
-interface Sockets {
-  readonly route: Route;
-  readonly requests: Dispatcher;
-  readonly streams: Dispatcher;
-}
-
 /** Sends HTTP requests to one API server on keep-alive sockets, with current credentials, and retries where that is safe. */
 export class Connection {
   readonly clock: Clock;
@@ -60,13 +48,14 @@ export class Connection {
   /** Set by `explore()`, which counts the requests under way and injects its faults here. */
   interceptor: Interceptor | undefined;
   readonly #options: ConnectionOptions;
-  readonly #dispatchers = new Set<Dispatcher>();
+  /** The present pool, and earlier ones that still carry requests. */
+  readonly #pools = new Set<Pool>();
   readonly #batcher = new Batcher();
   readonly #warnings = new Set<string>();
   #closing = closingController();
   #loaded: Endpoint | undefined;
   #route: Route | undefined;
-  #sockets: Sockets | undefined;
+  #pool: Pool | undefined;
 
   /** Reads nothing yet, so that an operator can be defined where there is no kubeconfig. */
   constructor(options: ConnectionOptions) {
@@ -101,7 +90,7 @@ export class Connection {
       const credentials = 'headers' in current ? current : await current;
       const started = this.clock.now();
       const exchange = this.#dispatch(request, credentials);
-      const sockets = this.#sockets;
+      const pool = this.#pool;
       let wait: number | undefined;
       try {
         return await exchange.result;
@@ -109,7 +98,7 @@ export class Connection {
         if (!request.isProbe && !request.impersonate) this.impersonation?.onError(error);
         if (exchange.status === 401) this.#endpoint.credentials.invalidate(credentials);
         // What closed one idle socket, such as a load balancer's failover, has probably left the others dead too.
-        if (!request.stream && sockets === this.#sockets && wasClosedByPeer(error)) this.#retireSockets();
+        if (!request.stream && pool === this.#pool && wasClosedByPeer(error)) this.#retirePool();
         wait = waitBeforeRepeating(request, error, attempt);
         if (wait === undefined) throw error;
       } finally {
@@ -125,10 +114,9 @@ export class Connection {
   /** Ends every request and closes every socket. */
   async close(): Promise<void> {
     this.#closing.abort();
-    const dispatchers = [...this.#dispatchers];
-    this.#dispatchers.clear();
-    this.#sockets = undefined;
-    await Promise.all(dispatchers.map((dispatcher) => dispatcher.destroy()));
+    for (const pool of this.#pools) pool.destroy();
+    this.#pools.clear();
+    this.#pool = undefined;
   }
 
   /** Takes requests again after {@link close}. */
@@ -139,84 +127,52 @@ export class Connection {
   #dispatch(request: ApiRequest, credentials: Credentials): Attempt {
     if (this.#closing.signal.aborted) throw new ConnectionError('The client is closed.');
     request.signal?.throwIfAborted();
-    const sockets = this.#socketsFor(credentials.tls);
-    const identity = this.impersonation
-      ? { ...credentials.headers, 'impersonate-user': this.impersonation.user }
-      : credentials.headers;
-    if (request.upgrade) {
-      const { origin } = this.#endpoint;
-      return request.upgrade({
-        origin,
-        route: sockets.route,
-        headers: identity,
-        closing: this.#closing.signal,
-      });
-    }
-    const headers = {
+    const pool = this.#poolFor(credentials.tls);
+    const { origin } = this.#endpoint;
+    const identity = this.#identityFor(request, credentials);
+    if (request.upgrade)
+      return request.upgrade({ origin, route: pool.route, headers: identity, closing: this.#closing.signal });
+    const { body } = request;
+    const headers = checkedHeaders({
       accept: request.accept ?? 'application/json',
       'accept-encoding': request.isBulky ? 'gzip' : undefined,
       'user-agent': 'steersman',
-      'content-type': request.body === undefined ? undefined : (request.contentType ?? 'application/json'),
-      ...sockets.route.headers,
+      'content-type': body === undefined ? undefined : (request.contentType ?? 'application/json'),
+      'content-length': body === undefined ? undefined : Buffer.byteLength(body),
+      ...pool.route.headers,
       ...identity,
-    };
-    if (request.impersonate) impersonateOnly(headers, request.impersonate);
-    const exchange = new Exchange(request, this.#endpoint.origin, this.#batcher);
-    (request.stream ? sockets.streams : sockets.requests).dispatch(
-      {
-        origin: this.#endpoint.origin,
-        method: request.method,
-        path: sockets.route.pathPrefix + request.path,
-        headers,
-        body: request.body,
-        // undici would repeat a PUT or DELETE by itself; only `waitBeforeRepeating` decides that.
-        idempotent: false,
-        // By default undici closes the socket after a DELETE with a body, and each delete would cost a handshake.
-        reset: request.stream ? undefined : false,
-      },
-      exchange,
-    );
+    });
+    const exchange = new Exchange(request, headers, origin, this.#batcher);
+    pool.send(exchange);
     return exchange;
   }
 
+  /** The headers that say who is asking. */
+  #identityFor({ impersonate }: ApiRequest, { headers }: Credentials): Credentials['headers'] {
+    if (!impersonate)
+      return this.impersonation ? { ...headers, 'impersonate-user': this.impersonation.user } : headers;
+    // The groups that a kubeconfig impersonates must not add their rights to those of this user.
+    const own = Object.entries(headers).filter(([name]) => !name.startsWith('impersonate-'));
+    return { ...Object.fromEntries(own), 'impersonate-user': impersonate };
+  }
+
   /** A socket keeps the certificate that it was opened with, so new TLS material needs new sockets. */
-  #socketsFor(tls: Credentials['tls']): Sockets {
-    if (this.#sockets?.route.tls === tls) return this.#sockets;
-    this.#retireSockets();
+  #poolFor(tls: Credentials['tls']): Pool {
+    if (this.#pool?.route.tls === tls) return this.#pool;
+    this.#retirePool();
     const { server, proxyUrl } = this.#endpoint.credentials;
     // The route outlives its sockets, because building one may parse the system's whole trust store.
     const route = this.#route?.tls === tls ? this.#route : (this.#route = routeTo(server, proxyUrl, tls));
-    return (this.#sockets = {
-      route,
-      requests: this.#open(route, { connections: MAX_REQUESTS_IN_FLIGHT, bodyTimeout: REQUEST_TIMEOUT }),
-      streams: this.#open(route, { bodyTimeout: 0, pipelining: 0 }),
-    });
+    this.#pool = new Pool(route, this.#endpoint.origin);
+    this.#pools.add(this.#pool);
+    return this.#pool;
   }
 
   /** Lets the requests under way finish on the present sockets, and gives later ones new sockets. */
-  #retireSockets(): void {
-    for (const dispatcher of this.#sockets ? [this.#sockets.requests, this.#sockets.streams] : []) {
-      const forget = (): boolean => this.#dispatchers.delete(dispatcher);
-      dispatcher.close().then(forget, forget);
-    }
-    this.#sockets = undefined;
-  }
-
-  #open(route: Route, limits: Pool.Options): Dispatcher {
-    const { signal } = this.#closing;
-    const { Pool } = loadUndici();
-    const dispatcher = new Pool(this.#endpoint.origin, {
-      ...limits,
-      connect: (_, done) =>
-        void route.connect(signal).then(
-          (socket) => done(null, socket),
-          (error: Error) => done(error, null),
-        ),
-      headersTimeout: REQUEST_TIMEOUT,
-      keepAliveTimeout: KEEP_ALIVE,
-    });
-    this.#dispatchers.add(dispatcher);
-    return dispatcher;
+  #retirePool(): void {
+    const pool = this.#pool;
+    this.#pool = undefined;
+    pool?.drain(() => this.#pools.delete(pool));
   }
 
   #report(warnings: string | string[]): void {
@@ -228,10 +184,16 @@ export class Connection {
   }
 }
 
-/** The groups that a kubeconfig impersonates must not add their rights to those of the user. */
-function impersonateOnly(headers: Record<string, unknown>, user: string): void {
-  for (const name of Object.keys(headers)) if (name.startsWith('impersonate-')) headers[name] = undefined;
-  headers['impersonate-user'] = user;
+/** Leaves out the absent ones. `node:http2` checks no values, and a NUL in one would begin another header. */
+function checkedHeaders(given: OutgoingHttpHeaders): OutgoingHttpHeaders {
+  const headers: OutgoingHttpHeaders = {};
+  for (const name in given) {
+    const value = given[name];
+    if (value === undefined) continue;
+    validateHeaderValue(name, String(value));
+    headers[name] = value;
+  }
+  return headers;
 }
 
 function closingController(): AbortController {
@@ -243,6 +205,12 @@ function closingController(): AbortController {
 /** A write is repeated only when the response proves that it was not carried out. */
 function waitBeforeRepeating(request: ApiRequest, error: unknown, attempt: number): number | undefined {
   const isRead = request.method === 'GET';
+  if (
+    error instanceof ConnectionError &&
+    error.cause === REFUSED_STREAM &&
+    attempt < MAX_ATTEMPTS_ON_CLOSED_SOCKETS
+  )
+    return 0;
   if (wasClosedByPeer(error) && isRead && !request.stream && attempt < MAX_ATTEMPTS_ON_CLOSED_SOCKETS)
     return attempt === 1 ? 0 : backoffDelay(RECONNECT_BACKOFF, attempt - 1);
   if (!(error instanceof ApiError) || attempt >= MAX_ATTEMPTS) return undefined;

@@ -1,7 +1,13 @@
 import { X509Certificate } from 'node:crypto';
-import { isIP, type Socket } from 'node:net';
-import { checkServerIdentity, createSecureContext, type PeerCertificate } from 'node:tls';
-import { loadUndici } from '../../util/lazy-libraries.cts';
+import { once } from 'node:events';
+import { connect as connectTcp, isIP, type Socket } from 'node:net';
+import {
+  checkServerIdentity,
+  connect as connectTls,
+  createSecureContext,
+  type ConnectionOptions,
+  type PeerCertificate,
+} from 'node:tls';
 import type { TlsOptions } from '../auth/credentials.ts';
 import { addressOf, withoutBrackets } from './proxy.ts';
 import { systemAuthorities } from '../auth/system-trust.ts';
@@ -9,8 +15,11 @@ import { systemAuthorities } from '../auth/system-trust.ts';
 /** How long each step of connecting may take: TCP and TLS to a proxy, its tunnel, and TCP and TLS to the server. */
 export const CONNECT_TIMEOUT = 10_000;
 
-/** Opens one more socket. Given a `tunnel`, it runs TLS over that in place of a new TCP connection. */
-export type Dial = (tunnel?: Socket) => Promise<Socket>;
+/** After so long a silence, the kernel asks whether the peer is still there. */
+const TCP_KEEP_ALIVE = 60_000;
+
+/** Opens one more socket, and offers `protocols` by ALPN. Given a `tunnel`, it runs TLS over that in place of TCP. */
+export type Dial = (protocols?: string[], tunnel?: Socket) => Promise<Socket>;
 
 /** Dials the API server. Only the kubeconfig's authority is trusted, or the system's if it names none. */
 export function serverDialer(server: URL, tls: TlsOptions): Dial {
@@ -29,41 +38,45 @@ export function proxyDialer(proxy: URL, tls: TlsOptions): Dial {
 
 /** The peer's certificate must be valid for one of `names`. The first is announced by SNI. */
 function dialer(url: URL, tls: TlsOptions, names: [string, ...string[]], authorities: () => string[]): Dial {
-  const isSecure = url.protocol === 'https:';
+  const address = addressOf(url);
+  const dialTcp = (): Promise<Socket> =>
+    untilOpen(connectTcp(address).setNoDelay().setKeepAlive(true, TCP_KEEP_ALIVE), 'connect');
+  if (url.protocol !== 'https:') return async (_, tunnel) => tunnel ?? dialTcp();
+
   const { cert, key, rejectUnauthorized } = tls;
-  const connect = loadUndici().buildConnector({
-    timeout: CONNECT_TIMEOUT,
-    ...(isSecure && {
-      // All sockets share one context, or each would parse the certificates again.
-      secureContext: createSecureContext({
-        cert,
-        key,
-        ca: rejectUnauthorized ? authorities() : [],
-        // kubectl trusts each certificate that it is given, also an intermediate authority or the server's own.
-        // Without this option, OpenSSL insists on a chain that ends at a self-signed root.
-        allowPartialTrustChain: true,
-      }),
-      rejectUnauthorized,
-      checkServerIdentity(_, certificate) {
-        const mismatches = names.map((name) => mismatchOf(withoutBrackets(name), certificate));
-        return mismatches.every(Boolean) ? mismatches[0] : undefined;
-      },
+  const options: ConnectionOptions = {
+    // All sockets share one context, or each would parse the certificates again.
+    secureContext: createSecureContext({
+      cert,
+      key,
+      ca: rejectUnauthorized ? authorities() : [],
+      // kubectl trusts each certificate that it is given, also an intermediate authority or the server's own.
+      // Without this option, OpenSSL insists on a chain that ends at a self-signed root.
+      allowPartialTrustChain: true,
     }),
-  });
-  const { host, port } = addressOf(url);
-  const target = {
-    protocol: isSecure ? 'https:' : 'http:',
-    hostname: host,
-    port: String(port),
+    rejectUnauthorized,
     // SNI carries DNS names only, and newer versions of Node throw when they are given an address.
     servername: isIP(withoutBrackets(names[0])) ? undefined : names[0],
+    checkServerIdentity(_, certificate) {
+      const mismatches = names.map((name) => mismatchOf(withoutBrackets(name), certificate));
+      return mismatches.every(Boolean) ? mismatches[0] : undefined;
+    },
   };
-  return async (httpSocket) => {
-    if (httpSocket && !isSecure) return httpSocket;
-    return new Promise((resolve, reject) =>
-      connect({ ...target, httpSocket }, (error, socket) => (error ? reject(error) : resolve(socket))),
+  return async (ALPNProtocols = ['http/1.1'], tunnel) =>
+    untilOpen(
+      connectTls({ ...options, ALPNProtocols, socket: tunnel ?? (await dialTcp()) }),
+      'secureConnect',
     );
-  };
+}
+
+async function untilOpen(socket: Socket, event: 'connect' | 'secureConnect'): Promise<Socket> {
+  const giveUp = (): void =>
+    void socket.destroy(new Error(`Connecting took more than ${CONNECT_TIMEOUT / 1000} s.`));
+  const timer = setTimeout(giveUp, CONNECT_TIMEOUT);
+  // Whoever gets the socket listens for its errors. One that comes before that must not end the process.
+  socket.on('error', () => {});
+  await once(socket, event).finally(() => clearTimeout(timer));
+  return socket;
 }
 
 /** OpenSSL compares addresses here, because some releases of Node 22, 24 and 26 match no IPv6 address at all. */

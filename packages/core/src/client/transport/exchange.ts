@@ -1,12 +1,12 @@
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import { gunzipSync } from 'node:zlib';
-import type { Dispatcher } from 'undici';
 import { toError } from '../../util/errors.ts';
 import type { Batcher } from './batcher.ts';
 import { ConnectionError, notJson, toApiError } from '../errors.ts';
 import type { Route } from './route.ts';
 
-type Headers = Parameters<NonNullable<Dispatcher.DispatchHandler['onResponseStart']>>[2];
-
+/** The API server gives up on a request after a minute, and its response says more than our timeout would. */
+const REQUEST_TIMEOUT = 65_000;
 /** The size of zlib's output buffer. A page of a list that fits in one buffer does not have to be joined from pieces. */
 const UNZIPPED_CHUNK = 1_200_000;
 
@@ -47,7 +47,7 @@ export interface Attempt {
   readonly result: Promise<ApiResponse>;
   /** 0 until the server answers. */
   readonly status: number;
-  readonly headers?: Headers | undefined;
+  readonly headers?: IncomingHttpHeaders | undefined;
 }
 
 /** A successful response. */
@@ -56,31 +56,33 @@ export interface ApiResponse {
   readonly body: Buffer;
 }
 
-/**
- * One attempt at a request, as an undici handler.
- * Handling the bytes directly saves the stream object that `request()` would create for each response.
- */
-export class Exchange implements Attempt, Dispatcher.DispatchHandler {
+/** One attempt at a request. The `Pool` sends it, and tells it what comes back. */
+export class Exchange implements Attempt {
+  readonly request: ApiRequest;
+  readonly requestHeaders: OutgoingHttpHeaders;
   readonly result: Promise<ApiResponse>;
   /** 0 until the server answers. */
   status = 0;
-  headers: Headers | undefined;
-  readonly #request: ApiRequest;
+  headers: IncomingHttpHeaders | undefined;
+  hasEnded = false;
   readonly #server: string;
   readonly #batcher: Batcher;
   readonly #sentAt = performance.now();
   readonly #chunks: Buffer[] = [];
   #resolve!: (response: ApiResponse) => void;
   #reject!: (error: Error) => void;
-  #controller: Dispatcher.DispatchController | undefined;
-  /** Why this side aborted the request, if it did. It is reported in place of undici's error. */
-  #ownReason: Error | undefined;
+  #cancel: (() => void) | undefined;
+  #onEnd: ((exchange: Exchange) => void) | undefined;
+  #timeout: NodeJS.Timeout | undefined;
+  /** Whether this side has given the request up. What is still waiting in the batcher is then dropped. */
+  #isAborted = false;
   readonly #onAbort: (() => void) | undefined;
 
-  constructor(request: ApiRequest, server: string, batcher: Batcher) {
+  constructor(request: ApiRequest, headers: OutgoingHttpHeaders, server: string, batcher: Batcher) {
     this.#batcher = batcher;
     if (!request.stream) batcher.noteSent();
-    this.#request = request;
+    this.request = request;
+    this.requestHeaders = headers;
     this.#server = server;
     this.result = new Promise((resolve, reject) => {
       this.#resolve = resolve;
@@ -90,41 +92,60 @@ export class Exchange implements Attempt, Dispatcher.DispatchHandler {
     if (signal) signal.addEventListener('abort', (this.#onAbort = () => this.#abort(signal.reason)));
   }
 
-  onRequestStart(controller: Dispatcher.DispatchController): void {
-    this.#controller = controller;
+  get isStream(): boolean {
+    return this.request.stream !== undefined;
+  }
+
+  /** Its time in the queue is over, and that for an answer begins. `onEnd` is called once, however it ends. */
+  admit(onEnd: (exchange: Exchange) => void): void {
+    this.#onEnd = onEnd;
+    this.#timeout = setTimeout(giveUp, REQUEST_TIMEOUT, this).unref();
+  }
+
+  /** Asks the guard, at the last moment before the request is written. */
+  maySend(): boolean {
     try {
-      this.#request.signal?.throwIfAborted();
-      this.#request.guard?.();
+      if (!this.hasEnded) this.request.guard?.();
     } catch (reason) {
       this.#abort(reason);
     }
+    return !this.hasEnded;
   }
 
-  onResponseStart(_: Dispatcher.DispatchController, status: number, headers: Headers): void {
+  /** Says how to stop the request on the wire. */
+  cancelWith(cancel: () => void): void {
+    this.#cancel = cancel;
+  }
+
+  receiveHeaders(status: number, headers: IncomingHttpHeaders): void {
+    if (this.hasEnded) return;
     this.status = status;
     this.headers = headers;
-    if (this.#succeeded) this.#request.stream?.opened();
+    if (!this.request.stream || !this.#succeeded) return;
+    clearTimeout(this.#timeout);
+    this.request.stream.opened();
   }
 
-  onResponseData(_: Dispatcher.DispatchController, chunk: Buffer): void {
-    const { stream } = this.#request;
-    if (!stream || !this.#succeeded) return void this.#chunks.push(chunk);
+  receiveData(chunk: Buffer): void {
+    if (this.hasEnded) return;
+    const { stream } = this.request;
+    if (!stream || !this.#succeeded) {
+      if (this.#chunks.push(chunk) > 1) this.#timeout?.refresh();
+      return;
+    }
     this.#batcher.add(() => {
-      if (this.#ownReason) return;
       try {
-        stream.received(chunk);
+        if (!this.#isAborted) stream.received(chunk);
       } catch (reason) {
-        this.#reject((this.#ownReason = toError(reason)));
-        // An abort from inside undici's parser fails an assertion there. That is slow in a bundle, because Node parses
-        // the source file to build the assertion's message. So the abort waits until the parser has returned.
-        queueMicrotask(() => this.#abort(reason));
+        this.#abort(reason);
       }
     });
   }
 
-  onResponseEnd(): void {
-    this.#end(() => {
-      const chunks = this.#chunks;
+  receiveEnd(): void {
+    if (!this.#end()) return;
+    this.#batcher.add(() => {
+      const chunks = this.#chunks.splice(0);
       let body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
       try {
         if (this.headers?.['content-encoding'] === 'gzip')
@@ -137,11 +158,13 @@ export class Exchange implements Attempt, Dispatcher.DispatchHandler {
     });
   }
 
-  onResponseError(_: Dispatcher.DispatchController, cause: NodeJS.ErrnoException): void {
-    this.#end(() => {
-      const message = `No answer from the API server at ${this.#server}: ${cause.message || cause.code}`;
-      this.#reject(this.#ownReason ?? new ConnectionError(message, { cause: cause.code }));
-    });
+  /** No answer has come, or not all of it. */
+  fail(error: unknown): void {
+    if (!this.#end()) return;
+    this.#cancel?.();
+    const { message, code } = toError(error) as NodeJS.ErrnoException;
+    const text = `No answer from the API server at ${this.#server}: ${message || code}`;
+    this.#batcher.add(() => this.#reject(new ConnectionError(text, { cause: code })));
   }
 
   get #succeeded(): boolean {
@@ -149,14 +172,23 @@ export class Exchange implements Attempt, Dispatcher.DispatchHandler {
   }
 
   #abort(reason: unknown): void {
-    this.#ownReason = toError(reason);
-    this.#reject(this.#ownReason);
-    this.#controller?.abort(this.#ownReason);
+    this.#isAborted = true;
+    this.#reject(toError(reason));
+    if (this.#end()) this.#cancel?.();
   }
 
-  #end(settle: () => void): void {
-    if (!this.#request.stream) this.#batcher.noteEnded(performance.now() - this.#sentAt);
-    this.#batcher.add(settle);
-    if (this.#onAbort) this.#request.signal?.removeEventListener('abort', this.#onAbort);
+  /** Returns false if it has ended before. */
+  #end(): boolean {
+    if (this.hasEnded) return false;
+    this.hasEnded = true;
+    clearTimeout(this.#timeout);
+    if (!this.request.stream) this.#batcher.noteEnded(performance.now() - this.#sentAt);
+    if (this.#onAbort) this.request.signal?.removeEventListener('abort', this.#onAbort);
+    this.#onEnd?.(this);
+    return true;
   }
+}
+
+function giveUp(exchange: Exchange): void {
+  exchange.fail(new Error(`It was silent for ${REQUEST_TIMEOUT / 1000} s.`));
 }

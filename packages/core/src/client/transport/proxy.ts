@@ -7,7 +7,7 @@ const DEFAULT_PORTS: Record<string, number> = { 'http:': 80, 'https:': 443 };
 const SOCKS_PORT = 1080;
 
 /**
- * The proxy that the environment names for a server, by kubectl's rules. undici's own reading of these variables
+ * The proxy that the environment names for a server, by kubectl's rules. Node's own reading of these variables
  * knows no address ranges, and a range in `NO_PROXY` is how a pod exempts its own API server.
  */
 export function proxyFromEnvironment(server: string, env: NodeJS.ProcessEnv): string | undefined {

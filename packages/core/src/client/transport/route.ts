@@ -1,7 +1,7 @@
-import type { Agent, AgentOptions } from 'node:http';
+import { once } from 'node:events';
+import { request, type Agent, type AgentOptions, type IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { toError } from '../../util/errors.ts';
-import { loadUndici } from '../../util/lazy-libraries.cts';
 import type { TlsOptions } from '../auth/credentials.ts';
 import { CONNECT_TIMEOUT, proxyDialer, serverDialer } from './dial.ts';
 import { addressOf, loginOf, proxyFromEnvironment } from './proxy.ts';
@@ -13,8 +13,11 @@ export interface Route {
   readonly pathPrefix: string;
   /** Headers that each request needs on this route. */
   readonly headers: Readonly<Record<string, string>>;
-  /** Opens a socket that is ready for requests. `signal` ends a wait for the proxy's answer. */
-  connect(signal?: AbortSignal): Promise<Socket>;
+  /**
+   * Opens a socket that is ready for requests. `signal` ends a wait for the proxy's answer.
+   * `protocols` are offered to the server by ALPN; the default is HTTP/1.1 alone.
+   */
+  connect(signal?: AbortSignal, protocols?: string[]): Promise<Socket>;
 }
 
 /** Chooses the route as kubectl does. Without a `proxyUrl`, the environment decides whether there is a proxy. */
@@ -23,11 +26,11 @@ export function routeTo(serverUrl: string, proxyUrl: string | undefined, tls: Tl
   const plain = { tls, pathPrefix: server.pathname.replace(/\/$/, ''), headers: {} };
   const dialServer = serverDialer(server, tls);
   const chosen = proxyUrl || proxyFromEnvironment(serverUrl, process.env);
-  if (!chosen) return { ...plain, connect: () => dialServer() };
+  if (!chosen) return { ...plain, connect: (_, protocols) => dialServer(protocols) };
 
   const proxy = new URL(chosen);
   const dialProxy = proxyDialer(proxy, tls);
-  // The original error is dropped. That of a SOCKS proxy holds the password, and some codes make undici retry for ever.
+  // The original error is dropped, because that of a SOCKS proxy holds the password.
   const blameProxy = (error: unknown): never => {
     const { message, code } = toError(error) as NodeJS.ErrnoException;
     throw new Error(`The proxy ${proxy.protocol}//${proxy.host} failed: ${message || code}`);
@@ -58,7 +61,11 @@ export function routeTo(serverUrl: string, proxyUrl: string | undefined, tls: Tl
       signal?.removeEventListener('abort', giveUp);
     }
   };
-  return { ...plain, connect: (signal) => openTunnel(signal).then(dialServer, blameProxy) };
+  return {
+    ...plain,
+    connect: (signal, protocols) =>
+      openTunnel(signal).then((tunnel) => dialServer(protocols, tunnel), blameProxy),
+  };
 }
 
 /** Makes an agent of `node:http` or `node:https` open its sockets by this route. `signal` cancels those still opening. */
@@ -77,16 +84,19 @@ export function withRoute<A extends Agent>(agent: A, route: Route, signal?: Abor
   });
 }
 
-/** undici's `ProxyAgent` is not used: it sends no login that lacks a password, and mishandles IP addresses in TLS. */
 async function requestHttpTunnel(socket: Socket, proxy: URL, server: URL): Promise<void> {
-  const { Client } = loadUndici();
-  const client = new Client(proxy.origin, {
-    connect: (_, done) => queueMicrotask(() => done(null, socket)),
-    headersTimeout: CONNECT_TIMEOUT,
-  });
   const target = `${server.hostname}:${addressOf(server).port}`;
-  const headers = { host: target, ...authorizationFor(proxy) };
-  const { statusCode } = await client.connect({ path: target, headers }).finally(() => client.destroy());
+  const tunnel = request({
+    createConnection: () => socket,
+    method: 'CONNECT',
+    path: target,
+    headers: { host: target, connection: 'keep-alive', ...authorizationFor(proxy) },
+  }).end();
+  const giveUp = (): void => void tunnel.destroy(new Error(`It was silent for ${CONNECT_TIMEOUT / 1000} s.`));
+  const timer = setTimeout(giveUp, CONNECT_TIMEOUT);
+  const [{ statusCode }] = (await once(tunnel, 'connect').finally(() => clearTimeout(timer))) as [
+    IncomingMessage,
+  ];
   if (statusCode === 200) return;
   const remedy =
     statusCode === 407

@@ -84,6 +84,15 @@ export type {
   SecondarySource,
   SourceOwner,
 } from './api/event-source.ts';
+export {
+  checkSchedule,
+  checkWindow,
+  type CronOptions,
+  type ScheduleOptions,
+  type ScheduleState,
+  type WindowOptions,
+  type WindowState,
+} from './api/schedule.ts';
 export { ExpectationManager, type Expectation, type ExpectationResult } from './api/expectations.ts';
 export type {
   ControllerDefaults,

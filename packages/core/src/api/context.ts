@@ -15,7 +15,7 @@ export interface Trigger {
    * - `specChanged`: its generation rose, or, if it has none, anything in it changed.
    * - `updated`: something else in it changed, such as a label.
    * - `secondary`: an event source asked for the run.
-   * - `retry`, `reschedule`, `maxInterval`: a timer ran out.
+   * - `retry`, `reschedule`, `maxInterval`: a timer ran out. That of a schedule or a time window is a `reschedule`.
    */
   readonly reason:
     | 'startup'
@@ -65,6 +65,7 @@ export interface Context<P extends KubernetesObject = KubernetesObject> {
   readonly eventSources: EventSourceRetriever<P>;
   readonly primaryCache: PrimaryCache<P>;
   readonly configuration: ResolvedConfiguration<P>;
+  /** `clock.date()` is the time of day, and follows a test's clock. */
   readonly clock: Clock;
   /** Values for this run, shared by `initContext`, dependents and the reconciler. */
   readonly locals: Map<unknown, unknown>;

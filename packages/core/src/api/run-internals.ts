@@ -54,6 +54,8 @@ export interface RunInternals<P extends KubernetesObject> {
   readonly sources: readonly EventSource<P>[];
   /** Keeps the source of a dependent with an activation condition running while it is active for any primary. */
   setActive(dependent: SourceOwner<P>, isActive: boolean): Promise<void>;
+  /** Has the primary run again no later than this time of `clock.now()`, however this run ends. */
+  runAgainBy(deadline: number): void;
   /** Times and traces the work on one dependent. */
   observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T>;
 }

@@ -1,19 +1,27 @@
 /** The source of time. Tests pass their own, so that nothing has to sleep. */
 export interface Clock {
-  /** Milliseconds since an arbitrary start. Never goes back, whatever happens to the system time. */
+  /**
+   * Milliseconds for measuring how long something takes. They never go back, whatever happens to the system time.
+   * For the time of day, use `date()`: a test's clock counts these from 0.
+   */
   now(): number;
-  /** The calendar time, for timestamps that others read. */
+  /** The date and the time of day, for whatever is stored, or compared with a timestamp. */
   date(): Date;
   /** Calls `callback` once, after `delay` milliseconds. Returns a function that cancels it. */
   setTimer(delay: number, callback: () => void): () => void;
+  /** @internal If present, each schedule and time window stands still at its last cron time before this one. */
+  readonly schedulesStopAt?: number;
 }
 
 /** `setTimeout` fires at once when given more than this, which is about 25 days. */
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
+const TIME_ORIGIN = performance.timeOrigin;
+
 /** Real time. */
 export const systemClock: Clock = {
-  now: () => performance.now(),
+  // It counts from 1970, so that code that takes it for `Date.now()` is off only by later steps of the system time.
+  now: () => TIME_ORIGIN + performance.now(),
   date: () => new Date(),
   setTimer(delay, callback) {
     let timer: NodeJS.Timeout;

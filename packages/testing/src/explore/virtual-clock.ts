@@ -2,6 +2,11 @@ import type { Clock } from '@steersman/core';
 
 /** A clock that stands still until it is advanced, so that the machine's load makes no timer fire. */
 export class VirtualClock implements Clock {
+  /**
+   * Trials begin at different times and skip different amounts, so each would meet other cron times, and a frequent
+   * schedule would never settle. With this, every schedule is due exactly once, and every time window is open.
+   */
+  readonly schedulesStopAt = Date.UTC(2100, 0, 1);
   readonly #timers = new Set<{ readonly due: number; readonly callback: () => void }>();
   readonly #start: number;
   #elapsed = 0;

@@ -316,6 +316,7 @@ export class EventProcessor<D> {
     state.item.isRunning = false;
     if (run.deletion && !outcome.isCleanup) run.deletion.blocksSuccessor = false;
     const isDone = !run.isObsolete && this.#schedule(state, outcome) === 'done';
+    if (run.nextRunBy !== undefined && !run.isObsolete) this.#bringForward(state, run.nextRunBy);
     if (isDone) this.#discard(state.item, (other) => other === state);
     else this.#requeue(state.item);
     this.#startRunsSoon();
@@ -341,6 +342,12 @@ export class EventProcessor<D> {
       else this.#setTimer(state, 'reschedule', now + delay);
     }
     return 'kept';
+  }
+
+  /** A schedule keeps its time through a long backoff and a terminal failure too. It ends with its primary. */
+  #bringForward(state: ResourceState<D>, deadline: number): void {
+    if (state.triggers || state.isFinalized || state.deletion) return;
+    if (!state.timer || deadline < state.deadline) this.#setTimer(state, 'reschedule', deadline);
   }
 
   #scheduleRetry(state: ResourceState<D>, error: Error, now: number): void {

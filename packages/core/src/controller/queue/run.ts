@@ -38,6 +38,8 @@ export class Run<D> implements Scheduled {
   heapIndex = -1;
   /** It was aborted because this process stops or gives up the primary, and not for taking too long. */
   isInterrupted = false;
+  /** The time, by the operator's clock, at which a schedule or a time window needs the next run. */
+  nextRunBy: number | undefined;
   #abortReason: Error | undefined;
   /** Made on demand: most runs never look at it, and it costs more than the rest of this object. */
   #aborter: AbortController | undefined;

@@ -14,6 +14,7 @@ interface ControllerParts<P extends KubernetesObject> {
 /** The parts of a run that they reach. */
 interface RunParts {
   readonly key: string;
+  nextRunBy: number | undefined;
   readonly state: { dependents: PrimaryState | undefined };
 }
 
@@ -40,6 +41,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   setActive(dependent: SourceOwner<P>, isActive: boolean): Promise<void> {
     return this.#controller.registry.setNeeded(dependent, this.#run.key, isActive);
+  }
+
+  runAgainBy(deadline: number): void {
+    this.#run.nextRunBy = Math.min(this.#run.nextRunBy ?? Infinity, deadline);
   }
 
   observe<T>(dependent: string, phase: 'reconcile' | 'delete', work: () => MaybePromise<T>): MaybePromise<T> {

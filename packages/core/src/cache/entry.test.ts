@@ -14,3 +14,9 @@ test('large markup is kept without the escapes that the server gives it, and rea
   expect(entry.read()).toEqual({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a' }, data });
   expect(entry.size).toBeLessThan(data.page.length + 100);
 });
+
+test('the metadata is read alone, wherever it stands', () => {
+  const sent = JSON.stringify({ data: { metadata: '}' }, metadata: { managedFields: [], name: 'ä' }, z: 1 });
+  const entry = new CacheEntry(new WireObject(new JsonCursor(Buffer.from(sent)), ConfigMap));
+  expect(entry.readMetadata()).toEqual({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'ä' } });
+});

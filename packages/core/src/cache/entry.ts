@@ -1,3 +1,4 @@
+import { JsonCursor } from '../client/wire/json-cursor.ts';
 import { parseAs, type KindOf, type WireObject } from '../client/wire/wire-object.ts';
 import { jsonEqual } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -54,6 +55,12 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   /** A new copy of the object. */
   read(): T {
     return parseAs(this.#type, this.text);
+  }
+
+  /** A new copy with only the kind and the metadata, which costs a fraction of {@link read}. */
+  readMetadata(): KubernetesObject {
+    const cursor = new JsonCursor(this.bytes);
+    return parseAs(this.#type, `{"metadata":${cursor.find('metadata') ? cursor.take() : '{}'}}`);
   }
 
   /** Whether the other entry of this object shows the same state. Without versions, only the content can tell. */

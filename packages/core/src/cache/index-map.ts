@@ -17,6 +17,12 @@ export class IndexMap {
     else this.#valuesByKey.set(key, values.length === 1 ? (values[0] as string) : values);
   }
 
+  /** The values under which the object `key` is indexed. */
+  valuesOf(key: string): readonly string[] {
+    const values = this.#valuesByKey.get(key) ?? [];
+    return typeof values === 'string' ? [values] : values;
+  }
+
   /** The keys of the objects indexed under a value. */
   get(value: string): string[] {
     const keys = this.#keysByValue.get(value);

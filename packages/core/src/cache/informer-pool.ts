@@ -6,6 +6,7 @@ import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
 import type { PendingWrite } from './pending-write.ts';
 import { ReadTracker } from './read-tracker.ts';
+import { RecentBlocks } from './text-block.ts';
 
 /** Informers, each with the number of its users. */
 type Users = Map<Informer, number>;
@@ -16,11 +17,13 @@ export class InformerPool {
   readonly reads: ReadTracker;
   /** By resource type id and then by namespace, so that a write costs the same however many are watched. */
   readonly #informers = new Map<string, Map<string | undefined, Users>>();
+  readonly #recentBlocks: RecentBlocks;
 
   /** A pool for another cluster is given the `reads` of the operator's own pool, since one mapper may read both. */
   constructor(environment: InformerEnvironment, reads = new ReadTracker()) {
     this.reads = reads;
     this.environment = environment;
+    this.#recentBlocks = new RecentBlocks(environment.connection.clock);
   }
 
   get connection(): Connection {
@@ -40,7 +43,7 @@ export class InformerPool {
     this.#informers.set(spec.type.id, byNamespace.set(spec.namespace, informers));
     const informer =
       [...informers.keys()].find((running) => isSameSpec(running.spec, spec)) ??
-      new Informer<KubernetesObject, unknown>(spec, this.environment);
+      new Informer<KubernetesObject, unknown>(spec, this.environment, this.#recentBlocks);
     informers.set(informer, (informers.get(informer) ?? 0) + 1);
     return informer as unknown as Informer<T, S>;
   }

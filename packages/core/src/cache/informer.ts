@@ -13,7 +13,8 @@ import { CacheEntry, ReducedEntry, type Projection } from './entry.ts';
 import type { PendingWrite } from './pending-write.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
 import { Store } from './store.ts';
-import type { TextArena } from './text-arena.ts';
+import { TextArena } from './text-arena.ts';
+import { RecentBlocks } from './text-block.ts';
 
 /** What an informer watches, and how it keeps it. */
 export interface InformerSpec<
@@ -67,11 +68,16 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   #lastActivity = 0;
   #waiting: { resolve(): void; reject(error: Error): void }[] | undefined = [];
 
-  constructor(spec: InformerSpec<T, S>, environment: InformerEnvironment) {
+  constructor(
+    spec: InformerSpec<T, S>,
+    environment: InformerEnvironment,
+    recent = new RecentBlocks(environment.connection.clock),
+  ) {
     this.spec = spec;
     this.#environment = environment;
     this.#selects = parseSelectors(spec);
     this.store = new Store(
+      new TextArena(recent),
       (object, arena) => {
         if (object.isTooDeep && !spec.metadataOnly)
           environment.log.warn(`${spec.type.kind} "${object.key}" is cached only in part: ${TOO_DEEP}`);

@@ -23,6 +23,13 @@ export interface CacheListener<T extends KubernetesObject, S> {
   onLateNamespace?(): void;
 }
 
+/** An index that remembers its last change, because the event for that change asks for the same values. */
+class EntryIndex<T extends KubernetesObject, S> extends IndexMap {
+  lastChange:
+    | (Record<'old' | 'entry', CacheEntry<T, S> | undefined> & Record<'before' | 'after', readonly string[]>)
+    | undefined;
+}
+
 /** The key of the informer that covers all namespaces. No namespace has this name. */
 const ALL = '';
 
@@ -32,7 +39,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   readonly reads: ReadTracker;
   readonly #pool: InformerPool;
   readonly #listener: CacheListener<T, S>;
-  readonly #indexes = new Map<EntryIndexer<T, S>, IndexMap>();
+  readonly #indexes = new Map<EntryIndexer<T, S>, EntryIndex<T, S>>();
   readonly #observer: StoreObserver<T, S>;
   #informers = new Map<string, Informer<T, S>>();
   /** Informers that a {@link watch} in progress is waiting for. */
@@ -53,7 +60,14 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.#pool = pool;
     this.#listener = listener;
     this.#observer = {
-      onChange: (key, entry) => this.#reindex(key, entry),
+      onChange: (key, entry, old) => {
+        for (const [indexer, index] of this.#indexes) {
+          const before = index.valuesOf(key);
+          const after = entry ? indexer(entry) : [];
+          index.set(key, after);
+          index.lastChange = { old, before, entry, after };
+        }
+      },
       onEvent: (event) => listener.onEvent(event, false),
     };
   }
@@ -119,6 +133,13 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.reads.noteRead();
     const index = this.#indexes.get(indexer) ?? this.#buildIndex(indexer);
     return index.get(value).map((key) => this.get(key) as CacheEntry<T, S>);
+  }
+
+  /** What `indexer` gave for the version that was last stored, or for the one that it replaced. Nothing for any other. */
+  indexedValues(indexer: EntryIndexer<T, S>, entry: CacheEntry<T, S>): readonly string[] | undefined {
+    const change = this.#indexes.get(indexer)?.lastChange;
+    if (entry === change?.entry) return change.after;
+    return entry === change?.old ? change.before : undefined;
   }
 
   /**
@@ -230,8 +251,8 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     }
   }
 
-  #buildIndex(indexer: EntryIndexer<T, S>): IndexMap {
-    const index = new IndexMap();
+  #buildIndex(indexer: EntryIndexer<T, S>): EntryIndex<T, S> {
+    const index = new EntryIndex<T, S>();
     for (const { store } of this.#informers.values()) {
       for (const entry of store.values()) index.set(entry.key, indexer(entry));
     }

@@ -2,24 +2,35 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { WireObject } from '../client/wire/wire-object.ts';
 import { ConfigMap } from '../resource/kinds.ts';
+import { ManualClock } from '../util/manual-clock.ts';
 import { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
 import { PendingWrite } from './pending-write.ts';
 import { Store, type CacheEvent } from './store.ts';
+import { TextArena } from './text-arena.ts';
+import { RecentBlocks } from './text-block.ts';
 
 const NAMES = ['a', 'b', 'c'];
+/** A few of the first two fill a block, and the last has one of its own. */
+const SIZES: Record<string, number> = { a: 5000, b: 12_000, c: 17_000 };
 
 const objectOf = (name: string, uid: string, version: bigint | number | string): ConfigMap => ({
   apiVersion: 'v1',
   kind: 'ConfigMap',
   metadata: { name, uid, resourceVersion: String(version) },
+  data: { text: `${version};`.padEnd(SIZES[name] ?? 0, name) },
 });
+
+const isIntact = (entry: CacheEntry | undefined): boolean =>
+  !entry || entry.text === JSON.stringify(objectOf(entry.key, entry.uid, entry.resourceVersion));
 
 function setUp() {
   const errors: unknown[] = [];
   const events: CacheEvent[] = [];
   const store = new Store<ConfigMap, unknown>(
-    (object) => new CacheEntry(object),
+    // With no room for recent blocks, each is compressed as soon as another is sealed or read.
+    new TextArena(new RecentBlocks(new ManualClock(), 0)),
+    (object, arena) => new CacheEntry(object, undefined, arena),
     (thrown) => errors.push(thrown),
   );
   const listen = () => store.observers.add({ onChange() {}, onEvent: (event) => events.push(event) });
@@ -66,7 +77,10 @@ test('under any order of answers, events, bookmarks and relists, reads give the 
       onChange: (key, entry) => byUid.set(key, entry ? [entry.uid] : []),
       onEvent({ action, entry, previous }) {
         if (action === 'added') expect(reported.has(entry.key)).toBe(false);
-        if (action === 'updated') expect(previous?.read()).toEqual(reported.get(entry.key)?.read());
+        if (action === 'updated')
+          expect(previous?.resourceVersion).toBe(reported.get(entry.key)?.resourceVersion);
+        if (!isIntact(entry) || !isIntact(previous))
+          throw new Error(`An event has the wrong text for ${entry.key}.`);
         if (action === 'updated') expect(previous?.uid).toBe(entry.uid);
         if (action !== 'deleted') reported.set(entry.key, entry);
         else if (reported.get(entry.key)?.uid === entry.uid) reported.delete(entry.key);
@@ -114,6 +128,7 @@ test('under any order of answers, events, bookmarks and relists, reads give the 
           expect(actual).toEqual([...expected, newest && key]);
       }
     }
+    expect([...store.values(), ...reported.values()].filter((entry) => !isIntact(entry))).toEqual([]);
   });
   fc.assert(property, { seed: 3, numRuns: 400 });
 });

@@ -17,7 +17,7 @@ import type { WireObject } from '../client/wire/wire-object.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import type { PendingWrite } from './pending-write.ts';
-import { TextArena } from './text-arena.ts';
+import type { TextArena } from './text-arena.ts';
 
 /** A change that the server has reported. */
 export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = unknown> {
@@ -33,8 +33,8 @@ export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = u
 
 /** Is told of a store's changes. */
 export interface StoreObserver<T extends KubernetesObject, S> {
-  /** What `get(key)` returns has changed, by an event or by a write of ours. */
-  onChange(key: string, entry: CacheEntry<T, S> | undefined): void;
+  /** What `get(key)` returns has changed, by an event or by a write of ours. It returned `old` until now. */
+  onChange(key: string, entry: CacheEntry<T, S> | undefined, old: CacheEntry<T, S> | undefined): void;
   onEvent(event: CacheEvent<T, S>): void;
 }
 
@@ -58,16 +58,18 @@ export class Store<T extends KubernetesObject, S> {
   version = '';
   readonly #entries = new Map<string, CacheEntry<T, S>>();
   readonly #ahead = new Map<string, Ahead<T, S>>();
-  readonly #arena = new TextArena();
+  readonly #arena: TextArena;
   readonly #toEntry: (object: WireObject<T>) => CacheEntry<T, S>;
   readonly #onError: (thrown: unknown, key: string) => void;
 
   /** `onError` is given what an observer throws, so that the store and the other observers carry on. */
   constructor(
+    arena: TextArena,
     toEntry: (object: WireObject<T>, arena: TextArena) => CacheEntry<T, S>,
     onError: (thrown: unknown, key: string) => void,
   ) {
-    this.#toEntry = (object) => toEntry(object, this.#arena);
+    this.#arena = arena;
+    this.#toEntry = (object) => toEntry(object, arena);
     this.#onError = onError;
   }
 
@@ -193,8 +195,8 @@ export class Store<T extends KubernetesObject, S> {
     const old = this.#entries.get(key);
     if (entry) this.#entries.set(key, entry);
     else this.#entries.delete(key);
-    this.#arena.replace(old, entry, this.#entries);
-    this.#tell(key, (observer) => observer.onChange(key, entry));
+    this.#arena.replace(old, entry);
+    this.#tell(key, (observer) => observer.onChange(key, entry, old));
   }
 
   #emit(event: CacheEvent<T, S>): void {

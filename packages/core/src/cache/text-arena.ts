@@ -1,14 +1,18 @@
-/** Large enough that a block's own cost does not count, small enough that a nearly empty cache is small. */
-const BLOCK_SIZE = 32 * 1024;
+import { BLOCK_SIZE, TextBlock, type Compressibility, type RecentBlocks } from './text-block.ts';
+
 /** A longer text gets a block of its own, rather than waste the rest of a shared one. */
-const LONGEST_SHARED = BLOCK_SIZE / 8;
-/** Below this much waste, moving texts would gain nothing. */
-const TOLERATED_WASTE = 8 * BLOCK_SIZE;
+const LONGEST_SHARED = BLOCK_SIZE / 2;
 
 /** UTF-8, as in a Buffer. */
 interface Bytes {
   readonly length: number;
   copy(target: Buffer, at: number): unknown;
+}
+
+/** A block that knows which of its texts the store still holds. */
+class ArenaBlock extends TextBlock {
+  inUse: StoredText[] = [];
+  bytesInUse = 0;
 }
 
 /**
@@ -18,68 +22,93 @@ interface Bytes {
 export class StoredText {
   /** In bytes. */
   readonly size: number;
-  #block: Buffer;
-  #start: number;
+  /** @internal Where it is. Only the arena changes these two. */
+  block: ArenaBlock | Buffer;
+  /** @internal */
+  start = 0;
 
-  /** Without an arena, the text has a block of its own. */
+  /** Without an arena, the text has a buffer of its own, and is never compressed. */
   constructor(text: Bytes, arena?: TextArena) {
     this.size = text.length;
-    const isShared = arena !== undefined && this.size <= LONGEST_SHARED;
-    this.#start = isShared ? arena.reserve(this.size) : 0;
-    this.#block = isShared ? arena.block : Buffer.allocUnsafeSlow(this.size);
-    text.copy(this.#block, this.#start);
-  }
-
-  /** The bytes that it takes up in shared blocks. */
-  get sharedSize(): number {
-    return this.size <= LONGEST_SHARED ? this.size : 0;
+    this.block = arena ? arena.blockFor(this.size) : Buffer.allocUnsafeSlow(this.size);
+    if (this.block instanceof ArenaBlock) this.start = this.block.reserve(this.size);
+    text.copy(this.#buffer, this.start);
   }
 
   get text(): string {
-    return this.#block.toString('utf8', this.#start, this.#start + this.size);
+    return this.#buffer.toString('utf8', this.start, this.start + this.size);
   }
 
-  /** Copies the text to the arena's current block, so that its old block can be freed once no other text is left in it. */
-  moveTo(arena: TextArena): void {
-    if (this.sharedSize === 0) return;
-    const start = arena.reserve(this.size);
-    this.#block.copy(arena.block, start, this.#start, this.#start + this.size);
-    this.#block = arena.block;
-    this.#start = start;
+  /** Use them at once: the next read or write of any text may overwrite them. */
+  protected get bytes(): Buffer {
+    return this.#buffer.subarray(this.start, this.start + this.size);
+  }
+
+  get #buffer(): Buffer {
+    return this.block instanceof ArenaBlock ? this.block.bytes : this.block;
   }
 }
 
-/** Fills blocks with texts, one after another. Nothing is ever overwritten, so a text stays valid for whoever holds it. */
+/**
+ * Fills blocks with the texts of one store. A replaced text stays valid for whoever holds it, and its block is freed once
+ * nobody holds any. So that a few lasting texts cannot keep many blocks, they leave a block that is more than half waste.
+ * That costs no more than writing the waste did.
+ */
 export class TextArena {
-  /** The block that is being filled. */
-  block = Buffer.alloc(0);
-  #used = 0;
-  /** The bytes reserved since the last compaction. */
-  #reserved = 0;
-  #inUse = 0;
+  readonly #recent: RecentBlocks;
+  readonly #compressibility: Compressibility = { blocksToSkip: 0 };
+  /** The shared block that is being filled. */
+  #open: ArenaBlock | undefined;
 
-  /** Returns where in `block`, which may be a new one, the bytes go. */
-  reserve(size: number): number {
-    if (this.#used + size > this.block.length) {
-      this.block = Buffer.allocUnsafeSlow(BLOCK_SIZE);
-      this.#used = 0;
+  constructor(recent: RecentBlocks) {
+    this.#recent = recent;
+  }
+
+  /** A block with room for a new text, which has to be written at once. */
+  blockFor(size: number): ArenaBlock {
+    if (size > LONGEST_SHARED) {
+      const own = new ArenaBlock(size, this.#recent, this.#compressibility);
+      own.seal();
+      return own;
     }
-    this.#reserved += size;
-    return (this.#used += size) - size;
+    const full = this.#open;
+    if (full && full.length + size <= BLOCK_SIZE) return full;
+    full?.seal();
+    const open = (this.#open = new ArenaBlock(BLOCK_SIZE, this.#recent, this.#compressibility));
+    // Less than half a block is moved, so the new text still fits.
+    if (full) this.#vacateIfSparse(full);
+    return open;
   }
 
-  /**
-   * Notes that one text has taken the place of another. A few old texts can hold on to many blocks, so once half is
-   * waste, the texts in use are moved together. That costs no more than writing the waste did.
-   */
-  replace(
-    old: StoredText | undefined,
-    next: StoredText | undefined,
-    inUse: { values(): Iterable<StoredText> },
-  ): void {
-    this.#inUse += (next?.sharedSize ?? 0) - (old?.sharedSize ?? 0);
-    if (!old || this.#reserved <= 2 * this.#inUse + TOLERATED_WASTE) return;
-    this.#reserved = 0;
-    for (const text of inUse.values()) text.moveTo(this);
+  /** Notes that one text has taken the place of another in the store. */
+  replace(old: StoredText | undefined, next: StoredText | undefined): void {
+    if (next) use(next);
+    if (!(old?.block instanceof ArenaBlock)) return;
+    const { block } = old;
+    block.inUse.splice(block.inUse.indexOf(old), 1);
+    block.bytesInUse -= old.size;
+    // A block of its own is garbage now, and not worth compressing.
+    if (old.size > LONGEST_SHARED) this.#recent.remove(block);
+    else if (block !== this.#open) this.#vacateIfSparse(block);
   }
+
+  #vacateIfSparse(block: ArenaBlock): void {
+    if (2 * block.bytesInUse >= block.length) return;
+    const texts = block.inUse;
+    [block.inUse, block.bytesInUse] = [[], 0];
+    for (const text of texts) {
+      // Making room may compress the block, so it is read afterwards.
+      const target = this.blockFor(text.size);
+      const start = target.reserve(text.size);
+      block.bytes.copy(target.bytes, start, text.start, text.start + text.size);
+      [text.block, text.start] = [target, start];
+      use(text);
+    }
+  }
+}
+
+function use(text: StoredText): void {
+  if (!(text.block instanceof ArenaBlock)) return;
+  text.block.inUse.push(text);
+  text.block.bytesInUse += text.size;
 }

@@ -20,6 +20,7 @@ import { informerOptionsSchema, type InformerEventSourceOptions } from './inform
 import {
   EVERY_KEY,
   Mappers,
+  readsOnlyMetadata,
   resolveReferences,
   type ResolvedReference,
   type SecondaryToPrimaryMapper,
@@ -62,7 +63,9 @@ export class InformerEventSource<
   readonly #belonging = new MappingIndex<T>((entry) =>
     this.#callOrLog('secondaryToPrimaryMapper', entry.key, (host) =>
       resolveReferences(
-        this.#toPrimaries?.(entry.read(), host),
+        this.#toPrimaries && readsOnlyMetadata(this.#toPrimaries)
+          ? this.#toPrimaries(entry.readMetadata(), host)
+          : this.#toPrimaries?.(entry.read(), host),
         host.configuration.resource,
         idOf(entry.key).namespace,
       ),
@@ -185,7 +188,7 @@ export class InformerEventSource<
     if ((keys.size === 0 && !this.#toPrimaries) || !passesFilters(this.#options, event, host.log)) return [];
     // A primary that an object has just left needs to know as much as the one that it has joined.
     for (const entry of this.#toPrimaries ? present([event.entry, event.previous]) : [])
-      for (const { key } of this.#belonging.map(entry)) keys.add(key);
+      for (const key of this.#belonging.keysOf(entry)) keys.add(key);
     if (keys.delete(EVERY_KEY)) for (const { key } of host.runtime.primaries.values()) keys.add(key);
     return keys;
   }

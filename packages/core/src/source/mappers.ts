@@ -28,14 +28,23 @@ export type AnyMapper = <P extends KubernetesObject>(
   context: EventSourceContext<P>,
 ) => References;
 
-const fromMetadata =
-  (map: 'labels' | 'annotations', nameKey: string, namespaceKey: string | undefined): AnyMapper =>
-  ({ metadata }) => {
+/** Flags a mapper that needs no more of an object than its metadata, so that the rest is not parsed for it. */
+const ofMetadata = (mapper: AnyMapper): AnyMapper => Object.assign(mapper, { readsOnlyMetadata: true });
+
+/** Whether the mapper has that flag. */
+export const readsOnlyMetadata = (mapper: object): mapper is AnyMapper => 'readsOnlyMetadata' in mapper;
+
+const fromMetadata = (
+  map: 'labels' | 'annotations',
+  nameKey: string,
+  namespaceKey: string | undefined,
+): AnyMapper =>
+  ofMetadata(({ metadata }) => {
     const read = (key: string | undefined): string | undefined =>
       key === undefined ? undefined : (field(metadata[map], key) as string | undefined);
     const name = read(nameKey);
     return name ? { name, namespace: read(namespaceKey) } : undefined;
-  };
+  });
 
 const ownersOf: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
   metadata.ownerReferences
@@ -46,12 +55,12 @@ const ownersOf: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
     .map(({ name, uid }) => ({ name, uid }));
 
 /** The flag lets a source for another cluster refuse this mapper when it is defined. */
-const fromOwners = Object.assign(ownersOf, { readsOwnerReferences: true });
+const fromOwners = Object.assign(ofMetadata(ownersOf), { readsOwnerReferences: true });
 
 /** Marks the reference that stands for every primary. It is a symbol, so no name in a user's object can imitate it. */
 const EVERY_PRIMARY = Symbol('every primary');
 const everyPrimary = Object.freeze({ name: '', [EVERY_PRIMARY]: true });
-const toAll: AnyMapper = () => everyPrimary;
+const toAll = ofMetadata(() => everyPrimary);
 
 /** Ready-made values for `secondaryToPrimaryMapper`. */
 export const Mappers = {

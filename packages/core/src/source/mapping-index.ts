@@ -6,9 +6,12 @@ import { EVERY_KEY, type ResolvedReference } from './mappers.ts';
 /** The index value of objects whose mapper has read a cache. No key begins with a slash. */
 const NOT_INDEXABLE = '/';
 
+/** No key holds this. */
+const BEFORE_UID = '//';
+
 /** The UID is included where a reference has one, so that a new object of the same name does not match. */
 const indexValueOf = (key: string, uid: string | undefined): string =>
-  uid === undefined ? key : `${key}/${uid}`;
+  uid === undefined ? key : key + BEFORE_UID + uid;
 
 /**
  * Runs a mapper backwards: it finds the objects that map to a given one. If the mapper reads a cache, its result can
@@ -36,6 +39,16 @@ export class MappingIndex<T extends KubernetesObject> {
         ...cache.lookUp(indexer, NOT_INDEXABLE).filter((entry) => this.map(entry).some(isMeant)),
       ]),
     ];
+  }
+
+  /** The keys of what the object maps to. The mapper is not called for a version that the index has just seen. */
+  keysOf(entry: CacheEntry<T>): string[] {
+    const index = this.#index;
+    const isCurrent = index !== undefined && index.epoch === index.cache.reads.epoch;
+    const values = isCurrent ? index.cache.indexedValues(index.indexer, entry) : undefined;
+    return values && values[0] !== NOT_INDEXABLE
+      ? values.map((value) => value.split(BEFORE_UID, 1)[0] as string)
+      : this.map(entry).map(({ key }) => key);
   }
 
   /** Removes the index from its cache. The next look-up builds a new one. */

@@ -1,11 +1,13 @@
 /**
  * The labels and annotations by which a deployment tool records that it has applied an object. If a dependent inherits
- * them from its primary, the tool takes the dependent for its own, misses it in Git, and prunes it.
+ * them from its primary, the tool takes the dependent for its own. Most tools then miss it in Git, and prune it. Flux
+ * prunes by an inventory, but `flux trace` and other tools go by its labels.
  */
 const TRACKING_MARK = new RegExp(
   `^(${[
     String.raw`argocd\.argoproj\.io/(instance|tracking-id|installation-id)`,
     String.raw`(kustomize|helm)\.toolkit\.fluxcd\.io/(name|namespace)`,
+    String.raw`resourceset\.fluxcd\.controlplane\.io/(name|namespace)`,
     String.raw`meta\.helm\.sh/release-(name|namespace)`,
     String.raw`applyset\.kubernetes\.io/.+`,
     String.raw`config\.k8s\.io/owning-inventory`,

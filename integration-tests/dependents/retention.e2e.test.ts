@@ -150,6 +150,7 @@ describe('a Job with a TTL', () => {
       expect(JSON.parse((await get(App)).metadata.annotations['steersman.dev/finished-jobs'])).toEqual({
         [`${env.namespace}/app`]: {
           by: 'Job@apps.dependents.steersman.dev',
+          managed: true,
           spec: expect.stringMatching(/^[\w-]{22}$/),
           outcome: 'Complete',
           succeeded: 1,
@@ -166,6 +167,32 @@ describe('a Job with a TTL', () => {
       );
     },
   );
+
+  test('keeps its record through a rename, and loses it with its TTL or its dependent', async () => {
+    const records = async () => (await get(App)).metadata.annotations?.['steersman.dev/finished-jobs'];
+    const rig = await start([migration()]);
+    await create();
+    await exists(Job);
+    await finish();
+    await expire();
+    await rig.restart([migration({ name: 'renamed' })]);
+    await rig.run();
+    await rig.run();
+    expect(await records()).toContain('"by":"renamed@');
+    expect(await get(Job)).toBeUndefined();
+
+    const recorded = await records();
+    await rig.restart([configMap('other')]);
+    await eventually(async () => expect(await records()).toBeUndefined());
+
+    await rig.stop();
+    await env.client.patch(App, 'app', {
+      metadata: { annotations: { 'steersman.dev/finished-jobs': recorded } },
+    });
+    const template = { spec: { restartPolicy: 'Never', containers: [{ name: 'migrate', image: 'one' }] } };
+    await rig.restart([migration({ name: 'renamed', desired: () => ({ spec: { template } }) })]);
+    await eventually(async () => expect(await records()).toBeUndefined());
+  });
 
   test('stays failed after its removal, until its record is removed', async () => {
     const rig = await start([{ dependent: migration(), readyPostcondition: isReady }]);
@@ -199,6 +226,8 @@ test("a deployment tool's tracking marks are not copied from the primary", async
   const labels = {
     team: 'a',
     'kustomize.toolkit.fluxcd.io/name': 'shop',
+    'helm.toolkit.fluxcd.io/namespace': 'shop',
+    'resourceset.fluxcd.controlplane.io/name': 'shop',
     'argocd.argoproj.io/instance': 'shop',
   };
   const annotations = {

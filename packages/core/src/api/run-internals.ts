@@ -40,6 +40,10 @@ export interface PrimaryState {
   absentStateObjects?: Set<string>;
   /** The operator may not remove the finalizer that it no longer needs, and has said so. */
   isFinalizerStuck?: boolean;
+  /** For each of the primary's finalizers with a name that this controller once used, whether the controller added it. */
+  ownsFinalizer?: Map<string, boolean>;
+  /** The records of finished Jobs on the primary hold none of a removed dependent that could be dropped. */
+  areJobRecordsTidy?: boolean;
   /** The UIDs of the objects of removed dependents that stay, and have been reported. */
   settledLeftovers?: Set<string>;
 }

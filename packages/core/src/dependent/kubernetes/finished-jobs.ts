@@ -7,7 +7,10 @@
  * 4. While the Job is absent and its desired spec has the recorded digest, the record stands in for it.
  */
 import * as z from 'zod';
+import type { Context } from '../../api/context.ts';
 import type { WorkflowStep } from '../../api/dependent.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import { isApiError, isObjectNotFound } from '../../client/errors.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
@@ -28,6 +31,8 @@ const ENDLESS_TTL = 2 ** 31 - 1;
 const recordSchema = z.object({
   /** The dependent, as `<name>@<field manager>`. */
   by: z.string(),
+  /** Set if that dependent is in the managed workflow. One that `reconcile` calls may be in use although no run shows it. */
+  managed: z.boolean().optional(),
   spec: z.string(),
   outcome: z.enum(['Complete', 'Failed']),
   succeeded: z.number().optional(),
@@ -49,16 +54,20 @@ export function withoutJobRecords<P extends KubernetesObject>(primary: P): P {
   return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
 }
 
-/** Reconciles one object. Anything but a Job with a TTL is simply passed on to the reconciler. */
+/** Reconciles one object. Anything but a Job is simply passed on to the reconciler. */
 export function reconcileObject<T extends KubernetesObject, P extends KubernetesObject>(
   reconciler: ObjectReconciler<T, P>,
   desired: DesiredObject,
   step: WorkflowStep | undefined,
 ): Promise<ObjectResult<T>> {
-  const hasTtl = isJobType(desired.settings.type) && typeof readField(desired.manifest, TTL) === 'number';
-  return hasTtl && desired.waitingFor === undefined
-    ? reconcileJob(reconciler, desired, step)
-    : reconciler.reconcile(desired, step);
+  if (!isJobType(desired.settings.type) || desired.waitingFor !== undefined)
+    return reconciler.reconcile(desired, step);
+  if (typeof readField(desired.manifest, TTL) === 'number') return reconcileJob(reconciler, desired, step);
+  // A Job that has lost its TTL stays, and so needs no record.
+  return reconciler.reconcile(desired, step).then(async (result) => {
+    await forgetJobs(reconciler.scope, (key) => key !== desired.key);
+    return result;
+  });
 }
 
 /** Drops the records of the dependent's Jobs that are no longer wanted, so that they run if they are wanted again. */
@@ -67,10 +76,35 @@ export async function forgetJobs<T extends KubernetesObject, P extends Kubernete
   isDesired: (key: string) => boolean,
 ): Promise<void> {
   if (!isJobType(scope.source.resourceType) || scope.primary.metadata.deletionTimestamp) return;
-  await editRecords(scope, (records) => {
+  await editRecords(scope.context, (records) => {
     for (const [key, record] of Object.entries(records))
       if (record?.by === authorOf(scope) && !isDesired(key)) records[key] = undefined;
   });
+}
+
+/**
+ * Drops the records of the managed workflow's dependents that this release no longer has. The whole workflow must have
+ * run first, so that a renamed dependent has taken its records over.
+ */
+export async function forgetJobsOfRemovedDependents<P extends KubernetesObject>(
+  context: Context<P>,
+  isKnown: (dependent: string) => boolean,
+): Promise<void> {
+  const { annotations, deletionTimestamp } = context.getPrimaryResource().metadata;
+  const { primaryState } = internalsOf(context);
+  if (!annotations?.[FINISHED_JOBS_ANNOTATION] || deletionTimestamp || primaryState.areJobRecordsTidy) return;
+  const suffix = `@${context.configuration.fieldManager}`;
+  try {
+    await editRecords(context, (records) => {
+      for (const [key, record] of Object.entries(records))
+        if (record?.managed && record.by.endsWith(suffix) && !isKnown(record.by.slice(0, -suffix.length)))
+          records[key] = undefined;
+    });
+  } catch (error) {
+    // Generated RBAC may have lost `patch` on the primary together with the dependent. A record that stays is harmless.
+    if (!isApiError(error, 403) && !isObjectNotFound(error)) throw error;
+  }
+  primaryState.areJobRecordsTidy = true;
 }
 
 async function reconcileJob<T extends KubernetesObject, P extends KubernetesObject>(
@@ -86,13 +120,19 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
   const spec = specDigestOf(scope, desired) ?? (readField(stored, SPEC_DIGEST) as string | undefined);
   if (spec === undefined) return reconciler.reconcile(desired, step);
 
-  let record = recordsOn(newestPrimary(scope))[key];
+  const author = { by: authorOf(scope), managed: step?.isManaged || undefined };
+  let record = recordsOn(newestPrimary(context))[key];
   if (!stored) {
     // A new leader's cache may lack the record although its cache of Jobs already shows the removal.
     if (record?.spec !== spec)
       record = recordsOn(await context.client.get(context.configuration.resource, primary))[key];
-    const removed = record?.spec === spec && (standIn(desired, record) as T);
-    if (removed) return new ObjectResult('unchanged', { read: () => removed });
+    if (record?.spec === spec) {
+      const removed = standIn(desired, record) as T;
+      // A renamed dependent takes the record over, or it would be dropped as that of a removed one.
+      if (record.by !== author.by || record.managed !== author.managed)
+        await editRecords(context, (records) => void (records[key] &&= { ...records[key], ...author }));
+      return new ObjectResult('unchanged', { read: () => removed });
+    }
   }
 
   const ttl = readField(desired.manifest, TTL) as number;
@@ -106,9 +146,9 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
   if (!job || result.waitingFor !== undefined) return result;
 
   const outcome = outcomeOf(job);
-  await editRecords(scope, (records) => {
+  await editRecords(context, (records) => {
     records[key] = outcome && {
-      by: authorOf(scope),
+      ...author,
       // A create-only Job may have run with an earlier spec than is desired now.
       spec: (readField(job, SPEC_DIGEST) as string | undefined) ?? spec,
       outcome,
@@ -162,10 +202,8 @@ function authorOf<T extends KubernetesObject, P extends KubernetesObject>({
 }
 
 /** Unlike the run's copy, the cache shows what this run has recorded so far. */
-function newestPrimary<T extends KubernetesObject, P extends KubernetesObject>({
-  primary,
-  context,
-}: DependentScope<T, P>): P {
+function newestPrimary<P extends KubernetesObject>(context: Context<P>): P {
+  const primary = context.getPrimaryResource();
   const cached = context.primaryCache.get(primary.metadata);
   return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
 }
@@ -184,12 +222,12 @@ function recordsOn(primary: KubernetesObject | undefined): JobRecords {
 }
 
 /** Sends nothing if the records stay as they are. */
-async function editRecords<T extends KubernetesObject, P extends KubernetesObject>(
-  scope: DependentScope<T, P>,
+async function editRecords<P extends KubernetesObject>(
+  context: Context<P>,
   change: (records: JobRecords) => void,
 ): Promise<void> {
-  const { client, configuration } = scope.context;
-  await client.edit(configuration.resource, newestPrimary(scope), (primary) => {
+  const { client, configuration } = context;
+  await client.edit(configuration.resource, newestPrimary(context), (primary) => {
     const records = recordsOn(primary);
     change(records);
     const text = JSON.stringify(records);

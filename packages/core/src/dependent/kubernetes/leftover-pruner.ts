@@ -14,6 +14,7 @@ import { qualifiedName, type ResourceType } from '../../resource/resource-type.t
 import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
 import { wasDeletedWithOrphaning } from './deletion.ts';
 import type { KubernetesDependentSource } from './dependent-source.ts';
+import { forgetJobsOfRemovedDependents } from './finished-jobs.ts';
 import { LeftoverSearch } from './leftover-search.ts';
 import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { attemptAll } from './object-writer.ts';
@@ -55,6 +56,10 @@ export class LeftoverPruner<P extends KubernetesObject> {
       !this.#isKnown(sources, type, dependent);
     await this.search.complete(context, sources, isLeftover);
     if (this.#hasWorkflow && !context.workflow.result?.isComplete) return;
+    await forgetJobsOfRemovedDependents(
+      context,
+      (dependent) => sources.some(({ name }) => name === dependent) || this.#isManagedElsewhere(dependent),
+    );
     const primary = context.getPrimaryResource();
     const primaryKey = keyOf(primary.metadata);
     const candidates = [...this.search.foundFor(primaryKey)];

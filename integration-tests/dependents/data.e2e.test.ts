@@ -82,7 +82,7 @@ describe('below an ancestor that is not wanted', () => {
     },
   );
 
-  test('its own precondition deletes it, unless that only misses the ancestor', async () => {
+  test('its own precondition is not asked, since it may only miss the ancestor', async () => {
     const gate = configMap('gate');
     const held = (name, reconcilePrecondition) => ({
       dependent: configMap(name, { createOnly: true }),
@@ -96,7 +96,7 @@ describe('below an ancestor that is not wanted', () => {
       held('throws', (_, { workflow }) => workflow.resultOf(gate).resource.data.value === 'one'),
     ]);
     await change({ on: false });
-    expect(await names(ConfigMap)).toEqual(['asks', 'throws']);
+    expect(await names(ConfigMap)).toEqual(['asks', 'own', 'throws']);
   });
 });
 

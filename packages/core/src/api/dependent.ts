@@ -61,6 +61,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   /** @internal Its `cleanup` comes before all others, the reconciler's included, and they wait until it is done. */
   readonly precedesCleanup?: boolean;
 
+  /** @internal Whether its `deletionPolicy` keeps this primary's resources. Its own precondition then deletes none. */
+  retains?(primary: P): boolean;
   /** Creates or updates the resource. `step` is absent outside a workflow. */
   reconcile(primary: P, context: Context<P>, step?: WorkflowStep): MaybePromise<ReconcileResult<R>>;
   /** Removes the resource, if there is one, because it is no longer wanted. */

@@ -214,10 +214,10 @@ export class WorkflowRun<P extends KubernetesObject> {
       run.isCleared = !blocker;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
-    if (method === 'delete' && dependent.holdsData && !(await this.#isUnwantedItself(node, run))) {
-      const parent = node.parents.map((index) => this.#run(index)).find(({ isUnwanted }) => isUnwanted);
+    const keptBecause = method === 'delete' && dependent.holdsData && this.#reasonToKeepData(node);
+    if (keptBecause) {
       run.isCleared = true;
-      return run.end('inactive', `"${parent?.name}" is not wanted, but what holds data is kept`);
+      return run.end('inactive', keptBecause);
     }
     const chosen = dependent[method] ? method : 'delete';
     const outcome = await this.#internals.observe(run.name, 'delete', () =>
@@ -238,27 +238,15 @@ export class WorkflowRun<P extends KubernetesObject> {
   }
 
   /**
-   * Whether the dependent's own precondition is false. Below an unwanted ancestor, only an answer from the primary
-   * alone counts: one that looks into the context may be false, or throw, just because that ancestor is missing.
+   * Why an unwanted dependent that holds data is not deleted. Below an unwanted ancestor, its own precondition is not
+   * asked, because that may be false, or throw, only because the ancestor is missing.
    */
-  async #isUnwantedItself({ conditions }: GraphNode<P>, run: NodeRun): Promise<boolean> {
-    const known = run.conditions.reconcilePrecondition;
-    if (known || !conditions.reconcilePrecondition) return known?.met === false;
-    let usesContext = false;
-    const context = new Proxy(this.#context, {
-      get(target, key): unknown {
-        usesContext = true;
-        const member: unknown = Reflect.get(target, key);
-        return typeof member === 'function' ? member.bind(target) : member;
-      },
-    });
-    try {
-      const answer = conditions.reconcilePrecondition(this.#primary, context);
-      return !(await run.ask('reconcilePrecondition', answer)) && !usesContext;
-    } catch (error) {
-      if (usesContext) return false;
-      throw error;
-    }
+  #reasonToKeepData({ dependent, parents }: GraphNode<P>): string | undefined {
+    const parent = parents.map((index) => this.#run(index)).find(({ isUnwanted }) => isUnwanted);
+    if (parent) return `"${parent.name}" is not wanted, but what holds data is kept`;
+    return dependent.retains?.(this.#primary)
+      ? 'it is not wanted, but its deletionPolicy retains it'
+      : undefined;
   }
 
   async #isActive({ dependent, conditions }: GraphNode<P>, run: NodeRun): Promise<boolean> {

@@ -1,6 +1,7 @@
 import { internalsOf } from '../../api/run-internals.ts';
 import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
 import { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
+import { holdsData } from '../../dependent/kubernetes/holds-data.ts';
 import { addMissingInputsKeys, holdsSecretInputs } from '../../dependent/kubernetes/inputs-key.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
 import { hasOutdatedOwner, updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
@@ -35,13 +36,17 @@ export async function tendStoredObjects<P extends KubernetesObject>(
 
 /**
  * An earlier release, or another operator, may have left an owner reference on an object that is to be retained. It has
- * to go whether or not the run succeeds, and in a cleanup too, or the garbage collector would delete the object.
+ * to go whether or not the run succeeds, and in a pause or a cleanup too, or the garbage collector would delete the
+ * object. The same holds for the annotation that would let a later release prune an object that now holds data.
  */
 export async function detachRetained<P extends KubernetesObject>(context: RunContext<P>): Promise<void> {
   for (const declared of internalsOf(context).sources) {
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    if (!(source instanceof KubernetesDependentSource) || !mayRetain(source.options)) continue;
-    for (const entry of source.objectsOf(context.getPrimaryResource()))
-      await detach(context, source.resourceType, entry.read(), { reference: true }, source.options);
+    if (!(source instanceof KubernetesDependentSource)) continue;
+    const reference = mayRetain(source.options);
+    const pruneMark = holdsData(source.resourceType, source.options);
+    for (const entry of reference || pruneMark ? source.objectsOf(context.getPrimaryResource()) : [])
+      if (reference || entry.extracted.isPrunable)
+        await detach(context, source.resourceType, entry.read(), { reference, pruneMark }, source.options);
   }
 }

@@ -15,7 +15,7 @@ import {
   type ExternalSpec,
 } from './options.ts';
 import { STATE_FINALIZER } from './state-format.ts';
-import { isRetained, mayRetain } from '../kubernetes/retention.ts';
+import { isRetained, mayRetain, retains } from '../kubernetes/retention.ts';
 
 /** What the single and the bulk external dependent share. `Result` is one resource or a list. */
 abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> implements DependentResource<
@@ -36,6 +36,11 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   /** @internal Tells `explore()` that its resources may outlive their primary. */
   get mayRetain(): boolean {
     return mayRetain(this.#spec.options);
+  }
+
+  /** @internal */
+  retains(primary: P): boolean {
+    return retains(this.#spec.options, primary);
   }
 
   /** For its state objects, if it has any. */

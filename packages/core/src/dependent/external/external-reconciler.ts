@@ -8,7 +8,7 @@ import { toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { isPrimaryAlive } from '../kubernetes/owner-updates.ts';
 import { CreateResults, IdempotentCreator } from './creation.ts';
-import { requireStayingPrimary } from '../kubernetes/retention.ts';
+import { requireStayingPrimary, retains } from '../kubernetes/retention.ts';
 import type { ExternalDependentSource } from './dependent-source.ts';
 import {
   expectedIn,
@@ -76,7 +76,8 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     this.#context = context;
     this.#desired = desired ?? new Map();
     const { options } = spec;
-    this.#prunes = options.delete !== undefined && (!desired || options.prune !== false);
+    this.#prunes =
+      options.delete !== undefined && (!desired || (options.prune ?? !retains(options, primary)));
     const remembered = source.rememberedOf(primary);
     this.#records = source.store ? new Map() : (remembered.records ??= new Map());
     const mayStore = options.state !== undefined && isSecretType(options.state.in);

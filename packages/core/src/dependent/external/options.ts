@@ -57,7 +57,10 @@ export interface ExternalOptions<R, D, P extends KubernetesObject> extends Filte
    * `false` also keeps the resources that a bulk dependent's `desired` no longer lists.
    */
   prune?: boolean;
-  /** `'Retain'` keeps the resources, and their state, when the primary is deleted. `'Delete'` by default. */
+  /**
+   * `'Retain'` keeps the resources, and their state, when the primary is deleted. Unless `prune` is true, it also keeps
+   * those that the primary no longer wants. `'Delete'` by default.
+   */
   deletionPolicy?: DeletionPolicy<P>;
   state?: ExplicitState<NoInfer<R>>;
   /** The wait between polls. 5 seconds by default. */

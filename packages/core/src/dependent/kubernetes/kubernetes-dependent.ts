@@ -36,7 +36,7 @@ import {
 } from './options.ts';
 import { ownerValue, pruneMarkFor } from './owner.ts';
 import { forgetJobs, isJobType, reconcileObject, withoutJobRecords } from './finished-jobs.ts';
-import { isRetained, mayRetain } from './retention.ts';
+import { isRetained, mayRetain, retains } from './retention.ts';
 
 const RETAINED: DeleteResult<never> = { operation: 'unchanged', isOrphaned: true };
 
@@ -83,6 +83,11 @@ export abstract class KubernetesDependent<
       this.#options.garbageCollected === false ||
       (this.resourceType.scope === 'Cluster' && primaryType.scope === 'Namespaced')
     );
+  }
+
+  /** @internal */
+  retains(primary: P): boolean {
+    return retains(this.#options, primary);
   }
 
   /** Deletes all the objects that this dependent has written for the primary. */

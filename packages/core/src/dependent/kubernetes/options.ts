@@ -25,8 +25,8 @@ export interface KubernetesObjectOptions<
    */
   garbageCollected?: boolean;
   /**
-   * `'Retain'` keeps the objects when the primary is deleted. With that or a function, they have no owner reference,
-   * whatever `garbageCollected` says, and count as holding data. `'Delete'` by default.
+   * `'Retain'` keeps the objects when the primary is deleted, or no longer wants them. With that or a function, they
+   * have no owner reference, whatever `garbageCollected` says, and count as holding data. `'Delete'` by default.
    */
   deletionPolicy?: DeletionPolicy<P>;
   /** Where the objects may be. By default in the controller's namespaces. */

@@ -9,12 +9,16 @@ import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../clie
 import { EventsV1Event } from '../../resource/kinds.ts';
 import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
+import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { contentVersionOf } from './rollout.ts';
 
-/** What becomes of a dependent's resources when their primary is deleted. A function is asked at that time. */
+/**
+ * What becomes of a dependent's resources when their primary is deleted, or no longer wants them. A function is asked
+ * at that time.
+ */
 export type DeletionPolicy<P> = 'Delete' | 'Retain' | ((primary: P) => 'Delete' | 'Retain');
 
 /** Checks a {@link DeletionPolicy}. */
@@ -28,13 +32,21 @@ export function mayRetain({ deletionPolicy }: { readonly deletionPolicy?: unknow
   return deletionPolicy !== undefined && deletionPolicy !== 'Delete';
 }
 
+interface PolicyOptions<P> {
+  readonly deletionPolicy?: DeletionPolicy<P> | undefined;
+}
+
 /** Whether the primary is going, and the policy keeps its resources. */
 export function isRetained<P extends KubernetesObject>(
-  { deletionPolicy = 'Delete' }: { readonly deletionPolicy?: DeletionPolicy<P> | undefined },
+  options: PolicyOptions<P>,
   primary: P,
   context: Context<P>,
 ): boolean {
-  if (!isMarkedForDeletion(primary) && !context.isPrimaryResourceDeleted()) return false;
+  return (isMarkedForDeletion(primary) || context.isPrimaryResourceDeleted()) && retains(options, primary);
+}
+
+/** Whether the policy keeps the resources of the primary as it is now. */
+export function retains<P>({ deletionPolicy = 'Delete' }: PolicyOptions<P>, primary: P): boolean {
   const answer: unknown = typeof deletionPolicy === 'function' ? deletionPolicy(primary) : deletionPolicy;
   if (answer === 'Delete' || answer === 'Retain') return answer === 'Retain';
   throw new TerminalError(
@@ -67,12 +79,21 @@ export async function requireStayingPrimary<P extends KubernetesObject>(
   }
 }
 
-/** Takes the reference to the run's primary, a finalizer, or both off an object. It sends nothing if they are absent. */
+/** What {@link detach} takes off an object. */
+interface Ties {
+  /** The owner reference to the run's primary. */
+  readonly reference: boolean;
+  /** The annotation that lets the object be pruned. */
+  readonly pruneMark?: boolean;
+  readonly finalizer?: string;
+}
+
+/** Takes the chosen ties off an object. It sends nothing if they are absent. */
 export async function detach<P extends KubernetesObject>(
   context: Context<P>,
   type: ResourceType,
   object: KubernetesObject,
-  { reference, finalizer }: { readonly reference: boolean; readonly finalizer?: string },
+  { reference, pruneMark, finalizer }: Ties,
   options: AccountOptions<P> = {},
 ): Promise<void> {
   const primaryUid = context.getPrimaryResource().metadata.uid;
@@ -82,6 +103,10 @@ export async function detach<P extends KubernetesObject>(
       if (reference && metadata.ownerReferences?.some(({ uid }) => uid === primaryUid)) {
         metadata.ownerReferences = metadata.ownerReferences.filter(({ uid }) => uid !== primaryUid);
         metadata.annotations = { ...metadata.annotations, ...contentVersionOf(current) };
+      }
+      if (pruneMark && metadata.annotations?.[PRUNE_ANNOTATION] !== undefined) {
+        metadata.annotations = { ...metadata.annotations, ...contentVersionOf(current) };
+        delete metadata.annotations[PRUNE_ANNOTATION];
       }
       if (finalizer && metadata.finalizers?.includes(finalizer))
         metadata.finalizers = metadata.finalizers.filter((other) => other !== finalizer);

@@ -144,6 +144,36 @@ describe('fields in the way', () => {
     expect((await get(Gizmo)).spec).toEqual({ ...empty, size: 1 });
     await rig.expectSettled();
   });
+
+  const edit = (op, path, value) => ({ op, path: `/spec/free${path}`, value });
+  test.each([
+    [[edit('replace', '/b', 'x')], { free: {} }, { b: 'x' }],
+    [[edit('add', '/a', 'x')], { free: {} }, { a: 'x' }],
+    [[edit('remove', '/b')], { free: {} }, {}],
+    [[edit('add', '/a', 'x')], {}, { a: 'x' }],
+    [[edit('add', '/a', {})], { free: {} }, { a: {} }],
+  ])('a free-form object that is edited by %j and desired as %j ends as %j', async (patch, spec, free) => {
+    const unwatched = { onUpdateFilter: () => false };
+    await converge(dependent(Gizmo, { spec: { free: { b: 'y' } } }, { spec }, unwatched));
+    await byHand(Gizmo, patch);
+    await change({ on: false });
+    expect((await get(Gizmo)).spec.free).toEqual(free);
+  });
+
+  test.each([[{ free: {} }], [{}]])(
+    'a free-form object that someone else has made loses our last key, if desired as %j',
+    async (spec) => {
+      const desired = ({ spec: { value } }) => ({
+        spec: { one: {}, two: { free: { b: 'y' } } }[value] ?? spec,
+      });
+      const rig = await converge(new KubernetesDependentResource(Gizmo, { desired }));
+      await byHand(Gizmo, { spec: { free: {} } });
+      await change({ value: 'two' });
+      await change({ value: 'three' });
+      expect((await get(Gizmo)).spec.free ?? {}).toEqual({});
+      await rig.expectSettled();
+    },
+  );
 });
 
 test('a plan shows what the claims lead to, and stores none of them', async () => {

@@ -7,11 +7,11 @@ import {
   KubernetesDependentResource,
   Operator,
 } from '@steersman/core';
-import { ConfigMap, EventsV1Event, Job, Lease, Namespace, Secret } from '@steersman/core/kinds';
+import { ConfigMap, Deployment, EventsV1Event, Job, Lease, Namespace, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { backUpAndLose } from '../support/backup.fixture.ts';
-import { App, configMap, FINALIZER, harnessFor } from './harness.fixture.ts';
+import { App, configMap, FINALIZER, harnessFor, workload } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App], garbageCollector: true, rbac: true });
 const { create, get, exists, gone, ready, change } = harnessFor(env);
@@ -28,7 +28,7 @@ const MODES = {
 /** Returns a function that replaces the running operator with one that has these dependents. */
 function releases(mode = 'no Lease', options = {}) {
   let operator;
-  const release = async (dependents) => {
+  const release = async (dependents, more = {}) => {
     await operator?.stop();
     operator = await env.start(
       new Operator({ kubeConfig: env.kubeConfig, logLevel: 'silent', ...MODES[mode]() }).register(
@@ -39,6 +39,7 @@ function releases(mode = 'no Lease', options = {}) {
           retry: { initialInterval: 50, maxInterval: 200 },
           workflow: { dependents },
           ...options,
+          ...more,
         },
       ),
     );
@@ -49,7 +50,7 @@ function releases(mode = 'no Lease', options = {}) {
 function bucket(state = {}) {
   const buckets = new Set();
   let made = 0;
-  const dependent = (deletionPolicy) =>
+  const dependent = (deletionPolicy, options = {}) =>
     new ExternalDependentResource({
       name: 'bucket',
       deletionPolicy,
@@ -58,6 +59,7 @@ function bucket(state = {}) {
       fetch: (_, { recorded }) => (buckets.has(recorded) ? { id: recorded } : undefined),
       create: () => (buckets.add(`b${++made}`), { id: `b${made}` }),
       delete: ({ id }) => buckets.delete(id),
+      ...options,
     });
   return { buckets, dependent };
 }
@@ -83,6 +85,48 @@ describe('Retain', () => {
     await gone(ConfigMap, 'plain');
     const { metadata } = await get(ConfigMap, 'data');
     expect([metadata.uid, metadata.ownerReferences ?? []]).toEqual([uid, []]);
+  });
+
+  test('reaches the objects of a paused primary, and changes nothing else in them', async () => {
+    const release = releases();
+    await release([configMap('data'), configMap('precious'), configMap('plain')]);
+    await create();
+    await ready();
+    await pause('true');
+    await ready('Paused');
+    await env.client.patch(App, 'app', { spec: { value: 'two' } });
+    await release([
+      configMap('data', { deletionPolicy: 'Retain' }),
+      configMap('precious', { prune: false }),
+      configMap('plain'),
+    ]);
+    await eventually(async () => {
+      for (const name of ['data', 'precious'])
+        expect((await get(ConfigMap, name)).metadata.annotations['steersman.dev/prunable']).toBeUndefined();
+    });
+    await env.client.delete(App, 'app');
+    await gone(ConfigMap, 'plain');
+    await gone(ConfigMap, 'precious');
+    const { data, metadata } = await get(ConfigMap, 'data');
+    expect([data, metadata.ownerReferences ?? []]).toEqual([{ value: 'one' }, []]);
+  });
+
+  test('outlasts a false precondition, until the policy says Delete', async () => {
+    const { buckets, dependent } = bucket();
+    const reconcilePrecondition = (app) => app.spec.value === 'one';
+    await releases()(
+      [configMap('data', { deletionPolicy: policyOf }), dependent(policyOf)].map((one) => ({
+        dependent: one,
+        reconcilePrecondition,
+      })),
+    );
+    await create();
+    await ready();
+    const uid = await uidOf('data');
+    await change({ value: 'two' });
+    expect([await uidOf('data'), [...buckets]]).toEqual([uid, ['b1']]);
+    await change({ on: false });
+    expect([await uidOf('data'), [...buckets]]).toEqual([undefined, []]);
   });
 
   test('saves the objects of a primary whose runs fail', async () => {
@@ -155,13 +199,14 @@ describe('Retain', () => {
     const { buckets, dependent } = bucket({ namespace: env.namespace });
     const elsewhere = configMap('data', {
       deletionPolicy: 'Retain',
+      prune: true,
       desired: () => ({ metadata: { name: 'data', namespace: env.namespace } }),
     });
     // Kubernetes empties a namespace in no fixed order, so what a precondition looks for may go before the primary.
     let isWanted = true;
     const reconcilePrecondition = () => isWanted;
     const release = releases('no Lease', { namespaces: 'all' });
-    const workflow = [elsewhere, dependent('Retain')].map((one) => ({
+    const workflow = [elsewhere, dependent('Retain', { prune: true })].map((one) => ({
       dependent: one,
       reconcilePrecondition,
     }));
@@ -173,7 +218,7 @@ describe('Retain', () => {
       isWanted = value;
       return env.client.patch(App, id, { spec: { value: tick } });
     };
-    // In a namespace that stays, the precondition does delete.
+    // In a namespace that stays, the precondition does delete, because of `prune`.
     await setWanted(false, 'two');
     await gone(ConfigMap, 'data');
     await waitFor(() => buckets.size === 0);
@@ -283,6 +328,61 @@ test.each(Object.keys(MODES))('a pause holds back a restore and a new release, w
   await eventually(async () => expect((await get(App)).metadata.finalizers).toBeUndefined());
   expect(await get(Job)).toBeUndefined();
   expect(await uidOf('data')).toBe(restored.find(({ metadata }) => metadata.name === 'data').metadata.uid);
+});
+
+test.each(['leader election', 'shards'])('a finalizer follows its new name, with %s', async (mode) => {
+  const renamed = 'example.com/renamed';
+  const finalizersOf = async (name) => (await get(App, name)).metadata.finalizers;
+  const dependents = [
+    configMap('held', {
+      garbageCollected: false,
+      desired: (app) => ({ metadata: { name: app.metadata.name } }),
+    }),
+  ];
+  const release = releases(mode);
+  await release(dependents);
+  for (const name of ['app', 'marked']) {
+    await create({}, name);
+    await ready('ReconcileSucceeded', name);
+  }
+  await release.stop();
+  await env.client.delete(App, 'marked');
+  // Somebody else has added this one, so the name alone must not count.
+  await env.client.create(App, { metadata: { name: 'foreign', finalizers: [FINALIZER] }, spec: {} });
+
+  await release(dependents, { finalizerName: renamed });
+  await gone(App, 'marked');
+  expect(await get(ConfigMap, 'marked')).toBeUndefined();
+  await eventually(async () => expect(await finalizersOf('app')).toEqual([renamed]));
+  await eventually(async () => expect(await finalizersOf('foreign')).toEqual([FINALIZER, renamed]));
+  // The rollback needs no finalizer at all.
+  await release([configMap('held', { desired: () => ({}) })]);
+  await eventually(async () => expect(await finalizersOf('app')).toBeUndefined());
+});
+
+test('fields are claimed with shards too, in one rollout and for good', async () => {
+  const web = new KubernetesDependentResource(Deployment, {
+    desired: (app) => workload({}, app.spec.on ? {} : { strategy: { type: 'Recreate' } }),
+  });
+  const { apiVersion, kind, metadata } = await create();
+  const ownerReferences = [{ apiVersion, kind, name: 'app', uid: metadata.uid }];
+  const earlier = { metadata: { name: 'app', ownerReferences }, ...workload({ args: ['old'] }) };
+  await env.client.create(Deployment, earlier, { fieldManager: 'predecessor' });
+  const release = releases('shards');
+  await release([web]);
+  await ready();
+  const taken = await get(Deployment);
+  expect(taken.spec.template.spec.containers[0].args).toBeUndefined();
+  await change({ on: false });
+  const changed = await get(Deployment);
+  expect([changed.spec.strategy, changed.metadata.labels]).toEqual([
+    { type: 'Recreate' },
+    taken.metadata.labels,
+  ]);
+  expect(changed.metadata.generation).toBe(taken.metadata.generation + 1);
+  await release([web]);
+  await change({ value: 'two' });
+  expect(await get(Deployment)).toEqual(changed);
 });
 
 test('a primary that moves between shards is not reported as NotSelected', async () => {

@@ -105,7 +105,7 @@ function remedyForFinalizer(
     return 'Select it again or remove the finalizer; if another installation serves it, add --shared.';
   if (!rules.isAllowed(item, ['patch']))
     return `Add patch on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it.`;
-  if (isRemoved || item.roles.some((role) => role.isSelected && role.finalizerName === finalizer))
+  if (isRemoved || item.roles.some((role) => role.isSelected && role.finalizerNames.includes(finalizer)))
     return undefined;
   // A reconciler may add and remove finalizers of its own, and a plan does not call it. Default names end like this.
   return finalizer.endsWith('/finalizer') ? 'Keep that finalizerName, or remove the finalizer.' : undefined;

@@ -1,6 +1,6 @@
 /**
- * The kinds of which a controller may have objects, across releases. A release that has dropped a kind has
- * mostly lost its permissions on it too, so only this record can tell it that something may be left.
+ * What a controller's releases have used: the kinds of its objects, or the names of its finalizer. A release that has
+ * dropped a kind has mostly lost its permissions on it too, so only this record can tell it that something may be left.
  */
 export interface Inventory {
   /** Absent if no release has recorded any. */

@@ -40,8 +40,8 @@ export interface ControllerConstructorOptions<
   readonly partition: Partition;
   /** Whether it keeps `observedGeneration` and `Ready`. A controller that is registered later can take that over. */
   readonly managesStatus: () => boolean;
-  /** Whether another controller of this operator uses the finalizer's name, so that this one must not remove it. */
-  readonly sharesFinalizer?: () => boolean;
+  /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
+  readonly sharesFinalizer?: (finalizer: string) => boolean;
   /** Whether objects under the name of a dependent that it does not have are somebody else's, and so no leftovers. */
   readonly isManagedElsewhere?: (dependent: string) => boolean;
 }

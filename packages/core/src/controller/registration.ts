@@ -76,9 +76,12 @@ export function isDependentOfSibling(
   );
 }
 
-/** Whether another of the controllers may put a finalizer of the same name on primaries. */
-export function isFinalizerOfSibling(controller: Controller, all: readonly Controller[]): boolean {
-  const { finalizerName } = controller.configuration;
+/** Whether another of the controllers may put a finalizer of this name on primaries. */
+export function isFinalizerOfSibling(
+  finalizerName: string,
+  controller: Controller,
+  all: readonly Controller[],
+): boolean {
   return all.some(
     (other) =>
       other !== controller && other.configuration.finalizerName === finalizerName && mayFinalize(other),

@@ -3,7 +3,7 @@ import type { Inventory } from '../api/inventory.ts';
 import { INVENTORY_ANNOTATION } from '../resource/stored-names.ts';
 import type { LeaseCache } from './lease-cache.ts';
 
-/** Each controller's entries, by its name. */
+/** Each inventory's entries, by its name. */
 const inventories = z.record(z.string(), z.array(z.string()));
 
 /** A controller's {@link Inventory}, in an annotation on the operator's Leases. Their renewals store each change. */
@@ -16,7 +16,7 @@ export function leaseInventory(leaseCache: LeaseCache, controller: string): Inve
   };
   leaseCache.annotators.push((annotations) => {
     if (!changes) return;
-    const all = parse(annotations);
+    const all = inventoriesIn(annotations);
     const entries = new Set([...(all.get(controller) ?? []), ...changes.keys()]);
     all.set(controller, [...entries].filter((entry) => changes?.get(entry) !== false).toSorted());
     annotations[INVENTORY_ANNOTATION] = JSON.stringify(Object.fromEntries(all));
@@ -26,7 +26,7 @@ export function leaseInventory(leaseCache: LeaseCache, controller: string): Inve
       const stored = leaseCache
         .all()
         .filter((observed) => leaseCache.isLive(observed))
-        .map(({ lease }) => parse(lease.metadata.annotations).get(controller));
+        .map(({ lease }) => inventoriesIn(lease.metadata.annotations).get(controller));
       if (!changes && stored.every((entries) => !entries)) return undefined;
       // A replica of an earlier release may since have written objects of a kind that this process has removed.
       return [...new Set([...stored.flatMap((entries) => entries ?? []), ...(changes?.keys() ?? [])])];
@@ -36,8 +36,8 @@ export function leaseInventory(leaseCache: LeaseCache, controller: string): Inve
   };
 }
 
-/** A damaged annotation counts as none, which costs one search of all kinds. */
-function parse(annotations: Record<string, string> | undefined): Map<string, string[]> {
+/** The inventories on one Lease. A damaged annotation counts as none, which costs one search of all kinds. */
+export function inventoriesIn(annotations: Record<string, string> | undefined): Map<string, string[]> {
   try {
     return new Map(
       Object.entries(inventories.parse(JSON.parse(annotations?.[INVENTORY_ANNOTATION] ?? '{}'))),

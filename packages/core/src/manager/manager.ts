@@ -133,7 +133,7 @@ export class Manager implements ControllerGroup, Inspected {
       observer: new ControllerObserver(configuration.name, this.telemetry, this.#clock, log),
       partition: coordinator.partitionFor?.(configuration) ?? UNPARTITIONED,
       managesStatus: () => this.#statusManagers.has(controller),
-      sharesFinalizer: () => isFinalizerOfSibling(controller, controllers),
+      sharesFinalizer: (finalizer) => isFinalizerOfSibling(finalizer, controller, controllers),
       isManagedElsewhere: (dependent) => isDependentOfSibling(dependent, controller, controllers),
     }) as unknown as ObservedController;
     for (const source of coordinator.sourcesFor?.(controller.configuration) ?? [])

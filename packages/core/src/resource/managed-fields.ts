@@ -1,4 +1,17 @@
-import { field, isJsonObject, type Path } from '../util/json.ts';
+import { field, isJsonObject, valueAt, type Path } from '../util/json.ts';
+import type { ManagedFieldsEntry } from './object.ts';
+
+/** Whether an object's `managedFields` show that this field manager has added the finalizer. */
+export function hasAddedFinalizer(
+  entries: readonly ManagedFieldsEntry[],
+  fieldManager: string,
+  finalizer: string,
+): boolean {
+  const path = ['f:metadata', 'f:finalizers', `v:${JSON.stringify(finalizer)}`];
+  return entries.some(
+    ({ manager, fieldsV1 }) => manager === fieldManager && valueAt(fieldsV1, path) !== undefined,
+  );
+}
 
 /**
  * Whether the `fieldsV1` of a `managedFields` entry covers a path. `fieldsV1` names the items of a list by their keys

@@ -1,5 +1,6 @@
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import { isApiError, parseBody } from '../client/errors.ts';
+import { directClient } from '../client/create-client.ts';
 import { discoverKinds } from '../client/discovery.ts';
 import { objectPath } from '../client/paths.ts';
 import { listAll, readObject, type Collection } from '../client/reads.ts';
@@ -7,6 +8,10 @@ import { Connection } from '../client/transport/connection.ts';
 import { parseLabelSelector } from '../cache/selectors.ts';
 import type { Controller } from '../controller/controller.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
+import { finalizerInventoryOf } from '../controller/run/former-finalizers.ts';
+import { inventoriesIn } from '../coordination/lease-inventory.ts';
+import { sharesLeaseName } from '../coordination/lease-names.ts';
+import { hasAddedFinalizer } from '../resource/managed-fields.ts';
 import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
 import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
@@ -15,11 +20,10 @@ import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/o
 import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
-import { CustomResourceDefinition } from '../resource/kinds.ts';
+import { CustomResourceDefinition, Lease } from '../resource/kinds.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
 import { MANAGED_BY_LABEL, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
 import { systemClock } from '../util/clock.ts';
-import { valueAt } from '../util/json.ts';
 import { dependentsOf } from './access.ts';
 import { ownTypesOf } from './description.ts';
 
@@ -28,7 +32,8 @@ export interface PrimaryRole {
   readonly controller: string;
   /** Whether the controller's namespaces and selectors take it in. */
   readonly isSelected: boolean;
-  readonly finalizerName: string;
+  /** The name of its finalizer, and those that earlier releases have recorded on the operator's Leases. */
+  readonly finalizerNames: readonly string[];
   /** Whether the controller has work to do when it is deleted. */
   readonly needsCleanup: boolean;
 }
@@ -101,7 +106,7 @@ export async function scanCluster(operator: Operator, options: ScanOptions): Pro
   try {
     // While a CRD is being deleted, discovery leaves out `patch`, although the server still accepts it.
     const types = await discoverKinds(connection, ['list', 'delete']);
-    const search = new Search(operator, connection, options);
+    const search = new Search(operator, connection, options, await leasesOf(operator, connection, options));
     const found: ScannedObject[][] = [];
     const unread: ClusterScan['unread'][number][] = [];
     const remaining = types.values();
@@ -129,6 +134,19 @@ export async function scanCluster(operator: Operator, options: ScanOptions): Pro
   }
 }
 
+/** The operator's Leases, if the user may list them. Their name is unknown if only the Deployment turns them on. */
+async function leasesOf(operator: Operator, connection: Connection, options: ScanOptions): Promise<Lease[]> {
+  const { leaseCache } = operator.manager;
+  const namespace = leaseCache?.options.leaseNamespace ?? options.namespace;
+  try {
+    const leases = await directClient(connection, { namespace, fieldManager: 'steersman' }).list(Lease);
+    return leases.filter((lease) => !leaseCache || sharesLeaseName(lease, leaseCache.leaseNames));
+  } catch (error) {
+    if (isApiError(error, 403)) return [];
+    throw error;
+  }
+}
+
 /** Finds one operator's objects, a kind at a time. */
 class Search {
   readonly #connection: Connection;
@@ -137,8 +155,10 @@ class Search {
   readonly #ownKinds: ReadonlySet<string>;
   readonly #managedBy: readonly string[];
   readonly #inUseFinalizers: readonly string[];
+  readonly #leases: readonly Lease[];
 
-  constructor(operator: Operator, connection: Connection, options: ScanOptions) {
+  constructor(operator: Operator, connection: Connection, options: ScanOptions, leases: readonly Lease[]) {
+    this.#leases = leases;
     this.#connection = connection;
     this.#options = options;
     this.#controllers = operator.manager.controllers;
@@ -210,6 +230,11 @@ class Search {
       finalizerName,
     } = controller.configuration;
     const namespaces = this.#namespacesOf(controller);
+    const inventory = finalizerInventoryOf(controller.configuration);
+    const recorded = this.#leases.flatMap(
+      ({ metadata }) => inventoriesIn(metadata.annotations).get(inventory) ?? [],
+    );
+    const finalizerNames = [finalizerName, ...recorded];
     const hasLabels = parseLabelSelector(labelSelector);
     // The fields are not among the metadata, so the server has to select.
     const withFields = fieldSelector
@@ -217,12 +242,13 @@ class Search {
       : undefined;
     return (metadata) => ({
       controller: name,
-      finalizerName,
+      finalizerNames,
       isSelected:
         (namespaces === 'all' || !metadata.namespace || namespaces.includes(metadata.namespace)) &&
         hasLabels({ apiVersion: type.apiVersion, kind: type.kind, metadata }) &&
         (withFields?.has(metadata.uid) ?? true),
-      needsCleanup: controller.usesFinalizer || Boolean(metadata.finalizers?.includes(finalizerName)),
+      needsCleanup:
+        controller.usesFinalizer || finalizerNames.some((each) => metadata.finalizers?.includes(each)),
     });
   }
 
@@ -322,9 +348,6 @@ function hasAdded(
   managedFields: Buffer | undefined,
 ): boolean {
   if (finalizer === configuration.finalizerName) return true;
-  const path = ['f:metadata', 'f:finalizers', `v:${JSON.stringify(finalizer)}`];
-  return (parseBody(managedFields ?? '[]') as ManagedFieldsEntry[]).some(
-    ({ manager, fieldsV1 }) =>
-      manager === configuration.fieldManager && valueAt(fieldsV1, path) !== undefined,
-  );
+  const entries = parseBody(managedFields ?? '[]') as ManagedFieldsEntry[];
+  return hasAddedFinalizer(entries, configuration.fieldManager, finalizer);
 }

@@ -1,3 +1,4 @@
+import { internalsOf } from '../../api/run-internals.ts';
 import { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from '../../api/controls.ts';
 import type { Registrable } from '../../api/reconciler.ts';
 import type { ManagedWorkflow, WorkflowResult } from '../../api/workflow.ts';
@@ -15,6 +16,7 @@ import type { Outcome, Run } from '../queue/run.ts';
 import { isPaused, pauseMessage } from '../../api/pause.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import { reportLeftSelector } from './left-selector.ts';
+import { FormerFinalizers } from './former-finalizers.ts';
 import { releaseRetiredFinalizer } from './retired-finalizer.ts';
 
 /** What a {@link Dispatcher} works with. */
@@ -25,8 +27,8 @@ export interface DispatcherOptions<P extends KubernetesObject> extends RunContex
   readonly usesFinalizer: boolean;
   /** Whether this is the one controller of its kind that keeps `observedGeneration` and `Ready`. */
   readonly managesStatus: () => boolean;
-  /** Whether another controller of this operator uses the finalizer's name, so that this one must not remove it. */
-  readonly sharesFinalizer?: () => boolean;
+  /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
+  readonly sharesFinalizer?: (finalizer: string) => boolean;
 }
 
 const SUCCEEDED: Outcome = { kind: 'succeeded' };
@@ -40,11 +42,15 @@ export class Dispatcher<P extends KubernetesObject> {
   readonly #reconciler: Registrable<P>;
   /** Absent if the kind's status has no room for `observedGeneration` or `Ready`. */
   readonly #managedStatus: ManagedStatus | undefined;
+  readonly #formerFinalizers: FormerFinalizers<P>;
 
   constructor(options: DispatcherOptions<P>) {
     this.#options = options;
     this.#reconciler = options.reconciler;
-    this.#managedStatus = ManagedStatus.of(options.configuration.resource);
+    const { configuration, cluster, sharesFinalizer = () => false } = options;
+    this.#formerFinalizers = new FormerFinalizers(configuration, cluster, sharesFinalizer);
+    if (options.usesFinalizer) this.#formerFinalizers.recordUse();
+    this.#managedStatus = ManagedStatus.of(configuration.resource);
   }
 
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
@@ -54,12 +60,13 @@ export class Dispatcher<P extends KubernetesObject> {
     const context = this.createContext(run, entry);
     const isCleanup =
       (entry.marked || run.deletion !== undefined) && !context.configuration.triggerReconcilerOnAllEvents;
-    if (isCleanup && !this.#awaitsCleanup(context)) {
+    const former = this.#formerFinalizers.candidatesOn(context);
+    if (isCleanup && former.length === 0 && !this.#awaitsCleanup(context)) {
       if (run.deletion) await this.#hasOnlyLeftSelector(context);
       return FINALIZED;
     }
     return this.#options.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
-      this.#carryOut(context, isCleanup),
+      this.#carryOut(context, isCleanup, former),
     );
   }
 
@@ -105,14 +112,17 @@ export class Dispatcher<P extends KubernetesObject> {
     return { control, dependents };
   }
 
-  async #carryOut(context: RunContext<P>, isCleanup: boolean): Promise<Outcome> {
+  async #carryOut(context: RunContext<P>, isCleanup: boolean, former: readonly string[]): Promise<Outcome> {
     let outcome: Outcome;
     try {
-      if (this.#isPaused(context)) outcome = await this.#reportPaused(context);
+      if (former.length > 0) context.formerFinalizers = await this.#formerFinalizers.confirm(context, former);
+      if (isCleanup && !this.#awaitsCleanup(context)) outcome = FINALIZED;
+      else if (this.#isPaused(context)) outcome = await this.#reportPaused(context);
       else outcome = await (isCleanup ? this.#cleanUp(context) : this.#reconcile(context));
     } catch (error) {
       outcome = await this.#fail(context, toError(error), isCleanup);
     }
+    if (internalsOf(context).runState.needsFinalizer) this.#formerFinalizers.recordUse();
     context.end();
     return isCleanup ? { ...outcome, isCleanup } : outcome;
   }
@@ -121,7 +131,7 @@ export class Dispatcher<P extends KubernetesObject> {
     const { deletion } = context.run;
     const { isLeaving } = context;
     if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
-    if (this.#options.usesFinalizer && !context.copy.problem && !this.#hasFinalizer(context)) {
+    if (this.#needsFinalizerAdded(context)) {
       if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
       if (this.#isPaused(context)) return this.#reportPaused(context);
     }
@@ -181,6 +191,8 @@ export class Dispatcher<P extends KubernetesObject> {
   }
 
   async #reportPaused(context: RunContext<P>): Promise<Outcome> {
+    // A paused primary can be deleted, or outlast a dependent, so what protects its data cannot wait.
+    await detachRetained(context);
     const message = pauseMessage(context.configuration, context.isLeaving);
     const isNews =
       getCondition(context.getPrimaryResource(), 'Ready')?.message !== message &&
@@ -276,6 +288,12 @@ export class Dispatcher<P extends KubernetesObject> {
     }
   }
 
+  /** Adding the finalizer also replaces its former names. A primary that is leaving can gain none, so it keeps those. */
+  #needsFinalizerAdded(context: RunContext<P>): boolean {
+    if (!this.#options.usesFinalizer || context.copy.problem) return false;
+    return context.formerFinalizers.length > 0 ? !context.isLeaving : !this.#hasFinalizer(context);
+  }
+
   #awaitsCleanup(context: RunContext<P>): boolean {
     // A deletion that only a list has revealed proves nothing: someone may have removed the finalizer to keep the data.
     if (context.run.deletion?.isFinalStateUnknown) return false;
@@ -291,13 +309,12 @@ export class Dispatcher<P extends KubernetesObject> {
     const { usesFinalizer, sharesFinalizer, configuration } = this.#options;
     if (usesFinalizer || configuration.triggerReconcilerOnAllEvents || configuration.manageStatus === false)
       return false;
-    return this.#hasFinalizer(context) && !sharesFinalizer?.();
+    return this.#hasFinalizer(context) && !sharesFinalizer?.(configuration.finalizerName);
   }
 
   #hasFinalizer(context: RunContext<P>): boolean {
-    return (
-      context.getPrimaryResource().metadata.finalizers?.includes(context.configuration.finalizerName) ?? false
-    );
+    const { finalizers } = context.getPrimaryResource().metadata;
+    return finalizers?.includes(context.configuration.finalizerName) || context.formerFinalizers.length > 0;
   }
 
   get #hasSelector(): boolean {

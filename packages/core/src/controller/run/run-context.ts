@@ -11,6 +11,7 @@ import type { ClientScope, KubernetesClient } from '../../client/client.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import { jsonEqual } from '../../util/json.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import type { PrimarySource } from '../../source/primary-source.ts';
@@ -51,6 +52,8 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   readonly isLeaving: boolean;
   copy: PrimaryCopy<P>;
   retryInfo: RetryInfo | undefined;
+  /** The primary's finalizers that this controller has added under an earlier `finalizerName`. */
+  formerFinalizers: readonly string[] = [];
   readonly #options: RunContextOptions<P>;
   readonly #writer: RunWriter<P>;
   #client: KubernetesClient | undefined;
@@ -157,14 +160,16 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     const finalizer = this.#finalizer(name);
     if (finalizer === this.configuration.finalizerName) this[INTERNALS].runState.needsFinalizer = true;
     const primary = await this.#editFinalizers((finalizers, isMarked) =>
-      isMarked || finalizers.includes(finalizer) ? finalizers : [...finalizers, finalizer],
+      isMarked || finalizers.includes(finalizer)
+        ? finalizers
+        : [...this.#without(finalizer, finalizers), finalizer],
     );
     return primary?.metadata.finalizers?.includes(finalizer) ?? false;
   }
 
   async removeFinalizer(name?: string): Promise<void> {
     const finalizer = this.#finalizer(name);
-    await this.#editFinalizers((finalizers) => finalizers.filter((other) => other !== finalizer));
+    await this.#editFinalizers((finalizers) => this.#without(finalizer, finalizers));
   }
 
   /** Starts over from the newest version, before any user code has seen the copy. False if the primary is leaving. */
@@ -192,6 +197,12 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
       : parseOptions(finalizerName, name, `Finalizer "${name}"`);
   }
 
+  /** The controller's finalizer goes together with its former names. */
+  #without(finalizer: string, finalizers: string[]): string[] {
+    const former = finalizer === this.configuration.finalizerName ? this.formerFinalizers : [];
+    return finalizers.filter((other) => other !== finalizer && !former.includes(other));
+  }
+
   async #editFinalizers(
     change: (finalizers: string[], isMarked: boolean) => string[],
   ): Promise<P | undefined> {
@@ -200,7 +211,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
       return await this.copy.edit(this.#createClient(true), (primary) => {
         const before = primary.metadata.finalizers ?? [];
         const after = change(before, isMarkedForDeletion(primary));
-        if (after.length !== before.length) primary.metadata.finalizers = after;
+        if (!jsonEqual(after, before)) primary.metadata.finalizers = after;
       });
     } catch (error) {
       if (isObjectNotFound(error)) return undefined;

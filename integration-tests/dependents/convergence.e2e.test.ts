@@ -81,10 +81,18 @@ async function withoutAdditions(type, { metadata: { name, managedFields } }) {
     entry.manager === EDITOR ? { ...entry, operation: 'Apply' } : entry,
   );
   await env.client.patch(type, name, { metadata: { managedFields: asApplied } });
-  return env.client.apply(type, { metadata: { name } }, { fieldManager: EDITOR }).catch((error) => {
+  const takeBack = () => env.client.apply(type, { metadata: { name } }, { fieldManager: EDITOR });
+  return takeBack().catch(async (error) => {
     // With an addition that cannot be taken back, as a Job's parallelism, there is nothing to compare.
     fc.pre(!error.message.includes('field is immutable'));
-    throw error;
+    // The server makes null of an object whose last key an apply removes. So this refusal shows that every key in it
+    // is the editor's, and a patch has to remove them instead.
+    const [, emptied] = /([\w.]+): Invalid value: "null"/.exec(error.message) ?? [];
+    if (!emptied) throw error;
+    await env.client.patch(type, name, [
+      { op: 'replace', path: `/${emptied.replaceAll('.', '/')}`, value: {} },
+    ]);
+    return takeBack();
   });
 }
 
@@ -112,7 +120,7 @@ let trials = 0;
 
 test.each(KINDS.map((kind) => [kind.type.kind, kind]))(
   'a %s ends as a new one would',
-  async (_, { type, states, isReplaced, hasSecretInput }) => {
+  async (_, { type, states, isReplaced, hasSecretInput, examples = [] }) => {
     const input = new KubernetesDependentResource(Secret, {
       name: 'input',
       desired: (app) => ({ stringData: { state: app.spec.value } }),
@@ -179,7 +187,12 @@ test.each(KINDS.map((kind) => [kind.type.kind, kind]))(
     // Whether a predecessor has made A, and how. Its immutable fields would be kept, so those kinds have none.
     const firstWrite = fc.constantFrom(undefined, ...(isReplaced ? [] : [undefined, 'create', 'apply']));
     const histories = fc.record({ a: states, edited: states, choice: fc.nat(1000), b: states, firstWrite });
-    await fc.assert(fc.asyncProperty(fc.noBias(histories), trial), { seed, numRuns, endOnFailure: true });
+    await fc.assert(fc.asyncProperty(fc.noBias(histories), trial), {
+      seed,
+      numRuns: numRuns + examples.length,
+      examples: examples.map((history) => [history]),
+      endOnFailure: true,
+    });
   },
   60_000 + numRuns * 5000,
 );

@@ -196,6 +196,15 @@ export const KINDS = [
   },
   {
     type: Backup,
+    // The editor takes over the only key of an object that is then desired as empty.
+    examples: [
+      {
+        a: { spec: { free: { b: 'y' } } },
+        edited: { spec: { free: { b: 'x' } } },
+        choice: 2,
+        b: { spec: { free: {} } },
+      },
+    ],
     states: spec(
       some({
         size: oneOf(1, 2),

@@ -63,21 +63,21 @@ export interface ControllerGroup {
 /** What a coordinator on Leases works with. */
 export interface CoordinatorOptions {
   readonly leaseCache: LeaseCache;
-  readonly manager: ControllerGroup;
+  readonly group: ControllerGroup;
   readonly log: Logger;
   readonly emit: (event: OperatorEvent) => void;
 }
 
 /** The coordinator of an operator that runs as a single process. */
-export function soloCoordinator(manager: ControllerGroup): Coordinator {
+export function soloCoordinator(group: ControllerGroup): Coordinator {
   return {
     get isLeader() {
-      return manager.isActive;
+      return group.isActive;
     },
     leases: [],
     assertMayWrite() {},
     prepare: () => Promise.resolve(),
-    begin: () => manager.activate(),
+    begin: () => group.activate(),
     end: () => Promise.resolve(),
   };
 }

@@ -88,10 +88,10 @@ export class LeaderElection implements Coordinator {
   }
 
   #onLost(reason: Error): void {
-    const { manager, log } = this.#options;
+    const { group, log } = this.#options;
     // Two replicas that each kept some of the Leases would wait for each other for ever.
     for (const lock of this.#locks) lock.abandon();
-    manager.deactivate(reason);
+    group.deactivate(reason);
     log.error(`${reason.message} This replica has stopped writing, and stands by.`);
     this.#stopLeading();
   }
@@ -106,20 +106,20 @@ export class LeaderElection implements Coordinator {
   }
 
   async #giveUp(locks: readonly LeaseLock[]): Promise<void> {
-    const isRunning = this.#options.manager.isRunning();
+    const isRunning = this.#options.group.isRunning();
     await Promise.all(locks.map(async (lock) => (isRunning ? lock.abandon() : lock.release())));
   }
 
   async #runCampaign(signal: AbortSignal): Promise<void> {
-    const { leaseCache, manager, log, emit } = this.#options;
+    const { leaseCache, group, log, emit } = this.#options;
     // On the first attempt the caches have only just been filled. After any wait, they have to catch up.
     for (let hasWaited = false; !signal.aborted; hasWaited = true) {
       if (await this.#acquire()) {
         // The last leader's last writes must be in the caches, or its work would be done again.
-        if ((await this.#awaitShards(signal)) || hasWaited) await manager.catchUp(signal);
+        if ((await this.#awaitShards(signal)) || hasWaited) await group.catchUp(signal);
         if (this.#isHeld && !signal.aborted) {
           this.#isLeading = true;
-          manager.activate();
+          group.activate();
           log.info({ identity: leaseCache.identity }, 'Leading');
           emit({ type: 'startedLeading' });
           this.#call('onStartedLeading', () => this.#callbacks.onStartedLeading?.());

@@ -34,14 +34,14 @@ export class ShardLoader {
 
   /** Whether every controller runs this shard. */
   isLoaded(shard: number): boolean {
-    return this.#options.manager.controllers.every(({ configuration }) =>
+    return this.#options.group.controllers.every(({ configuration }) =>
       this.#shards.runningIn(configuration.name).has(shard),
     );
   }
 
   /** Begins to load exactly these shards, unless that has been begun already. */
   load(held: readonly number[], stopping: AbortSignal): void {
-    const { manager } = this.#options;
+    const { group } = this.#options;
     const { watched } = this.#shards;
     if (this.#current && held.length === watched.size && held.every((shard) => watched.has(shard))) return;
     this.#current?.abort();
@@ -51,15 +51,14 @@ export class ShardLoader {
 
     // A new selector means a fresh list. But if a shard was lost and regained, an informer for the selector may
     // still be running, and another replica may have had the shard in between.
-    const selectors = manager.controllers.flatMap(({ partition }) => [
+    const selectors = group.controllers.flatMap(({ partition }) => [
       partition.primarySelector(),
       partition.dependentSelector(),
     ]);
     const isReused = ({ spec, failure }: Informer): boolean =>
       !failure && selectors.some((selector) => selector && spec.labelSelector?.endsWith(selector));
-    const caughtUp = held.length > 0 ? manager.catchUp(signal, isReused) : Promise.resolve();
-    for (const controller of manager.controllers)
-      void caughtUp.then(() => this.#loadInto(controller, signal));
+    const caughtUp = held.length > 0 ? group.catchUp(signal, isReused) : Promise.resolve();
+    for (const controller of group.controllers) void caughtUp.then(() => this.#loadInto(controller, signal));
   }
 
   /** Starts no further run in this shard, until a later {@link load} has read it again. */
@@ -67,7 +66,7 @@ export class ShardLoader {
     const shards = this.#shards;
     const wasActive = shards.active.has(shard);
     shards.deactivate(shard);
-    this.#options.manager.forget((key) => shards.shardOf(key) === shard);
+    this.#options.group.forget((key) => shards.shardOf(key) === shard);
     if (wasActive) this.#announce();
   }
 

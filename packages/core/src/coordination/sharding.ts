@@ -85,7 +85,7 @@ export class Sharding implements Coordinator {
 
   begin(signal: AbortSignal): void {
     this.#begunAt = this.#options.leaseCache.clock.now();
-    this.#options.manager.activate();
+    this.#options.group.activate();
     this.#campaign = this.#runCampaign(signal);
   }
 
@@ -104,7 +104,7 @@ export class Sharding implements Coordinator {
   }
 
   #createLocks(leaseName: string): void {
-    const { leaseCache, manager, log } = this.#options;
+    const { leaseCache, group, log } = this.#options;
     const { count } = this.shards;
     this.shards.leaseName = leaseName;
     const labels = { [SHARD_GROUP_LABEL]: leaseName, [SHARD_COUNT_LABEL]: String(count) };
@@ -113,7 +113,7 @@ export class Sharding implements Coordinator {
         log.error(`${reason.message} This replica has stopped working on that shard.`);
         this.#loader.invalidate();
         this.#loader.deactivate(shard);
-        manager.abortRuns(reason, this.#isIn(shard));
+        group.abortRuns(reason, this.#isIn(shard));
       };
       return new LeaseLock(leaseCache, { name: `${leaseName}-shard-${shard}`, labels, log, onLost });
     });
@@ -161,7 +161,7 @@ export class Sharding implements Coordinator {
   }
 
   #isBusy(shard: number): boolean {
-    return this.#options.manager.isRunning(this.#isIn(shard));
+    return this.#options.group.isRunning(this.#isIn(shard));
   }
 
   /**
@@ -244,11 +244,11 @@ export class Sharding implements Coordinator {
 
   /** Begins to hand over `count` shards, idle ones first. A shard with a run that ignores its abort cannot move. */
   #releaseSurplus(kept: number[], count: number, signal: AbortSignal): void {
-    const { leaseCache, manager } = this.#options;
-    const stuck = kept.filter((shard) => manager.hasAbortedRun(this.#isIn(shard)));
+    const { leaseCache, group } = this.#options;
+    const stuck = kept.filter((shard) => group.hasAbortedRun(this.#isIn(shard)));
     // A deleted primary that still needs its last run is known only to this replica, so its shard moves at a later
     // step.
-    const owing = new Set(manager.owedDeletions.map((key) => this.shards.shardOf(key)));
+    const owing = new Set(group.owedDeletions.map((key) => this.shards.shardOf(key)));
     const surplus = kept
       .filter((shard) => !stuck.includes(shard) && !owing.has(shard))
       .toSorted((a, b) => Number(this.#isBusy(b)) - Number(this.#isBusy(a)))
@@ -271,11 +271,11 @@ export class Sharding implements Coordinator {
 
   /** A shard is released only once all of its runs have ended, even those that ignore their abort signal. */
   async #handOver(shard: number, signal: AbortSignal): Promise<void> {
-    const { manager } = this.#options;
+    const { group } = this.#options;
     const drain = (): Promise<boolean> =>
-      manager.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
+      group.drain(new Error('The shard is moving to another replica.'), this.#isIn(shard));
     // The other primaries go on running during this first wait, so a run that turns out to hang has cost them nothing.
-    if (!(await drain()) || signal.aborted || manager.owedDeletions.some(this.#isIn(shard))) return;
+    if (!(await drain()) || signal.aborted || group.owedDeletions.some(this.#isIn(shard))) return;
     this.#closed.add(shard);
     this.#loader.deactivate(shard);
     const isIdle = await drain();

@@ -1,9 +1,8 @@
-import { setImmediate } from 'node:timers/promises';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import { UNPARTITIONED } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
-import type { Informer, InformerEnvironment } from '../cache/informer.ts';
+import type { InformerEnvironment } from '../cache/informer.ts';
 import { Connection } from '../client/transport/connection.ts';
 import { directClient } from '../client/create-client.ts';
 import { resolveContext } from '../client/auth/kube-config.ts';
@@ -15,21 +14,15 @@ import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { finishesWithin, sleep, systemClock, type Clock } from '../util/clock.ts';
 import type { Cluster } from '../controller/cluster.ts';
 import { Controller } from '../controller/controller.ts';
-import type { KeyFilter } from '../controller/queue/event-processor.ts';
-import { soloCoordinator, type ControllerGroup, type Coordinator } from '../coordination/coordinator.ts';
+import { soloCoordinator, type Coordinator } from '../coordination/coordinator.ts';
 import { LeaderElection } from '../coordination/leader-election.ts';
 import { leaseInventory } from '../coordination/lease-inventory.ts';
 import { LeaseCache } from '../coordination/lease-cache.ts';
 import { defaultLeaseName } from '../coordination/lease-names.ts';
 import { Sharding } from '../coordination/sharding.ts';
+import { ControllerSet } from './controller-set.ts';
 import type { OperatorExtension } from './extension.ts';
-import {
-  describePendingStart,
-  hungRunsOf,
-  loadOf,
-  unhealthySourcesOf,
-  type UnhealthySource,
-} from './health.ts';
+import { describePendingStart, hungRunsOf, loadOf, type UnhealthySource } from './health.ts';
 import { EventRecorder } from '../telemetry/event-recorder.ts';
 import { ControllerObserver, type ObservedController } from '../telemetry/controller-observer.ts';
 import type { Inspected } from '../telemetry/endpoints.ts';
@@ -46,31 +39,23 @@ import {
   isFinalizerOfSibling,
 } from '../controller/registration.ts';
 
-/** The milliseconds that a stop waits for the Events that have not been sent yet. */
-const EVENT_FLUSH_TIMEOUT = 1000;
-/** The longest wait for watches to catch up. A source that cannot be read must not keep a new leader from all work. */
-const LONGEST_CATCH_UP = 5000;
-
 /**
  * Runs one operator process. It gives the controllers the live cluster, starts and stops them together with the
  * extensions, and lets the coordinator decide when they may work.
  */
-export class Manager implements ControllerGroup, Inspected {
+export class Manager implements Inspected {
   readonly options: ResolvedOperatorOptions;
   readonly log: Logger;
   readonly telemetry = new Telemetry();
   readonly pool: InformerPool;
-  readonly controllers: ObservedController[] = [];
+  readonly group: ControllerSet;
   readonly extensions: OperatorExtension[] = [];
   /** The coordinator, and its Leases if it has any, are created with the first controller. */
   coordinator: Coordinator | undefined;
   leaseCache: LeaseCache | undefined;
   readonly #clock: Clock;
-  /** The last error of each controller that may start late and has not started yet. */
-  readonly #startFailures = new Map<ObservedController, Error>();
   /** For each kind, the controller that keeps its `observedGeneration` and `Ready`. */
   #statusManagers = new Set<Controller>();
-  #isActive = false;
   #phase: 'stopped' | 'starting' | 'started' | 'stopping' = 'stopped';
 
   constructor(options: ResolvedOperatorOptions) {
@@ -78,12 +63,17 @@ export class Manager implements ControllerGroup, Inspected {
     this.#clock = options.clock ?? systemClock;
     this.log = options.logger ?? createDefaultLogger(options.logLevel);
     this.pool = new InformerPool(this.#newEnvironment());
+    this.group = new ControllerSet(options, this.pool, this.#clock);
     if (!options.metrics) return;
     this.telemetry.metrics = new Metrics({
-      controllers: () => this.controllers.map((each) => loadOf(each, this.#clock.now(), this.#isActive)),
+      controllers: () => this.controllers.map((each) => loadOf(each, this.#clock.now(), this.group.isActive)),
       informers: () => this.pool.all(),
       leases: () => this.coordinator?.leases ?? [],
     });
+  }
+
+  get controllers(): ObservedController[] {
+    return this.group.controllers;
   }
 
   get metrics(): Metrics | undefined {
@@ -94,23 +84,12 @@ export class Manager implements ControllerGroup, Inspected {
     return this.#phase === 'started';
   }
 
-  get isActive(): boolean {
-    return this.#isActive;
-  }
-
-  get owedDeletions(): string[] {
-    return this.controllers.flatMap(({ processor }) => processor.owedDeletions);
-  }
-
   get unhealthySources(): UnhealthySource[] {
     const parts = [{ name: 'leases', failure: this.coordinator?.failure }, ...this.extensions];
     const failing = parts.flatMap(({ name, failure }) =>
       failure ? [{ source: name, message: failure.message }] : [],
     );
-    const ofControllers = this.controllers.flatMap((each) =>
-      unhealthySourcesOf(each, this.#startFailures.get(each)),
-    );
-    return [...ofControllers, ...failing];
+    return [...this.group.unhealthySources, ...failing];
   }
 
   /** Adds a controller. If it clashes with another, this throws and changes nothing. */
@@ -166,7 +145,7 @@ export class Manager implements ControllerGroup, Inspected {
     let isPrepared = false;
     const prepared = this.#prepareCoordinator(signal).then(() => void (isPrepared = true));
     // The selectors of shards hold the name of the Leases, which is known only once those have been read.
-    const fillCaches = (): Promise<void> => this.#startControllers(signal);
+    const fillCaches = (): Promise<void> => this.group.start(signal);
     const filled = coordinator?.shards ? prepared.then(fillCaches) : fillCaches();
     const isSynced = await finishesWithin(
       this.#clock,
@@ -197,18 +176,13 @@ export class Manager implements ControllerGroup, Inspected {
   async stop(): Promise<void> {
     if (this.#phase === 'stopped') return;
     this.#phase = 'stopping';
-    const reason = new Error('The operator is shutting down.');
-    const ends = this.controllers.map(({ processor }) =>
-      processor.shutDown(this.options.shutdownTimeout, reason),
-    );
-    if ((await Promise.all(ends)).every(Boolean)) await this.flushEvents();
+    if (await this.group.shutDown()) await this.group.flushEvents();
     else
       this.log.warn(
         'A run has not ended after its abort signal. It can write no more, and the operator stops without it.',
       );
     this.#phase = 'stopped';
-    await Promise.all(this.controllers.map((controller) => controller.stop()));
-    this.#startFailures.clear();
+    await this.group.stop();
     const stopExtension = async (extension: OperatorExtension): Promise<void> => {
       try {
         await extension.stop();
@@ -222,76 +196,9 @@ export class Manager implements ControllerGroup, Inspected {
     this.telemetry.emit({ type: 'stopped' });
   }
 
-  activate(): void {
-    this.#isActive = true;
-    for (const { processor, isStarted } of this.controllers) if (isStarted) processor.resume();
-  }
-
-  deactivate(reason?: Error): void {
-    this.#isActive = false;
-    for (const { processor } of this.controllers) processor.pause();
-    if (reason) this.abortRuns(reason);
-  }
-
-  /** The first step of a stop. Only the cleanups of primaries that are already gone may still start. */
-  windDown(): void {
-    this.#isActive = false;
-    for (const { processor } of this.controllers) processor.windDown();
-  }
-
-  abortRuns(reason: Error, isChosen?: KeyFilter): void {
-    for (const { processor } of this.controllers) processor.abortRuns(reason, isChosen);
-  }
-
-  isRunning(isChosen?: KeyFilter): boolean {
-    return this.controllers.some(({ processor }) => processor.runs(isChosen).length > 0);
-  }
-
-  hasAbortedRun(isChosen: KeyFilter): boolean {
-    return this.controllers.some(({ processor }) => processor.runs(isChosen).some((run) => run.abortReason));
-  }
-
-  forget(isChosen: KeyFilter): void {
-    for (const { processor } of this.controllers) processor.forgetAll(isChosen);
-  }
-
-  async drain(reason: Error, isChosen?: KeyFilter): Promise<boolean> {
-    const { shutdownTimeout } = this.options;
-    const drains = this.controllers.map(({ processor }) =>
-      processor.drain(shutdownTimeout, reason, isChosen),
-    );
-    return (await Promise.all(drains)).every(Boolean);
-  }
-
-  async catchUp(signal: AbortSignal, isChosen: (informer: Informer) => boolean = () => true): Promise<void> {
-    const done = new AbortController();
-    const informers = this.pool.all().filter(isChosen);
-    await Promise.race([
-      Promise.all(informers.map((informer) => informer.catchUp())),
-      sleep(this.#clock, LONGEST_CATCH_UP, AbortSignal.any([signal, done.signal])),
-    ]);
-    done.abort();
-  }
-
-  /** Resolves once no run is under way or ready to start. */
-  async idle(): Promise<void> {
-    const isBusy = ({ processor: { counts }, isStarted }: Controller): boolean =>
-      counts.running > 0 || (counts.queued > 0 && isStarted && this.#isActive);
-    while (this.controllers.some(isBusy)) {
-      await Promise.all(this.controllers.map(({ processor }) => processor.drained()));
-      await setImmediate();
-    }
-  }
-
-  /** Sends the Events that are still waiting, if that is quickly done. */
-  async flushEvents(): Promise<void> {
-    const flushed = Promise.all(this.controllers.map(({ recorder }) => recorder.flushed()));
-    await finishesWithin(this.#clock, EVENT_FLUSH_TIMEOUT, flushed);
-  }
-
   explain(target: ExplainTarget): Explanation[] {
     return explain(this.controllers, target, {
-      isActive: this.#isActive,
+      isActive: this.group.isActive,
       shardOf: (key) => this.coordinator?.shards?.shardOf(key),
       clock: this.#clock,
     });
@@ -309,34 +216,6 @@ export class Manager implements ControllerGroup, Inspected {
       ({ controller, source, message }) => `${controller ? `${controller}/` : ''}${source}: ${message}`,
     );
     return this.isStarted ? failing : [`The operator is ${this.#phase}.`, ...failing];
-  }
-
-  /** Fills the caches. No run starts before {@link activate}. */
-  async #startControllers(signal: AbortSignal): Promise<void> {
-    const isStrict = this.options.stopOnInformerErrorDuringStartup;
-    await Promise.all(
-      this.controllers.map((controller) =>
-        isStrict ? controller.start(signal) : this.#startEventually(controller, signal),
-      ),
-    );
-  }
-
-  /** Resolves after the first attempt, and keeps trying in the background if that fails. */
-  async #startEventually(controller: ObservedController, signal: AbortSignal, attempt = 1): Promise<void> {
-    try {
-      await controller.start(signal);
-      this.#startFailures.delete(controller);
-      if (this.#isActive) controller.processor.resume();
-    } catch (thrown) {
-      if (signal.aborted) return;
-      const error = toError(thrown);
-      if (this.#startFailures.get(controller)?.message !== error.message) controller.log.error(error.message);
-      this.#startFailures.set(controller, error);
-      void controller
-        .stop()
-        .then(() => sleep(this.#clock, backoffDelay(RECONNECT_BACKOFF, attempt), signal))
-        .then(() => this.#startEventually(controller, signal, attempt + 1));
-    }
   }
 
   /** Reads the Leases. A failure is thrown while the operator starts, and is retried once it has started without them. */
@@ -410,9 +289,9 @@ export class Manager implements ControllerGroup, Inspected {
   #newCoordinator(fieldManager: string): Coordinator {
     const { leaderElection, sharding } = this.options;
     const leaseOptions = leaderElection ?? sharding;
-    if (!leaseOptions) return soloCoordinator(this);
+    if (!leaseOptions) return soloCoordinator(this.group);
     const leaseCache = (this.leaseCache = new LeaseCache(this.#newEnvironment(), leaseOptions));
-    const parts = { leaseCache, manager: this, log: this.log, emit: this.telemetry.emit };
+    const parts = { leaseCache, group: this.group, log: this.log, emit: this.telemetry.emit };
     if (!sharding) return new LeaderElection(parts, leaderElection ?? {});
     return new Sharding(parts, sharding.leaseName ?? defaultLeaseName(fieldManager), sharding.shards);
   }

@@ -187,7 +187,7 @@ export class Operator {
 
   /** Resolves once no run is under way or waiting for a worker. Timers and events still on their way do not count. */
   idle(): Promise<void> {
-    return this.manager.idle();
+    return this.manager.group.idle();
   }
 
   /**
@@ -217,7 +217,7 @@ export class Operator {
     if (!life) return this.#stopped;
     this.#life = undefined;
     life.end.abort(new Error('The operator was stopped.'));
-    this.manager.windDown();
+    this.manager.group.windDown();
     return (this.#stopped = this.#stopped.then(() => this.manager.stop()));
   }
 

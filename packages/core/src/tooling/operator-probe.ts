@@ -29,8 +29,8 @@ export interface ObjectPolicy {
 
 /** Resolves once the operator is idle and has sent the Events that its runs recorded. */
 export async function quiesce(operator: Operator): Promise<void> {
-  await operator.manager.idle();
-  await operator.manager.flushEvents();
+  await operator.manager.group.idle();
+  await operator.manager.group.flushEvents();
 }
 
 /** The view from inside an operator that `explore()` needs: whether it is idle, and a way to kill it. */
@@ -94,7 +94,7 @@ export class OperatorProbe {
 
   /** Starts no further run, and aborts those under way without waiting for them. */
   abortRuns(reason: Error): void {
-    this.#manager.deactivate(reason);
+    this.#manager.group.deactivate(reason);
   }
 
   policyOf(object: KubernetesObject): ObjectPolicy {

@@ -68,13 +68,8 @@ export async function loadEntry(entry: string, environment: Record<string, strin
 /** Imports a compiled entry, and keeps it from starting its operator. */
 export async function importEntry(entry: string, compiled: string): Promise<Loaded> {
   const core = (await import(pathToFileURL(corePathFor(entryPath(entry))).href)) as typeof Tooling;
-  const { prototype } = core.Operator;
-  const methods = Object.getOwnPropertyDescriptors(prototype);
-  prototype.start = prototype.run = () => {
-    throw new CommandError(
-      `${entry} starts its operator. Export it instead, and leave run() to "steersman build": ${EXAMPLE}`,
-    );
-  };
+  process.env[core.START_REFUSAL_VARIABLE] =
+    `${entry} starts its operator. Export it instead, and leave run() to "steersman build": ${EXAMPLE}`;
   process.setSourceMapsEnabled(true);
   try {
     // The export may be a promise. What settles it is the user's code too, so it must not print or start either.
@@ -89,7 +84,7 @@ export async function importEntry(entry: string, compiled: string): Promise<Load
         : `The default export of ${entry} is no Operator, nor a promise of one. End it with: ${EXAMPLE}`,
     );
   } finally {
-    Object.defineProperties(prototype, methods);
+    delete process.env[core.START_REFUSAL_VARIABLE];
   }
 }
 

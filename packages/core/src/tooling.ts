@@ -35,7 +35,7 @@ export { toError } from './util/errors.ts';
 export { field } from './util/json.ts';
 export { systemClock } from './util/clock.ts';
 export type { JsonObject } from './util/json.ts';
-export { Operator } from './manager/operator.ts';
+export { Operator, START_REFUSAL_VARIABLE } from './manager/operator.ts';
 export { accessOf, impersonate, kubeConfigAt, namespaceOf } from './tooling/access.ts';
 export { describeOperator, outlineOf, ownTypesOf } from './tooling/description.ts';
 export type { ControllerOutline, Description, NodeOutline } from './tooling/description.ts';

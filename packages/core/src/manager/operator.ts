@@ -22,6 +22,17 @@ import { controllerOptionsFrom, resolveOperatorOptions, type OperatorOptions } f
 import { Manager } from './manager.ts';
 import { withTestOverrides } from './test-overrides.ts';
 
+/**
+ * The `steersman` command sets this variable while it imports an entry, to the error for an entry that starts its
+ * operator. A variable reaches every copy of this package. It is no option, so it lacks the prefix of those.
+ */
+export const START_REFUSAL_VARIABLE = '__STEERSMAN_START_REFUSAL';
+
+function requireStartAllowed(): void {
+  const refusal = process.env[START_REFUSAL_VARIABLE];
+  if (refusal) throw new ConfigurationError(refusal);
+}
+
 /** What `register` takes: all that the decorators take. */
 export interface RegisterOptions<
   P extends KubernetesObject,
@@ -195,6 +206,7 @@ export class Operator {
    * It opens no port and installs no signal handler. Calling it again does nothing.
    */
   start(): Promise<void> {
+    requireStartAllowed();
     if (this.#life) return this.#life.started;
     const end = new AbortController();
     const start = async (): Promise<void> => {
@@ -226,6 +238,7 @@ export class Operator {
    * or `stop`. A second signal ends the process at once.
    */
   async run(): Promise<void> {
+    requireStartAllowed();
     const { manager } = this;
     let isInterrupted = false;
     const stopListening = (): void => void process.off('SIGTERM', interrupt).off('SIGINT', interrupt);

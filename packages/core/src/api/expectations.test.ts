@@ -1,11 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { ExpectationManager } from './expectations.ts';
+import { INTERNALS } from './run-internals.ts';
 
 function setUp() {
   const world = { time: 0, isDone: false };
   const context = {
     clock: { now: () => world.time },
-    memory: new Map(),
+    [INTERNALS]: { primaryState: {} },
     getPrimaryResource: () => ({}),
   } as never;
   const expectation = (name) => ({ name, isFulfilled: () => world.isDone });

@@ -1,6 +1,7 @@
 import type { KubernetesObject } from '../resource/object.ts';
 import { toMilliseconds, type Duration } from '../util/duration.ts';
 import type { Context } from './context.ts';
+import { internalsOf } from './run-internals.ts';
 
 /** A change that a run has started, such as Pods becoming ready, and that later runs should wait for. */
 export interface Expectation<P extends KubernetesObject> {
@@ -26,7 +27,8 @@ export class ExpectationManager<P extends KubernetesObject> {
   /** Sets the primary's expectation, in place of any earlier one. */
   setExpectation(context: Context<P>, expectation: Expectation<P>, timeout: Duration): void {
     const deadline = context.clock.now() + toMilliseconds(timeout, 'setExpectation');
-    context.memory.set(this, { expectation, deadline } satisfies Stored<P>);
+    const { primaryState } = internalsOf(context);
+    (primaryState.expectations ??= new Map()).set(this, { expectation, deadline } satisfies Stored<P>);
   }
 
   /** Sets the expectation unless it is fulfilled already, and tells whether it did. */
@@ -48,7 +50,7 @@ export class ExpectationManager<P extends KubernetesObject> {
 
   /** Whether the primary has an expectation, in any state. */
   isExpectationPresent(context: Context<P>): boolean {
-    return context.memory.has(this);
+    return this.#stored(context) !== undefined;
   }
 
   /** Whether the primary has an expectation that is neither fulfilled nor timed out. It removes nothing. */
@@ -58,11 +60,15 @@ export class ExpectationManager<P extends KubernetesObject> {
 
   /** Forgets the primary's expectation. */
   removeExpectation(context: Context<P>): void {
-    context.memory.delete(this);
+    internalsOf(context).primaryState.expectations?.delete(this);
+  }
+
+  #stored(context: Context<P>): Stored<P> | undefined {
+    return internalsOf(context).primaryState.expectations?.get(this) as Stored<P> | undefined;
   }
 
   #evaluate(context: Context<P>, name: string | undefined): ExpectationResult | undefined {
-    const stored = context.memory.get(this) as Stored<P> | undefined;
+    const stored = this.#stored(context);
     if (!stored || (name !== undefined && name !== stored.expectation.name)) return undefined;
     const remaining = Math.max(0, stored.deadline - context.clock.now());
     const isFulfilled = stored.expectation.isFulfilled(context.getPrimaryResource(), context);

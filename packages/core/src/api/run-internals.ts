@@ -30,8 +30,10 @@ export interface RunState {
   leftovers?: Leftover[];
 }
 
-/** What dependents keep for one primary between runs. `context.memory` belongs to the user alone. */
+/** What the framework keeps for one primary between runs. `context.memory` belongs to the user alone. */
 export interface PrimaryState {
+  /** The expectation that each `ExpectationManager` holds. */
+  expectations?: Map<object, unknown>;
   /** By an object's kind and key, a digest of the drift that our last apply could not undo. */
   toleratedDrift?: Map<string, string>;
   /** By dependent, the desired keys under which a cleanup has found nothing of ours on the server. */

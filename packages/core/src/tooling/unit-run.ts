@@ -2,6 +2,7 @@ import { resolveConfiguration } from '../api/configuration.ts';
 import type { Context, RetryInfo, Trigger } from '../api/context.ts';
 import { decoratedOptions } from '../api/decorators.ts';
 import { UNPARTITIONED } from '../api/partition.ts';
+import { internalsOf, type PrimaryState } from '../api/run-internals.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import type { WorkflowOptions } from '../api/workflow.ts';
 import { CacheEntry } from '../cache/entry.ts';
@@ -19,6 +20,9 @@ import { ConfigurationError } from '../util/errors.ts';
 import { jsonEqual } from '../util/json.ts';
 import { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { InMemoryCluster } from './in-memory-cluster.ts';
+
+/** Between two runs, the test's `memory` carries the expectations under this key, since nothing else links the runs. */
+const EXPECTATIONS = Symbol('expectations');
 
 /** What a unit test may choose about a run. */
 export interface RunCircumstances<P extends KubernetesObject> {
@@ -66,6 +70,8 @@ export async function runInMemory<P extends KubernetesObject, Control>(
       context.getPrimaryResource().metadata.finalizers = finalizers;
     return { control, context };
   } finally {
+    const { expectations } = internalsOf(context).primaryState;
+    if (expectations?.size) run.state.memory?.set(EXPECTATIONS, expectations);
     await controller.stop();
   }
 }
@@ -98,6 +104,8 @@ function createRun<P extends KubernetesObject>(
   const state = new ResourceState(item, entry.uid);
   item.states = [state];
   state.memory = memory;
+  state.dependents = { expectations: memory?.get(EXPECTATIONS) as PrimaryState['expectations'] };
+  memory?.delete(EXPECTATIONS);
   if (triggers.some(({ reason }) => reason === 'deleted'))
     state.deletion = {
       lastKnown: entry,

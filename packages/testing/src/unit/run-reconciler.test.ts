@@ -2,6 +2,7 @@ import { expect, jest, test } from '@jest/globals';
 import {
   defineResource,
   DeleteControl,
+  ExpectationManager,
   InformerEventSource,
   KubernetesBulkDependentResource,
   KubernetesDependentResource,
@@ -192,4 +193,21 @@ test('refuses what an operator would never pass or accept', async () => {
   await expect(plain({ spec: {} })).rejects.toThrow('testObject');
   await expect(reconcile((primary) => primary)).rejects.toThrow('must return an UpdateControl');
   await expect(reconcile(() => {}, { client: { read() {} } })).rejects.toThrow('no "read" to stub');
+});
+
+test("one memory links the expectations of runs, which the reconciler's own use of it cannot harm", async () => {
+  const expectations = new ExpectationManager();
+  const memory = new Map();
+  const seen = [];
+  const method = (_, context) => {
+    seen.push([expectations.isExpectationPresent(context), context.memory.size]);
+    expectations.setExpectation(context, { name: 'pods', isFulfilled: () => false }, '1m');
+    context.memory.clear();
+  };
+  await reconcile(method, { memory });
+  await reconcile(method, { memory });
+  expect(seen).toEqual([
+    [false, 0],
+    [true, 0],
+  ]);
 });

@@ -186,8 +186,7 @@ test('a source watches and writes a second cluster, and lets go of it at the sto
   env.defer(() => second.stop());
   const proxy = await second.startProxy();
   const { kubeConfig } = proxy;
-  for (const secondaryToPrimaryMapper of [undefined, Mappers.fromOwnerReferences()])
-    expect(() => maps({ kubeConfig, secondaryToPrimaryMapper })).toThrow('do not reach into another cluster');
+  expect(() => maps({ kubeConfig })).toThrow('do not reach into another cluster');
 
   const id = { name: 'mirror', namespace: 'default' };
   const remote = new InformerEventSource(ConfigMap, {

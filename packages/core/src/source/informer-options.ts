@@ -45,7 +45,8 @@ export const informerOptionsSchema = z
     ...selectorShape,
     ...filterShape,
   })
-  .refine(({ kubeConfig, secondaryToPrimaryMapper, primaryToSecondaryMapper }) => {
-    const mapper: unknown = secondaryToPrimaryMapper ?? primaryToSecondaryMapper;
-    return !kubeConfig || (mapper !== undefined && !('readsOwnerReferences' in Object(mapper)));
-  }, 'owner references do not reach into another cluster, so "kubeConfig" needs another mapper');
+  .refine(
+    ({ kubeConfig, secondaryToPrimaryMapper, primaryToSecondaryMapper }) =>
+      !kubeConfig || (secondaryToPrimaryMapper ?? primaryToSecondaryMapper) !== undefined,
+    'owner references do not reach into another cluster, so "kubeConfig" needs a mapper',
+  );

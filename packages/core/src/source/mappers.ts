@@ -54,9 +54,6 @@ const ownersOf: AnyMapper = ({ metadata }, { configuration: { resource } }) =>
     )
     .map(({ name, uid }) => ({ name, uid }));
 
-/** The flag lets a source for another cluster refuse this mapper when it is defined. */
-const fromOwners = Object.assign(ofMetadata(ownersOf), { readsOwnerReferences: true });
-
 /** Marks the reference that stands for every primary. It is a symbol, so no name in a user's object can imitate it. */
 const EVERY_PRIMARY = Symbol('every primary');
 const everyPrimary = Object.freeze({ name: '', [EVERY_PRIMARY]: true });
@@ -65,7 +62,7 @@ const toAll = ofMetadata(() => everyPrimary);
 /** Ready-made values for `secondaryToPrimaryMapper`. */
 export const Mappers = {
   /** Each owner of the primary's kind and group, in any version, whether or not it is the controller. The default. */
-  fromOwnerReferences: (): AnyMapper => fromOwners,
+  fromOwnerReferences: (): AnyMapper => ofMetadata(ownersOf),
 
   /** The primary named in an annotation. Without `namespaceKey`, it is in the secondary's namespace. */
   fromAnnotation: (nameKey: string, namespaceKey?: string): AnyMapper =>

@@ -1,7 +1,6 @@
+import { UNSAFE_IN_YAML, withUnicodeEscapes } from '@steersman/core/tooling';
 import { Document, visit } from 'yaml';
 
-/** Kubernetes' YAML parser refuses these characters, or takes them for line breaks. */
-const UNSAFE = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
 /** What that parser might take for a number or a merge key, in more spellings than YAML has. */
 const AMBIGUOUS = /^(?:[-+]?[\d.][\d_.]*(?:e[-+]?[\d_]+)?|[-+]?0[box][\da-f_]+|<<|=)$/i;
 
@@ -12,13 +11,11 @@ export function toYaml(value: unknown, blocks = false): string {
     Scalar(_, node) {
       const text = node.value;
       if (typeof text !== 'string') return;
-      if (text.search(UNSAFE) >= 0 || AMBIGUOUS.test(text) || (!blocks && text.includes('\n')))
+      if (text.search(UNSAFE_IN_YAML) >= 0 || AMBIGUOUS.test(text) || (!blocks && text.includes('\n')))
         node.type = 'QUOTE_DOUBLE';
     },
   });
-  return document
-    .toString({ lineWidth: 0, doubleQuotedAsJSON: true })
-    .replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
+  return withUnicodeEscapes(document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }), UNSAFE_IN_YAML);
 }
 
 /** Several documents as one file. */

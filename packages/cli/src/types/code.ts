@@ -1,4 +1,5 @@
 // Text from a CRD enters the generated code through these functions alone.
+import { withUnicodeEscapes } from '@steersman/core/tooling';
 
 /** A JSON value as an expression on one line. */
 export function literal(value: unknown): string {
@@ -43,8 +44,5 @@ export function block(entries: readonly string[]): string {
 
 /** With them, code could look other than it is. */
 function withVisibleControls(text: string): string {
-  return text.replace(
-    /[\p{Cc}\u2028-\u202e\u2066-\u2069\ufeff]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return withUnicodeEscapes(text, /[\p{Cc}\u2028-\u202e\u2066-\u2069\ufeff]/gu);
 }

@@ -8,6 +8,7 @@ import { JsonCursor } from './wire/json-cursor.ts';
 import { collectionPath, objectPath, withQuery } from './paths.ts';
 import { withoutSecretContent } from './redaction.ts';
 import { WireObject } from './wire/wire-object.ts';
+import { UNSAFE_IN_YAML, withUnicodeEscapes } from '../util/unicode-escapes.ts';
 
 /** One step of a JSON Patch (RFC 6902). */
 export type JsonPatchOperation =
@@ -52,12 +53,6 @@ export interface WriteResult {
 /** Carries out writes. The operator's writers also keep its caches current and stop runs that have ended. */
 export type Writer = (write: Write) => Promise<WriteResult>;
 
-/** The server reads an apply as YAML, which refuses these characters or takes them for line breaks. */
-const UNSAFE_IN_YAML = /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g;
-
-const escapeCharacter = (character: string): string =>
-  `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-
 /** The JSON of an object or a patch, without the marks of any partial copies that went into it, at whatever depth. */
 export function encodeBody(body: unknown): string {
   const json = JSON.stringify(body);
@@ -92,7 +87,7 @@ export async function sendWrite(
   const dryRun = write.dryRun ? 'All' : undefined;
   const path = withQuery(target, { fieldManager, force, fieldValidation, dryRun });
   const json = encodeBody(write.body);
-  const body = verb === 'apply' ? json.replace(UNSAFE_IN_YAML, escapeCharacter) : json;
+  const body = verb === 'apply' ? withUnicodeEscapes(json, UNSAFE_IN_YAML) : json;
   const { method, contentType } = FORMATS[verb];
   try {
     const response = await connection.send({ method, contentType, path, body, guard, signal, impersonate });

@@ -9,6 +9,7 @@ import {
   defineResource,
   type Cleaner,
   type Context,
+  type OperatorOptions,
   type Reconciler,
   type ResourceOf,
 } from '@steersman/core';
@@ -106,4 +107,20 @@ export function mistakes(operator: Operator, secret: Secret) {
 test('a decorated reconciler with a workflow registers without options', () => {
   const [controller] = new Operator().register(new WebPageReconciler()).getRegisteredControllers();
   expect(controller?.configuration.name).toBe('webpages.v1.samples.steersman.dev');
+});
+
+test('shards do not go together with leader election', () => {
+  const sharding = { shards: 2 };
+  // @ts-expect-error Each shard has an election of its own.
+  expect(() => new Operator({ leaderElection: true, sharding })).toThrow('leave out "leaderElection"');
+  // @ts-expect-error The same holds for an election with options.
+  expect(() => new Operator({ leaderElection: { leaseName: 'a' }, sharding })).toThrow('leave out');
+  const either = (isSharded: boolean, options: OperatorOptions): Operator[] => [
+    new Operator(options),
+    new Operator({ ...options, sharding }),
+    new Operator({ ...options, leaderElection: true }),
+    new Operator({ leaderElection: false, sharding }),
+    new Operator({ leaderElection: !isSharded, sharding: isSharded ? sharding : undefined }),
+  ];
+  expect(either(true, {})).toHaveLength(5);
 });

@@ -92,7 +92,10 @@ export class Operator {
   #stopped: Promise<void> = Promise.resolve();
 
   /** @throws ConfigurationError if an option or an environment variable is wrong. */
-  constructor(options: OperatorOptions = {}) {
+  constructor(
+    // The second form is the only one that knows `sharding`, so a literal cannot have it beside an election.
+    options: Omit<OperatorOptions, 'sharding'> | (OperatorOptions & { leaderElection?: false }) = {},
+  ) {
     this.manager = new Manager(
       this.#environment.withVariablesInError(() =>
         resolveOperatorOptions(withTestOverrides(options), this.#environment),

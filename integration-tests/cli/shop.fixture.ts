@@ -55,7 +55,14 @@ const route = new KubernetesDependentResource(Route, { desired: () => ({}) });
   permissions: [{ resource: Pod, subresource: 'log', verbs: ['get'] }],
 })
 @Workflow({
-  dependents: [settings, { dependent: route, dependsOn: [settings], activationCondition: crdPresent(Route) }],
+  dependents: [
+    settings,
+    {
+      dependent: route,
+      dependsOn: [settings],
+      activationCondition: (shop, context) => crdPresent(Route)(shop, context),
+    },
+  ],
 })
 class ShopReconciler {
   prepareEventSources() {

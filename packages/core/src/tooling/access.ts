@@ -4,9 +4,10 @@ import type { DependentResource } from '../api/dependent.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
-import { EventsV1Event, Lease } from '../resource/kinds.ts';
+import { CustomResourceDefinition, EventsV1Event, Lease } from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { Permission } from '../resource/permission.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
 import type { Controller } from '../controller/controller.ts';
 import { ELECTION_VERBS } from '../coordination/leader-election.ts';
 import { SHARDING_VERBS } from '../coordination/sharding.ts';
@@ -112,7 +113,28 @@ function permissionsOf(controller: Controller): Permission[] {
   // The admission plugin OwnerReferencesPermissionEnforcement demands this for setting blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))
     derived.push({ resource, subresource: 'finalizers', verbs: ['update'] });
-  return [...derived, ...stated];
+  return [...derived, ...definitionWatchesOf(controller, parts), ...stated];
+}
+
+/**
+ * An activation condition on another project's kind mostly asks `crdPresent` about that kind. Nothing shows such a call
+ * inside a condition of the user's own, so the right to watch that one CRD comes with any condition.
+ */
+function definitionWatchesOf(
+  { sources }: Controller,
+  parts: readonly { name?: string | undefined; permissions?: readonly Permission[] | undefined }[],
+): Permission[] {
+  const conditional = sources.declared
+    .flatMap((entry) => (entry.kind === 'workflow' ? entry.workflow.sourceOwners : []))
+    .flatMap(({ owner, isConditional }) => (isConditional ? [owner.name] : []));
+  return parts
+    .flatMap(({ name = '', permissions = [] }) => (conditional.includes(name) ? permissions : []))
+    .filter(({ resource }) => resource.origin === 'foreign')
+    .map(({ resource }) => ({
+      resource: CustomResourceDefinition,
+      verbs: ['list', 'watch'],
+      names: [qualifiedName(resource)],
+    }));
 }
 
 /** A workflow adds the finalizer once it writes an object outside the primary's namespace. */

@@ -16,7 +16,7 @@ const COMMON_JS_NAMES =
   "import{createRequire as __createRequire}from'node:module';" +
   'var require=__createRequire(import.meta.url),__filename=import.meta.filename,__dirname=import.meta.dirname;';
 
-/** How any operator's sources are compiled. A fixed target makes esbuild lower decorators. */
+/** The esbuild options that all commands share. A fixed target makes esbuild lower decorators. */
 export const COMPILE_OPTIONS = {
   bundle: true,
   platform: 'node',
@@ -63,7 +63,8 @@ export function bundleOptions(): BuildOptions {
     minifyWhitespace: true,
     minifySyntax: true,
     sourcemap: 'linked',
-    // One character beyond Latin-1 in a licence would make V8 hold the whole file at two bytes for each.
+    // Licences go into a file of their own, since one character beyond Latin-1 would make V8 store the whole bundle at
+    // two bytes a character.
     legalComments: 'linked',
     plugins: [requireBuiltIns],
   };
@@ -96,7 +97,7 @@ export function launcherOf(entry: string): NonNullable<BuildOptions['stdin']> {
   const contents = [
     `import operator from ${JSON.stringify(path)};`,
     'await (await operator).run();',
-    // The user's own shutdown work gets a moment. Whatever stays open after that must not hold up the pod.
+    // The user's shutdown code gets five seconds. A handle that stays open after that must not keep the pod alive.
     'setTimeout(() => process.exit(), 5000).unref();',
   ];
   return { contents: contents.join('\n'), resolveDir: dirname(path), sourcefile: 'steersman-launcher.js' };
@@ -113,7 +114,7 @@ export async function compile(options: BuildOptions): Promise<readonly Message[]
   }
 }
 
-/** esbuild's messages, each with its file and line. */
+/** Formats esbuild's messages, each with its file and line. */
 export async function showMessages(messages: readonly Message[], kind: 'error' | 'warning'): Promise<string> {
   return (await formatMessages([...messages], { kind, color: false })).join('').trimEnd();
 }

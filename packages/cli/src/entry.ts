@@ -9,7 +9,7 @@ import type { BuildOptions, Loader, Plugin } from 'esbuild';
 import { compile, COMPILE_OPTIONS, entryPath } from './bundle.ts';
 import { CommandError } from './errors.ts';
 
-/** An entry's operator, with the copy of core that made it. */
+/** The operator that an entry exports, and the copy of core that created it. */
 export interface Loaded {
   readonly operator: Operator;
   readonly core: typeof Tooling;
@@ -17,7 +17,9 @@ export interface Loaded {
 
 const EXAMPLE = 'export default new Operator().register(reconciler);';
 
-/** Lets each source file find its neighbours, though it runs as part of a bundle elsewhere. */
+/**
+ * Keeps each source file's `import.meta`, so that it finds the files beside it although it runs in a bundle elsewhere.
+ */
 const keepLocations: Plugin = {
   name: 'keep-locations',
   setup(build) {
@@ -72,7 +74,8 @@ export async function importEntry(entry: string, compiled: string): Promise<Load
     `${entry} starts its operator. Export it instead, and leave run() to "steersman build": ${EXAMPLE}`;
   process.setSourceMapsEnabled(true);
   try {
-    // The export may be a promise. What settles it is the user's code too, so it must not print or start either.
+    // The export may be a promise. The code that settles it is the user's too, so it must not print or start the
+    // operator.
     const exported = await aside(
       async () => ((await import(pathToFileURL(compiled).href)) as { default?: unknown }).default,
     );
@@ -108,7 +111,7 @@ export function projectOf(entry: string): { name: string; version: string } {
   return { name: toOperatorName(name ?? dirname(file ?? entryPath(entry))), version };
 }
 
-/** The last part of a path or package name, as a DNS label. */
+/** Turns the last part of a path or of a package name into a DNS label. */
 export function toOperatorName(text: string): string {
   const name = basename(text)
     .toLowerCase()

@@ -5,15 +5,15 @@ export class CommandError extends Error {
   override readonly name: string = 'CommandError';
 }
 
-/** Arguments that do not go together. */
+/** The command was given arguments that do not go together. */
 export class UsageError extends CommandError {
   override readonly name = 'UsageError';
 }
 
-/** By name, since they may come from the user's copy of core. */
+/** The errors whose message is enough. They are known by name, since they may come from the user's copy of core. */
 const EXPLAINED = ['CommandError', 'UsageError', 'ConfigurationError', 'ApiError', 'ConnectionError'];
 
-/** What to print for an error. Only one that nobody expected gets its stack. */
+/** The text and the exit code for an error. Only an unexpected error is printed with its stack. */
 export function describeFailure(error: unknown): { text: string; exitCode: number } {
   const isExplained = error instanceof Error && (EXPLAINED.includes(error.name) || 'syscall' in error);
   return {

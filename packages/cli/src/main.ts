@@ -54,7 +54,7 @@ const withEntry = (name: string, description: string): Command =>
     .description(description)
     .argument('<entry>', 'a module whose default export is an Operator');
 
-/** The options that say as what the operator is deployed. */
+/** Adds the options that describe the operator's Deployment. */
 const deployed = (command: Command): Command =>
   command
     .option('--name <name>', "the Deployment's name (default: from package.json)", operatorName)
@@ -154,7 +154,7 @@ withEntry('graph', 'print the workflows as a Mermaid flowchart').action(async (e
   (await import('./commands/graph.ts')).graph(entry),
 );
 
-// A reader such as `head` has seen enough.
+// A reader such as `head` may close the pipe early, which is no failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
 });

@@ -1,11 +1,11 @@
 import type { InstallationTarget } from '@steersman/core';
 import { projectOf } from './entry.ts';
 
-/** The options that say as what an operator is deployed. */
+/** The command-line options that describe the operator's Deployment. */
 export interface TargetOptions {
   name?: string;
   namespace?: string;
-  /** Each as `NAME=VALUE`. */
+  /** The pods' environment variables, each as `NAME=VALUE`. */
   env?: string[];
 }
 
@@ -18,7 +18,7 @@ export function targetOf(entry: string, options: TargetOptions): InstallationTar
   return { name, namespace: options.namespace ?? `${name}-system`, podLabels: { [NAME_LABEL]: name } };
 }
 
-/** The variables that the options set. */
+/** The environment variables that the `--env` options set. */
 export function environmentOf({ env = [] }: TargetOptions): Record<string, string> {
   return Object.fromEntries(
     env.map((pair) => [pair.slice(0, pair.indexOf('=')), pair.slice(pair.indexOf('=') + 1)]),

@@ -3,7 +3,7 @@ export function progress(message: string): void {
   console.error(printable(message));
 }
 
-/** Text from a cluster or a file must not steer the terminal. */
+/** Makes control characters harmless, so that text from a cluster or a file cannot steer the terminal. */
 export function printable(text: string): string {
   return text.replace(
     /[^\P{Cc}\n\t]/gu,
@@ -11,7 +11,7 @@ export function printable(text: string): string {
   );
 }
 
-/** One word of a shell command that the user may paste. */
+/** Quotes one word, if need be, for a shell command that the user may paste. */
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", String.raw`'\''`)}'`;
 }

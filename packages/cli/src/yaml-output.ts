@@ -1,10 +1,13 @@
 import { UNSAFE_IN_YAML, withUnicodeEscapes } from '@steersman/core/tooling';
 import { Document, visit } from 'yaml';
 
-/** What that parser might take for a number or a merge key, in more spellings than YAML has. */
+/** Text that Kubernetes' YAML parser might read as a number or a merge key. It knows more spellings than YAML has. */
 const AMBIGUOUS = /^(?:[-+]?[\d.][\d_.]*(?:e[-+]?[\d_]+)?|[-+]?0[box][\da-f_]+|<<|=)$/i;
 
-/** YAML that kubectl and Helm read back as the same JSON. `blocks` shows text of several lines as such. */
+/**
+ * Writes YAML that kubectl and Helm read back as the same JSON. With `blocks`, text of several lines becomes a block
+ * scalar.
+ */
 export function toYaml(value: unknown, blocks = false): string {
   const document = new Document(JSON.parse(JSON.stringify(value)), { compat: 'yaml-1.1' });
   visit(document, {
@@ -18,7 +21,7 @@ export function toYaml(value: unknown, blocks = false): string {
   return withUnicodeEscapes(document.toString({ lineWidth: 0, doubleQuotedAsJSON: true }), UNSAFE_IN_YAML);
 }
 
-/** Several documents as one file. */
+/** Writes several documents as one file. */
 export function toYamlStream(objects: readonly unknown[]): string {
   return objects.map((object) => toYaml(object)).join('---\n');
 }

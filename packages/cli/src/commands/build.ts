@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { bundleOptions, compile, launcherOf, showMessages } from '../bundle.ts';
 import { progress } from '../terminal.ts';
 
-/** `steersman build`. It does not run the entry, so it needs none of the operator's settings. */
+/** Runs `steersman build`. The entry is not executed, so none of the operator's settings are needed. */
 export async function build(
   entry: string,
   { out, external }: { out: string; external?: string[] },

@@ -7,10 +7,10 @@ import { watchSources } from '../dev/watch-sources.ts';
 import { sourceOptions } from '../entry.ts';
 import { progress, shellWord } from '../terminal.ts';
 
-/** Enough for the usual three replicas that must not share a node. */
+/** The number of simulated nodes. It suffices for three replicas that must not share a node. */
 const NODES = 3;
 
-/** `steersman dev`. It resolves after SIGINT or SIGTERM. */
+/** Runs `steersman dev`, and resolves after SIGINT or SIGTERM. */
 export async function dev(entry: string, { context }: { context?: string }): Promise<void> {
   const options = sourceOptions(entry);
   progress(context ? `Connecting to the context "${context}"` : 'Starting a local control plane');

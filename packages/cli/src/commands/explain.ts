@@ -15,7 +15,7 @@ type Answer = Explanation & { readonly pod?: string };
 
 const TIMEOUT = 10_000;
 
-/** `steersman explain`. */
+/** Runs `steersman explain`, which asks the operator's replicas about one primary. */
 export async function explain(target: string, options: Options): Promise<void> {
   const { deployment, context, namespace, port } = options;
   if (context && !deployment) throw new UsageError('--context needs --deployment NAMESPACE/NAME.');

@@ -8,7 +8,7 @@ const CONDITION_LABELS = {
   deletePostcondition: 'delete check',
 };
 
-/** `steersman graph`. */
+/** Runs `steersman graph`, which prints the workflows as a Mermaid diagram. */
 export async function graph(entry: string): Promise<void> {
   const { operator, core } = await loadEntry(entry);
   const lines = core.outlineOf(operator).flatMap(controllerLines);

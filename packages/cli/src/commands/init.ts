@@ -27,9 +27,9 @@ interface Options {
 
 const PACKAGES = ['core', 'testing', 'cli'];
 const TEMPLATE = fileURLToPath(new URL('../../template', import.meta.url));
-/** Keeps tools from taking the template's files for this package's own. */
+/** Template files have this suffix, so that tools do not take them for this package's own sources. */
 const SUFFIX = '.tmpl';
-/** The template imports these. */
+/** The template already uses these names, so the new kind cannot have one of them. */
 const TAKEN_NAMES = [
   'ConfigMap',
   'Context',
@@ -41,11 +41,11 @@ const TAKEN_NAMES = [
   'Workflow',
 ];
 
-/** `steersman init`. */
+/** Runs `steersman init`, which writes a new project from the template. */
 export async function init(folder: string, { group, kind, vendor }: Options, version: string): Promise<void> {
   if (TAKEN_NAMES.includes(kind))
     throw new UsageError(`The project uses the name ${kind} itself. Choose another --kind.`);
-  // It checks the group and the kind, so both are safe to write into code.
+  // defineResource() validates the group and the kind, so both are safe to write into code afterwards.
   const { plural } = defineResource({ group, version: 'v1', kind });
   const tarballOf = (name: string): string => `vendor/steersman-${name}-${version}.tgz`;
   const values: Record<string, string> = {

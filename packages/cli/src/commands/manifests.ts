@@ -21,10 +21,10 @@ interface Options extends TargetOptions {
 }
 
 const HEADER = headerFor('manifests', '#');
-/** Those that an earlier run may have written, and this one does not. */
+/** The files that are not always generated. One that an earlier run wrote may have to be removed. */
 const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'extensions.yaml'];
 
-/** `steersman manifests`. */
+/** Runs `steersman manifests`, which generates the objects that install the operator. */
 export async function manifests(entry: string, options: Options): Promise<void> {
   const { out, helm, check, replicas, memory, envFrom: secrets = [] } = options;
   if (!out && (helm || check))
@@ -42,7 +42,7 @@ export async function manifests(entry: string, options: Options): Promise<void> 
 
   if (options.crds) return void process.stdout.write(toYamlStream(objects.crds));
 
-  // A namespace that the user names may hold other things, which deleting the manifests must not take along.
+  // A namespace that the user names may hold other objects. It is left out, so that deleting the manifests spares them.
   const namespace = options.namespace ? [] : [namespaceOf(target)];
   const groups = Object.entries({ namespace, ...objects, deployment: [objects.deployment] }).filter(
     ([, list]) => list.length > 0,

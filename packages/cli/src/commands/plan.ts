@@ -16,7 +16,7 @@ interface Options extends TargetOptions {
   shared?: boolean;
 }
 
-/** One heading of the plan, with what stands under it. */
+/** One section of the printed plan. */
 interface Section {
   readonly title: string;
   readonly diffs: readonly ObjectDiff[];
@@ -24,7 +24,7 @@ interface Section {
   readonly notes: readonly string[];
 }
 
-/** `steersman plan`. */
+/** Runs `steersman plan`, which shows what a release would change without changing anything. */
 export async function plan(entry: string, options: Options): Promise<void> {
   const target = targetOf(entry, options);
   const { operator, core } = await loadAsDeployed(entry, target, environmentOf(options));
@@ -62,7 +62,8 @@ export async function plan(entry: string, options: Options): Promise<void> {
   });
   const risks = risksOf(effects.filter(({ before }) => !leftovers.isLeftover(before)));
 
-  // What becomes of a leftover depends on the operator's rights, which the dry run does not have, so it is said apart.
+  // Leftovers are reported separately, because their fate depends on the operator's RBAC, and the dry run uses the
+  // user's.
   const sections = [
     ...crds.flatMap(crdSections),
     ...controllers.flatMap((each) => controllerSections(each, ({ before }) => !leftovers.isLeftover(before))),
@@ -94,7 +95,7 @@ export async function plan(entry: string, options: Options): Promise<void> {
   if (problems > 0) process.exitCode = 1;
 }
 
-/** The Deployment may name the Leases, and the labels that shards put on objects follow that name. */
+/** Loads the entry with its Deployment's variables. Those may name the Leases, and the shard labels follow that name. */
 async function loadAsDeployed(
   entry: string,
   target: InstallationTarget,
@@ -107,7 +108,7 @@ async function loadAsDeployed(
     : loaded;
 }
 
-/** A CRD or its objects that cannot be read must not hide the rest of the plan. */
+/** The report for a CRD that could not be checked. Such a failure must not hide the rest of the plan. */
 function unchecked(name: string, error: unknown): CrdReport {
   if (!isApiError(error) || error.code === 401) throw error;
   return { name, change: 'unknown', problems: [`It could not be checked: ${error.message}`], notes: [] };

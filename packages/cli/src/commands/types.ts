@@ -13,7 +13,7 @@ interface Options {
   out?: string;
 }
 
-/** `steersman types`. */
+/** Runs `steersman types`, which generates resource definitions from CRDs. */
 export async function types(source: string, { cluster, context, own = false, out }: Options): Promise<void> {
   const crds = cluster
     ? [await fetchCrd(source, context)]
@@ -21,7 +21,7 @@ export async function types(source: string, { cluster, context, own = false, out
   const { code, omissions } = moduleOf(crds, own);
   const consequence = own ? 'A CRD generated from this code lacks' : 'Only the API server checks';
   if (omissions.length > 0) progress(`${consequence}:\n${omissions.map((line) => `  ${line}`).join('\n')}`);
-  // Code that has been taken over is edited from then on, so it must never be replaced.
+  // With --own, the user edits the file from now on. It gets no header, so no later run replaces it.
   const header = own ? '' : headerFor('types', '//');
   if (!out) return void process.stdout.write(header + code);
   if (own && existsSync(out))

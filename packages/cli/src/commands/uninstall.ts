@@ -25,7 +25,7 @@ const MODES: Record<Mode, string> = {
   'delete-data': 'With --delete-data, the primaries are deleted, with their objects and external resources:',
 };
 
-/** `steersman uninstall`. */
+/** Runs `steersman uninstall`, which shows or carries out the removal of an operator. */
 export async function uninstall(entry: string, options: Options): Promise<void> {
   const chosen = options.keepData ? 'keep-data' : options.deleteData ? 'delete-data' : undefined;
   if (options.yes && !chosen)
@@ -125,7 +125,9 @@ async function findSituation(entry: string, options: Options, connection: Connec
   };
 }
 
-/** A primary that the operator does not see would hang on its finalizer, or may be another installation's. */
+/**
+ * Refuses to go on if a primary is not selected. It would hang on its finalizer, or may belong to another installation.
+ */
 function checkAllAreSelected({ resources: { unselected }, isShared }: Situation): void {
   if (unselected.length === 0 || isShared) return;
   throw new CommandError(
@@ -157,7 +159,7 @@ async function remainsOf({ client, target, installation, findResources }: Situat
   return `Left in place: ${[countsOf(resources), ...kept, `the namespace ${target.namespace}`].filter(Boolean).join(', ')}.`;
 }
 
-/** Such as "2 Site, 4 ConfigMap". */
+/** Counts the objects by kind, as in "2 Site, 4 ConfigMap". */
 function countsOf(resources: Resources): string {
   const counts = new Map<string, number>();
   for (const item of resources.items) {

@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import type { ClusterHandle } from '@steersman/testing';
 import { progress } from '../terminal.ts';
 
-/** A developer should not wait out the operator's whole `shutdownTimeout` for each edit. */
+/** The milliseconds that a process gets to stop. A developer should not wait for `shutdownTimeout` after each edit. */
 const STOP_TIMEOUT = 5000;
 
 /** Keeps at most one process of an operator. A new one starts only after the old one has ended. */
@@ -20,22 +20,23 @@ export class OperatorProcess {
   constructor(entry: string, compiled: string, cluster: ClusterHandle) {
     this.#compiled = compiled;
     this.#parameters = [entry, compiled, JSON.stringify(cluster)];
-    // With that name, an extension would take this process for a pod of the Deployment.
+    // OPERATOR_NAME is removed, because an extension would otherwise take this process for a pod of the Deployment.
     this.#environment = { ...process.env, KUBECONFIG: cluster.kubeConfigPath, OPERATOR_NAME: undefined };
   }
 
-  /** Whether a process is running with this very code. */
+  /** Whether a process is running exactly this code. */
   runs(code: string): boolean {
     return this.#child !== undefined && this.#code === code;
   }
 
   restart(code: string): Promise<void> {
     return (this.#lastChange = this.stop().then(() => {
-      // Only now, because a process that is still starting has yet to read the file.
+      // The file is replaced only after the old process has ended, since one that is still starting has yet to read it.
       mkdirSync(dirname(this.#compiled), { recursive: true });
       writeFileSync(this.#compiled, code);
       this.#code = code;
-      // In a group of its own, Ctrl-C reaches it once, through stop(). A second signal would end it at once.
+      // The child has its own process group, so it gets Ctrl-C only through stop(). A second signal would end it at
+      // once.
       const options = { env: this.#environment, detached: true };
       const child = (this.#child = fork(new URL('./runner.js', import.meta.url), this.#parameters, options));
       child.on('exit', () => {

@@ -18,7 +18,8 @@ async function installCrds({ operator, core }: Loaded, cluster: TestCluster): Pr
   for (const crd of customResourceDefinitions) {
     const { conversion, ...spec } = crd.spec;
     if (cluster.isLocal) {
-      // No Service exists here. The extension that converts points the CRD at itself when it starts.
+      // A local cluster has no Service for the webhook. The extension that converts points the CRD at itself when it
+      // starts.
       await cluster.installCrds({ ...crd, spec });
     } else if (conversion?.strategy === 'Webhook') {
       progress(

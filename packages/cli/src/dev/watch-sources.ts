@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { context, type BuildContext, type BuildOptions, type BuildResult, type Plugin } from 'esbuild';
 
-/** How long an empty file gets to be written, in looks at it and the milliseconds between them. */
+/** How often an empty file is checked again before it counts as saved, and the milliseconds between those checks. */
 const LOOKS = 10;
 const PAUSE = 50;
 

@@ -6,7 +6,10 @@ import { CommandError } from '../errors.ts';
 import { NAME_LABEL } from '../target.ts';
 import { progress } from '../terminal.ts';
 
-/** A port of the pods of a Deployment from `steersman manifests`, which is given as `NAMESPACE/NAME`. */
+/**
+ * A port on the pods of a Deployment that `steersman manifests` has generated. The Deployment is given as
+ * `NAMESPACE/NAME`.
+ */
 export interface PodPort {
   readonly deployment: string;
   readonly context: string | undefined;
@@ -15,7 +18,10 @@ export interface PodPort {
 
 const TIMEOUT = 30_000;
 
-/** Calls `use` for each running pod, with a local port that leads there. One pod that fails does not hide the others. */
+/**
+ * Calls `use` for each running pod, with a local port that is forwarded to it. One pod's failure does not hide the
+ * others.
+ */
 export async function throughEachPod<T>(
   { deployment, context, port }: PodPort,
   use: (localPort: number, pod: string) => Promise<T>,

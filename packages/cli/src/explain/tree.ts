@@ -12,7 +12,7 @@ const STATES: Record<Explanation['state'], string> = {
     'unknown. It does not exist, or is outside the watched namespaces, selectors or shards; check --namespace',
 };
 
-/** An explanation as a tree. Times are given relative to `now`. */
+/** Renders an explanation as a tree. Times are given relative to `now`. */
 export function renderExplanation(explanation: Explanation, now: number, pod?: string): string {
   const { controller, kind, name, namespace, state, pendingTriggers, nextRun, retries, lastRun, lastWrite } =
     explanation;

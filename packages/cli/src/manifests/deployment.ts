@@ -3,7 +3,7 @@ import type { Description } from '@steersman/core/tooling';
 import type { Container, Deployment } from '@steersman/core/kinds';
 import { CommandError } from '../errors.ts';
 
-/** What the user chooses about the pods. */
+/** The settings of the operator's pods that the user can choose. */
 export interface PodOptions {
   readonly image: string;
   readonly replicas: number;
@@ -12,7 +12,7 @@ export interface PodOptions {
   readonly secrets: readonly string[];
 }
 
-/** After the operator's own `shutdownTimeout`, for releasing the Lease and closing. */
+/** The time that a pod gets beyond the operator's `shutdownTimeout`, to release its Lease and close its connections. */
 const EXTRA_GRACE_SECONDS = 10;
 /**
  * These are the server's defaults. Written out, they belong to whoever applies the manifests, so a later apply of
@@ -28,7 +28,7 @@ export function leaseNameOf({ leases }: Description, target: InstallationTarget)
   return leases && (leases.name ?? target.name);
 }
 
-/** The Deployment. It passes the restricted Pod Security level. */
+/** The operator's Deployment, which passes the restricted Pod Security level. */
 export function deploymentOf(
   description: Description,
   target: InstallationTarget,
@@ -41,7 +41,7 @@ export function deploymentOf(
     env: Object.entries(podEnvironment(description, target, options.environment)).map(
       ([variable, value]) => ({
         name: variable,
-        // The kubelet expands $(NAME), and makes one $ of two.
+        // The kubelet expands $(NAME) and turns $$ into $, so a literal $ has to be doubled there.
         value: value.replace(/\$(?=[$(])/g, '$$$$'),
       }),
     ),
@@ -50,7 +50,7 @@ export function deploymentOf(
         ? options.secrets.map((secret) => ({ secretRef: { name: secret } }))
         : undefined,
     ...endpointsOf(description),
-    // No CPU limit: throttling would delay the renewal of the Lease.
+    // There is no CPU limit, because throttling would delay the renewal of the Lease.
     resources: { requests: { cpu: '50m', memory: options.memory }, limits: { memory: options.memory } },
     securityContext: {
       allowPrivilegeEscalation: false,
@@ -75,7 +75,8 @@ export function deploymentOf(
           serviceAccountName: name,
           enableServiceLinks: false,
           terminationGracePeriodSeconds: Math.ceil(description.shutdownTimeout / 1000) + EXTRA_GRACE_SECONDS,
-          // The image names the user. OpenShift assigns one from the namespace's range, and refuses any other.
+          // runAsUser is left to the image, because OpenShift assigns a user from the namespace's range and refuses any
+          // other.
           securityContext: {
             runAsNonRoot: true,
             seccompProfile: { type: 'RuntimeDefault' },
@@ -88,7 +89,10 @@ export function deploymentOf(
   };
 }
 
-/** The pods' variables. Even one replica is elected: after an eviction its successor starts while it is still finishing. */
+/**
+ * The pods' environment. Even a single replica needs an election, since after an eviction its successor starts before
+ * it has stopped.
+ */
 export function podEnvironment(
   description: Description,
   target: InstallationTarget,

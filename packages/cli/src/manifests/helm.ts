@@ -2,7 +2,7 @@ import type { Container } from '@steersman/core/kinds';
 import { toYaml, toYamlStream } from '../yaml-output.ts';
 import { annotated, type Objects } from './objects.ts';
 
-/** Stands for the release's namespace while the objects are made. */
+/** A placeholder for the Helm release's namespace, which is replaced once the objects have been rendered. */
 export const RELEASE_NAMESPACE = 'steersman-release-namespace';
 
 const placeholder = (value: string): string => `steersman-helm-value-${value}`;
@@ -19,7 +19,8 @@ export function chartOf(objects: Objects, name: string, version: string): Record
     spec: { ...spec, replicas: placeholder('replicas'), template },
   };
   const templates = {
-    // Helm never upgrades what is in crds/, and does not fill in a conversion webhook's namespace there.
+    // The CRDs are templates, because Helm never upgrades crds/, and would not fill in a conversion webhook's namespace
+    // there.
     crds: objects.crds.map((crd) => annotated(crd, { 'helm.sh/resource-policy': 'keep' })),
     rbac: objects.rbac,
     deployment: [deployment],
@@ -39,10 +40,10 @@ export function chartOf(objects: Objects, name: string, version: string): Record
 function toTemplate(objects: readonly unknown[]): string {
   return (
     toYamlStream(objects)
-      // Braces in the user's text, such as a description, stay text.
+      // Braces in the user's text, such as a description, are escaped so that Helm does not evaluate them.
       .replace(/\{\{+/g, (braces) => `{{ "${braces}" }}`)
       .replace(new RegExp(`${placeholder('(\\w+)')}$`, 'gm'), '{{ toJson .Values.$1 }}')
-      // On its own, a name such as 2024 has to be quoted.
+      // Where the namespace is a whole value, it is quoted, since YAML would read a name such as 2024 as a number.
       .replace(new RegExp(`(?<=[:-] )${RELEASE_NAMESPACE}$`, 'gm'), '{{ quote .Release.Namespace }}')
       .replaceAll(RELEASE_NAMESPACE, '{{ .Release.Namespace }}')
   );

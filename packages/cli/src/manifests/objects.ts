@@ -4,12 +4,12 @@ import type { Loaded } from '../entry.ts';
 import { deploymentOf, leaseNameOf, type PodOptions } from './deployment.ts';
 import { rbacObjects } from './rbac.ts';
 
-/** All that installs an operator, in the order in which it is applied. */
+/** The objects that install an operator, in the order in which they are applied. */
 export interface Objects {
   readonly crds: readonly KubernetesObject[];
   readonly rbac: readonly KubernetesObject[];
   readonly deployment: Deployment;
-  /** Those of its extensions. */
+  /** The objects that the operator's extensions add. */
   readonly extensions: readonly KubernetesObject[];
 }
 
@@ -40,7 +40,7 @@ export function namespaceOf({ namespace, podLabels }: InstallationTarget): Kuber
   return { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace, labels } };
 }
 
-/** The object with these annotations, unless it has others of the same names. */
+/** Adds the annotations to a copy of the object. An annotation that it already has keeps its value. */
 export function annotated(object: KubernetesObject, added: Record<string, string>): KubernetesObject {
   const annotations = { ...added, ...object.metadata.annotations };
   return { ...object, metadata: { ...object.metadata, annotations } };

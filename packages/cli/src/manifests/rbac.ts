@@ -28,7 +28,10 @@ export function rbacObjects(access: Access, target: InstallationTarget): Kuberne
   ];
 }
 
-/** Outside its own namespace a role's name holds that namespace, so that two installations never share a role. */
+/**
+ * The name of a role outside the operator's namespace. It includes that namespace, so two installations never share a
+ * role.
+ */
 export function sharedRoleNameOf({ name, namespace }: InstallationTarget): string {
   return `${namespace}:${name}`;
 }

@@ -10,7 +10,7 @@ import { isJsonObject } from '@steersman/core/tooling';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
 import type { SchemaNode } from '../types/crd-schema.ts';
 
-/** What replacing a CRD would mean for what is stored. It names fields, and never holds their values. */
+/** The effects of a new CRD on the stored objects. The report names fields, and never holds their values. */
 export interface CrdReport {
   readonly name: string;
   readonly change: 'create' | 'update' | 'none' | 'unknown';
@@ -90,7 +90,7 @@ function summarize(keys: readonly string[]): string {
   return keys.slice(0, 5).join(', ') + (keys.length > 5 ? ` and ${keys.length - 5} more` : '');
 }
 
-/** The API server's pruning. */
+/** The paths of the fields that the API server would prune from the value. */
 function prunedFields(value: unknown, node: SchemaNode, path: string): string[] {
   if (value === null) return node.nullable || node.default !== undefined ? [] : [path];
   if (Array.isArray(value)) {
@@ -109,7 +109,7 @@ function prunedFields(value: unknown, node: SchemaNode, path: string): string[] 
   });
 }
 
-/** The CRD's checks come from the zod schema, which is at least as strict. */
+/** The reasons for which the new CRD would refuse the object. The zod schema is asked, as it is at least as strict. */
 function rejections(object: KubernetesObject, type: ResourceType | undefined): string[] {
   const { spec, status = {} } = object as { spec?: unknown; status?: Record<string, unknown> };
   const statusFields = Object.entries(status).map(([name, value]) => ({
@@ -125,7 +125,7 @@ function rejections(object: KubernetesObject, type: ResourceType | undefined): s
   );
 }
 
-/** What only the server checks. */
+/** Lists the checks in a schema that only the API server can carry out. */
 function serverChecks(node: SchemaNode, path: string): string[] {
   const { properties = {}, items, additionalProperties: values } = node;
   const place = path || 'the object';

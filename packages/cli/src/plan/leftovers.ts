@@ -10,20 +10,22 @@ import {
 
 const PRUNING_VERBS = ['get', 'list', 'delete'];
 
-/** What earlier releases have left, and no dependent or controller of the planned one looks after. */
+/**
+ * The objects that earlier releases have left, and that no dependent or controller of the planned release looks after.
+ */
 export interface Leftovers {
   /** Objects and finalizers that nothing would ever update or remove, each with the remedy. */
   readonly stranded: string[];
   /** The primaries that the planned release does not select. */
   readonly unselected: string[];
   readonly pruned: string[];
-  /** What the plan cannot tell. */
+  /** The questions that the plan cannot answer. */
   readonly unknown: string[];
   /** Whether the object is among the stranded or the pruned. */
   isLeftover(object: KubernetesObject | undefined): boolean;
 }
 
-/** What decides on a leftover, beside the cluster. */
+/** The facts, apart from the cluster's content, that decide what becomes of a leftover. */
 export interface LeftoverRules {
   /** Whether the planned release's RBAC allows these verbs on the object. */
   isAllowed(object: ScannedObject, verbs: readonly string[]): boolean;
@@ -92,7 +94,7 @@ function dependentIn({ annotations }: KubernetesObject['metadata']): string | un
   return annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0];
 }
 
-/** Absent if the planned release would remove the finalizer, now or when the object is deleted. */
+/** The remedy for a stranded finalizer. There is none if the planned release would remove it, now or at the deletion. */
 function remedyForFinalizer(
   item: ScannedObject,
   finalizer: string,
@@ -107,7 +109,8 @@ function remedyForFinalizer(
     return `Add patch on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it.`;
   if (isRemoved || item.roles.some((role) => role.isSelected && role.finalizerNames.includes(finalizer)))
     return undefined;
-  // A reconciler may add and remove finalizers of its own, and a plan does not call it. Default names end like this.
+  // A reconciler may manage finalizers of its own, and a plan does not call it. So only names like the default are
+  // reported.
   return finalizer.endsWith('/finalizer') ? 'Keep that finalizerName, or remove the finalizer.' : undefined;
 }
 

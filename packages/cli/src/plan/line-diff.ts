@@ -2,7 +2,7 @@ import { diffArrays } from 'diff';
 
 /** Unchanged lines that are shown on each side of a change. */
 const CONTEXT = 3;
-/** The search for the shortest diff costs the square of its length, so it stops here. */
+/** The search for the shortest diff takes time quadratic in the number of edits, so it gives up at this many. */
 const MAX_EDITS = 1000;
 
 /**
@@ -36,9 +36,9 @@ function linesOf(text: string): string[] {
   return text.replace(/\n$/, '').split('\n');
 }
 
-/** Each line that stays, in the old and in the new text, in order. */
+/** Pairs each unchanged line of the old text with its place in the new text, in order. */
 function unchangedPairs(from: string[], to: string[]): [Line, Line][] {
-  // A line that only one text has is a change for certain. Most are of that sort, and so cost no search.
+  // A line that occurs in only one text is certainly a change. Most changes are like that, and need no search.
   const [left, right] = [linesAlsoIn(from, new Set(to)), linesAlsoIn(to, new Set(from))];
   const textsOf = (lines: Line[]) => lines.map(({ text }) => text);
   const runs =

@@ -3,7 +3,7 @@ import { HASH_ANNOTATION, INPUTS_KEY_ANNOTATION, keyOf, type Effect } from '@ste
 import { toYaml } from '../yaml-output.ts';
 import { lineDiff } from './line-diff.ts';
 
-/** One object's change, for people. */
+/** The change to one object, ready to be printed. */
 export interface ObjectDiff {
   readonly action: 'create' | 'change' | 'delete';
   readonly title: string;
@@ -14,7 +14,7 @@ type Content = KubernetesObject & { data?: Record<string, string>; stringData?: 
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
-/** The diff of a write, with no value of a Secret. Absent if only bookkeeping changes. */
+/** The diff of a write, without any Secret's values. There is none if only bookkeeping fields change. */
 export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
   const object = after ?? before;
   if (!object) return undefined;
@@ -34,14 +34,14 @@ export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
   return lines.length > 0 ? { action: 'change', title, lines } : undefined;
 }
 
-/** Such as `Secret shop/keys`. */
+/** The object's kind and key, such as `Secret shop/keys`. */
 export function titleOf({ kind, metadata }: KubernetesObject): string {
   return `${kind} ${keyOf(metadata)}`;
 }
 
 function shown(object: Content, earlier: Content | undefined): object {
   const { labels, annotations, ownerReferences, finalizers } = object.metadata;
-  // kubectl's annotation repeats the whole object, a Secret's values included. The inputs key lets one test guesses.
+  // kubectl's annotation repeats a Secret's values, and the inputs key would let a reader test guesses of them.
   const kept = {
     ...annotations,
     [HASH_ANNOTATION]: undefined,

@@ -52,7 +52,10 @@ export async function findRetiredKinds(
   return [...new Set(controlledKindsIn(installed, ownGroups))].filter((kind) => !current.includes(kind));
 }
 
-/** Of the operator's own kinds, only primaries are patched without being created, or have rights on `finalizers`. */
+/**
+ * The own kinds that these rules show to be primaries. No other is patched without being created, or has rights on
+ * `finalizers`.
+ */
 function controlledKindsIn(rules: readonly Partial<Rule>[], ownGroups: readonly string[]): string[] {
   return rules.flatMap(({ apiGroups = [], resources = [], verbs = [] }) =>
     apiGroups.flatMap((group) =>

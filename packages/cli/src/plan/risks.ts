@@ -27,7 +27,7 @@ interface Change {
 /** The kinds whose controllers replace their pods when the template changes. */
 const ROLLING = ['Deployment', 'StatefulSet', 'DaemonSet'];
 
-/** Picks the risky ones out of a plan's writes. */
+/** Picks out the planned writes that are risky. */
 export function risksOf(effects: readonly Effect[]): Risks {
   const changes = new Map<string, Change>();
   for (const { before, after } of effects) {
@@ -54,7 +54,7 @@ export function risksOf(effects: readonly Effect[]): Risks {
 
 function changedValues({ before, after }: Change): string | undefined {
   if (before.apiVersion !== 'v1' || before.kind !== 'Secret' || !after) return undefined;
-  // The server has not seen an object that is to be created anew, so that may still have its stringData.
+  // An object that would be created anew has not passed through the server, so it may still have stringData.
   const encoded = Object.entries(after.stringData ?? {}).map(
     ([key, text]) => [key, Buffer.from(text).toString('base64')] as const,
   );

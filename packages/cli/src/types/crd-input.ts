@@ -3,12 +3,12 @@ import * as z from 'zod';
 import { CommandError } from '../errors.ts';
 import { crdSchema, type Crd } from './crd-schema.ts';
 
-/** The largest input. The API server takes 3 MiB for one CRD. */
+/** The size of the largest input that is read. The API server accepts 3 MiB for one CRD. */
 export const MAX_BYTES = 16 * 2 ** 20;
 
 type Path = readonly PropertyKey[];
 
-/** The CRDs in YAML or JSON, with those in Lists. Objects of other kinds are passed over. */
+/** Reads the CRDs in a YAML or JSON file, including those in Lists. Objects of other kinds are skipped. */
 export function readCrds(bytes: Uint8Array, file: string): Crd[] {
   const otherKinds = new Set<string>();
   const crds = readManifestFile(bytes, file).flatMap(({ kind, value, fail }) => {
@@ -23,7 +23,7 @@ export function readCrds(bytes: Uint8Array, file: string): Crd[] {
   );
 }
 
-/** Checks as much of a CRD as code is generated from. */
+/** Validates the parts of a CRD from which code is generated. */
 export function checkCrd(value: unknown, fail: (path: Path, problem: string) => never): Crd {
   const { data, error } = crdSchema.safeParse(value, { reportInput: true });
   if (data) return data;

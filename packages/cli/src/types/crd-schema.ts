@@ -1,6 +1,6 @@
 import * as z from 'zod';
 
-/** The API server takes a null for an absent field, and generators do write them. */
+/** An optional field that may also be null. Generators write such nulls, and the API server treats them as absent. */
 const optional = <S extends z.ZodType>(schema: S) =>
   schema
     .nullish()
@@ -64,7 +64,7 @@ export type SchemaNode = z.output<typeof keywords> & {
 
 const node: z.ZodType<SchemaNode> = keywords
   .extend({
-    // By its entries, since z.record() would lose a property named __proto__.
+    // The properties are parsed as entries, since z.record() would lose one that is named __proto__.
     properties: optional(
       z
         .custom<object>(
@@ -143,5 +143,5 @@ export const crdSchema = z.object({
   }),
 });
 
-/** A CRD, checked. */
+/** A CRD that has been validated. */
 export type Crd = z.output<typeof crdSchema>;

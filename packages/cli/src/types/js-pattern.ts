@@ -1,7 +1,7 @@
 const TOKENS =
   /\\x\{\w+\}|\\x\w\w|\\[pP](?:\{[^}]*\}|.)|\\.|\[:\^?[a-z]+:\]|\[\^?\]?|\(\?P?<\w+>|\(\?:|\(\?|\{\d+(?:,\d*)?\}|./gsu;
 
-/** In Go these are ASCII only. */
+/** The characters that `\s` matches in Go, where it knows only ASCII. */
 const SPACES = String.raw`\t\n\f\r `;
 const POSIX_CLASSES: Record<string, string | undefined> = {
   '[:alnum:]': 'A-Za-z0-9',
@@ -13,7 +13,10 @@ const POSIX_CLASSES: Record<string, string | undefined> = {
   '[:xdigit:]': 'A-Fa-f0-9',
 };
 
-/** A regular expression that matches what the API server's, in Go's syntax, does. Absent if that is not certain. */
+/**
+ * Translates a pattern from Go's syntax, which the API server uses. It returns nothing unless the two surely match
+ * alike.
+ */
 export function toJsPattern(pattern: string): RegExp | undefined {
   const [prefix = '', flags = ''] = /^\(\?([is]+)\)/.exec(pattern) ?? [];
   let source = '';
@@ -49,7 +52,7 @@ function translateOutside(token: string, dotMatchesAll: boolean): string | undef
   if (token === '.') return dotMatchesAll ? token : String.raw`[^\n]`;
   if (token === '(?' || token.startsWith('[:')) return undefined;
   if (token.startsWith('(?')) return '(?:';
-  // Go takes a bracket or brace that closes nothing for text.
+  // Go treats a bracket or brace that closes nothing as a literal character.
   return token === '{' || token === '}' ? `\\${token}` : token.replace(']', '\\]');
 }
 

@@ -7,7 +7,7 @@ type Version = Crd['spec']['versions'][number];
 
 const STANDARD_FIELDS = ['apiVersion', 'kind', 'metadata'];
 
-/** A module that defines each served version of the CRDs. `own` makes them this operator's kinds. */
+/** Writes a module that defines each served version of the CRDs. With `own`, they become this operator's own kinds. */
 export function moduleOf(crds: readonly Crd[], own: boolean): { code: string; omissions: string[] } {
   const writer = new ZodWriter(own);
   const taken = new Set(['ResourceOf']);

@@ -2,7 +2,9 @@ import { block, comment, key, literal, regex } from './code.ts';
 import type { SchemaNode } from './crd-schema.ts';
 import { toJsPattern } from './js-pattern.ts';
 
-/** Writes the zod schema of a CRD's. It accepts all that the server does; a check that zod lacks is left out. */
+/**
+ * Translates a CRD's schema to zod. The result accepts all that the server does, so a check that zod lacks is left out.
+ */
 export class ZodWriter {
   /** The checks that were left out, each with its place. */
   readonly omissions: string[] = [];
@@ -10,12 +12,12 @@ export class ZodWriter {
   usesKube = false;
   readonly #describes: boolean;
 
-  /** With `describes`, descriptions also go into the schema, from where they reach a CRD. */
+  /** With `describes`, descriptions also go into the zod schema, so that a CRD generated from it keeps them. */
   constructor(describes: boolean) {
     this.#describes = describes;
   }
 
-  /** `spec` or `status`, which is always a `z.object()`. */
+  /** Writes the schema of `spec` or `status`, which is always a `z.object()`. */
   root(node: SchemaNode, path: string): string {
     if (node.default !== undefined && literal(node.default) !== '{}')
       this.omissions.push(`${path}: its default`);
@@ -75,7 +77,8 @@ export class ZodWriter {
     const { additionalProperties: values, required = [] } = node;
     const isEmbedded = node['x-kubernetes-embedded-resource'];
     const declared = Object.entries<SchemaNode>({ ...(isEmbedded && EMBEDDED_FIELDS), ...node.properties });
-    // zod would read an absent field of such a name from Object.prototype.
+    // A field with a name such as `constructor` is left out, since zod would read it from Object.prototype when it is
+    // absent.
     const fields = declared.filter(([name]) => !(name in Object.prototype));
     for (const [name] of declared)
       if (name in Object.prototype) this.omissions.push(`${path}.${name}: its schema`);
@@ -103,7 +106,7 @@ export class ZodWriter {
     const metadata = literal({
       ...(this.#describes && { description, title, example }),
       format,
-      // It bounds the cost of CEL rules.
+      // An enum keeps its maxLength, because the server uses that to estimate the cost of CEL rules.
       maxLength: node.enum && node.maxLength,
       minProperties,
       maxProperties,
@@ -148,7 +151,10 @@ function numberCode(node: SchemaNode): string {
   );
 }
 
-/** The server fills in the defaults within a default, which zod does only for `.prefault()`. */
+/**
+ * Writes how an absent field is treated. The server applies the defaults within a default, which in zod needs
+ * `.prefault()`.
+ */
 function absence(field: SchemaNode, isRequired: boolean): string {
   if (field.default == null) return isRequired ? '' : '.optional()';
   return `.${typeof field.default === 'object' ? 'prefault' : 'default'}(${literal(field.default)})`;

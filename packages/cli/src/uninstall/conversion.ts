@@ -33,7 +33,7 @@ export function needsMigration(crd: CustomResourceDefinition): boolean {
   return crd.status?.storedVersions?.some((version) => version !== storageVersionOf(crd)) ?? false;
 }
 
-/** Has the server store each object in the storage version. An empty patch does that, and changes no content. */
+/** Rewrites each object in the storage version. An empty patch makes the server do that, and changes no content. */
 export async function migrate(client: KubernetesClient, crd: CustomResourceDefinition): Promise<void> {
   const version = storageVersionOf(crd);
   const type = typeOf(crd, version);
@@ -55,7 +55,7 @@ export async function migrate(client: KubernetesClient, crd: CustomResourceDefin
   );
 }
 
-/** Leaves the CRD with no webhook, and with only its storage version served. Applying the manifests undoes that. */
+/** Removes the CRD's webhook, and serves only its storage version. Applying the manifests again undoes that. */
 export async function detachConversion(
   client: KubernetesClient,
   crd: CustomResourceDefinition,
@@ -70,7 +70,7 @@ export async function detachConversion(
       () => true,
       (error: unknown) => !isApiError(error, 404),
     );
-  // Until the server has taken the change in, a write would still call the webhook.
+  // Until the server has noticed the change, a write would still call the webhook.
   for (const { name, storage } of crd.spec.versions) {
     const pending = async (): Promise<string[]> =>
       !storage && (await isServed(name)) ? [`the end of ${name}`] : [];

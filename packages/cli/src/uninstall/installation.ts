@@ -28,20 +28,20 @@ export interface Existing {
   readonly title: string;
 }
 
-/** What the cluster has of the objects that install an operator. */
+/** Those of the operator's installation objects that exist in the cluster. */
 export interface Installation {
-  /** They refuse requests once the pods have gone. */
+  /** These go before the pods, because they would refuse requests once no pod answers. */
   readonly webhookConfigurations: readonly Existing[];
-  /** Its account and roles, and what its extensions have added. */
+  /** The operator's account and roles, and the objects that its extensions have added. */
   readonly others: readonly Existing[];
   readonly crds: readonly CustomResourceDefinition[];
 }
 
 const CONFIGURATIONS: ResourceType[] = [MutatingWebhookConfiguration, ValidatingWebhookConfiguration];
-/** An extension may have added one of these, but others may have put things into it since. */
+/** Objects of these kinds stay even if an extension has added them, because others may have stored data in them since. */
 const NEVER_DELETED = ['Namespace', 'PersistentVolume', 'PersistentVolumeClaim', 'CustomResourceDefinition'];
 
-/** Gives an object its type and its title. */
+/** Pairs an object's metadata with its type and a title for messages. */
 export function existing(type: ResourceType, { metadata }: KubernetesObject): Existing {
   return { type, metadata, title: `${type.kind} ${keyOf(metadata)}` };
 }

@@ -3,7 +3,10 @@ import type { ClusterScan, ScannedObject } from '@steersman/core/tooling';
 
 /** An operator's primaries and the objects that belong to them, at one moment. */
 export class Resources {
-  /** The operator's concern. With `isShared`, that leaves out other installations' primaries and their objects. */
+  /**
+   * The objects that belong to the operator. With `isShared`, other installations' primaries and their objects are left
+   * out.
+   */
   readonly items: readonly ScannedObject[];
   /** The primaries that are marked as the operator's or are of its own kinds, although no controller selects them. */
   readonly unselected: readonly ScannedObject[];
@@ -61,7 +64,7 @@ export class Resources {
     return deleted;
   }
 
-  /** Primaries whose cleanup is owed now. */
+  /** The primaries that are being deleted, and are waiting for their cleanup. */
   get terminating(): ScannedObject[] {
     return this.items.filter(
       (item) =>
@@ -69,7 +72,7 @@ export class Resources {
     );
   }
 
-  /** Objects that the garbage collector has yet to delete. Once their owner's CRD has gone, it never would. */
+  /** The objects that the garbage collector has yet to delete. It never would once their owner's CRD has gone. */
   get uncollected(): ScannedObject[] {
     return this.items.filter(
       (item) =>
@@ -91,12 +94,12 @@ export class Resources {
   }
 }
 
-/** Whether one of the controllers works on it. */
+/** Whether one of the operator's controllers selects the object. */
 function isSelected({ roles }: ScannedObject): boolean {
   return roles.some((role) => role.isSelected);
 }
 
-/** The UIDs of those whose deletion may take the object along, through the garbage collector or a cleanup. */
+/** The UIDs of the owners whose deletion may delete the object too, through the garbage collector or a cleanup. */
 function ownersOf({ metadata, marks }: ScannedObject): string[] {
   const references = metadata.ownerReferences?.map(({ uid }) => uid) ?? [];
   if (references.length > 0 || !marks) return references;

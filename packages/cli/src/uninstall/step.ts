@@ -3,10 +3,13 @@ import { isApiError } from '@steersman/core';
 import { CommandError } from '../errors.ts';
 import { progress } from '../terminal.ts';
 
-/** One step of an uninstall. Repeating it does no harm, so an interrupted uninstall starts over. */
+/** One step of an uninstall. Repeating a step does no harm, so an interrupted uninstall can start over. */
 export interface Step {
   readonly title: string;
-  /** What it acts on, as of the start. A step with none is not shown, but it is run, since it may find some by then. */
+  /**
+   * The objects that the step would act on, as found at the start. A step with none is not shown, but still runs, as it
+   * may find some.
+   */
   readonly subjects: readonly string[];
   run(): Promise<unknown>;
 }
@@ -14,7 +17,7 @@ export interface Step {
 const REQUESTS_AT_ONCE = 8;
 const MOST_SHOWN = 10;
 
-/** The first few lines, indented, and a count of the rest. */
+/** Indents the first few lines, and counts the rest. */
 export function someOf(lines: readonly string[]): string {
   const rest = lines.length - MOST_SHOWN;
   return [...lines.slice(0, MOST_SHOWN), ...(rest > 0 ? [`and ${rest} more`] : [])]
@@ -22,7 +25,10 @@ export function someOf(lines: readonly string[]): string {
     .join('');
 }
 
-/** Acts on each object, a few at a time. One that has gone meanwhile needs nothing. Refusals are reported together. */
+/**
+ * Acts on each object, a few at a time. An object that has gone meanwhile is skipped, and refusals are reported
+ * together.
+ */
 export async function forEach<T extends { readonly title: string }>(
   objects: readonly T[],
   act: (object: T) => Promise<unknown>,
@@ -62,7 +68,7 @@ export async function waitUntilNone(
         `After ${timeout} s without progress, these are left:${someOf(left)}\n${remedy}`,
       );
     }
-    // In a large cluster one look is costly, so the pause grows with it.
+    // A search is costly in a large cluster, so the pause grows with the time that the last search took.
     await sleep(Math.max(250, 2 * (performance.now() - began)));
   }
 }

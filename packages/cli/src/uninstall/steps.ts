@@ -76,12 +76,12 @@ export function stepsOf(situation: Situation, mode: Mode): Step[] {
         ).run(),
     },
     deleteAll("Delete the operator's account, roles and other objects", installation.others),
-    // Last, because a second attempt reads from it what the operator selects.
+    // The Deployment goes last, because a second attempt reads the operator's selectors from it.
     deleteAll('Delete the Deployment', deployment ? [existing(Deployment, deployment)] : []),
   ];
 }
 
-/** A CRD is deleted only when it has no objects, since those would go with it, past any cleanup. */
+/** The CRDs that may go. A CRD that still has objects stays, since they would be deleted with it and get no cleanup. */
 function crdsToDelete(
   { installation, resources, isShared }: Situation,
   mode: Mode,
@@ -127,7 +127,7 @@ function deletePrimaries({ client, resources, leases, timeout, findResources }: 
       const pending = async (): Promise<string[]> => {
         const now = await findResources();
         const left = new Set([...now.terminating, ...now.uncollected]);
-        // What the user has not been shown is not deleted.
+        // A primary that has appeared since the user saw the list is not deleted.
         const added = now.roots.filter((root) => !root.metadata.deletionTimestamp);
         if (added.length > 0) {
           throw new CommandError(
@@ -169,7 +169,7 @@ function stopOperator({ client, target, deployment, leases, timeout }: Situation
   };
 }
 
-/** This comes before the finalizers, since a primary that is being deleted goes with its last finalizer. */
+/** The owner references go before the finalizers, since a primary that is being deleted goes with its last finalizer. */
 function removeOwnerReferences({ client, resources, findResources }: Situation): Step {
   const ownedIn = (found: Resources): ScannedObject[] =>
     found.items.filter((item) => found.ownReferencesOf(item).length > 0);
@@ -227,7 +227,7 @@ function deleteCrds({ client, findResources }: Situation, crds: readonly CustomR
   };
 }
 
-/** Changes the object's present metadata, and never that of a successor of the same name. */
+/** Edits the object's current metadata. It never touches a successor of the same name. */
 function editMetadata(
   client: KubernetesClient,
   { type, metadata }: ScannedObject,

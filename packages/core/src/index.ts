@@ -176,12 +176,17 @@ export {
   ExternalDependentResource,
 } from './dependent/external/external-dependent.ts';
 export type {
+  CreateCall,
   ExplicitState,
   ExternalBulkDependentOptions,
   ExternalCall,
   ExternalDependentOptions,
+  ExternalFetchContext,
   ExternalOptions,
+  SecretFields,
 } from './dependent/external/options.ts';
+export { PendingOperation, type OperationStatus } from './dependent/external/operation.ts';
+export { RateLimiter, type RateLimiterOptions } from './source/external/rate-limiter.ts';
 export type { FieldPath } from './dependent/kubernetes/field-paths.ts';
 
 // The operator

@@ -41,6 +41,8 @@ export interface WorkflowStep {
   whenReady(action: () => Promise<void>): void;
   /** @internal Runs `action` at the end of the workflow, if no dependent is waiting, blocked or failed. */
   whenComplete(action: () => Promise<void>): void;
+  /** @internal Tells `listener` whether the dependent is waiting, as for its ready postcondition, once that is known. */
+  whenEnded(listener: (isWaiting: boolean) => void): void;
 }
 
 /**

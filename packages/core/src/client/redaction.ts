@@ -12,23 +12,33 @@ export function withoutSecretContent(error: ApiError, requestBody: unknown): Api
   // A patch that cannot be decoded is quoted together with the whole stored object, which we cannot search for.
   if (error.causes.some((cause) => cause.field === 'patch'))
     return reworded(error, () => 'The patched Secret is malformed. Values in `data` must be base64 text.');
-  const forms = contentOf(requestBody).flatMap((value) => [
-    value,
-    Buffer.from(value, 'base64').toString(),
-    Buffer.from(value).toString('base64'),
-  ]);
-  return withoutValues(error, forms);
+  return reworded(error, redactorOf(contentOf(requestBody)));
 }
 
 /** A refusal without these values, whether it quotes them plainly or as JSON, and without the command in any URL. */
 export function withoutValues(error: ApiError, values: readonly string[]): ApiError {
+  const hide = hiderOf(values);
+  return reworded(error, (text = '') => hide(text.replace(COMMAND_IN_URL, HIDDEN)));
+}
+
+/** A function that takes the values in `secrets`, at any depth, out of a text. Each may be base64 there or here. */
+export function redactorOf(secrets: unknown): (text?: string) => string {
+  return hiderOf(
+    leaves(secrets).flatMap((value) => [
+      value,
+      Buffer.from(value, 'base64').toString(),
+      Buffer.from(value).toString('base64'),
+    ]),
+  );
+}
+
+function hiderOf(values: readonly string[]): (text?: string) => string {
   const forms = values
-    .flatMap((value) => [value, JSON.stringify(value).slice(1, -1)])
+    // A token that was read from a file ends in a line break, which is not sent along.
+    .flatMap((value) => [value, value.trim(), JSON.stringify(value).slice(1, -1)])
     .filter((value) => value.length >= SHORTEST_HIDDEN)
     .toSorted((a, b) => b.length - a.length);
-  return reworded(error, (text = '') =>
-    forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text.replace(COMMAND_IN_URL, HIDDEN)),
-  );
+  return (text = '') => forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text);
 }
 
 function reworded(error: ApiError, reword: (text: string | undefined) => string): ApiError {

@@ -74,3 +74,17 @@ function textOf(thrown: unknown, depth: number): string {
     return `${subject} was thrown, whose message is an object with the keys ${inspect(Object.keys(message))}`;
   return `${subject} was thrown with ${typeof message === 'number' ? `the message ${message}` : 'no message'}`;
 }
+
+/** A longer wait is more likely a mistake, such as a date in place of a duration, and would stop all work for good. */
+const LONGEST_RETRY_AFTER = 3_600_000;
+
+/** The longest wait that the error, its parts or its causes ask for in a field `retryAfter`, in milliseconds. */
+export function retryAfterOf(error: unknown, depth = 0): number {
+  if (!isObject(error) || depth > MAX_QUOTED) return 0;
+  const { retryAfter, errors, cause } = error;
+  const own =
+    typeof retryAfter === 'number' && retryAfter > 0 ? Math.min(retryAfter, LONGEST_RETRY_AFTER) : 0;
+  return [errors, cause]
+    .flat()
+    .reduce<number>((most, part) => Math.max(most, retryAfterOf(part, depth + 1)), own);
+}

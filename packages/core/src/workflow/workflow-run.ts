@@ -44,6 +44,7 @@ class NodeRun implements DependentResult, WorkflowStep {
   isCleared = false;
   afterReady: (() => Promise<void>) | undefined;
   afterComplete: (() => Promise<void>) | undefined;
+  #endListeners: ((isWaiting: boolean) => void)[] | undefined;
 
   constructor(name: string, isManaged: boolean, hasReadyPostcondition: boolean) {
     this.name = name;
@@ -73,9 +74,14 @@ class NodeRun implements DependentResult, WorkflowStep {
     this.afterComplete = earlier ? () => earlier().then(action) : action;
   }
 
+  whenEnded(listener: (isWaiting: boolean) => void): void {
+    (this.#endListeners ??= []).push(listener);
+  }
+
   end(state: DependentResult['state'], message?: string): void {
     this.state = state;
     this.message = message;
+    for (const listener of this.#endListeners?.splice(0) ?? []) listener(state === 'waiting');
   }
 
   fail(thrown: unknown): void {

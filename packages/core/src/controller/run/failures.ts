@@ -1,4 +1,4 @@
-import { isApiError, isNamespaceTerminating } from '../../client/errors.ts';
+import { isNamespaceTerminating } from '../../client/errors.ts';
 import { TerminalError } from '../../util/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 
@@ -26,9 +26,4 @@ function isOwnNamespaceTerminating(
 ): boolean {
   const namespace = apiVersion === 'v1' && kind === 'Namespace' ? metadata.name : metadata.namespace;
   return namespace !== undefined && isNamespaceTerminating(error, namespace);
-}
-
-/** The longest wait that the server asked for, in milliseconds. */
-export function retryAfterOf(error: Error): number {
-  return Math.max(...partsOf(error).map((part) => (isApiError(part) && part.retryAfter) || 0));
 }

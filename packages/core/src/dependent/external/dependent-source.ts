@@ -10,9 +10,14 @@ import {
 import type { FetchContext } from '../../source/external/external-source.ts';
 import { PerResourcePollingEventSource } from '../../source/external/per-resource-polling-event-source.ts';
 import { periodSchema, PollingEventSource } from '../../source/external/polling-event-source.ts';
-import { filledFrom, type KeptResults } from './creation.ts';
+import { jittered } from '../../util/backoff.ts';
+import { toMilliseconds } from '../../util/duration.ts';
+import { filledFrom, type KeptResults } from './create-results.ts';
+import type { FailedCreations } from './failed-creations.ts';
 import { expectedIn, gracePeriodFor } from './missing-resources.ts';
 import type { ExternalSpec } from './options.ts';
+import { redactedError, secretValuesOf, withSecret } from './secret-fields.ts';
+import { missingCredentials } from './service-calls.ts';
 import { StateStore, type Records } from './state-store.ts';
 
 /** What this process remembers of one primary's external resources. */
@@ -20,7 +25,16 @@ export interface Remembered {
   /** Without `state`: the resources that are known to exist, so that a stale read does not make us create one again. */
   records?: Records;
   createResults?: KeptResults | undefined;
+  failedCreations?: FailedCreations;
+  /** What `importId` has named in the last run. Fetches look for these resources although they may have no record. */
+  importIds?: readonly string[];
+  /** Whether the last run was left waiting for the service. */
+  isWaiting?: boolean;
+  /** When a run last wrote or waited, as a time of the clock. */
+  changedAt?: number;
 }
+
+const DEFAULT_SETTLED_PERIOD = '5m';
 
 /** An external dependent's source: it polls the resources, and watches their state objects if there are any. */
 export class ExternalDependentSource<R, P extends KubernetesObject> implements ResourceEventSource<R, P> {
@@ -37,6 +51,7 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
   readonly period: number;
   /** @internal How long a resource must stay missing before it is taken for gone, in milliseconds. */
   readonly gracePeriod: number;
+  readonly #settledPeriod: number;
   /** By the primary's UID. */
   readonly #remembered = new Map<string | undefined, Remembered>();
   /** By the primary's key. */
@@ -45,8 +60,8 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
 
   /** @internal */
   constructor(spec: ExternalSpec<R, never, P>, context: EventSourceContext<P>) {
-    const { options, fetch: fetchOne } = spec;
-    const { name, state, period, timeout, concurrency } = options;
+    const { options } = spec;
+    const { name, state, period, timeout, concurrency, rateLimiter } = options;
     this.name = name;
     this.store =
       state &&
@@ -57,34 +72,51 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
         context,
       );
     this.period = periodSchema.parse(period);
+    const settledPeriod = options.settledPeriod ?? period ?? DEFAULT_SETTLED_PERIOD;
+    this.#settledPeriod = Math.max(this.period, toMilliseconds(settledPeriod, 'settledPeriod'));
     this.gracePeriod = gracePeriodFor(this.period);
     this.keyOf = (resource) => (state ? state.of(resource) : spec.idOf(resource));
     const shared = {
       name,
       period,
       timeout,
+      rateLimiter,
       id: this.keyOf,
       onAddFilter: options.onAddFilter?.bind(options),
       onUpdateFilter: options.onUpdateFilter?.bind(options),
       onDeleteFilter: options.onDeleteFilter?.bind(options),
       genericFilter: options.genericFilter?.bind(options),
     };
-    const fetch = async (primary: P, { signal }: FetchContext): Promise<readonly R[] | undefined> => {
+    const fetch = async (
+      primary: P,
+      { signal, throttle }: FetchContext,
+    ): Promise<readonly R[] | undefined> => {
+      const { resource: credentials, waitingFor } =
+        (await options.credentials?.keptObjectOf(primary, this.#host?.runtime.sources() ?? [])) ?? {};
+      if (waitingFor !== undefined) throw missingCredentials(waitingFor);
       const recorded = this.#recordedFor(primary.metadata);
-      return state && recorded.length === 0 ? [] : fetchOne?.(primary, signal, recorded);
+      if (state && recorded.length === 0) return [];
+      return spec.fetch?.(primary, { signal, throttle, credentials }, recorded).catch((error: unknown) => {
+        throw redactedError(error, this.secretValuesOf(primary, credentials));
+      });
     };
     const fetchAll = options.fetchAll?.bind(options);
     if (fetchAll) {
       this.poller = new PollingEventSource<R, P>({
         ...shared,
-        fetch: fetchOne && fetch,
-        fetchAll: ({ signal }) => fetchAll({ signal, recorded: this.#allRecorded() }),
+        fetch: spec.fetch && fetch,
+        fetchAll: ({ signal, throttle }) => fetchAll({ signal, throttle, recorded: this.#allRecorded() }),
       });
     } else {
-      this.poller = new PerResourcePollingEventSource<R, P>({ ...shared, fetch, concurrency });
+      const fetchDelay =
+        this.#settledPeriod > this.period ? (_: R[], primary: P) => this.#pollDelayOf(primary) : undefined;
+      this.poller = new PerResourcePollingEventSource<R, P>({ ...shared, fetch, concurrency, fetchDelay });
+      this.poller.firstPollWithin = this.#settledPeriod;
       // Neither a standby replica nor a primary whose workflow has not got this far has anything to poll for.
       this.poller.isLazy = true;
     }
+    this.poller.triggersOnFailure = true;
+    if (state) this.poller.hasNone = ({ metadata }) => this.#recordedFor(metadata).length === 0;
   }
 
   get failure(): Error | undefined {
@@ -118,7 +150,35 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
       .map((resource) => filledFrom(resource, results?.get(this.keyOf(resource))));
     if (!this.store) return resources;
     const recorded = new Set(this.#recordedFor(primary.metadata));
-    return resources.filter((resource) => recorded.has(this.keyOf(resource)));
+    const records = new Map(expectedIn(this.#recordsOf(primary.metadata)).map((one) => [one.state, one]));
+    return resources
+      .filter((resource) => recorded.has(this.keyOf(resource)))
+      .map((resource) => withSecret(resource, records.get(this.keyOf(resource))));
+  }
+
+  /** @internal What no error about this primary may show. */
+  secretValuesOf(primary: P, credentials: unknown): unknown[] {
+    return secretValuesOf(credentials, this.#recordsOf(primary.metadata));
+  }
+
+  /** @internal Sets the pace of the primary's polls by how its run has gone. */
+  noteRun(primary: P, hasWritten: boolean, isWaiting: boolean): void {
+    const remembered = this.rememberedOf(primary);
+    const isChanging = hasWritten || isWaiting || remembered.isWaiting;
+    remembered.isWaiting = isWaiting;
+    if (!isChanging) return;
+    remembered.changedAt = this.#host?.clock.now();
+    if (this.poller instanceof PerResourcePollingEventSource) this.poller.reviewDelay(primary);
+  }
+
+  /**
+   * @internal Fetches again if the primary's polls keep failing, since the run may be due to corrected credentials. With
+   * `fetchAll` it does not, because all primaries run at once when that fails.
+   */
+  async retryFailedPoll(primary: P): Promise<void> {
+    if (this.poller instanceof PerResourcePollingEventSource && this.poller.lastingFailureOf(primary))
+      // The poll's own failure stays on record, and is reported.
+      await this.poller.refresh(primary).catch(() => {});
   }
 
   /** @internal What is remembered goes with the primary. A run that outlasts it gets an empty object. */
@@ -147,9 +207,20 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     this.#timers.set(key, { deadline, cancel });
   }
 
+  /** A resource is polled after as long as it has been settled, so the wait doubles until it reaches its limit. */
+  #pollDelayOf(primary: P): number {
+    const { isWaiting, changedAt = -Infinity } = this.rememberedOf(primary);
+    const settledFor = isWaiting ? 0 : (this.#host?.clock.now() ?? 0) - changedAt;
+    return Math.max(this.period, jittered(Math.min(settledFor, this.#settledPeriod)));
+  }
+
+  #recordsOf(primary: ObjectMeta): Records | undefined {
+    return this.working.get(primary.uid) ?? this.store?.cached(primary);
+  }
+
   #recordedFor(primary: ObjectMeta): string[] {
-    const records = this.working.get(primary.uid) ?? this.store?.cached(primary);
-    return expectedIn(records).map(({ state }) => state);
+    const states = expectedIn(this.#recordsOf(primary)).map(({ state }) => state);
+    return [...new Set([...states, ...(this.#remembered.get(primary.uid)?.importIds ?? [])])];
   }
 
   #allRecorded(): Map<string, ResourceID> {

@@ -1,17 +1,19 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
-import type { EventSourceContext, ResourceEventSource } from '../../api/event-source.ts';
+import type { EventSourceContext, ResourceEventSource, SourceOwner } from '../../api/event-source.ts';
 import { type KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { ExternalDependentSource } from './dependent-source.ts';
 import { ExternalReconciler, type ExternalResult } from './external-reconciler.ts';
+import { isObserveOnly } from './imports.ts';
 import {
   bulkSchema,
   singleSchema,
   type ExternalBulkDependentOptions,
   type ExternalDependentOptions,
+  type ExternalFetchContext,
   type ExternalSpec,
 } from './options.ts';
 import { STATE_FINALIZER } from './state-format.ts';
@@ -24,18 +26,21 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
 > {
   readonly name: string;
   readonly holdsData: boolean;
+  /** @internal */
+  readonly uses: readonly SourceOwner<P>[];
   readonly #spec: ExternalSpec<R, D, P>;
 
   /** @internal */
   protected constructor(spec: ExternalSpec<R, D, P>) {
     this.name = spec.options.name;
     this.holdsData = !spec.options.prune;
+    this.uses = spec.options.credentials ? [spec.options.credentials] : [];
     this.#spec = spec;
   }
 
   /** @internal Tells `explore()` that its resources may outlive their primary. */
   get mayRetain(): boolean {
-    return mayRetain(this.#spec.options);
+    return mayRetain(this.#spec.options) || Boolean(this.#spec.options.observeOnly);
   }
 
   /** @internal */
@@ -64,8 +69,15 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<Result>> {
     // A controller of Secrets or ConfigMaps would otherwise keep state for its own state, without end.
     if (primary.metadata.finalizers?.includes(STATE_FINALIZER)) return { operation: 'unchanged' };
-    const reconciler = await this.#reconcilerFor(await this.desiredById(primary, context), primary, context);
+    const credentials = await this.#spec.options.credentials?.reconcile(primary, context);
+    if (credentials?.waitingFor !== undefined)
+      return { operation: 'unchanged', waitingFor: credentials.waitingFor };
+    const desired = await this.desiredById(primary, context);
+    const source = await this.#sourceIn(context);
+    const reconciler = new ExternalReconciler(this.#spec, source, primary, context, desired, credentials);
     const { did, resources, observed, changedFields, waitingFor } = await reconciler.reconcile();
+    if (step) step.whenEnded((isWaiting) => source.noteRun(primary, did.size > 0, isWaiting));
+    else source.noteRun(primary, did.size > 0, waitingFor !== undefined);
     if (reconciler.holdsCreateResults) {
       if (step) step.whenComplete(() => reconciler.releaseCreateResults());
       else if (waitingFor === undefined) await reconciler.releaseCreateResults();
@@ -97,13 +109,8 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   /** @internal */
   protected abstract resultOf(resources: R[]): Result | undefined;
 
-  async #reconcilerFor(
-    desired: Map<string, D> | undefined,
-    primary: P,
-    context: Context<P>,
-  ): Promise<ExternalReconciler<R, D, P>> {
-    const source = (await context.eventSources.of(this)) as ExternalDependentSource<R, P>;
-    return new ExternalReconciler(this.#spec, source, primary, context, desired);
+  async #sourceIn(context: Context<P>): Promise<ExternalDependentSource<R, P>> {
+    return (await context.eventSources.of(this)) as ExternalDependentSource<R, P>;
   }
 
   async #remove(
@@ -113,7 +120,14 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   ): Promise<DeleteResult<Result>> {
     if (!this.needsFinalizer()) return { operation: 'unchanged' };
     if (isRetained(this.#spec.options, primary, context)) return { operation: 'unchanged', isOrphaned: true };
-    const { did, resources, waitingFor } = await work(await this.#reconcilerFor(undefined, primary, context));
+    if (isObserveOnly(this.#spec.options, primary)) return { operation: 'unchanged', isOrphaned: true };
+    // Missing credentials matter only if the state shows something to delete.
+    const credentials = await this.#spec.options.credentials?.reconcile(primary, context);
+    const source = await this.#sourceIn(context);
+    const { did, resources, waitingFor } = await work(
+      new ExternalReconciler(this.#spec, source, primary, context, undefined, credentials),
+    );
+    source.noteRun(primary, did.size > 0, waitingFor !== undefined);
     return {
       operation: did.has('deleted') ? 'deleted' : 'unchanged',
       resource: this.resultOf(resources),
@@ -146,18 +160,18 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
  * });
  * ```
  */
-export class ExternalDependentResource<R, D, P extends KubernetesObject> extends ExternalDependent<
+export class ExternalDependentResource<
   R,
   D,
-  P,
-  R
-> {
-  readonly #options: ExternalDependentOptions<R, D, P>;
+  P extends KubernetesObject,
+  C = undefined,
+> extends ExternalDependent<R, D, P, R> {
+  readonly #options: ExternalDependentOptions<R, D, P, C>;
 
-  constructor(options: ExternalDependentOptions<R, D, P>) {
+  constructor(options: ExternalDependentOptions<R, D, P, C>) {
     parseOptions(singleSchema, options, 'ExternalDependentResource');
-    const fetchOne = async (primary: P, signal: AbortSignal, recorded: string): Promise<R[]> => {
-      const resource = await options.fetch?.(primary, { signal, recorded });
+    const fetchOne = async (primary: P, call: ExternalFetchContext<C>, recorded: string): Promise<R[]> => {
+      const resource = await options.fetch?.(primary, { ...call, recorded });
       // An empty list would pass for a resource that exists.
       if (Array.isArray(resource))
         throw new TerminalError(
@@ -165,10 +179,15 @@ export class ExternalDependentResource<R, D, P extends KubernetesObject> extends
         );
       return resource == null ? [] : [resource];
     };
-    const fetch = async (primary: P, signal: AbortSignal, recorded: string[]): Promise<R[]> => {
-      if (recorded.length <= 1) return fetchOne(primary, signal, recorded[0] ?? '');
+    const fetch = async (primary: P, call: ExternalFetchContext<C>, recorded: string[]): Promise<R[]> => {
+      if (recorded.length <= 1) return fetchOne(primary, call, recorded[0] ?? '');
       // A deletion also looks for the resources that were given up for lost.
-      const found = await Promise.all(recorded.map((state) => fetchOne(primary, signal, state)));
+      const found = await Promise.all(
+        recorded.map(async (state, index) => {
+          if (index > 0) await call.throttle();
+          return fetchOne(primary, call, state);
+        }),
+      );
       return found.flatMap((one, index) =>
         one.filter((resource) => options.state?.of(resource) === recorded[index]),
       );
@@ -193,18 +212,21 @@ export class ExternalDependentResource<R, D, P extends KubernetesObject> extends
 }
 
 /** Any number of resources outside Kubernetes for each primary, paired with the desired ones by id. */
-export class ExternalBulkDependentResource<R, D, P extends KubernetesObject> extends ExternalDependent<
+export class ExternalBulkDependentResource<
   R,
   D,
-  P,
-  R[]
-> {
-  readonly #options: ExternalBulkDependentOptions<R, D, P>;
+  P extends KubernetesObject,
+  C = undefined,
+> extends ExternalDependent<R, D, P, R[]> {
+  readonly #options: ExternalBulkDependentOptions<R, D, P, C>;
 
-  constructor(options: ExternalBulkDependentOptions<R, D, P>) {
+  constructor(options: ExternalBulkDependentOptions<R, D, P, C>) {
     parseOptions(bulkSchema, options, 'ExternalBulkDependentResource');
-    const fetch = async (primary: P, signal: AbortSignal, recorded: string[]): Promise<readonly R[]> =>
-      requireList(await options.fetch?.(primary, { signal, recorded }), 'fetch()');
+    const fetch = async (
+      primary: P,
+      call: ExternalFetchContext<C>,
+      recorded: string[],
+    ): Promise<readonly R[]> => requireList(await options.fetch?.(primary, { ...call, recorded }), 'fetch()');
     super({ options, fetch: options.fetch && fetch, idOf: (resource) => checkedId(options.id(resource)) });
     this.#options = options;
   }

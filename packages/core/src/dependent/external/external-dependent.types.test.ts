@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
-import { Pod, Secret, type ConfigMap } from '../../resource/kinds.ts';
+import { ConfigMap, Pod, Secret } from '../../resource/kinds.ts';
+import { ReferencedDependentResource } from '../references/referenced-dependent.ts';
 import { ExternalBulkDependentResource, ExternalDependentResource } from './external-dependent.ts';
 
 const server = { id: 's-1', name: 'web', size: 1 };
@@ -34,4 +35,37 @@ test('wrong options are refused by name', () => {
   const state = { in: Pod, of: () => '' };
   // @ts-expect-error: state is kept in a Secret or a ConfigMap
   expect(() => new ExternalDependentResource({ ...options, fetch() {}, state })).toThrow('option "state.in"');
+});
+
+const credentials = new ReferencedDependentResource(Secret, { reference: () => 'cloud' });
+
+test('every call gets the credentials, and secret fields are those of the resource', () => {
+  const dependent = new ExternalDependentResource({
+    name: 'server',
+    credentials,
+    desired: (map: ConfigMap) => ({ size: Number(map.data?.['size']) }),
+    fetch: (_, call) => ({ ...server, key: call.credentials.data?.['token'] }),
+    state: { in: Secret, of: ({ id }) => id },
+    secret: { fields: ['key'], reissue: (actual) => actual },
+    // @ts-expect-error: a Secret has no spec
+    create: (_, call) => call.credentials.spec,
+  });
+  expect(dependent.uses).toEqual([credentials]);
+});
+
+test.each([
+  [{ create: undefined }, 'it needs "create"'],
+  [{ fetchOperation() {} }, '"fetchOperation" needs "state"'],
+  [{ importId() {} }, '"importId" needs "state"'],
+  [
+    { secret: { fields: ['key'], reissue() {} }, state: { in: ConfigMap, of: String } },
+    '"state" in a Secret',
+  ],
+  [{ credentials, delete() {} }, '"credentials" with "delete" needs "state"'],
+  [{ credentials, fetchAll() {} }, 'use "fetch" in place of "fetchAll"'],
+  [{ credentials: 'cloud' }, 'must be a ReferencedDependentResource'],
+  [{ rateLimiter: { maxCalls: 1 } }, 'must be a RateLimiter'],
+])('the options %# are refused', (wrong, message) => {
+  const options = { name: 'server', desired: () => ({}), fetch() {}, create() {}, ...wrong };
+  expect(() => new ExternalDependentResource(options as never)).toThrow(message);
 });

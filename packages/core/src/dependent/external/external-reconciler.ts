@@ -4,12 +4,15 @@ import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { isSecretType } from '../../resource/resource-type.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';
-import { toError } from '../../util/errors.ts';
+import { TerminalError, toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { isPrimaryAlive } from '../kubernetes/owner-updates.ts';
-import { CreateResults, IdempotentCreator } from './creation.ts';
 import { requireStayingPrimary, retains } from '../kubernetes/retention.ts';
+import { CreateResults } from './create-results.ts';
+import { IdempotentCreator } from './creation.ts';
 import type { ExternalDependentSource } from './dependent-source.ts';
+import { FailedCreations } from './failed-creations.ts';
+import { importConflictIn, importsOf, isObserveOnly } from './imports.ts';
 import {
   expectedIn,
   nextLookFor,
@@ -18,7 +21,10 @@ import {
   rememberLost,
   unwantedLostIn,
 } from './missing-resources.ts';
-import type { ExternalCall, ExternalSpec } from './options.ts';
+import { PendingOperation } from './operation.ts';
+import type { ExternalSpec } from './options.ts';
+import { secretIn, withoutSecret, withSecret } from './secret-fields.ts';
+import { ServiceCalls, type Credentials } from './service-calls.ts';
 import { derivedKey, type CreatedRecord } from './state-format.ts';
 import type { Records, StateRecords } from './state-store.ts';
 
@@ -47,6 +53,10 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
   readonly #changedFields = new Set<string>();
   /** Whether resources that are not wanted are deleted. */
   readonly #prunes: boolean;
+  readonly #isObserveOnly: boolean;
+  /** What `importId` names, by id. */
+  readonly #imports: ReadonlyMap<string, string>;
+  readonly #calls: ServiceCalls<R, P>;
   readonly #createResults: CreateResults<R>;
   #actual = new Map<string, R>();
   /** The resources that should exist: from the state object, or else from memory. */
@@ -69,6 +79,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     primary: P,
     context: Context<P>,
     desired: ReadonlyMap<string, D> | undefined,
+    credentials: Credentials | undefined,
   ) {
     this.#spec = spec;
     this.#source = source;
@@ -76,9 +87,15 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     this.#context = context;
     this.#desired = desired ?? new Map();
     const { options } = spec;
+    this.#calls = new ServiceCalls(source, primary, context, credentials);
+    this.#isObserveOnly = isObserveOnly(options, primary);
+    this.#imports = importsOf(options, primary, this.#desired);
     this.#prunes =
-      options.delete !== undefined && (!desired || (options.prune ?? !retains(options, primary)));
+      !this.#isObserveOnly &&
+      options.delete !== undefined &&
+      (!desired || (options.prune ?? !retains(options, primary)));
     const remembered = source.rememberedOf(primary);
+    if (options.importId) remembered.importIds = [...this.#imports.values()];
     this.#records = source.store ? new Map() : (remembered.records ??= new Map());
     const mayStore = options.state !== undefined && isSecretType(options.state.in);
     this.#createResults = new CreateResults(
@@ -108,6 +125,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
   /** Sends nothing if the caches show that all is well. If they are wrong, an event follows. */
   async reconcile(): Promise<ExternalResult<R>> {
     const { poller, store } = this.#source;
+    await this.#source.retryFailedPoll(this.#primary);
     const isFresh = !store && !poller.isLoaded(this.#primary);
     const resources = await poller.load(this.#primary);
     const records = store ? store.cachedIfIntact(this.#primary) : this.#records;
@@ -125,15 +143,19 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     const { uid } = this.#primary.metadata;
     primaryState.absentStateObjects?.delete(name);
     const stateRecords = await store.open(this.#primary, this.#context);
-    this.#creator = new IdempotentCreator(stateRecords, clock, this.#stateOf, (desired, key) =>
-      this.#send(desired, key),
-    );
+    this.#creator = new IdempotentCreator(stateRecords, clock, {
+      create: (desired, key, isRepeat) => this.#send(desired, key, isRepeat),
+      fetchOperation: (id) => this.#calls.send((call) => this.#spec.options.fetchOperation?.(id, call)),
+      stateOf: this.#stateOf,
+      onFailure: (id, desired, message) => this.#noteFailure(id, desired, this.#calls.redact(message)),
+    });
     this.#stateRecords = stateRecords;
     this.#records = stateRecords.records;
     working.set(uid, stateRecords.records);
     try {
       // Even a resource that is no longer wanted has to be created, to learn what to delete.
-      for (const id of this.#creator.unfinished) await this.#createRecorded(this.#creator, id);
+      for (const id of this.#isObserveOnly ? [] : this.#creator.unfinished)
+        await this.#createRecorded(this.#creator, id);
       for (const record of this.#unwantedLost())
         Object.assign(record, { formerId: undefined, deleting: true });
       const result = await this.#writeChanges(false);
@@ -162,8 +184,10 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     for (const { id, unseenSince, missingSince, deleting } of expectedIn(this.#records))
       if (!this.#actual.has(id) || unseenSince || missingSince || deleting) return false;
     if (this.#surplus().length > 0 || this.#unwantedLost().length > 0) return false;
+    if (importConflictIn(this.#records, this.#imports) || this.#unrecordedImports().length > 0) return false;
     for (const [id, desired] of this.#desired)
-      if (!this.#actual.has(id) || (await this.#differences(id, desired))) return false;
+      if (!this.#actual.has(id) || this.#lacksSecret(id) || (await this.#differences(id, desired)))
+        return false;
     return true;
   }
 
@@ -171,6 +195,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     const { options } = this.#spec;
     if (isFresh) this.#noteFetch();
     else await this.#fetch();
+    await this.#recordImports();
     const surplus = this.#surplus();
     if (surplus.length > 0) await requireStayingPrimary(options, this.#context);
     for (const record of expectedIn(this.#records))
@@ -178,7 +203,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     // After a crash, a deleted resource must not pass for one that has yet to be made or to show.
     if (surplus.length > 0) await this.#stateRecords?.save();
     for (const [id, resource] of surplus) {
-      await options.delete?.(resource, this.#write());
+      await this.#calls.send((call) => options.delete?.(resource, call));
       this.#did.add('deleted');
       (this.#records.get(id) as CreatedRecord).deleting = true;
       // Only a fetch shows that it is gone, rather than going.
@@ -186,9 +211,10 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     }
     for (const [id, desired] of this.#desired) {
       if (this.#actual.has(id)) await this.#update(id, desired);
-      else if (!this.#records.has(id) && (await this.#isPrimaryAlive())) await this.#create(id, desired);
+      else if (this.#mayCreate(id) && (await this.#isPrimaryAlive())) await this.#create(id, desired);
     }
     if (this.#needsFetch) await this.#fetch();
+    for (const id of this.#desired.keys()) if (this.#lacksSecret(id)) await this.#reissueSecret(id);
     for (const [id, desired] of this.#mayBeReplayed)
       if (this.#actual.has(id)) await this.#update(id, desired);
     if (this.#needsFetch) await this.#fetch();
@@ -203,7 +229,8 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
 
   #pair(resources: R[]): void {
     if (this.#source.store) {
-      this.#actual = recordedAmong(this.#records, resources, this.#stateOf);
+      const imported = [...this.#imports].map(([id, state]) => [id, { id, state }] as const);
+      this.#actual = recordedAmong(new Map([...imported, ...this.#records]), resources, this.#stateOf);
       return;
     }
     this.#actual = new Map(resources.map((resource) => [this.#spec.idOf(resource), resource]));
@@ -215,19 +242,53 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
   #noteFetch(): void {
     const { store, name, gracePeriod } = this.#source;
     for (const record of noteFetch(this.#records, this.#actual, this.#context.clock.date(), gracePeriod)) {
-      if (!this.#desired.has(record.id)) continue;
+      if (!this.#desired.has(record.id) || this.#imports.has(record.id)) continue;
       if (store && this.#spec.options.delete) rememberLost(this.#records, record);
-      const message = `${name}: ${describe(record.id)} has disappeared from the service, and is created anew.`;
+      const sequel = this.#isObserveOnly ? '' : ', and is created anew';
+      const message = `${name}: ${describe(record.id)} has disappeared from the service${sequel}.`;
       this.#context.recordEvent({ type: 'Warning', reason: 'ExternalResourceLost', message });
     }
     this.#createResults.dropRedundant(this.#records, this.#actual);
   }
 
+  /** The imports that fetches show and that have no record yet. What is only observed needs none. */
+  #unrecordedImports(): [id: string, state: string][] {
+    if (this.#isObserveOnly) return [];
+    return [...this.#imports].filter(([id]) => this.#actual.has(id) && !this.#records.has(id));
+  }
+
+  async #recordImports(): Promise<void> {
+    const conflict = importConflictIn(this.#records, this.#imports);
+    if (conflict) throw conflict;
+    for (const [id, state] of this.#unrecordedImports()) {
+      if (!(await this.#isPrimaryAlive())) {
+        this.#actual.delete(id);
+        continue;
+      }
+      this.#records.set(id, { id, state });
+      const message = `${this.#source.name}: "${state}" has been imported.`;
+      this.#context.recordEvent({ reason: 'ExternalResourceImported', message });
+    }
+  }
+
+  #mayCreate(id: string): boolean {
+    return !this.#records.has(id) && !this.#imports.has(id) && !this.#isObserveOnly;
+  }
+
   async #create(id: string, desired: D): Promise<void> {
+    const now = this.#context.clock.now();
+    const failure = this.#source.rememberedOf(this.#primary).failedCreations?.blocking(id, desired, now);
+    if (failure) {
+      this.#source.triggerLater(this.#primary, failure.retryAt - now);
+      // The timer brings the next attempt, so retries of the run would be in vain.
+      throw new TerminalError(
+        `creating ${describe(id)} has failed, and will be tried again: ${failure.message}`,
+      );
+    }
     if (this.#creator) return this.#createRecorded(this.#creator, id);
     const { fieldManager } = this.#context.configuration;
     const scope = { uid: this.#primary.metadata.uid ?? '', fieldManager, dependent: this.#source.name };
-    const result = await this.#send(desired, derivedKey(scope, id));
+    const result = (await this.#send(desired, derivedKey(scope, id), true)) as R | void;
     this.#did.add('created');
     this.#records.set(id, { id, state: id });
     this.#note(id, result);
@@ -249,17 +310,63 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     this.#did.add('created');
     // Later runs find the resource by a fetch alone, so it counts as there only once a fetch shows it.
     this.#needsFetch = true;
-    this.#createResults.keep(result, this.#records.get(id) as CreatedRecord);
+    const record = this.#records.get(id) as CreatedRecord;
+    const fields = this.#spec.options.secret?.fields ?? [];
+    record.secret = secretIn(result, fields);
+    if (record.secret || fields.length === 0)
+      this.#source.rememberedOf(this.#primary).failedCreations?.clear(id);
+    this.#createResults.keep(withoutSecret(result, fields), record);
   }
 
-  async #send(desired: D, idempotencyKey: string): Promise<R | void> {
-    return this.#spec.options.create(desired, { ...this.#write(), idempotencyKey });
+  async #send(desired: D, idempotencyKey: string, isRepeat: boolean): Promise<R | PendingOperation | void> {
+    const { options } = this.#spec;
+    const answer = await this.#calls.send((call) =>
+      options.create?.(desired, { ...call, idempotencyKey, isRepeat }),
+    );
+    if (answer instanceof PendingOperation && !options.fetchOperation)
+      throw new TypeError(
+        'create() has returned a PendingOperation, so the dependent needs "fetchOperation".',
+      );
+    return answer;
+  }
+
+  #noteFailure(id: string, desired: unknown, message: string): void {
+    const remembered = this.#source.rememberedOf(this.#primary);
+    remembered.failedCreations ??= new FailedCreations(this.#source.period);
+    remembered.failedCreations.add(id, desired, message, this.#context.clock.now());
+  }
+
+  #lacksSecret(id: string): boolean {
+    const fields = this.#spec.options.secret?.fields;
+    if (!fields || this.#isObserveOnly || !this.#actual.has(id)) return false;
+    const record = this.#records.get(id);
+    return record !== undefined && 'state' in record && !secretIn(record.secret ?? {}, fields);
+  }
+
+  async #reissueSecret(id: string): Promise<void> {
+    const secret = this.#spec.options.secret as NonNullable<ExternalSpec<R, D, P>['options']['secret']>;
+    const record = this.#records.get(id) as CreatedRecord;
+    const answer = await this.#calls.send((call) => secret.reissue(this.#actual.get(id) as R, call));
+    this.#did.add('updated');
+    if (answer == null) {
+      record.deleting = true;
+      this.#actual.delete(id);
+      this.#noteFailure(id, this.#desired.get(id), 'its secret fields were lost, so it was deleted');
+      return this.#source.triggerLater(this.#primary, this.#source.period);
+    }
+    const values = secretIn(answer, secret.fields);
+    if (!values || this.#stateOf(answer) !== record.state)
+      throw new TerminalError(
+        `secret.reissue() must return the same resource with "${secret.fields.join('", "')}", or delete it and return nothing.`,
+      );
+    record.secret = values;
   }
 
   async #update(id: string, desired: D): Promise<void> {
     const differences = await this.#differences(id, desired);
     if (!differences) return;
-    this.#note(id, await this.#spec.options.update?.(this.#actual.get(id) as R, desired, this.#write()));
+    const actual = this.#actual.get(id) as R;
+    this.#note(id, await this.#calls.send((call) => this.#spec.options.update?.(actual, desired, call)));
     this.#did.add('updated');
     for (const name of differences) this.#changedFields.add(name);
   }
@@ -277,12 +384,10 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
   async #differences(id: string, desired: D): Promise<string[] | undefined> {
     const { options } = this.#spec;
     const actual = this.#actual.get(id) as R;
-    if (!options.update) return undefined;
-    if (options.match) return (await options.match(actual, desired, this.#call())) ? undefined : [];
-    const differ = (ours: unknown, theirs: unknown): boolean => !isDeepStrictEqual(copyData(ours), theirs);
-    if (!isPlainObject(desired)) return differ(desired, actual) ? [] : undefined;
-    const names = Object.keys(desired).filter((name) => differ(desired[name], field(actual, name)));
-    return names.length > 0 ? names : undefined;
+    if (!options.update || this.#isObserveOnly) return undefined;
+    if (options.match)
+      return (await this.#calls.ask((call) => options.match?.(actual, desired, call))) ? undefined : [];
+    return differingFields(desired, actual);
   }
 
   /** A new leader's cache may still show a primary that the old one has cleaned up. Nothing would delete what it made. */
@@ -299,51 +404,72 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
   }
 
   #result(): ExternalResult<R> {
+    const failure = this.#source.poller.lastingFailureOf(this.#primary);
     const waitingFor = this.#awaitService();
     const shown = this.#desired.size > 0 || !this.#prunes ? this.#desired : this.#actual;
-    const views = [...shown.keys()]
+    const records = [...shown.keys()]
       .filter((id) => this.#actual.has(id))
-      .map((id) => this.#createResults.complete(this.#actual.get(id) as R, this.#records.get(id)));
+      .map((id) => [id, this.#records.get(id)] as const);
+    const views = records.map(([id, record]) =>
+      this.#createResults.complete(this.#actual.get(id) as R, record),
+    );
     // The fetch has already overtaken what `create` returned, so no poll will report that change.
     if (views.some(({ isOvertaken }) => isOvertaken)) this.#source.triggerLater(this.#primary, 0);
     return {
       did: this.#did,
-      resources: views.map(({ resource }) => resource),
+      resources: views.map(({ resource }, index) => withSecret(resource, records[index]?.[1])),
       observed: views.map(({ observed }) => observed),
       changedFields: [...this.#changedFields],
-      waitingFor,
+      waitingFor: failure ? `it cannot be observed: ${failure.message}` : waitingFor,
     };
   }
 
-  /** Says what the service has yet to show, and schedules a run in case no poll causes one. */
+  /** Says what the service has yet to do or to show, and schedules a run in case no poll causes one. */
   #awaitService(): string | undefined {
     if (this.#isAlive === false) return 'its primary is being deleted';
     const { period, gracePeriod } = this.#source;
     const missing = expectedIn(this.#records).filter(({ id }) => !this.#actual.has(id));
     for (const record of missing)
       this.#source.triggerLater(this.#primary, nextLookFor(record, this.#context.clock.date(), gracePeriod));
-    const [[first], [lingering]] = [missing, this.#surplus()];
+    const begun = this.#isObserveOnly ? undefined : [...this.#records.values()].find((one) => 'key' in one);
+    const waitingFor = begun
+      ? `${describe(begun.id)} is still being created`
+      : missing[0]
+        ? this.#describeMissing(missing[0])
+        : this.#describeMismatch();
     const { options } = this.#spec;
-    if ((first ?? lingering) && (options.onAddFilter ?? options.onDeleteFilter ?? options.genericFilter))
-      this.#source.triggerLater(this.#primary, period);
-    if (!first) return lingering && `${describe(lingering[0])} is still being deleted`;
-    return first.unseenSince || this.#did.has('created')
-      ? `${describe(first.id)} has been created, but no fetch shows it yet`
-      : `no fetch shows ${describe(first.id)} any more, which may be a stale read`;
+    const mayFilter = Boolean(options.onAddFilter ?? options.onDeleteFilter ?? options.genericFilter);
+    if (begun || (waitingFor !== undefined && mayFilter)) this.#source.triggerLater(this.#primary, period);
+    return waitingFor;
+  }
+
+  /** Says why no fetch shows a recorded resource. */
+  #describeMissing({ id, deleting, unseenSince }: CreatedRecord): string {
+    if (deleting && this.#desired.has(id)) return `${describe(id)} has been deleted, to be created anew`;
+    return unseenSince || this.#did.has('created')
+      ? `${describe(id)} has been created, but no fetch shows it yet`
+      : `no fetch shows ${describe(id)} any more, which may be a stale read`;
+  }
+
+  /** Names a resource that lingers, or a desired one that does not exist and must not be created. */
+  #describeMismatch(): string | undefined {
+    const [lingering] = this.#surplus();
+    if (lingering) return `${describe(lingering[0])} is still being deleted`;
+    const id = [...this.#desired.keys()].find((one) => !this.#actual.has(one));
+    if (id === undefined) return undefined;
+    if (this.#imports.has(id)) return `the service has no "${this.#imports.get(id)}" to import`;
+    return this.#isObserveOnly ? `${describe(id)} does not exist, and is only observed` : undefined;
   }
 
   readonly #stateOf = (resource: R): string => this.#spec.options.state?.of(resource) as string;
+}
 
-  #call(): ExternalCall<P> {
-    return { primary: this.#primary, context: this.#context, signal: this.#context.signal };
-  }
-
-  /** The client refuses writes after a timeout or lost leadership. This does the same for the service. */
-  #write(): ExternalCall<P> {
-    this.#context.signal.throwIfAborted();
-    this.#source.guard(this.#primary);
-    return this.#call();
-  }
+/** The fields of `desired` that `actual` does not have alike, or `undefined` if there is no difference. */
+function differingFields(desired: unknown, actual: unknown): string[] | undefined {
+  const differ = (ours: unknown, theirs: unknown): boolean => !isDeepStrictEqual(copyData(ours), theirs);
+  if (!isPlainObject(desired)) return differ(desired, actual) ? [] : undefined;
+  const names = Object.keys(desired).filter((name) => differ(desired[name], field(actual, name)));
+  return names.length > 0 ? names : undefined;
 }
 
 function describe(id: string): string {

@@ -14,7 +14,13 @@ export const STATE_KEY = 'state.json';
 const VERSION = 1;
 
 /** A resource that `create` may or may not have made. `attempts` are the desired states that were sent with `key`. */
-const pending = z.object({ id: z.string(), key: z.string(), attempts: z.array(z.unknown()).min(1) });
+const pending = z.object({
+  id: z.string(),
+  key: z.string(),
+  attempts: z.array(z.unknown()).min(1),
+  /** The operation that the service has begun for the one entry of `attempts`. */
+  operation: z.string().optional(),
+});
 /** A resource that was made. */
 const created = z.object({
   id: z.string(),
@@ -29,14 +35,19 @@ const created = z.object({
   formerId: z.string().optional(),
   /** What `create` returned, until the workflow has had it. Only a Secret holds this. */
   createResult: z.unknown().optional(),
+  /** The values of the option `secret`, by field, for as long as the resource lives. Only a Secret holds this. */
+  secret: z.record(z.string(), z.unknown()).optional(),
 });
 const document = z.object({ version: z.literal(VERSION), items: z.array(z.union([pending, created])) });
 
 /** What is recorded about a resource that was made. */
 export type CreatedRecord = z.output<typeof created>;
 
+/** What is recorded about a resource whose creation has not been seen to end. */
+export type PendingRecord = z.output<typeof pending>;
+
 /** What is recorded about one resource. */
-export type StateRecord = z.output<typeof pending> | CreatedRecord;
+export type StateRecord = PendingRecord | CreatedRecord;
 
 /** The text under {@link STATE_KEY}. */
 export function encodeState(records: Iterable<StateRecord>): string {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult } from '../../api/dependent.ts';
-import type { ResourceEventSource } from '../../api/event-source.ts';
+import type { EventSource, ResourceEventSource } from '../../api/event-source.ts';
 import { callback, namespacesSchema, resourceTypeSchema } from '../../api/option-schemas.ts';
 import type { Namespaces } from '../../api/options.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -74,9 +74,24 @@ export class ReferencedDependentResource<
   async reconcile(primary: P, context: Context<P>): Promise<ReconcileResult<T>> {
     const source = (await context.eventSources.of(this)) as ReferencedSource<T, P>;
     const [key] = source.keysOf(primary);
-    if (key === undefined)
-      return { operation: 'unchanged', waitingFor: `the ${primary.kind} names no ${this.resourceType.kind}` };
+    if (key === undefined) return { operation: 'unchanged', waitingFor: this.#describeNoReference(primary) };
     return { operation: 'unchanged', ...(await source.hold(key, primary)) };
+  }
+
+  /** @internal The object for work outside a run, such as a poll. `sources` are those of the controller. */
+  async keptObjectOf(
+    primary: P,
+    sources: readonly EventSource<P>[],
+  ): Promise<{ resource?: T; waitingFor?: string }> {
+    const source = sources.find(({ name }) => name === this.name) as ReferencedSource<T, P>;
+    const [key] = source.keysOf(primary);
+    if (key === undefined) return { waitingFor: this.#describeNoReference(primary) };
+    const resource = await source.read(key);
+    return resource ? { resource } : { waitingFor: `${source.describe(key)} does not exist` };
+  }
+
+  #describeNoReference(primary: P): string {
+    return `the ${primary.kind} names no ${this.resourceType.kind}`;
   }
 
   /** Gives the object to the reconciler's `cleanup`, as this dependent's result. A missing one holds nothing up. */

@@ -1,21 +1,25 @@
+import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { idOfReference, type PrimaryReference } from '../../api/context.ts';
 import type { EventSourceHost, PrimaryChange, ResourceEventSource } from '../../api/event-source.ts';
 import { callback, filterShape, positiveDuration } from '../../api/option-schemas.ts';
 import type { Filters } from '../../api/options.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
-import { ConfigurationError } from '../../util/errors.ts';
+import { ConfigurationError, retryAfterOf } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { toMilliseconds, type Duration } from '../../util/duration.ts';
 import { passesFilters, present } from '../user-code.ts';
 import { copyData } from './data.ts';
 import { PrimaryEntry, Sequence, type ItemChange, type Items } from './primary-entry.ts';
+import { rateLimiterSchema, waitOut, type Pause, type RateLimiter } from './rate-limiter.ts';
 
 /** What a fetch is given. */
 export interface FetchContext {
   /** Aborts on timeout, and when the source stops. */
   readonly signal: AbortSignal;
+  /** Waits for the rate limiter, if there is one. The first request is counted already, so call this before each further one. */
+  readonly throttle: () => Promise<void>;
 }
 
 /** One resource, several, or none. */
@@ -30,6 +34,8 @@ export interface ExternalSourceOptions<R, P extends KubernetesObject> extends Fi
   id?(resource: NoInfer<R>): string | number;
   /** A fetch that takes longer fails. 30 seconds by default. */
   timeout?: Duration;
+  /** Limits the calls, together with those of everything else that has the same limiter. */
+  rateLimiter?: RateLimiter;
 }
 
 /** The options of {@link ExternalSourceOptions}. */
@@ -38,6 +44,7 @@ export const externalSourceShape = {
   fetch: callback,
   id: callback.optional(),
   timeout: positiveDuration.optional(),
+  rateLimiter: rateLimiterSchema.optional(),
   ...filterShape,
 };
 
@@ -57,6 +64,12 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   protected readonly sequence = new Sequence();
   /** @internal Absent while the source is stopped. */
   protected host: EventSourceHost<P> | undefined;
+  /** @internal Whether a primary runs when its resources can no longer be observed, and when they can again. */
+  triggersOnFailure = false;
+  /** @internal Whether a primary is known to have no resources, so that the service need not be asked. */
+  hasNone: ((primary: P) => boolean) | undefined;
+  /** For the calls that concern no single primary. */
+  readonly #pause: Pause = { pausedUntil: -Infinity };
   readonly #options: ExternalSourceOptions<R, P>;
   readonly #timeout: number;
   /** A function for each fetch under way, which aborts that fetch. */
@@ -71,6 +84,8 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   async start(host: EventSourceHost<P>): Promise<void> {
     if (this.host) refuseSecondStart(host);
     this.host = host;
+    // Every call that waits for the rate limiter listens to this signal.
+    setMaxListeners(0, host.signal);
     host.signal.addEventListener('abort', () => {
       this.host = undefined;
       for (const entry of this.entries.values()) this.#drop(entry);
@@ -131,6 +146,33 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     );
   }
 
+  /** @internal Why the cached resources of the primary may be outdated: the error of polls that keep failing. */
+  lastingFailureOf?(primary: P): Error | undefined;
+
+  /**
+   * @internal Makes one call to the service, within the rate limit. If its error asks for a wait, that holds for all later
+   * calls for this primary, and for all that share the rate limiter.
+   */
+  async callService<T>(primary: P | undefined, signal: AbortSignal, call: () => MaybePromise<T>): Promise<T> {
+    const { clock } = this.#running;
+    const pause = (primary && this.entryOf(primary)) ?? this.#pause;
+    const queue = this.#options.rateLimiter?.queueOn(clock);
+    if (pause.pausedUntil > clock.now()) await waitOut(pause, clock, signal);
+    if (queue) await queue.turn(signal, false);
+    try {
+      return await call();
+    } catch (error) {
+      pause.pausedUntil = Math.max(pause.pausedUntil, clock.now() + retryAfterOf(error));
+      queue?.pauseUntil(pause.pausedUntil);
+      throw error;
+    }
+  }
+
+  /** @internal Waits until a call that is under way may send another request. */
+  async throttle(signal: AbortSignal): Promise<void> {
+    await this.#options.rateLimiter?.queueOn(this.#running.clock).turn(signal, true);
+  }
+
   /** @internal The primary has appeared or changed. */
   protected onPrimary?(entry: PrimaryEntry<R, P>): void;
 
@@ -187,12 +229,22 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   /** @internal */
   protected async fetchFor(primary: P): Promise<{ items: Items<R>; startedAt: number }> {
     const startedAt = this.sequence.next();
-    const fetched = await this.withTimeout((context) => this.#options.fetch?.(primary, context));
+    const fetched = this.hasNone?.(primary)
+      ? []
+      : await this.fetchWith(primary, (context) => this.#options.fetch?.(primary, context));
     return { items: this.index(fetched), startedAt };
   }
 
-  /** @internal Calls the user's fetch. It rejects on timeout or stop, whether or not the fetch heeds its signal. */
-  protected async withTimeout<T>(call: (context: FetchContext) => MaybePromise<T>): Promise<T> {
+  /** @internal Calls the user's fetch. Its timeout begins when the rate limiter lets it. */
+  protected fetchWith<T>(
+    primary: P | undefined,
+    call: (context: FetchContext) => MaybePromise<T>,
+  ): Promise<T> {
+    return this.callService(primary, this.#running.signal, () => this.#withTimeout(call));
+  }
+
+  /** It rejects on timeout or stop, whether or not the fetch heeds its signal. */
+  async #withTimeout<T>(call: (context: FetchContext) => MaybePromise<T>): Promise<T> {
     const { clock, sourceName } = this.#running;
     const fetch = new AbortController();
     // Node makes the signal on first use. That is the most expensive part of a poll, and many fetches never use it.
@@ -200,6 +252,7 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
       get signal() {
         return fetch.signal;
       },
+      throttle: () => this.throttle(fetch.signal),
     };
     let fail: (reason: Error) => void;
     const abort = (reason: Error): void => {
@@ -242,6 +295,16 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
           key: id,
         });
     }
+  }
+
+  /** @internal Runs the primary, so that it can say that its resources cannot be observed, or take that back. */
+  protected triggerForFailure(entry: PrimaryEntry<R, P>): void {
+    if (this.triggersOnFailure)
+      this.host?.runtime.triggerKey(
+        entry.primary.key,
+        { reason: 'secondary', source: this.host.sourceName },
+        true,
+      );
   }
 
   /** @internal False once the entry's primary is gone. */

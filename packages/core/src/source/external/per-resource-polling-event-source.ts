@@ -16,6 +16,7 @@ import {
   type FetchContext,
   type Fetched,
 } from './external-source.ts';
+import { addFailure, type PollFailures } from './poll-failures.ts';
 import { periodSchema } from './polling-event-source.ts';
 import type { PrimaryEntry } from './primary-entry.ts';
 
@@ -53,13 +54,15 @@ export class PerResourcePollingEventSource<
 > extends ExternalSource<R, P> {
   /** @internal Polls only the primaries that have been read. */
   isLazy = false;
+  /** @internal The milliseconds over which the primaries' first polls are spread. */
+  firstPollWithin: number;
   readonly #options: PerResourcePollingOptions<R, P>;
   readonly #period: number;
   readonly #concurrency: number;
   readonly #registered = new Set<PrimaryEntry<R, P>>();
   /** The entries whose poll is due, oldest first. */
   readonly #due = new Set<PrimaryEntry<R, P>>();
-  readonly #failures = new Map<PrimaryEntry<R, P>, Error>();
+  readonly #failures = new Map<PrimaryEntry<R, P>, PollFailures>();
   #heap: DeadlineHeap<PrimaryEntry<R, P>> | undefined;
   #workers = 0;
   #registrations = 0;
@@ -68,7 +71,7 @@ export class PerResourcePollingEventSource<
     const { period, concurrency } = parseOptions(optionsSchema, options, 'PerResourcePollingEventSource');
     super(options);
     this.#options = options;
-    this.#period = period;
+    this.#period = this.firstPollWithin = period;
     this.#concurrency = concurrency;
   }
 
@@ -79,7 +82,7 @@ export class PerResourcePollingEventSource<
   get failure(): Error | undefined {
     const [first, second] = this.#failures;
     if (!first || !second || this.#failures.size < this.#registered.size) return undefined;
-    const [{ primary }, cause] = first;
+    const [{ primary }, { error: cause }] = first;
     const subject = `all ${this.#failures.size} primaries, such as "${primary.key}"`;
     return new Error(`The last poll failed for ${subject}: ${cause.message}`, { cause });
   }
@@ -93,17 +96,28 @@ export class PerResourcePollingEventSource<
     const resources = await super.refresh(primary);
     const entry = this.entryOf(primary);
     if (entry) {
-      this.#failures.delete(entry);
+      const wasBackingOff = this.#failures.delete(entry);
       this.onPrimary(entry);
-      this.#pollSoonerIfAsked(entry);
+      this.#pollSoonerIfAsked(entry, wasBackingOff ? this.#period : undefined);
     }
     return resources;
   }
 
   override recordWrite(primary: P, resource: R): void {
     super.recordWrite(primary, resource);
+    this.reviewDelay(primary);
+  }
+
+  /** @internal Asks `fetchDelay` again, and brings the primary's next poll forward if the answer is shorter. */
+  reviewDelay(primary: P): void {
     const entry = this.entryOf(primary);
     if (entry) this.#pollSoonerIfAsked(entry);
+  }
+
+  /** @internal */
+  override lastingFailureOf(primary: P): Error | undefined {
+    const failures = this.#failures.get(this.entryOf(primary) as PrimaryEntry<R, P>);
+    return failures?.isLasting ? failures.error : undefined;
   }
 
   /** @internal If a primary is not polled, its cached resources may be outdated, so each `load` fetches them. */
@@ -121,7 +135,7 @@ export class PerResourcePollingEventSource<
     if (!passes) return;
     this.#registered.add(entry);
     // Primaries arrive together at start-up, and would otherwise be polled together for ever.
-    this.#schedule(entry, this.#period * (1 - ((this.#registrations++ * GOLDEN_RATIO) % 1)));
+    this.#schedule(entry, this.firstPollWithin * (1 - ((this.#registrations++ * GOLDEN_RATIO) % 1)));
   }
 
   /** @internal */
@@ -137,8 +151,9 @@ export class PerResourcePollingEventSource<
   }
 
   /** After a run has fetched or written resources, `fetchDelay` may ask for an earlier poll than the scheduled one. */
-  #pollSoonerIfAsked(entry: PrimaryEntry<R, P>): void {
-    const delay = entry.heapIndex < 0 ? undefined : this.#chosenDelay(entry);
+  #pollSoonerIfAsked(entry: PrimaryEntry<R, P>, fallback?: number): void {
+    if (entry.heapIndex < 0 || this.#failures.has(entry)) return;
+    const delay = this.#chosenDelay(entry) ?? fallback;
     if (this.host && delay !== undefined && this.host.clock.now() + delay < entry.deadline)
       this.#schedule(entry, delay);
   }
@@ -152,6 +167,8 @@ export class PerResourcePollingEventSource<
   }
 
   #onDue(entry: PrimaryEntry<R, P>): void {
+    const pause = entry.pausedUntil - (this.host?.clock.now() ?? 0);
+    if (pause > 0) return this.#schedule(entry, pause);
     this.#due.add(entry);
     if (this.#workers < this.#concurrency) void this.#work();
   }
@@ -171,21 +188,25 @@ export class PerResourcePollingEventSource<
       const { generation } = primary.metadata;
       const { items, startedAt } = await this.fetchFor(primary);
       if (!this.isCurrent(entry)) return;
+      if (this.#failures.get(entry)?.isLasting) this.triggerForFailure(entry);
       this.#failures.delete(entry);
       this.triggerFor(entry, entry.replace(items, startedAt));
       entry.generation = generation;
       this.#schedule(entry, this.#chosenDelay(entry) ?? this.#period);
     } catch (thrown) {
       if (!this.isCurrent(entry)) return;
-      this.#report(entry, toError(thrown));
-      this.#schedule(entry, this.#period);
+      const earlier = this.#failures.get(entry);
+      const failures = addFailure(earlier, toError(thrown), this.#period);
+      this.#failures.set(entry, failures);
+      this.#report(entry, failures);
+      if (failures.isLasting && !earlier?.isLasting) this.triggerForFailure(entry);
+      this.#schedule(entry, failures.delay);
     }
   }
 
   /** An outage is reported once for each primary, not once for each poll. */
-  #report(entry: PrimaryEntry<R, P>, err: Error): void {
-    const isNews = !this.#failures.has(entry);
-    this.#failures.set(entry, err);
+  #report(entry: PrimaryEntry<R, P>, { error: err, count }: PollFailures): void {
+    const isNews = count === 1;
     const { key } = entry.primary;
     this.host?.log[isNews ? 'error' : 'debug']({ err, resource: key }, 'A poll failed');
     if (!isNews) return;

@@ -16,6 +16,7 @@ import {
   type FetchContext,
   type Fetched,
 } from './external-source.ts';
+import { addFailure, type PollFailures } from './poll-failures.ts';
 import { type Items, type PrimaryEntry } from './primary-entry.ts';
 
 /** Pairs of a primary and its resources. A primary may appear more than once; one that is left out has none. */
@@ -66,7 +67,7 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
   /** The poll that has been asked for and has not begun, with the primaries that wait for it. */
   #next: { readonly done: Promise<void>; readonly waiting: Set<PrimaryEntry<R, P> | undefined> } | undefined;
   #previous: Promise<unknown> = Promise.resolve();
-  #failure: Error | undefined;
+  #failures: PollFailures | undefined;
 
   constructor(options: PollingOptions<R, P>) {
     const { period } = parseOptions(optionsSchema, options, 'PollingEventSource');
@@ -77,7 +78,7 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
 
   /** Why the last poll failed, if it did. */
   get failure(): Error | undefined {
-    return this.#failure;
+    return this.#failures?.error;
   }
 
   override async start(host: EventSourceHost<P>): Promise<void> {
@@ -108,6 +109,11 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
   }
 
   /** @internal */
+  override lastingFailureOf(): Error | undefined {
+    return this.#failures?.isLasting ? this.#failures.error : undefined;
+  }
+
+  /** @internal */
   protected override onPrimary(entry: PrimaryEntry<R, P>): void {
     if (this.#latest && !entry.isComplete)
       entry.replace(this.#latestFor(entry.primary.key, entry.primary.uid), this.#latest.startedAt);
@@ -121,7 +127,7 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
 
   async #keepPolling({ clock, signal, log }: EventSourceHost<P>): Promise<void> {
     for (;;) {
-      await sleep(clock, this.#period, signal);
+      await sleep(clock, this.#failures?.delay ?? this.#period, signal);
       if (signal.aborted) return;
       await this.#poll().catch((error: unknown) => {
         if (!signal.aborted) log.error({ err: toError(error) }, 'A poll failed');
@@ -138,8 +144,8 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
         return this.#fetchAll(waiting);
       });
       this.#previous = done.then(
-        () => (this.#failure = undefined),
-        (error: unknown) => (this.#failure = toError(error)),
+        () => this.#setFailures(undefined),
+        (error: unknown) => this.#setFailures(addFailure(this.#failures, toError(error), this.#period)),
       );
       this.#next = { done, waiting };
     }
@@ -147,9 +153,16 @@ export class PollingEventSource<R, P extends KubernetesObject = KubernetesObject
     return this.#next.done;
   }
 
+  #setFailures(failures: PollFailures | undefined): void {
+    const wasLasting = this.#failures?.isLasting ?? false;
+    this.#failures = failures;
+    if (wasLasting !== (failures?.isLasting ?? false))
+      for (const entry of this.entries.values()) this.triggerForFailure(entry);
+  }
+
   async #fetchAll(waiting: ReadonlySet<PrimaryEntry<R, P> | undefined>): Promise<void> {
     const startedAt = this.sequence.next();
-    const pairs = await this.withTimeout((context) => this.#options.fetchAll(context));
+    const pairs = await this.fetchWith(undefined, (context) => this.#options.fetchAll(context));
     const malformed =
       'fetchAll() must return a list or a Map of [primary, resources] pairs, even if it is empty.';
     if (typeof pairs?.[Symbol.iterator] !== 'function') throw new TypeError(malformed);

@@ -37,6 +37,10 @@ describe('PollingEventSource', () => {
     const host = testHost(a);
     const fetchAll = jest.fn((): Pairs => [[a, { id: 'x' }]]);
     const source = await host.start(new PollingEventSource({ fetchAll }));
+    const nextPoll = async () => {
+      for (const { length } = fetchAll.mock.calls; fetchAll.mock.calls.length === length;)
+        await host.clock.advance(1000);
+    };
     for (const [answer, message] of [
       [undefined, 'must return a list'],
       [[{ id: 'x' }], 'must return a list'],
@@ -45,11 +49,11 @@ describe('PollingEventSource', () => {
       [[[a, { id: 'x', at: new URL('http://localhost') }]], 'holds a URL'],
     ] as const) {
       fetchAll.mockReturnValueOnce(answer as never);
-      await host.clock.advance(5000);
+      await nextPoll();
       expect(source.failure?.message).toContain(message);
       expect(source.getSecondaryResources(a)).toEqual([{ id: 'x' }]);
     }
-    await host.clock.advance(5000);
+    await nextPoll();
     expect([source.failure, host.errors.length, host.triggered]).toEqual([undefined, 5, []]);
   });
 
@@ -160,7 +164,7 @@ describe('PerResourcePollingEventSource', () => {
     expect(host.errors).toEqual(['42 was thrown']);
     await host.clock.advance(7000);
     expect(signals[1]?.reason.message).toContain('2000 ms');
-    await host.clock.advance(5000);
+    await host.clock.advance(10_000);
     expect([host.errors, host.triggered]).toEqual([['42 was thrown'], ['ns/a added x']]);
   });
 
@@ -172,7 +176,7 @@ describe('PerResourcePollingEventSource', () => {
         fetch: ({ metadata }) => (broken.has(metadata.name) ? Promise.reject(new Error('refused')) : []),
       }),
     );
-    const failureAfterPolls = () => host.clock.advance(5000).then(() => source.failure?.message);
+    const failureAfterPolls = () => host.clock.advance(300_000).then(() => source.failure?.message);
     expect(await failureAfterPolls()).toBeUndefined();
     for (const name of ['b', 'c']) host.put(primary(name));
     expect([await failureAfterPolls(), host.errors]).toEqual([undefined, ['refused', 'refused']]);

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { PrimaryChange } from '../../api/event-source.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { Scheduled } from '../../util/deadline-heap.ts';
+import type { Pause } from './rate-limiter.ts';
 
 /** Resources by id. They are private copies that nobody alters, so maps may share them. */
 export type Items<R> = ReadonlyMap<string, R>;
@@ -23,9 +24,10 @@ export class Sequence {
 }
 
 /** The cached external resources of one primary. A new primary of the same name gets a new entry. */
-export class PrimaryEntry<R, P extends KubernetesObject> implements Scheduled {
+export class PrimaryEntry<R, P extends KubernetesObject> implements Scheduled, Pause {
   deadline = 0;
   heapIndex = -1;
+  pausedUntil = -Infinity;
   /** The newest version of the primary. */
   primary: PrimaryChange<P>;
   /** The primary's generation that the last fetch was made for. */

@@ -94,7 +94,9 @@ export class Operator {
   /** @throws ConfigurationError if an option or an environment variable is wrong. */
   constructor(
     // The second form is the only one that knows `sharding`, so a literal cannot have it beside an election.
-    options: Omit<OperatorOptions, 'sharding'> | (OperatorOptions & { leaderElection?: false }) = {},
+    options:
+      | Omit<OperatorOptions, 'sharding'>
+      | (Omit<OperatorOptions, 'leaderElection'> & { leaderElection?: false }) = {},
   ) {
     this.manager = new Manager(
       this.#environment.withVariablesInError(() =>

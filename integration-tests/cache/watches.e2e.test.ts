@@ -248,12 +248,12 @@ describe('start()', () => {
     ],
     [
       'a cluster-scoped kind in a namespace',
-      () => ({ resource: kind({ kind: 'Global' }) }),
+      () => ({ resource: kind({ kind: 'Global', scope: 'Namespaced' }) }),
       /set its scope to "Cluster"/,
     ],
     [
       'a cluster-scoped kind in all namespaces',
-      () => ({ resource: kind({ kind: 'Global' }), namespaces: 'all' }),
+      () => ({ resource: kind({ kind: 'Global', scope: 'Namespaced' }), namespaces: 'all' }),
       /set its scope to "Cluster"/,
     ],
     [

@@ -39,7 +39,7 @@ export type {
   SpecSchema,
   ValidationRule,
 } from './resource/resource-options.ts';
-export type { Permission } from './resource/permission.ts';
+export { anyResource, type Permission } from './resource/permission.ts';
 
 // The client
 export type { KubernetesClient } from './client/client.ts';

@@ -17,9 +17,13 @@ export function isAllowed(
     ...(access.namespaces.find(([namespace]) => namespace === metadata.namespace)?.[1] ?? []),
   ].filter(
     ({ apiGroups, resources, resourceNames }) =>
-      apiGroups.includes(type.group) && resources.includes(type.plural) && !resourceNames,
+      holds(apiGroups, type.group) && holds(resources, type.plural) && !resourceNames,
   );
-  return needed.every((verb) => rules.some(({ verbs }) => verbs.includes(verb) || verbs.includes('*')));
+  return needed.every((verb) => rules.some(({ verbs }) => holds(verbs, verb)));
+}
+
+function holds(list: readonly string[], value: string): boolean {
+  return list.includes(value) || list.includes('*');
 }
 
 /**

@@ -62,6 +62,10 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readonly uses?: readonly SourceOwner<P>[] | undefined;
   /** @internal Its `cleanup` comes before all others, the reconciler's included, and they wait until it is done. */
   readonly precedesCleanup?: boolean;
+  /** @internal The kind of its objects, if they are Kubernetes objects of one kind. */
+  readonly resourceType?: ResourceType | undefined;
+  /** @internal Whether it may install CRDs, so that the kinds of those that depend on it may not exist before. */
+  readonly installsKinds?: boolean | undefined;
 
   /** @internal Whether its `deletionPolicy` keeps this primary's resources. Its own precondition then deletes none. */
   retains?(primary: P): boolean;

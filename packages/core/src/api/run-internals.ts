@@ -40,6 +40,8 @@ export interface PrimaryState {
   absentObjects?: Map<object, Set<string>>;
   /** The external dependents, by name, for which the server has shown that there is no state object. */
   absentStateObjects?: Set<string>;
+  /** The dependents, by name, that have no objects and are not watched, because their CRD is missing or not wanted. */
+  unwatchedDependents?: Set<string>;
   /** The operator may not remove the finalizer that it no longer needs, and has said so. */
   isFinalizerStuck?: boolean;
   /** For each of the primary's finalizers with a name that this controller once used, whether the controller added it. */

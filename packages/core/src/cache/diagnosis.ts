@@ -1,7 +1,7 @@
 import type { Collection } from '../client/reads.ts';
 import type { Connection } from '../client/transport/connection.ts';
-import { ConnectionError, isApiError, parseBody } from '../client/errors.ts';
-import { apiPath } from '../client/paths.ts';
+import { ConnectionError, isApiError } from '../client/errors.ts';
+import { discoverKind, type ServedKind } from '../client/discovery.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 
@@ -14,6 +14,11 @@ export function describeCollection({ type, namespace }: Collection): string {
 /** Whether trying again is likely to help with no one's intervention. */
 export function isTransient(error: unknown): boolean {
   return isApiError(error) && (error.code >= 500 || error.code === 429 || error.code === 410);
+}
+
+/** Whether a cache could not start because the server does not serve its kind. */
+export function isKindMissing(error: unknown): boolean {
+  return error instanceof Error && isApiError(error.cause, 404);
 }
 
 /** Turns the failure of a list or watch into an error that names the cause and the remedy. */
@@ -48,23 +53,8 @@ async function remedyFor(connection: Connection, collection: Collection, error: 
 /** Throws if the kind's scope is not the server's. A list of all namespaces would succeed, and each write then fail. */
 export async function checkScope(connection: Connection, { type, namespace }: Collection): Promise<void> {
   if (type.origin === 'builtIn' || namespace !== undefined) return;
-  const mismatch = scopeMismatch(type, await discover(connection, type));
+  const mismatch = scopeMismatch(type, await discoverKind(connection, type));
   if (mismatch) throw new ConfigurationError(mismatch);
-}
-
-interface ServedKind {
-  readonly name: string;
-  readonly kind: string;
-  readonly namespaced: boolean;
-}
-
-/** How the server serves the kind, if it does and will tell. */
-function discover(connection: Connection, type: ResourceType): Promise<ServedKind | undefined> {
-  return connection
-    .send({ method: 'GET', path: apiPath(type) })
-    .then(({ body }) => (parseBody(body) as { resources: ServedKind[] }).resources)
-    .then((served) => served.find(({ name, kind }) => kind === type.kind && !name.includes('/')))
-    .catch(() => undefined);
 }
 
 function scopeMismatch(type: ResourceType, actual: ServedKind | undefined): string | undefined {
@@ -74,7 +64,7 @@ function scopeMismatch(type: ResourceType, actual: ServedKind | undefined): stri
 }
 
 async function remedyForMissingKind(connection: Connection, { type }: Collection): Promise<string> {
-  const actual = await discover(connection, type);
+  const actual = await discoverKind(connection, type);
   if (actual && actual.name !== type.plural)
     return `The server calls this kind "${actual.name}": set that as its plural.`;
   const mismatch = scopeMismatch(type, actual);

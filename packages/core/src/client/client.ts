@@ -12,6 +12,7 @@ import { Pod } from '../resource/kinds.ts';
 import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../util/clock.ts';
+import { confirmKind } from './discovery.ts';
 import { eventsOf } from './event-stream.ts';
 import { listAll, readObject, uidAtVersion, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './transport/connection.ts';
@@ -88,6 +89,7 @@ export class KubernetesClient {
 
   /** All matching objects, fetched in pages. */
   async list<T extends KubernetesObject>(type: ResourceType<T>, options: ListOptions = {}): Promise<T[]> {
+    if (type.guessed) await confirmKind(this.#scope.connection, type);
     const collection = this.#collection(type, options);
     return (await listAll(this.#scope.connection, collection, (object) => object.parse())).items;
   }
@@ -100,6 +102,7 @@ export class KubernetesClient {
     type: ResourceType<T>,
     options: ListOptions & { signal?: AbortSignal } = {},
   ): AsyncGenerator<WatchEvent<T>> {
+    if (type.guessed) await confirmKind(this.#scope.connection, type);
     yield* eventsOf(this.#scope.connection, this.#collection(type, options), options.signal);
   }
 
@@ -219,6 +222,7 @@ export class KubernetesClient {
     target: Target,
     options: DeleteOptions = {},
   ): Promise<'gone' | 'terminating' | 'absent'> {
+    if (type.guessed) await confirmKind(this.#scope.connection, type);
     const { dryRun } = options;
     // With a body, the server reads the options from there alone.
     const body = deleteOptionsFor(target, options);
@@ -277,6 +281,7 @@ export class KubernetesClient {
   }
 
   async #read<R>(type: ResourceType, target: Target, subresource?: string): Promise<R | undefined> {
+    if (type.guessed) await confirmKind(this.#scope.connection, type);
     const { namespace, name } = this.#id(type, target);
     return readObject(this.#scope.connection, objectPath(type, namespace, name, subresource));
   }
@@ -299,6 +304,7 @@ export class KubernetesClient {
     manifest: object,
     options: WriteOptions & { force?: boolean },
   ): Promise<R> {
+    if (type.guessed) await confirmKind(this.#scope.connection, type);
     const { metadata } = manifest as Partial<KubernetesObject>;
     const namespace = this.#namespace(type, metadata?.namespace);
     const body = extended(manifest, {
@@ -316,6 +322,7 @@ export class KubernetesClient {
     body: unknown,
     options: WriteOptions & { force?: boolean },
   ): Promise<R> {
+    if (type.guessed) await confirmKind(this.#scope.connection, type);
     return (await this.#send(verb, type, target, body, options)).object.parse() as R;
   }
 

@@ -1,5 +1,6 @@
-import { resourceType, type ResourceType } from '../resource/resource-type.ts';
+import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
 import { parseBody } from './errors.ts';
+import { apiPath } from './paths.ts';
 import type { Connection } from './transport/connection.ts';
 
 /** Aggregated discovery, which every supported version of Kubernetes serves. */
@@ -11,6 +12,8 @@ interface DiscoveryList {
     /** The preferred version comes first. */
     readonly versions?: {
       readonly version: string;
+      /** `Stale` while the extension API server behind this version does not answer. */
+      readonly freshness?: string;
       readonly resources?: {
         readonly resource: string;
         readonly responseKind?: { readonly kind: string };
@@ -21,26 +24,78 @@ interface DiscoveryList {
   }[];
 }
 
+/** What a server serves. */
+export interface Discovery {
+  /** Each kind in each of its versions, the preferred one first. */
+  readonly types: ResourceType[];
+  /** The API groups whose server does not answer just now, so that `types` may lack their kinds. */
+  readonly staleGroups: string[];
+}
+
+/** The kinds that the server serves with all these verbs. It takes two requests. */
+export async function discoverVersions(
+  connection: Connection,
+  verbs: readonly string[],
+  signal?: AbortSignal,
+): Promise<Discovery> {
+  const responses = await Promise.all(
+    ['/api', '/apis'].map((path) => connection.send({ method: 'GET', path, accept: AGGREGATED, signal })),
+  );
+  const groups = responses.flatMap(({ body }) => (parseBody(body) as DiscoveryList).items ?? []);
+  const { types, staleGroups }: Discovery = { types: [], staleGroups: [] };
+  for (const { metadata, versions = [] } of groups) {
+    const group = metadata?.name ?? '';
+    for (const { version, freshness, resources = [] } of versions) {
+      if (freshness === 'Stale') staleGroups.push(group);
+      for (const { resource: plural, responseKind, scope, verbs: served = [] } of resources) {
+        if (!responseKind || !verbs.every((verb) => served.includes(verb))) continue;
+        types.push(
+          resourceType({ group, version, kind: responseKind.kind, plural, scope, origin: 'foreign' }),
+        );
+      }
+    }
+  }
+  return { types, staleGroups };
+}
+
 /** Each kind that the server serves with all these verbs, in its preferred version. It takes two requests. */
 export async function discoverKinds(
   connection: Connection,
   verbs: readonly string[],
   signal?: AbortSignal,
 ): Promise<ResourceType[]> {
-  const responses = await Promise.all(
-    ['/api', '/apis'].map((path) => connection.send({ method: 'GET', path, accept: AGGREGATED, signal })),
-  );
-  const groups = responses.flatMap(({ body }) => (parseBody(body) as DiscoveryList).items ?? []);
-  return groups.flatMap(({ metadata, versions = [] }) => {
-    const group = metadata?.name ?? '';
-    const byPlural = new Map<string, ResourceType>();
-    for (const { version, resources = [] } of versions) {
-      for (const { resource: plural, responseKind, scope, verbs: served = [] } of resources) {
-        if (!responseKind || byPlural.has(plural) || !verbs.every((verb) => served.includes(verb))) continue;
-        const { kind } = responseKind;
-        byPlural.set(plural, resourceType({ group, version, kind, plural, scope, origin: 'foreign' }));
-      }
-    }
-    return [...byPlural.values()];
-  });
+  const preferred = new Map<string, ResourceType>();
+  for (const type of (await discoverVersions(connection, verbs, signal)).types)
+    if (!preferred.has(qualifiedName(type))) preferred.set(qualifiedName(type), type);
+  return [...preferred.values()];
+}
+
+/** How the server serves one kind. */
+export interface ServedKind {
+  /** The plural. */
+  readonly name: string;
+  readonly kind: string;
+  readonly namespaced: boolean;
+}
+
+/** How the server serves the kind in the type's version, if it does and will tell. */
+export function discoverKind(connection: Connection, type: ResourceType): Promise<ServedKind | undefined> {
+  return connection
+    .send({ method: 'GET', path: apiPath(type) })
+    .then(({ body }) => (parseBody(body) as { resources: ServedKind[] }).resources)
+    .then((served) => served.find(({ name, kind }) => kind === type.kind && !name.includes('/')))
+    .catch(() => undefined);
+}
+
+/**
+ * Replaces the plural and the scope that `untypedResource` has guessed with the server's. It changes the type in place,
+ * because programs hold it in constants. If the server does not know the kind, the guess stays until the next use.
+ */
+export async function confirmKind(connection: Connection, type: ResourceType): Promise<void> {
+  const served = await discoverKind(connection, type);
+  const { guessed } = type;
+  if (!served || !guessed) return;
+  const plural = guessed.plural ? served.name : type.plural;
+  const scope = guessed.scope ? (served.namespaced ? 'Namespaced' : 'Cluster') : type.scope;
+  Object.assign(type, resourceType({ ...type, plural, scope }), { guessed: undefined });
 }

@@ -3,6 +3,7 @@ import type { Namespaces } from '../api/options.ts';
 import type { Partition } from '../api/partition.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
+import { confirmKind } from '../client/discovery.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import { resolveNamespaces } from '../source/cache-source.ts';
@@ -39,6 +40,8 @@ export class WatchScope<P extends KubernetesObject> {
   open(signal: AbortSignal): Promise<void> {
     const { pool, sources } = this.#options;
     return this.#inTurn(async () => {
+      const { type } = this.#options.primaries.spec;
+      if (type.guessed) await confirmKind(pool.connection, type);
       signal.throwIfAborted();
       this.#isClosed = false;
       this.watched = resolveNamespaces(this.namespaces, pool);

@@ -99,12 +99,23 @@ export function defineResource(options: ResourceOptions): ResourceType {
 export function untypedResource(options: {
   apiVersion: string;
   kind: string;
-  /** Defaults to the regular English plural of the kind, in lower case. */
+  /**
+   * By default the server is asked, when the type is first used. What contacts no server, such as generated RBAC, takes
+   * the regular English plural of the kind, in lower case.
+   */
   plural?: string;
-  /** Defaults to `Namespaced`. */
+  /** By default the server is asked. What contacts no server takes `Namespaced`. */
   scope?: Scope;
 }): ResourceType<UntypedObject, UntypedObject> {
   parseOptions(untypedOptionsSchema, options, `untypedResource(${options?.kind ?? ''})`);
   const { apiVersion, kind, plural = pluralOf(kind), scope = 'Namespaced' } = options;
-  return resourceType({ ...splitApiVersion(apiVersion), kind, plural, scope, origin: 'foreign' });
+  const type = resourceType<UntypedObject>({
+    ...splitApiVersion(apiVersion),
+    kind,
+    plural,
+    scope,
+    origin: 'foreign',
+  });
+  if (options.plural && options.scope) return type;
+  return { ...type, guessed: { plural: !options.plural, scope: !options.scope } };
 }

@@ -29,6 +29,8 @@ export interface ResourceType<
   readonly id: string;
   /** Who defines the kind: this operator, Kubernetes, or another project. */
   readonly origin: 'own' | 'builtIn' | 'foreign';
+  /** @internal Which of the two `untypedResource` has guessed. Absent once discovery has confirmed or corrected them. */
+  readonly guessed?: { readonly plural: boolean; readonly scope: boolean } | undefined;
   /** The schemas that primaries are parsed with. */
   readonly spec?: ZodObject | undefined;
   readonly status?: ZodObject | undefined;

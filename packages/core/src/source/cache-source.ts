@@ -5,6 +5,7 @@ import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerSpec } from '../cache/informer.ts';
 import { ResourceCache, type NamespaceSet } from '../cache/resource-cache.ts';
+import { confirmKind } from '../client/discovery.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -55,12 +56,16 @@ export abstract class CacheSource<
   }
 
   async start(host: EventSourceHost<P>): Promise<void> {
+    const { pool, writer } = this.clusterOf(host);
+    if (this.resourceType.guessed) {
+      await confirmKind(pool.connection, this.resourceType);
+      host.signal.throwIfAborted();
+    }
     if (this.#running) {
       throw new ConfigurationError(
         `Event source "${host.sourceName}" already serves a controller. Create it inside prepareEventSources().`,
       );
     }
-    const { pool, writer } = this.clusterOf(host);
     const cache = new ResourceCache<T, S>(
       pool,
       this.#spec,

@@ -21,6 +21,7 @@ import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
 import { CustomResourceDefinition, Lease } from '../resource/kinds.ts';
+import { coversKind } from '../resource/permission.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
 import { MANAGED_BY_LABEL, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
 import { systemClock } from '../util/clock.ts';
@@ -337,7 +338,10 @@ function standingOf(
     return 'prunable';
   const mayCreate = configurations
     .flatMap(({ permissions = [] }) => permissions)
-    .some(({ resource, verbs }) => isOfKind(resource) && verbs.includes('create'));
+    .some(
+      ({ resource, verbs }) =>
+        coversKind(resource, type) && (verbs.includes('create') || verbs.includes('*')),
+    );
   return mayCreate ? 'dynamic' : 'abandoned';
 }
 

@@ -1,4 +1,5 @@
 import type { Permission } from '../resource/permission.ts';
+import { jsonEqual } from '../util/json.ts';
 
 /** One rule of a Role or ClusterRole. */
 export interface Rule {
@@ -53,6 +54,7 @@ function grantsOf({
 }: Permission): Grant[] {
   const isEverywhere = type.scope === 'Cluster' || namespaces === 'all';
   const places = isEverywhere ? [CLUSTER] : namespaces === 'current' ? [CURRENT] : namespaces;
+  // RBAC has no `pods/*`, but `*/scale` is that subresource of every kind.
   const resource = subresource ? `${type.plural}/${subresource}` : type.plural;
   // A command is run over a WebSocket, which begins as a GET. Newer servers ask for `create` as well.
   const needed = resource === 'pods/exec' && verbs.length > 0 ? [...verbs, 'get', 'create'] : verbs;
@@ -63,12 +65,12 @@ function grantsOf({
 
 function isWider(wide: Grant, narrow: Grant): boolean {
   return (
-    wide.group === narrow.group &&
-    wide.resource === narrow.resource &&
-    wide.verb === narrow.verb &&
+    ['*', narrow.group].includes(wide.group) &&
+    ['*', narrow.resource].includes(wide.resource) &&
+    ['*', narrow.verb].includes(wide.verb) &&
     [CLUSTER, narrow.place].includes(wide.place) &&
     ['', narrow.name].includes(wide.name) &&
-    (wide.place !== narrow.place || wide.name !== narrow.name)
+    !jsonEqual(wide, narrow)
   );
 }
 

@@ -1,10 +1,11 @@
 import * as z from 'zod';
 import type { DependentResource } from '../api/dependent.ts';
 import { callback } from '../api/option-schemas.ts';
-import type { WorkflowNode } from '../api/workflow.ts';
+import type { ConditionDetails, WorkflowNode } from '../api/workflow.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
+import { isReady } from './readiness.ts';
 
 /** A node with its edges, which are positions in the graph's list. */
 export interface GraphNode<P extends KubernetesObject> {
@@ -15,6 +16,8 @@ export interface GraphNode<P extends KubernetesObject> {
   readonly children: number[];
   /** Its parents, and the dependents whose content it reads. */
   readonly after: readonly number[];
+  /** Its kind may be installed by something that it depends on, so its objects are watched only once it is reached. */
+  awaitsKind: boolean;
 }
 
 /** A workflow's nodes as declared, and an order in which each comes after all that it waits for. */
@@ -69,14 +72,35 @@ export function buildGraph<P extends KubernetesObject>(entries: readonly unknown
     return {
       index,
       dependent: node.dependent,
-      conditions: node,
+      // Nothing can use a CRD before it is established.
+      conditions:
+        isDefinition(node.dependent) && declared.some(({ dependsOn }) => dependsOn?.includes(node.dependent))
+          ? {
+              ...node,
+              readyPostcondition:
+                node.readyPostcondition ?? (isReady as (actual: unknown) => ConditionDetails),
+            }
+          : node,
+      awaitsKind: false,
       parents,
       children: [],
       after: [...new Set([...parents, ...read])],
     };
   });
   for (const { index, parents } of nodes) for (const parent of parents) nodes[parent]?.children.push(index);
-  return { nodes, order: sort(nodes) };
+  const order = sort(nodes);
+  const followers = new Set<number>();
+  for (const node of order) {
+    const { index, dependent, children } = node;
+    node.awaitsKind = followers.has(index) && (dependent.resourceType?.origin ?? 'builtIn') !== 'builtIn';
+    if (followers.has(index) || dependent.installsKinds || isDefinition(dependent))
+      for (const child of children) followers.add(child);
+  }
+  return { nodes, order };
+}
+
+function isDefinition({ resourceType }: Pick<DependentResource, 'resourceType'>): boolean {
+  return resourceType?.kind === 'CustomResourceDefinition';
 }
 
 function sort<P extends KubernetesObject>(nodes: readonly GraphNode<P>[]): GraphNode<P>[] {

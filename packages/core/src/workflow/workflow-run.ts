@@ -8,6 +8,7 @@ import type {
   WorkflowResult,
 } from '../api/workflow.ts';
 import { internalsOf, type RunInternals } from '../api/run-internals.ts';
+import { isKindMissing } from '../cache/diagnosis.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
@@ -193,6 +194,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     }
     if (run.isUnwanted) return run.end('absent');
 
+    if (node.awaitsKind) this.#unwatched.delete(dependent.name);
     const outcome = (run.outcome = await this.#internals.observe(run.name, 'reconcile', () =>
       dependent.reconcile(this.#primary, this.#context, run),
     ));
@@ -225,6 +227,10 @@ export class WorkflowRun<P extends KubernetesObject> {
       run.isCleared = true;
       return run.end('inactive', keptBecause);
     }
+    if (node.awaitsKind && !(await this.#mayHaveObjects(node))) {
+      run.isCleared = true;
+      return run.end('absent');
+    }
     const chosen = dependent[method] ? method : 'delete';
     const outcome = await this.#internals.observe(run.name, 'delete', () =>
       dependent[chosen]?.(this.#primary, this.#context),
@@ -239,8 +245,30 @@ export class WorkflowRun<P extends KubernetesObject> {
         return run.end('waiting', message ?? 'its deletion is not complete yet');
       }
     }
+    if (node.awaitsKind && node.parents.some((index) => this.#run(index).isUnwanted)) {
+      // Its CRD may be deleted next, and the watch would then fail for ever.
+      await this.#internals.setActive(dependent, false);
+      this.#unwatched.add(dependent.name);
+    }
     run.isCleared = true;
     run.end('absent');
+  }
+
+  get #unwatched(): Set<string> {
+    return (this.#internals.primaryState.unwatchedDependents ??= new Set());
+  }
+
+  /** Starts to watch the dependent's objects, unless there can be none, as when the server does not know their kind. */
+  async #mayHaveObjects({ dependent }: GraphNode<P>): Promise<boolean> {
+    if (this.#unwatched.has(dependent.name)) return false;
+    try {
+      await this.#internals.setActive(dependent, true);
+      return true;
+    } catch (error) {
+      if (!isKindMissing(error)) throw error;
+      this.#unwatched.add(dependent.name);
+      return false;
+    }
   }
 
   /**

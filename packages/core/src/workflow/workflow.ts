@@ -45,10 +45,10 @@ export class LinkedWorkflow<P extends KubernetesObject> {
 
   /** Whatever needs an event source: the dependents, and the conditions that watch something. */
   get sourceOwners(): { owner: SourceOwner<P>; isConditional: boolean }[] {
-    return this.graph.nodes.flatMap(({ dependent, conditions }) => {
+    return this.graph.nodes.flatMap(({ dependent, conditions, awaitsKind }) => {
       const watches = Object.values(conditions).flatMap((condition) => sourceOwnerOf<P>(condition) ?? []);
       return [
-        { owner: dependent, isConditional: conditions.activationCondition !== undefined },
+        { owner: dependent, isConditional: awaitsKind || conditions.activationCondition !== undefined },
         ...watches.map((owner) => ({ owner, isConditional: false })),
       ];
     });

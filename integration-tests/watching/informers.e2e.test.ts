@@ -174,7 +174,9 @@ describe('from a primary to what it refers to', () => {
     const w = await watch([source], { look });
     // This event has the primaries indexed while `hops` is stopped.
     await map('m', {}, { n: '1' });
-    await waitFor(() => source.list().length === 1);
+    await eventually(() =>
+      expect(() => source.get({ name: 'm', namespace: env.namespace })).toThrow('cacheAll'),
+    );
     await app('starter');
     await w.expectToSee('starter', 'none');
     await change('m', { data: { n: '2' } });

@@ -67,7 +67,15 @@ export type { KubeConfigLike, KubeConfigSource } from './client/auth/kube-config
 export type { JsonPatchOperation } from './client/write.ts';
 
 // What a reconciler implements and is given
-export type { Context, PrimaryReference, RecordedEvent, RetryInfo, Trigger } from './api/context.ts';
+export type {
+  Context,
+  ObjectRead,
+  PrimaryReference,
+  ReadOptions,
+  RecordedEvent,
+  RetryInfo,
+  Trigger,
+} from './api/context.ts';
 export { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from './api/controls.ts';
 export { ControllerConfiguration, Workflow, type ReconcilerDecorator } from './api/decorators.ts';
 export type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from './api/dependent.ts';

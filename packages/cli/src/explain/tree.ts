@@ -1,4 +1,4 @@
-import type { Explanation, Trigger } from '@steersman/core';
+import type { Explanation, ObjectRead, Trigger } from '@steersman/core';
 
 type Tree = readonly [text: string, children?: readonly Tree[]];
 
@@ -39,6 +39,8 @@ export function renderExplanation(explanation: Explanation, now: number, pod?: s
     ]);
     branches.push([`last write: ${when(lastWrite.at)}`, writes]);
   }
+  // An operator of release 0.1.0 sends no `reads`.
+  branches.push(...section('reads', (explanation.reads ?? []).map(describeRead)));
   branches.push(...section('waiting to run because', pendingTriggers.map(describeTrigger)));
   if (nextRun)
     branches.push([
@@ -55,6 +57,13 @@ function section(title: string, children: readonly Tree[]): Tree[] {
 
 function describeTrigger({ reason, source, key, action }: Trigger): Tree {
   return [source ? [source, key, action].filter(Boolean).join(' ') : reason];
+}
+
+function describeRead({ kind, namespace, name, labelSelector }: ObjectRead): Tree {
+  if (name !== undefined) return [`${kind} ${namespace ? `${namespace}/` : ''}${name}`];
+  return [
+    `each ${kind}${namespace ? ` in ${namespace}` : ''}${labelSelector ? ` with ${labelSelector}` : ''}`,
+  ];
 }
 
 function relative(milliseconds: number): string {

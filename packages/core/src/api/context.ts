@@ -1,4 +1,6 @@
 import type { KubernetesClient } from '../client/client.ts';
+import type { Target } from '../client/request-options.ts';
+import type { LabelSelector } from '../resource/kind-parts.ts';
 import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -51,6 +53,25 @@ export interface RecordedEvent {
   readonly message: string;
 }
 
+/** Which objects `context.list` returns. */
+export interface ReadOptions {
+  /** The primary's namespace by default. */
+  namespace?: string | undefined;
+  /** Every namespace for which the controller's `permissions` declare the kind, or else every one that it watches. */
+  allNamespaces?: boolean | undefined;
+  /** A text such as `'app=web'`, or an object such as `{ matchLabels: { app: name } }`. Without one, all objects match. */
+  labelSelector?: string | LabelSelector | undefined;
+}
+
+/** Something that a primary depends on because a run has read it: an object by `name`, or all that match `labelSelector`. */
+export interface ObjectRead {
+  readonly kind: string;
+  /** Absent for a cluster-scoped kind, and for a list of all namespaces. */
+  readonly namespace?: string | undefined;
+  readonly name?: string | undefined;
+  readonly labelSelector?: string | undefined;
+}
+
 /** What a run can see and do. It is valid for that run only. */
 export interface Context<P extends KubernetesObject = KubernetesObject> {
   /** Defaults to the primary's namespace. What it writes is readable from the caches at once. */
@@ -74,6 +95,44 @@ export interface Context<P extends KubernetesObject = KubernetesObject> {
 
   /** The copy of the primary that this run was given. */
   getPrimaryResource(): P;
+
+  /**
+   * A copy of any object, or `undefined` if there is none. The primary runs again when that object changes, appears or
+   * goes, until a run succeeds without reading it. The read is cached, and needs the rights `list` and `watch`.
+   *
+   * @example
+   * ```ts
+   * import type { Reconciler } from '@steersman/core';
+   * import { ConfigMap, Service } from '@steersman/core/kinds';
+   *
+   * const reconciler: Reconciler<Service> = {
+   *   async reconcile(service, context) {
+   *     const settings = await context.get(ConfigMap, `${service.metadata.name}-settings`);
+   *     context.log.info(`The mode is ${settings?.data?.['mode'] ?? 'not set'}`);
+   *   },
+   * };
+   * ```
+   */
+  get<T extends KubernetesObject>(type: ResourceType<T>, target: Target | undefined): Promise<T | undefined>;
+
+  /**
+   * Copies of the matching objects, in the order of their namespaces and names. As with {@link get}, the primary runs
+   * again when one of them changes, or an object begins or ceases to match.
+   *
+   * @example
+   * ```ts
+   * import type { Reconciler } from '@steersman/core';
+   * import { Pod, Service } from '@steersman/core/kinds';
+   *
+   * const reconciler: Reconciler<Service> = {
+   *   async reconcile(service, context) {
+   *     const pods = await context.list(Pod, { labelSelector: { matchLabels: { app: service.metadata.name } } });
+   *     context.log.info(`It has ${pods.length} Pods`);
+   *   },
+   * };
+   * ```
+   */
+  list<T extends KubernetesObject>(type: ResourceType<T>, options?: ReadOptions): Promise<T[]>;
 
   /**
    * The primary's one secondary resource of a kind, from the cache, as a copy.

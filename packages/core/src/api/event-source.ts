@@ -1,4 +1,5 @@
 import type { CachingWriter } from '../write/caching-writer.ts';
+import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
@@ -65,6 +66,15 @@ export interface EventSourceHost<
   readonly runtime: SourceRuntime<P>;
 }
 
+/** @internal What a source does around each run, if what it holds depends on the runs. No method may throw. */
+export interface RunHooks<P extends KubernetesObject> {
+  /** Returns a promise if the run has to wait. It is then called again, since the primary may have changed meanwhile. */
+  beforeRun?(primary: CacheEntry<P>, isRepeat: boolean): Promise<unknown> | undefined;
+  afterRun(primaryKey: string, hasSucceeded: boolean): void;
+  /** The primary gets no further run. */
+  forget(primaryKey: string): void;
+}
+
 /** @internal What the built-in sources need of the controller. */
 export interface SourceRuntime<P extends KubernetesObject> {
   readonly pool: InformerPool;
@@ -79,6 +89,11 @@ export interface SourceRuntime<P extends KubernetesObject> {
   sources(): EventSource<P>[];
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
+  readonly runHooks: Set<RunHooks<P>>;
+  /** Whether a run of this primary is under way. */
+  isRunning(primaryKey: string): boolean;
+  /** How many runs wait for a worker, and how many are under way. */
+  runCounts(): { queued: number; running: number };
   /** `isBacklog` puts the run behind those for new changes. */
   triggerKey(primaryKey: string, trigger: Trigger, isBacklog?: boolean): void;
   /** Records a Kubernetes Event on a primary, if this replica works on it. */

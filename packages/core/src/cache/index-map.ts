@@ -29,6 +29,12 @@ export class IndexMap {
     return typeof keys === 'string' ? [keys] : [...(keys ?? [])];
   }
 
+  /** How many objects are indexed under a value. */
+  count(value: string): number {
+    const keys = this.#keysByValue.get(value);
+    return typeof keys === 'string' ? 1 : (keys?.size ?? 0);
+  }
+
   #add(value: string, key: string): void {
     const keys = this.#keysByValue.get(value);
     if (typeof keys === 'object') keys.add(key);

@@ -4,6 +4,7 @@ import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { CacheEntry } from './entry.ts';
 import { Informer, type InformerEnvironment, type InformerSpec } from './informer.ts';
+import { OnDemandRegistry } from './on-demand-registry.ts';
 import type { PendingWrite } from './pending-write.ts';
 import { ReadTracker } from './read-tracker.ts';
 import { RecentBlocks } from './text-block.ts';
@@ -15,6 +16,7 @@ type Users = Map<Informer, number>;
 export class InformerPool {
   readonly environment: InformerEnvironment;
   readonly reads: ReadTracker;
+  readonly onDemand = new OnDemandRegistry();
   /** By resource type id and then by namespace, so that a write costs the same however many are watched. */
   readonly #informers = new Map<string, Map<string | undefined, Users>>();
   readonly #recentBlocks: RecentBlocks;
@@ -62,13 +64,16 @@ export class InformerPool {
 
   /** An object's entry in each cache that holds it. */
   entriesOf(type: ResourceType, key: string): CacheEntry[] {
-    return this.#covering(type, idOf(key).namespace).flatMap(({ store }) => store.get(key) ?? []);
+    const stores = this.#covering(type, idOf(key).namespace).map(({ store }) => store);
+    return [...stores, ...this.onDemand.covering(type, key)].flatMap((cache) => cache.get(key) ?? []);
   }
 
   /** Makes a write's answer readable from every cache that selects the object. */
   recordWrite(object: WireObject, pendingWrite: PendingWrite): void {
     for (const informer of this.#covering(pendingWrite.write.type, object.metadata.namespace))
       informer.recordWrite(object, pendingWrite);
+    for (const cache of this.onDemand.covering(pendingWrite.write.type, object.key))
+      cache.recordWrite(object, pendingWrite);
   }
 
   #covering(type: ResourceType, namespace: string | undefined): Informer[] {

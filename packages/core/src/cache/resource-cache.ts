@@ -123,6 +123,14 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     return namespace === undefined ? [...this.values()] : this.lookUp(byNamespace, namespace);
   }
 
+  /** How many objects one namespace has, or all. */
+  countIn(namespace: string | undefined): number {
+    if (namespace === undefined)
+      return [...this.#informers.values()].reduce((sum, { store }) => sum + store.size, 0);
+    const index = this.#indexes.get(byNamespace) ?? this.#buildIndex(byNamespace);
+    return index.count(namespace);
+  }
+
   /** Stops keeping an index. */
   dropIndex(indexer: EntryIndexer<T, S>): void {
     this.#indexes.delete(indexer);

@@ -27,10 +27,21 @@ export function parseSelectors({ labelSelector = '', fieldSelector = '' }: Colle
 
 /** Compiles a label selector. Throws a SyntaxError that names the malformed term. */
 export function parseLabelSelector(selector: string): Selects {
-  const terms = selector.trim() === '' ? [] : selector.split(/,(?![^(]*\))/);
-  const tests = terms.map((term) => parseLabelTerm(term.trim()));
+  const tests = termsOf(selector).map(parseLabelTerm);
   return ({ metadata }) =>
     tests.every(([key, test]) => test(field(metadata.labels, key) as string | undefined));
+}
+
+/** The labels that a selector demands with `=` or `==`. */
+export function equalitiesOf(selector: string): [key: string, value: string][] {
+  return termsOf(selector).flatMap((term): [string, string][] => {
+    const [, key = '', operator, value = ''] = COMPARISON.exec(term) ?? [];
+    return operator === '=' || operator === '==' ? [[key, value]] : [];
+  });
+}
+
+function termsOf(selector: string): string[] {
+  return selector.trim() === '' ? [] : selector.split(/,(?![^(]*\))/).map((term) => term.trim());
 }
 
 function parseLabelTerm(term: string): [key: string, test: (value: string | undefined) => boolean] {

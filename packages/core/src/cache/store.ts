@@ -27,6 +27,8 @@ export interface CacheEvent<T extends KubernetesObject = KubernetesObject, S = u
   readonly previous?: CacheEntry<T, S> | undefined;
   /** It was found by comparing lists: an addition may be old, and a deletion's last state may be stale. */
   readonly inferred: boolean;
+  /** Its entries are those of an `OnDemandCache`'s catalog, because the object's content is not at hand. */
+  readonly lacksContent?: boolean;
   /** Our write that produced this version, if its response arrived before this event. */
   readonly pendingWrite?: PendingWrite | undefined;
 }

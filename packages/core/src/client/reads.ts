@@ -42,7 +42,8 @@ const LARGEST_PAGE = 1000;
 /** Later pages are sized to this many bytes, which bounds the memory that a list needs on top of its result. */
 const PAGE_TARGET = 1_000_000;
 
-const metadataOnly = (as: string): string => `application/json;as=${as};g=meta.k8s.io;v=v1`;
+/** An extension API server that cannot leave out the content may send whole objects. */
+const metadataOnly = (as: string): string => `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
 
 /** Reads what stands at `path`, or `undefined` if there is no such object. */
 export async function readObject<T>(
@@ -88,6 +89,25 @@ export async function listAll<T extends KubernetesObject, Item>(
   }
 }
 
+/** Lists a small collection as of `resourceVersion` or later, which the API server answers from its cache. */
+export async function listNotOlderThan<T extends KubernetesObject, Item>(
+  connection: Connection,
+  collection: Collection<T>,
+  resourceVersion: string,
+  keep: (object: WireObject<T>) => Item,
+): Promise<Item[]> {
+  const query = { resourceVersion, resourceVersionMatch: 'NotOlderThan' };
+  const items: Item[] = [];
+  const body = await readPage(connection, collection, query, undefined);
+  decodePage(body, collection.type, (object) => items.push(keep(object)));
+  return items;
+}
+
+/** The field selector for one name. */
+export function nameSelector(name: string): string {
+  return `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
+}
+
 /** The server's present resourceVersion for a collection, at the cost of one object's metadata. */
 export async function currentVersion(
   connection: Connection,
@@ -106,8 +126,7 @@ export async function uidAtVersion(
   type: ResourceType,
   { name, namespace, resourceVersion }: ObjectMeta,
 ): Promise<string | undefined> {
-  const fieldSelector = `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`;
-  const collection = { type, namespace, fieldSelector, metadataOnly: true };
+  const collection = { type, namespace, fieldSelector: nameSelector(name), metadataOnly: true };
   const body = await readPage(
     connection,
     collection,

@@ -22,6 +22,7 @@ import { callOrLog } from '../source/user-code.ts';
 import type { Clock } from '../util/clock.ts';
 import type { Cluster, Recorder } from './cluster.ts';
 import { relabelStoredObjects } from './relabel.ts';
+import { RunHookSet } from './run/run-hooks.ts';
 import type { RunObserver } from './run/run-observer.ts';
 import { decideOnFinalizer } from './registration.ts';
 import { WatchScope } from './watch-scope.ts';
@@ -69,6 +70,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly observer: O;
   readonly scope: WatchScope<P>;
   readonly partition: Partition;
+  readonly runHooks = new RunHookSet<P>();
   readonly #pruner: LeftoverPruner<P>;
   readonly #context: EventSourceContext<P>;
 
@@ -164,7 +166,17 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
 
   /** Carries out one run. */
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
-    const outcome = await this.dispatcher.dispatch(run);
+    let outcome: Outcome | undefined;
+    try {
+      const ready = this.runHooks.begin(
+        run,
+        () => run.deletion?.lastKnown ?? this.primaries.cache.get(run.key),
+      );
+      if (ready) await ready;
+      outcome = await this.dispatcher.dispatch(run);
+    } finally {
+      this.runHooks.end(run.key, outcome !== undefined && !('error' in outcome && outcome.error));
+    }
     if (!outcome.paused && !run.deletion)
       await relabelStoredObjects(run, this.sources.all, this.partition, this.#context);
     return outcome;
@@ -182,6 +194,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       onTimeout: (run) => this.#reportTimeout(run),
       onForgotten: (key) => {
         this.sources.releasePrimary(key);
+        this.runHooks.forget(key);
         this.observer.forget?.(key);
       },
     });
@@ -255,6 +268,9 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       partition,
       sources: () => this.sources.all.map(([, source]) => source),
       isStarted: () => this.isStarted,
+      runHooks: this.runHooks.hooks,
+      isRunning: (key) => this.runHooks.running.has(key),
+      runCounts: () => processor.counts,
       triggerKey: (key, trigger, isBacklog) =>
         processor.secondaryChanged(key, trigger, isBacklog ? Priority.backlog : Priority.change),
       recordEvent: (key, event) => {

@@ -103,6 +103,11 @@ export function isNewerVersion(version: string, than: string): boolean {
   return version.length === than.length ? version > than : version.length > than.length;
 }
 
+/** The same, but false unless both are decimals. An extension API server's versions need not be, and then have no order. */
+export function isLaterVersion(version: string, than: string): boolean {
+  return isNewerVersion(version, than) && /^\d+$/.test(version) && /^\d+$/.test(than);
+}
+
 /** One part of a DNS name, of any length, as the source of a regular expression. */
 export const DNS_LABEL = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
 

@@ -4,7 +4,8 @@ import type { CachingWriter } from '../write/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerSpec } from '../cache/informer.ts';
-import { ResourceCache, type NamespaceSet } from '../cache/resource-cache.ts';
+import type { OnDemandCache } from '../cache/on-demand-cache.ts';
+import { ResourceCache, type CacheListener, type NamespaceSet } from '../cache/resource-cache.ts';
 import { confirmKind } from '../client/discovery.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { ConfigurationError } from '../util/errors.ts';
@@ -19,7 +20,9 @@ export function resolveNamespaces(namespaces: Namespaces, pool: InformerPool): N
 /** What a {@link CacheSource} has while it runs. */
 export interface Running<T extends KubernetesObject, S, P extends KubernetesObject> {
   readonly host: EventSourceHost<P>;
+  /** With `onDemand`, this is its catalog, and has no content. */
   readonly cache: ResourceCache<T, S>;
+  readonly onDemand: OnDemandCache<T> | undefined;
   readonly pool: InformerPool;
   readonly writer: CachingWriter;
   /** Whether its first list is in. */
@@ -52,7 +55,7 @@ export abstract class CacheSource<
   }
 
   get failure(): Error | undefined {
-    return this.#running?.cache.failure;
+    return (this.#running?.onDemand ?? this.#running?.cache)?.failure;
   }
 
   async start(host: EventSourceHost<P>): Promise<void> {
@@ -66,43 +69,51 @@ export abstract class CacheSource<
         `Event source "${host.sourceName}" already serves a controller. Create it inside prepareEventSources().`,
       );
     }
-    const cache = new ResourceCache<T, S>(
-      pool,
-      this.#spec,
-      {
-        onEvent: (event, isInitial) => this.#route(running, event, isInitial),
-        onRelease: (entry) => {
-          for (const primaryKey of this.referrersOf(entry, host))
-            host.runtime.triggerKey(primaryKey, {
-              reason: 'secondary',
-              source: host.sourceName,
-              key: entry.key,
-            });
-        },
-        onLateNamespace: () => {
-          for (const { key } of host.runtime.primaries.values())
-            host.runtime.triggerKey(key, { reason: 'secondary', source: host.sourceName }, true);
-        },
+    const listener: CacheListener<T, S> = {
+      onEvent: (event, isInitial) => this.#route(running, event, isInitial),
+      onRelease: (entry) => {
+        for (const primaryKey of this.referrersOf(entry, host))
+          host.runtime.triggerKey(primaryKey, {
+            reason: 'secondary',
+            source: host.sourceName,
+            key: entry.key,
+          });
       },
-      // Any primary may depend on any of a source's own namespaces, so none can run while one is missing.
-      { needsEveryNamespace: this.#namespaces !== undefined },
-    );
-    const running: Running<T, S, P> = (this.#running = { host, cache, pool, writer, isSynced: false });
-    writer.caches.add(cache);
+      onLateNamespace: () => {
+        for (const { key } of host.runtime.primaries.values())
+          host.runtime.triggerKey(key, { reason: 'secondary', source: host.sourceName }, true);
+      },
+    };
+    // Any primary may depend on any of a source's own namespaces, so none can run while one is missing.
+    const options = { needsEveryNamespace: this.#namespaces !== undefined };
+    const onDemand = this.onDemandCache(host, pool, this.#spec, listener, options);
+    const cache =
+      (onDemand?.catalog as ResourceCache<T, S> | undefined) ??
+      new ResourceCache<T, S>(pool, this.#spec, listener, options);
+    const running: Running<T, S, P> = (this.#running = {
+      host,
+      cache,
+      onDemand,
+      pool,
+      writer,
+      isSynced: false,
+    });
+    writer.caches.add(onDemand ?? cache);
     // This uses the signal and not stop(), which a second controller would also call after its start was refused.
     host.signal.addEventListener('abort', () => {
       this.#running = undefined;
-      writer.caches.delete(cache);
-      cache.close();
+      writer.caches.delete(onDemand ?? cache);
+      (onDemand ?? cache).close();
     });
+    this.beforeFirstWatch();
     await this.changeNamespaces(host.namespaces);
     running.isSynced = true;
   }
 
   async changeNamespaces(namespaces: NamespaceSet): Promise<void> {
     if (!this.#running) return;
-    const { cache, pool, host } = this.#running;
-    await cache.watch(
+    const { cache, onDemand, pool, host } = this.#running;
+    await (onDemand ?? cache).watch(
       this.#namespaces ? resolveNamespaces(this.#namespaces, pool) : namespaces,
       this.partitionSelector(host),
     );
@@ -128,6 +139,20 @@ export abstract class CacheSource<
   protected clusterOf(host: EventSourceHost<P>): { pool: InformerPool; writer: CachingWriter } {
     return host.runtime;
   }
+
+  /** @internal The cache of a source that holds only chosen objects. */
+  protected onDemandCache(
+    _host: EventSourceHost<P>,
+    _pool: InformerPool,
+    _spec: Omit<InformerSpec<T, S>, 'namespace'>,
+    _listener: CacheListener<T, S>,
+    _options: { needsEveryNamespace: boolean },
+  ): OnDemandCache<T> | undefined {
+    return undefined;
+  }
+
+  /** @internal The source counts as running, and has read nothing yet. */
+  protected beforeFirstWatch(): void {}
 
   /** @internal Narrows the cache to this replica's share. Only objects that we label can be divided. */
   protected partitionSelector(_host: EventSourceHost<P>): string | undefined {

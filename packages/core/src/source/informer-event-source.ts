@@ -3,7 +3,10 @@ import { resourceTypeSchema } from '../api/option-schemas.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
 import type { CacheEntry, Projection } from '../cache/entry.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
-import type { EntryIndexer } from '../cache/resource-cache.ts';
+import type { InformerSpec } from '../cache/informer.ts';
+import { OnDemandCache } from '../cache/on-demand-cache.ts';
+import type { PendingWrite } from '../cache/pending-write.ts';
+import type { CacheListener, EntryIndexer } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { ApiError, isApiError, isNamespaceTerminating } from '../client/errors.ts';
@@ -26,6 +29,7 @@ import {
   type SecondaryToPrimaryMapper,
 } from './mappers.ts';
 import { MappingIndex } from './mapping-index.ts';
+import { NotFetchedError, notHeld, ReferencedObjects } from './reads/referenced-objects.ts';
 import { requireSync, entryIndexer, passesFilters, present, callOrLog } from './user-code.ts';
 
 export type { InformerEventSourceOptions };
@@ -58,6 +62,10 @@ export class InformerEventSource<
   #client: KubernetesClient | undefined;
   /** Such a read touches no cache, so a mapper that made it may have been indexed as if it read none. */
   #wasReadWhileStopped = false;
+  /** Present while it runs, if it holds only what primaries refer to. */
+  #referenced: ReferencedObjects<T, P> | undefined;
+  /** A mapper has met this in another source, and so has mapped to nothing. */
+  #unanswered: NotFetchedError | undefined;
 
   /** Finds the objects that belong to a primary. */
   readonly #belonging = new MappingIndex<T>((entry) =>
@@ -105,7 +113,10 @@ export class InformerEventSource<
     return this.#client ?? host.client;
   }
 
-  /** A copy of any cached object, whichever primary it belongs to. Throws if its namespace is not watched. */
+  /**
+   * A copy of any cached object, whichever primary it belongs to. Throws if its namespace is not watched, or if the
+   * object exists and the source does not hold it.
+   */
   get(id: ResourceID): T | undefined {
     this.#mustBeRunning();
     if (this.resourceType.scope === 'Namespaced' && !id.namespace) {
@@ -118,10 +129,14 @@ export class InformerEventSource<
     )[0];
   }
 
-  /** Copies of all cached objects, or of those in one namespace. Throws if that one is not watched. */
+  /**
+   * Copies of all cached objects, or of those in one namespace. Throws if that one is not watched, or if the source
+   * holds only what primaries refer to.
+   */
   list(namespace?: string): T[] {
-    const { cache } = this.#mustBeRunning();
+    const { cache, onDemand, host } = this.#mustBeRunning();
     if (namespace !== undefined) this.#mustCover(namespace);
+    if (onDemand) throw notHeld(host.sourceName, `list ${this.resourceType.plural}`);
     return cache.inNamespace(namespace).map((entry) => entry.read());
   }
 
@@ -145,18 +160,24 @@ export class InformerEventSource<
     const cache = this.running?.cache;
     this.#wasReadWhileStopped ||= !cache;
     if (!cache) return [];
-    if (this.#options.primaryToSecondaryMapper) return this.#find(this.#referencesOf(primary));
     const { metadata } = primary;
+    if (this.#options.primaryToSecondaryMapper)
+      return this.#find(this.#referencesOf(primary), keyOf(metadata));
     // A run can outlast the watch of its namespace, and must not conclude that its objects are gone.
     if (!this.#options.namespaces && metadata.namespace) this.#mustCover(metadata.namespace);
     if (!metadata.namespace) this.checkIsRead(undefined);
-    return this.#belonging.find(cache, keyOf(metadata), metadata.uid).map((entry) => entry.read());
+    this.#takeUnanswered();
+    const entries = this.#belonging.find(cache, keyOf(metadata), metadata.uid);
+    const unanswered = this.#takeUnanswered();
+    if (unanswered) throw unanswered;
+    return entries.map((entry) => entry.read());
   }
 
   override async start(host: EventSourceHost<P>): Promise<void> {
     host.signal.addEventListener('abort', () => {
       this.#referring.drop();
       this.#belonging.drop();
+      if (this.#referenced?.host === host) this.#referenced = undefined;
     });
     if (this.#wasReadWhileStopped) host.runtime.pool.reads.epoch++;
     this.#wasReadWhileStopped = false;
@@ -183,12 +204,40 @@ export class InformerEventSource<
   }
 
   /** @internal */
+  protected override onDemandCache(
+    host: EventSourceHost<P>,
+    pool: InformerPool,
+    spec: Omit<InformerSpec<T>, 'namespace'>,
+    listener: CacheListener<T, unknown>,
+    options: { needsEveryNamespace: boolean },
+  ): OnDemandCache<T> | undefined {
+    const { cacheAll, indexers, metadataOnly } = this.#options;
+    if (this.#toPrimaries || indexers || cacheAll || metadataOnly) return undefined;
+    const onUnheldWrite = (key: string, { author, primaryKey }: PendingWrite): void => {
+      if (author === host.runtime.writer.ownWriteFilter && primaryKey !== undefined)
+        this.#referenced?.holdWritten(primaryKey, key);
+    };
+    const cache = new OnDemandCache(pool, spec, { ...listener, onUnheldWrite }, options);
+    this.#referenced = new ReferencedObjects(cache, host, this.#referring.map);
+    return cache;
+  }
+
+  /** @internal */
+  protected override beforeFirstWatch(): void {
+    this.#referenced?.start();
+  }
+
+  /** @internal */
   protected primariesOf(event: CacheEvent<T>, host: EventSourceHost<P>): Iterable<string> {
     const keys = new Set(this.referrersOf(event.entry, host));
-    if ((keys.size === 0 && !this.#toPrimaries) || !passesFilters(this.#options, event, host.log)) return [];
+    if (keys.size === 0 && !this.#toPrimaries) return [];
+    // Filters cannot judge without the content, and a needless run is better than a lost one.
+    if (!event.lacksContent && !passesFilters(this.#options, event, host.log)) return [];
+    this.#takeUnanswered();
     // A primary that an object has just left needs to know as much as the one that it has joined.
     for (const entry of this.#toPrimaries ? present([event.entry, event.previous]) : [])
       for (const key of this.#belonging.keysOf(entry)) keys.add(key);
+    if (this.#takeUnanswered()) keys.add(EVERY_KEY);
     if (keys.delete(EVERY_KEY)) for (const { key } of host.runtime.primaries.values()) keys.add(key);
     return keys;
   }
@@ -204,10 +253,10 @@ export class InformerEventSource<
     return resolveReferences(references, this.resourceType, primary.metadata.namespace);
   }
 
-  #find(references: ResolvedReference[]): T[] {
+  #find(references: ResolvedReference[], primaryKey?: string): T[] {
     const entries = references.map(({ key, namespace, uid }) => {
       this.#mustCover(namespace);
-      const entry = this.running?.cache.get(key);
+      const entry = this.#referenced ? this.#referenced.get(key, primaryKey) : this.running?.cache.get(key);
       return uid === undefined || entry?.uid === uid ? entry : undefined;
     });
     return [...new Set(present(entries))].map((entry) => entry.read());
@@ -219,7 +268,22 @@ export class InformerEventSource<
     map: (host: EventSourceHost<P>) => ResolvedReference[],
   ): ResolvedReference[] {
     const host = this.running?.host;
-    return host ? callOrLog(host.log, what, key, [], () => map(host)) : [];
+    if (!host) return [];
+    return callOrLog(host.log, what, key, [], () => {
+      try {
+        return map(host);
+      } catch (error) {
+        if (!(error instanceof NotFetchedError)) throw error;
+        this.#unanswered = error;
+        return [];
+      }
+    });
+  }
+
+  #takeUnanswered(): NotFetchedError | undefined {
+    const unanswered = this.#unanswered;
+    this.#unanswered = undefined;
+    return unanswered;
   }
 
   #mustBeRunning(): Running<T, unknown, P> {

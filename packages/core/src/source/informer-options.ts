@@ -17,6 +17,11 @@ export interface InformerEventSourceOptions<
   secondaryToPrimaryMapper?: SecondaryToPrimaryMapper<T, P>;
   /** Which objects a primary refers to. A change to one triggers the primaries that name it, found by index. */
   primaryToSecondaryMapper?: PrimaryToSecondaryMapper<P>;
+  /**
+   * Caches every object, as `list` needs. Without it, a source whose only mapper is `primaryToSecondaryMapper`, and that
+   * has no `indexers`, holds only the objects that primaries refer to.
+   */
+  cacheAll?: boolean;
   /** For `byIndex`. */
   indexers?: Record<Index, Indexer<T>>;
   /** By default it follows the controller's, also when they change. */
@@ -36,6 +41,7 @@ export const informerOptionsSchema = z
   .strictObject({
     name: z.string().min(1).optional(),
     namespaces: namespacesSchema.optional(),
+    cacheAll: z.boolean().optional(),
     metadataOnly: z.boolean().optional(),
     transform: callback.optional(),
     kubeConfig: z.unknown().optional(),

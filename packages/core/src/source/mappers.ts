@@ -111,20 +111,18 @@ export function resolveReferences(
   });
 }
 
-function partsOf(reference: unknown): Record<'name' | 'namespace' | 'uid', string | undefined> {
+/** The parts of one reference, with empty ones absent. `rule` is the message for a malformed one. */
+export function partsOf(
+  reference: unknown,
+  rule = 'A mapper returns a name, { name, namespace }, an object, an array of those, or undefined.',
+): Record<'name' | 'namespace' | 'uid', string | undefined> {
   const given = typeof reference === 'string' ? { name: reference } : reference;
   const id = isJsonObject(given) && 'metadata' in given ? given['metadata'] : given;
-  if (!isJsonObject(id) || Symbol.iterator in id) throw malformed();
+  if (!isJsonObject(id) || Symbol.iterator in id) throw new TypeError(rule);
   const part = (name: string): string | undefined => {
     const value = id[name] ?? '';
-    if (typeof value !== 'string') throw malformed();
+    if (typeof value !== 'string') throw new TypeError(rule);
     return value || undefined;
   };
   return { name: part('name'), namespace: part('namespace'), uid: part('uid') };
-}
-
-function malformed(): TypeError {
-  return new TypeError(
-    'A mapper returns a name, { name, namespace }, an object, an array of those, or undefined.',
-  );
 }

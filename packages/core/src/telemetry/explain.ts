@@ -1,6 +1,7 @@
-import type { Trigger } from '../api/context.ts';
+import type { ObjectRead, Trigger } from '../api/context.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+import { ReadSource } from '../source/reads/read-source.ts';
 import type { Clock } from '../util/clock.ts';
 import type { ObservedController } from './controller-observer.ts';
 import type { RunSummary, WriteSummary } from './run-history.ts';
@@ -35,6 +36,8 @@ export interface Explanation {
   readonly nextRun:
     | { readonly reason: 'retry' | 'reschedule' | 'maxInterval' | 'postponed'; readonly at: string }
     | undefined;
+  /** What it depends on through `context.get` and `context.list`. */
+  readonly reads: readonly ObjectRead[];
   /** How many retries it has used since it last succeeded. */
   readonly retries: number;
   readonly lastRun:
@@ -121,6 +124,9 @@ function explainOne(
       reason: state.timer,
       at: timeOf(clock.date().getTime() + state.deadline - clock.now()),
     },
+    reads: controller.sources.all.flatMap(([, source]) =>
+      source instanceof ReadSource ? source.readsOf(key) : [],
+    ),
     retries: state?.retry?.attempts ?? 0,
     lastRun: record && {
       ...(JSON.parse(record.summary) as RunSummary),

@@ -1,5 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { InformerPool } from '../cache/informer-pool.ts';
+import type { Informer, InformerSpec } from '../cache/informer.ts';
+import type { PendingWrite } from '../cache/pending-write.ts';
+import type { WireObject } from '../client/wire/wire-object.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import type { Cluster, Recorder } from '../controller/cluster.ts';
 import type { Clock } from '../util/clock.ts';
@@ -47,7 +50,7 @@ export class DryRunCluster implements Cluster {
 
   constructor({ kubeConfig, namespace, clock, log, watchIdleTimeout }: DryRunClusterOptions) {
     this.#connection = new DryRunConnection({ kubeConfig, clock }, namespace);
-    this.pool = new InformerPool({ connection: this.#connection, log, watchIdleTimeout });
+    this.pool = new PlanningPool({ connection: this.#connection, log, watchIdleTimeout });
   }
 
   createRecorder(): Recorder {
@@ -61,6 +64,32 @@ export class DryRunCluster implements Cluster {
 
   close(): Promise<void> {
     return this.#connection.close();
+  }
+}
+
+/** A pool whose informers show the planned writes even if they start later, as they would show stored ones. */
+class PlanningPool extends InformerPool {
+  /** By resource type id. */
+  readonly #planned = new Map<string, [WireObject, PendingWrite][]>();
+  readonly #started = new Set<unknown>();
+
+  override recordWrite(object: WireObject, pendingWrite: PendingWrite): void {
+    const { id } = pendingWrite.write.type;
+    if (pendingWrite.resourceVersion === PLANNED_VERSION)
+      (this.#planned.get(id) ?? this.#planned.set(id, []).get(id))?.push([object, pendingWrite]);
+    super.recordWrite(object, pendingWrite);
+  }
+
+  override acquire<T extends KubernetesObject, S>(spec: InformerSpec<T, S>): Informer<T, S> {
+    const informer = super.acquire(spec);
+    if (this.#started.has(informer)) return informer;
+    this.#started.add(informer);
+    const replay = (): void => {
+      for (const [object, pendingWrite] of this.#planned.get(spec.type.id) ?? [])
+        informer.recordWrite(object as WireObject<T>, pendingWrite);
+    };
+    informer.whenSynced().then(replay, () => {});
+    return informer;
   }
 }
 
@@ -91,7 +120,11 @@ class DryRunConnection extends Connection {
   }
 
   override async send(request: ApiRequest): Promise<ApiResponse> {
-    if (request.method === 'GET') return this.#changed.get(request.path) ?? super.send(request);
+    if (request.method === 'GET') {
+      // The server would wait in vain for the version of a planned write.
+      const path = request.path.replace(`resourceVersion=${PLANNED_VERSION}`, 'resourceVersion=0');
+      return this.#changed.get(path) ?? super.send({ ...request, path });
+    }
     if (request.upgrade) throw new NotPlannedError('it runs a command in a Pod, which has no dry run');
     const [target = '', query] = request.path.split('?');
     const isEviction = request.method === 'POST' && target.endsWith(EVICTION);

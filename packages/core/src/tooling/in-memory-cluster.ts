@@ -79,13 +79,20 @@ export class InMemoryCluster implements Cluster {
   #respond({ method, path: url, body = '', contentType }: ApiRequest): object {
     const [path = '', query] = url.split('?');
     if (contentType?.includes('apply')) return this.#apply(JSON.parse(body) as KubernetesObject);
-    const collection = this.#collections.get(path);
+    const collection = this.#collectionAt(path);
     if (collection) return this.#list(collection, new URLSearchParams(query));
     const object = this.#objectAt(path);
     if (!object) throw new ApiError({ code: 404, reason: 'NotFound', message: `${path} was not found.` });
     return method === 'GET'
       ? object
       : this.#patchFinalizers(object, JSON.parse(body) as JsonPatchOperation[]);
+  }
+
+  /** An on-demand cache that watches all namespaces fetches its objects from single ones. */
+  #collectionAt(path: string): InformerSpec | undefined {
+    const [, api, namespace, plural] = /^(.*)\/namespaces\/([^/]+)\/([^/]+)$/.exec(path) ?? [];
+    const everywhere = this.#collections.get(`${api}/${plural}`);
+    return this.#collections.get(path) ?? (everywhere && { ...everywhere, namespace });
   }
 
   #list({ type, namespace }: InformerSpec, query: URLSearchParams): object {

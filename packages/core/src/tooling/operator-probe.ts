@@ -56,6 +56,7 @@ export class OperatorProbe {
 
   /** Whether a run is under way or waits for a worker, or a source is asking an external service. */
   get isBusy(): boolean {
+    if (this.#manager.pool.onDemand.isFetching) return true;
     return this.#manager.controllers.some(
       ({ processor: { counts }, sources, isStarted }) =>
         counts.running > 0 ||

@@ -63,6 +63,7 @@ export async function runInMemory<P extends KubernetesObject, Control>(
   try {
     // The controller's queue is never resumed, so this run is the only one.
     await controller.start(new AbortController().signal);
+    await controller.runHooks.begin(run, () => entry);
     const control = await call(controller.dispatcher, context);
     // addFinalizer() and removeFinalizer() change the stored primary, and the test sees only the run's copy.
     const { finalizers } = cluster.current(primary).metadata;

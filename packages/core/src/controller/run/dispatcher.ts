@@ -8,6 +8,7 @@ import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.
 import { retryAfterOf, TerminalError, toError } from '../../util/errors.ts';
 import { describePaths } from '../../util/json.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { NotFetchedError } from '../../source/reads/referenced-objects.ts';
 import { isFromNamespaceDeletion, isTerminal } from './failures.ts';
 import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/managed-status.ts';
 import { RunContext, type RunContextOptions } from './run-context.ts';
@@ -216,6 +217,12 @@ export class Dispatcher<P extends KubernetesObject> {
       // The failure says nothing about the primary. The replica that takes over writes its status.
       context.log.debug({ err: thrown }, 'The run was interrupted');
       return { kind: 'failed', error: thrown, isTerminal: false };
+    }
+    const notFetched = NotFetchedError.in(thrown);
+    if (notFetched && !run.abortReason) {
+      context.log.debug(`Running again, because ${notFetched.message}`);
+      await notFetched.fetched;
+      return { kind: 'succeeded', rescheduleAfter: 0 };
     }
     const retryInfo = (context.retryInfo ??= {
       attemptCount: 0,

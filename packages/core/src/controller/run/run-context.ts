@@ -1,4 +1,4 @@
-import type { Context, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
+import type { Context, ReadOptions, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
 import type { PrimaryCache, SecondarySource } from '../../api/event-source.ts';
 import { finalizerName } from '../../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
@@ -9,6 +9,7 @@ import type { CachingWriter } from '../../write/caching-writer.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { ClientScope, KubernetesClient } from '../../client/client.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
+import type { Target } from '../../client/request-options.ts';
 import type { Logger } from '../../util/logger.ts';
 import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
 import { jsonEqual } from '../../util/json.ts';
@@ -117,6 +118,17 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
 
   getPrimaryResource(): P {
     return this.copy.resource;
+  }
+
+  async get<T extends KubernetesObject>(
+    type: ResourceType<T>,
+    target: Target | undefined,
+  ): Promise<T | undefined> {
+    return (await this.eventSources.forReading(type)).get(this.run, target) as Promise<T | undefined>;
+  }
+
+  async list<T extends KubernetesObject>(type: ResourceType<T>, options: ReadOptions = {}): Promise<T[]> {
+    return (await this.eventSources.forReading(type)).list(this.run, options) as Promise<T[]>;
   }
 
   getSecondaryResource<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T | undefined;

@@ -4,8 +4,12 @@ import type {
   ResourceEventSource,
   SourceOwner,
 } from '../../api/event-source.ts';
+import { resourceTypeSchema } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import { ReadSource } from '../../source/reads/read-source.ts';
+import { parseOptions } from '../../util/parse-options.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
 
 /** A run's view of the controller's sources. It tells the registry which primary needs a source that starts on demand. */
@@ -34,6 +38,15 @@ export class RunSources<P extends KubernetesObject> implements EventSourceRetrie
   of<S extends EventSource<P>>(dependent: Required<SourceOwner<P, S>>): MaybePromise<S> {
     this.#used.push(dependent);
     return this.#registry.of(dependent, this.#primaryKey);
+  }
+
+  /** The source behind `context.get` and `context.list` for a kind. The first read registers it. */
+  async forReading(type: ResourceType): Promise<ReadSource> {
+    parseOptions(resourceTypeSchema, type, 'The first argument of context.get() and context.list()');
+    const known: unknown = this.#registry.get(ReadSource.nameFor(type));
+    const source = known instanceof ReadSource ? known : new ReadSource(type);
+    await this.#registry.register(source as unknown as EventSource<P>);
+    return source;
   }
 
   /** After a successful run, the primary no longer needs an undeclared source that it did not use and has nothing in. */

@@ -8,6 +8,7 @@ import type { Write, WriteResult } from '../../client/write.ts';
 import { withinDepthLimit } from '../../resource/depth-limit.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { PrimarySource } from '../../source/primary-source.ts';
+import { ReadSource } from '../../source/reads/read-source.ts';
 import { keyOfWrite, type CachingWriter } from '../../write/caching-writer.ts';
 import { explainRewrites, HotLoopLimiter, objectId, type Cause } from '../../write/hot-loop-limiter.ts';
 import type { Run } from '../queue/run.ts';
@@ -110,7 +111,8 @@ export class RunWriter<P extends KubernetesObject> {
   get #causes(): Cause[] {
     const { run, eventSources } = this.#context;
     return run.triggers.map(({ reason, source = '', key }) => {
-      const type = (eventSources.get(source) as ResourceEventSource<unknown, P> | undefined)?.resourceType;
+      const from = eventSources.get(source) as ResourceEventSource<unknown, P> | undefined;
+      const type = from instanceof ReadSource ? from.readType : from?.resourceType;
       return { reason, object: type && key !== undefined ? objectId(type, key) : undefined };
     });
   }

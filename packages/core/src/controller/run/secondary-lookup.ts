@@ -74,7 +74,7 @@ function sourcesOf<P extends KubernetesObject>(
     all.length > 0
       ? `No ${type.kind} source is named "${sourceName}". There are: ${namesOf(all)}.`
       : `This controller does not watch ${type.plural}. Add a dependent or an InformerEventSource for ${type.kind}, ` +
-          `or read it from the server with context.client.get().`,
+          `or read it with context.get() or context.list().`,
   );
 }
 

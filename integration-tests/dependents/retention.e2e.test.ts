@@ -207,7 +207,7 @@ describe('a Job with a TTL', () => {
     await env.client.patch(Job, 'app', { status }, { subresource: 'status' });
     await expire();
     await eventually(async () =>
-      expect((await ready('WaitingForDependents')).message).toContain('it failed, and has been removed'),
+      expect((await ready('DependentFailed')).message).toContain('it has failed: the Job has been removed'),
     );
     await rig.run();
     expect(await get(Job)).toBeUndefined();

@@ -12,6 +12,10 @@ export interface ReconcileResult<R> {
   readonly resource?: R | undefined;
   /** Why it could not be brought to its desired state yet. An event must follow when that changes. */
   readonly waitingFor?: string | undefined;
+  /** With `waitingFor`: waiting will not help, and `Ready` has the reason `DependentFailed`. */
+  readonly failed?: boolean | undefined;
+  /** @internal What a plan says about it, beside its writes. */
+  readonly planNote?: string | undefined;
   /** The fields that made a write necessary, as paths. Never their values. */
   readonly changedFields?: readonly string[] | undefined;
   /** @internal What the ready postcondition is asked about, if `resource` also holds what was true only earlier. */

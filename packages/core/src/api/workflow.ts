@@ -6,6 +6,8 @@ import type { MaybePromise } from './reconciler.ts';
 /** A condition's answer, with a message for the `Ready` condition and anything else that the reconciler may want. */
 export interface ConditionDetails {
   readonly met: boolean;
+  /** For a ready postcondition that is not met: waiting will not help. `Ready` then has the reason `DependentFailed`. */
+  readonly failed?: boolean | undefined;
   readonly message?: string | undefined;
   readonly detail?: unknown;
 }
@@ -80,6 +82,10 @@ export interface DependentResult<R = unknown> {
   readonly operation: 'created' | 'updated' | 'deleted' | 'unchanged';
   /** Why it is waiting, blocked or failed. */
   readonly message: string | undefined;
+  /** @internal It is waiting for something that has failed. */
+  readonly isStalled?: boolean | undefined;
+  /** @internal What a plan says about it, beside its writes. */
+  readonly planNote?: string | undefined;
   readonly error: Error | undefined;
   readonly resource: R | undefined;
   /** The fields that made a write necessary. */

@@ -21,6 +21,7 @@ import { patchBetween, roundedIntegersIn } from './json-patch.ts';
 import { objectPath } from './paths.ts';
 import type { EvictOptions, EvictResult, ExecOptions, ExecResult, LogOptions } from './pods/types.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
+import { supportsStatus } from './status-support.ts';
 import type { WireObject } from './wire/wire-object.ts';
 import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
 import { extended } from '../util/hot-path.ts';
@@ -85,6 +86,11 @@ export class KubernetesClient {
   /** @internal Whether the object existed at its own resourceVersion, which in a deletion event is that of the event. */
   async existedAtVersion(type: ResourceType, { metadata }: KubernetesObject): Promise<boolean> {
     return (await uidAtVersion(this.#scope.connection, type, metadata)) === metadata.uid;
+  }
+
+  /** @internal Whether objects of this custom kind can have a status. */
+  supportsStatus(kind: Pick<KubernetesObject, 'apiVersion' | 'kind'>): Promise<boolean> {
+    return supportsStatus(this.#scope.connection, kind);
   }
 
   /** All matching objects, fetched in pages. */

@@ -1,95 +1,44 @@
 import type { ConditionDetails } from '../api/workflow.ts';
-import { getCondition } from '../resource/conditions.ts';
-import { field, isJsonObject, valueAt } from '../util/json.ts';
+import type { KubernetesClient } from '../client/client.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { splitApiVersion } from '../resource/resource-type.ts';
+import { isJsonObject } from '../util/json.ts';
+import { ADD_ON_CHECKS } from './readiness-checks/add-on-kinds.ts';
+import { BUILT_IN_CHECKS } from './readiness-checks/built-in-kinds.ts';
+import {
+  conditionIn,
+  conditionMessage,
+  failed,
+  lacking,
+  outdated,
+  status,
+  type Check,
+  type Checks,
+} from './readiness-checks/check.ts';
 
-/** Says what an object is waiting for, or nothing if it is ready. */
-type Check = (object: KubernetesObject) => string | undefined | false;
+const CHECKS: Checks = { ...BUILT_IN_CHECKS, ...ADD_ON_CHECKS };
+const NEVER_HAS_STATUS = Symbol('its kind has no status');
 
-const spec = (object: KubernetesObject, ...path: string[]): unknown => valueAt(object, ['spec', ...path]);
-const status = (object: KubernetesObject, ...path: string[]): unknown => valueAt(object, ['status', ...path]);
-const count = (object: KubernetesObject, name: string): number => Number(status(object, name) ?? 0);
-const replicasOf = (object: KubernetesObject): number => Number(spec(object, 'replicas') ?? 1);
-
-function shortOf(object: KubernetesObject, name: string, wanted: number, what: string): string | false {
-  return count(object, name) < wanted && `${count(object, name)} of ${wanted} replicas are ${what}`;
+function ownCheckOf({ apiVersion, kind }: KubernetesObject): Check | undefined {
+  const { group } = splitApiVersion(apiVersion);
+  return CHECKS[`${kind}.${group}`] ?? CHECKS[`*.${group}`];
 }
 
-function surplus(object: KubernetesObject): string | false {
-  const extra = count(object, 'replicas') - replicasOf(object);
-  return extra > 0 && `${extra} old replicas are still running`;
+/** A custom resource with no status at all has not been looked at yet, unless its kind has none. */
+function awaitsFirstStatus(object: KubernetesObject): boolean {
+  const { group } = splitApiVersion(object.apiVersion);
+  const isCustom = group.includes('.') && !group.endsWith('.k8s.io');
+  return isCustom && status(object) === undefined && !(NEVER_HAS_STATUS in object);
 }
 
-/** The message of a condition, if it has this status. */
-function conditionMessage(object: KubernetesObject, type: string, value: string): string | false {
-  const condition = getCondition(object, type);
-  return condition?.status === value && (condition.message || condition.reason || `${type} is ${value}`);
-}
-
-const lacking = (object: KubernetesObject, type: string): string | false =>
-  getCondition(object, type)?.status !== 'True' &&
-  (conditionMessage(object, type, 'False') || `it is not ${type.toLowerCase()} yet`);
-
-const unobserved: Check = (object) =>
-  count(object, 'observedGeneration') < (object.metadata.generation ?? 0) &&
-  'its controller has not seen the latest change yet';
-
-const lacksAddress: Check = (object) =>
-  !field(status(object, 'loadBalancer', 'ingress'), '0') && 'it has no address yet';
-
-const replicaSet: Check = (object) =>
-  unobserved(object) ||
-  shortOf(object, 'availableReplicas', replicasOf(object), 'available') ||
-  surplus(object);
-
-/** By `<kind>.<group>`. */
-const CHECKS: Record<string, Check | undefined> = {
-  'Deployment.apps': (object) =>
-    unobserved(object) ||
-    conditionMessage(object, 'Progressing', 'False') ||
-    shortOf(object, 'updatedReplicas', replicasOf(object), 'updated') ||
-    replicaSet(object),
-  'ReplicaSet.apps': replicaSet,
-  'StatefulSet.apps': (object) => {
-    const isRolling = spec(object, 'updateStrategy', 'type') !== 'OnDelete';
-    const partition = Number(spec(object, 'updateStrategy', 'rollingUpdate', 'partition') ?? 0);
-    return (
-      unobserved(object) ||
-      (isRolling && shortOf(object, 'updatedReplicas', replicasOf(object) - partition, 'updated')) ||
-      shortOf(object, 'readyReplicas', replicasOf(object), 'ready') ||
-      surplus(object)
-    );
-  },
-  'DaemonSet.apps': (object) => {
-    const wanted = count(object, 'desiredNumberScheduled');
-    const isRolling = spec(object, 'updateStrategy', 'type') !== 'OnDelete';
-    return (
-      unobserved(object) ||
-      (isRolling && shortOf(object, 'updatedNumberScheduled', wanted, 'updated')) ||
-      shortOf(object, 'numberAvailable', wanted, 'available')
-    );
-  },
-  'Job.batch': (object) => conditionMessage(object, 'Failed', 'True') || lacking(object, 'Complete'),
-  'Pod.': (object) => status(object, 'phase') !== 'Succeeded' && lacking(object, 'Ready'),
-  'PersistentVolumeClaim.': (object) => status(object, 'phase') !== 'Bound' && 'it is not bound yet',
-  'Service.': (object) => spec(object, 'type') === 'LoadBalancer' && lacksAddress(object),
-  'Ingress.networking.k8s.io': lacksAddress,
-  'CustomResourceDefinition.apiextensions.k8s.io': (object) => lacking(object, 'Established'),
-  'APIService.apiregistration.k8s.io': (object) => lacking(object, 'Available'),
-};
-
-/** The kstatus conventions. A custom resource with no status at all has not been looked at yet. */
+/** The kstatus conventions. */
 const byConditions: Check = (object) => {
-  const ready = getCondition(object, 'Ready');
-  const observed = ready?.observedGeneration ?? status(object, 'observedGeneration');
-  const isCustom =
-    /\./.test(object.apiVersion) && !splitApiVersion(object.apiVersion).group.endsWith('.k8s.io');
-  if (isCustom && status(object) === undefined) return 'it has no status yet';
-  if (typeof observed === 'number' && observed < (object.metadata.generation ?? 0))
-    return 'its controller has not seen the latest change yet';
+  if (awaitsFirstStatus(object)) return 'it has no status yet';
+  const ready = conditionIn(status(object), 'Ready');
   return (
-    conditionMessage(object, 'Stalled', 'True') ||
+    outdated(object, ready?.observedGeneration ?? status(object, 'observedGeneration')) ||
+    failed(conditionMessage(object, 'Stalled', 'True')) ||
+    failed(ready?.reason === 'DependentFailed' && lacking(object, 'Ready')) ||
     conditionMessage(object, 'Reconciling', 'True') ||
     (ready && lacking(object, 'Ready'))
   );
@@ -97,20 +46,43 @@ const byConditions: Check = (object) => {
 
 /**
  * A `readyPostcondition` for any object, or for all of a bulk dependent's. Workloads are ready once rolled out, Jobs
- * once complete, PersistentVolumeClaims once bound, load balancers once they have an address, and other kinds by
- * their conditions.
+ * once complete, PersistentVolumeClaims once bound and grown, load balancers once they have an address, and other kinds
+ * by their conditions. The answer has `failed` if waiting will not help, as with a Job that has used up its attempts.
  */
 export function isReady(
   actual: KubernetesObject | readonly KubernetesObject[] | undefined,
 ): ConditionDetails {
   if (actual === undefined) return { met: false, message: 'it does not exist' };
+  let waiting: string | undefined;
   for (const object of [actual].flat()) {
-    const check = CHECKS[`${object.kind}.${splitApiVersion(object.apiVersion).group}`] ?? byConditions;
-    const reason = object.metadata.deletionTimestamp ? 'it is being deleted' : check(object);
-    if (reason)
-      return { met: false, message: Array.isArray(actual) ? `${object.metadata.name}: ${reason}` : reason };
+    const check = ownCheckOf(object) ?? byConditions;
+    const verdict = object.metadata.deletionTimestamp ? 'it is being deleted' : check(object);
+    if (!verdict) continue;
+    const subject = Array.isArray(actual) ? `${object.metadata.name}: ` : '';
+    if (typeof verdict === 'string') waiting ??= subject + verdict;
+    else return { met: false, failed: true, message: `${subject}it has failed: ${verdict.failure}` };
   }
-  return { met: true };
+  return waiting === undefined ? { met: true } : { met: false, message: waiting };
+}
+
+/**
+ * A dependent's resource as a ready condition should get it. Objects whose kind has no status are replaced with copies
+ * that tell {@link isReady} not to wait for one. The server is asked once for each kind.
+ */
+export async function markKindsWithoutStatus<R>(resource: R, client: KubernetesClient): Promise<R> {
+  const mark = async (object: unknown): Promise<unknown> =>
+    mayLackStatus(object) && !(await client.supportsStatus(object))
+      ? { ...object, [NEVER_HAS_STATUS]: true }
+      : object;
+  if (!Array.isArray(resource)) return (await mark(resource)) as R;
+  return resource.some(mayLackStatus) ? ((await Promise.all(resource.map(mark))) as R) : resource;
+}
+
+function mayLackStatus(value: unknown): value is KubernetesObject {
+  if (!isJsonObject(value) || typeof value['apiVersion'] !== 'string' || !isJsonObject(value['metadata']))
+    return false;
+  const object = value as unknown as KubernetesObject;
+  return awaitsFirstStatus(object) && !ownCheckOf(object);
 }
 
 const LEFT_TO_COLLECTOR = Symbol('left to the garbage collector');

@@ -12,7 +12,7 @@ import { isKindMissing } from '../cache/diagnosis.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
-import { markLeftToCollector } from './readiness.ts';
+import { markKindsWithoutStatus, markLeftToCollector } from './readiness.ts';
 
 /** Some of a workflow's dependents failed. */
 export class WorkflowError extends AggregateError {
@@ -63,6 +63,15 @@ class NodeRun implements DependentResult, WorkflowStep {
 
   get changedFields(): readonly string[] | undefined {
     return (this.outcome as ReconcileResult<unknown> | undefined)?.changedFields;
+  }
+
+  get isStalled(): boolean {
+    const { failed } = this.conditions.readyPostcondition ?? (this.outcome as ReconcileResult<unknown>) ?? {};
+    return this.state === 'waiting' && failed === true;
+  }
+
+  get planNote(): string | undefined {
+    return (this.outcome as ReconcileResult<unknown> | undefined)?.planNote;
   }
 
   whenReady(action: () => Promise<void>): void {
@@ -202,13 +211,13 @@ export class WorkflowRun<P extends KubernetesObject> {
       throw new TypeError(`reconcile() must return a result, such as { operation: 'unchanged', resource }.`);
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (conditions.readyPostcondition) {
-      const answer = conditions.readyPostcondition(
-        outcome.observed ?? outcome.resource,
-        this.#primary,
-        this.#context,
-      );
-      if (!(await run.ask('readyPostcondition', answer)))
-        return run.end('waiting', run.conditions.readyPostcondition?.message ?? 'it is not ready yet');
+      const client = this.#internals.member?.client ?? this.#context.client;
+      const actual = await markKindsWithoutStatus(outcome.observed ?? outcome.resource, client);
+      const answer = conditions.readyPostcondition(actual, this.#primary, this.#context);
+      if (!(await run.ask('readyPostcondition', answer))) {
+        const { message, failed } = run.conditions.readyPostcondition ?? {};
+        return run.end('waiting', message ?? (failed ? 'it has failed' : 'it is not ready yet'));
+      }
     }
     run.end('ready');
   }

@@ -11,6 +11,7 @@ const REASONS = [
   'ReconcileSucceeded',
   'ReconcileFailed',
   'WaitingForDependents',
+  'DependentFailed',
   'SpecInvalid',
   'CleanupPending',
   'CleanupFailed',
@@ -43,10 +44,9 @@ export function readyReasonOf(results: Iterable<DependentResult>): ReadyReason {
     .map(({ name, message: why }) => `${name}: ${why}`)
     .toSorted()
     .join('; ');
-  return {
-    reason: pending.some(({ state }) => state === 'failed') ? 'ReconcileFailed' : 'WaitingForDependents',
-    message,
-  };
+  if (pending.some(({ state }) => state === 'failed')) return { reason: 'ReconcileFailed', message };
+  const isStalled = pending.some((result) => result.isStalled);
+  return { reason: isStalled ? 'DependentFailed' : 'WaitingForDependents', message };
 }
 
 /** The `Ready` condition in a status of any shape. */
@@ -121,8 +121,7 @@ export class ManagedStatus {
       // With no condition to say otherwise, an observed generation would read as success.
       const isObserved =
         (hasConditions && !isUnattended(run.readyReason.reason)) ||
-        run.readyReason.reason === 'ReconcileSucceeded' ||
-        run.readyReason.reason === 'WaitingForDependents';
+        ['ReconcileSucceeded', 'WaitingForDependents', 'DependentFailed'].includes(run.readyReason.reason);
       status.observedGeneration = isObserved ? run.generation : field(stored, 'observedGeneration');
     }
     if (hasConditions) {

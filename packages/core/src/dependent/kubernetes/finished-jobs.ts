@@ -187,7 +187,7 @@ function outcomeOf(job: KubernetesObject | undefined): JobRecord['outcome'] | un
 function standIn(desired: DesiredObject, { outcome, succeeded, failed }: JobRecord): KubernetesObject {
   const message =
     outcome === 'Failed'
-      ? `it failed, and has been removed since. To run it again, change its spec, or remove "${desired.key}" ` +
+      ? `the Job has been removed since. To run it again, change its spec, or remove "${desired.key}" ` +
         `from the annotation ${FINISHED_JOBS_ANNOTATION}`
       : undefined;
   const status = { succeeded, failed, conditions: [{ type: outcome, status: 'True', message }] };

@@ -6,6 +6,7 @@
  */
 import { ApiError } from '../../client/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { parseQuantity } from '../../resource/quantity.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { field, type Path } from '../../util/json.ts';
 import type { Content, DesiredObject } from './desired-object.ts';
@@ -181,11 +182,4 @@ function isTheirs({ owners, body }: PendingApply, path: Path): boolean {
 /** Whether the apply gives up a field that only we have set. */
 function isDropped(apply: PendingApply, path: Path): boolean {
   return readField(apply.body, path) === undefined && isOurs(apply, path) && !isTheirs(apply, path);
-}
-
-/** The number that a Kubernetes quantity such as `10Gi` or `1e9` stands for, or NaN. */
-function parseQuantity(quantity: unknown): number {
-  const [, number, prefix = '', binary] = /^(.+?)(?:([mkKMGTPE])(i?))?$/.exec(String(quantity)) ?? [];
-  const power = prefix === 'm' ? -1 : prefix ? 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1 : 0;
-  return Number(number) * (binary ? 1024 : 1000) ** power;
 }

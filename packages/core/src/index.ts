@@ -195,6 +195,8 @@ export type {
 } from './dependent/external/options.ts';
 export { PendingOperation, type OperationStatus } from './dependent/external/operation.ts';
 export { RateLimiter, type RateLimiterOptions } from './source/external/rate-limiter.ts';
+export type { FixedField, RegeneratedField } from './dependent/kubernetes/field-tokens.ts';
+export type { BulkOptions, RollingUpdateOptions } from './dependent/kubernetes/rolling-update.ts';
 export type { FieldPath } from './dependent/kubernetes/field-paths.ts';
 
 // The operator

@@ -30,6 +30,14 @@ export interface RunState {
   leftovers?: Leftover[];
 }
 
+/** What a bulk dependent keeps while it updates its objects one at a time. Losing it only costs requests. */
+export interface RollingUpdateState {
+  /** The server has confirmed the state of all objects, and the cache has shown each of our writes since. */
+  isCacheConfirmed: boolean;
+  /** By key, what a dry run has shown an update to need, and for which stored and desired state. */
+  readonly previews: Map<string, { version: string; step: 'update' | 'replace' | undefined }>;
+}
+
 /** What the framework keeps for one primary between runs. `context.memory` belongs to the user alone. */
 export interface PrimaryState {
   /** The expectation that each `ExpectationManager` holds. */
@@ -38,6 +46,8 @@ export interface PrimaryState {
   toleratedDrift?: Map<string, string>;
   /** By dependent, the desired keys under which a cleanup has found nothing of ours on the server. */
   absentObjects?: Map<object, Set<string>>;
+  /** By a dependent's source, the rolling update that is under way. */
+  rollingUpdates?: Map<object, RollingUpdateState>;
   /** The external dependents, by name, for which the server has shown that there is no state object. */
   absentStateObjects?: Set<string>;
   /** The dependents, by name, that have no objects and are not watched, because their CRD is missing or not wanted. */
@@ -56,6 +66,8 @@ export interface PrimaryState {
 export interface RunInternals<P extends KubernetesObject> {
   readonly runState: RunState;
   readonly primaryState: PrimaryState;
+  /** The run is part of `steersman plan`, so its writes are dry runs. */
+  readonly isPlan?: boolean | undefined;
   /** The member of a fleet that the dependents work in. Absent in the operator's own cluster. */
   readonly member?: { readonly name: string; readonly client: KubernetesClient };
   /** The controller's event sources, running or not. */

@@ -144,8 +144,9 @@ export class KubernetesClient {
   async applyUnparsed<T extends KubernetesObject>(
     type: ResourceType<T>,
     manifest: KubernetesObject,
+    dryRun?: boolean,
   ): Promise<WireObject<T>> {
-    const options = { force: true, always: true };
+    const options = { force: true, always: true, dryRun };
     return (await this.#send('apply', type, manifest, manifest, options)).object as WireObject<T>;
   }
 

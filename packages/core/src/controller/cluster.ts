@@ -23,6 +23,8 @@ export interface Recorder {
 export interface Cluster {
   /** The shared informers, and the connection that carries every request. */
   readonly pool: InformerPool;
+  /** Whether no write is stored. */
+  readonly isDryRun?: boolean;
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
   readonly assertMayWrite: (primaryKey?: string) => void;
   createRecorder(controller: Pick<ResolvedConfiguration, 'name' | 'fieldManager'>, log: Logger): Recorder;

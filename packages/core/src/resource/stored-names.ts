@@ -24,7 +24,7 @@ export const HASH_ANNOTATION = 'steersman.dev/desired-hash';
  */
 export const PRUNE_ANNOTATION = 'steersman.dev/prunable';
 
-/** Annotation on a pod template: stands for the content of the objects whose change rolls the pods. */
+/** Annotation on a pod template or a bare Pod: stands for the content of the objects whose change rolls the pods. */
 export const ROLLOUT_ANNOTATION = 'steersman.dev/inputs';
 
 /**
@@ -38,6 +38,9 @@ export const INPUTS_KEY_ANNOTATION = 'steersman.dev/inputs-key';
 
 /** Annotation on a Secret or an empty ConfigMap: the resourceVersion that it had before we changed only its metadata. */
 export const CONTENT_VERSION_ANNOTATION = 'steersman.dev/content-version';
+
+/** Annotation: as JSON, by each fixed field that has a token, a digest of the token that it was generated for. */
+export const FIELD_TOKENS_ANNOTATION = 'steersman.dev/field-tokens';
 
 /** Annotation on a primary, with its own UID as the value: it was deleted with the propagation policy `Orphan`. */
 export const ORPHAN_ANNOTATION = 'steersman.dev/orphan-dependents';

@@ -45,6 +45,7 @@ export interface DryRunClusterOptions {
 /** A real cluster that stays as it is: reads are live, every write is a dry run, and Events are dropped. */
 export class DryRunCluster implements Cluster {
   readonly pool: InformerPool;
+  readonly isDryRun = true;
   readonly assertMayWrite = (): void => {};
   readonly #connection: DryRunConnection;
 

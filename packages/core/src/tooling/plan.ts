@@ -112,7 +112,8 @@ async function planController(
     if (outcome.kind === 'failed' && outcome.error instanceof NotPlannedError)
       plan.notes.push(`It is not planned: ${outcome.error.message}.`);
     else if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
-    for (const { name, state, message, error } of results.get(run) ?? []) {
+    for (const { name, state, message, error, planNote } of results.get(run) ?? []) {
+      if (planNote) plan.notes.push(`"${name}" ${planNote}.`);
       if (state === 'blocked' || error instanceof NotPlannedError)
         plan.notes.push(`"${name}" is not planned: ${message}.`);
       else if (state === 'failed') plan.errors.push(`${name}: ${message}`);

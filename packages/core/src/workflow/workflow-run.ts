@@ -11,6 +11,7 @@ import { internalsOf, type RunInternals } from '../api/run-internals.ts';
 import { isKindMissing } from '../cache/diagnosis.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { detailsOf } from './condition-details.ts';
 import type { Graph, GraphNode } from './graph.ts';
 import { markKindsWithoutStatus, markLeftToCollector } from './readiness.ts';
 
@@ -101,10 +102,7 @@ class NodeRun implements DependentResult, WorkflowStep {
 
   /** Asks a condition, and keeps its answer. */
   async ask(name: ConditionName, pending: ConditionResult): Promise<boolean> {
-    const answer = await pending;
-    const details = typeof answer === 'object' && answer !== null ? answer : { met: Boolean(answer) };
-    // Taking a malformed answer for "no" could delete something.
-    if (typeof details.met !== 'boolean') throw new TypeError(`${name} must return true, false or { met }.`);
+    const details = detailsOf(name, await pending);
     this.conditions[name] = details;
     return details.met;
   }

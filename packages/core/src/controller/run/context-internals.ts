@@ -3,10 +3,12 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import type { PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
+import type { Cluster } from '../cluster.ts';
 import type { RunObserver } from './run-observer.ts';
 
 /** The parts of a controller that workflows and dependents reach through a run. */
 interface ControllerParts<P extends KubernetesObject> {
+  readonly cluster: Pick<Cluster, 'isDryRun'>;
   readonly registry: EventSourceRegistry<P>;
   readonly observer: Pick<RunObserver, 'dependent'>;
 }
@@ -33,6 +35,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
   /** Most primaries never need one, so it is made on first use. */
   get primaryState(): PrimaryState {
     return (this.#run.state.dependents ??= {});
+  }
+
+  get isPlan(): boolean | undefined {
+    return this.#controller.cluster.isDryRun;
   }
 
   get sources(): EventSource<P>[] {

@@ -7,6 +7,7 @@ import { isSecretType, type ResourceType } from '../../resource/resource-type.ts
 import {
   CONTENT_VERSION_ANNOTATION,
   DEPENDENT_ANNOTATION,
+  FIELD_TOKENS_ANNOTATION,
   HASH_ANNOTATION,
   INPUTS_CHECK_LABEL,
   INPUTS_KEY_ANNOTATION,
@@ -37,6 +38,8 @@ export interface DesiredObjectSettings {
   readonly isCreateOnly: boolean;
   readonly ceded: readonly Path[];
   readonly fixed: readonly Path[];
+  /** The tokens of the fixed fields that have one (`field-tokens.ts`). */
+  readonly tokens?: Readonly<Record<string, string>> | undefined;
 }
 
 /** What `desired` says of an object, without its identity, its owner references, or our labels and annotations. */
@@ -115,6 +118,7 @@ export class DesiredObject {
         this.hash,
         isSecret && data,
         fixed.map((path) => readField(content, path) !== undefined),
+        settings.tokens,
       ]);
   }
 
@@ -128,7 +132,7 @@ export class DesiredObject {
     content = this.content,
     preconditions?: Pick<ObjectMeta, 'uid' | 'resourceVersion'>,
   ): KubernetesObject {
-    const { type, primary, dependentName, labels, pruneMark } = this.settings;
+    const { type, primary, dependentName, labels, pruneMark, tokens } = this.settings;
     const given = content.metadata as Content['metadata'] | undefined;
     const metadata: ObjectMeta & Required<Pick<ObjectMeta, 'labels' | 'annotations'>> = {
       name: this.#name,
@@ -145,6 +149,7 @@ export class DesiredObject {
       finalizers: given?.finalizers,
     };
     if (pruneMark) metadata.annotations[PRUNE_ANNOTATION] = pruneMark;
+    if (tokens) metadata.annotations[FIELD_TOKENS_ANNOTATION] = JSON.stringify(tokens);
     if (this.inputsCheck) metadata.labels[INPUTS_CHECK_LABEL] = this.inputsCheck;
     return extended(content, { apiVersion: type.apiVersion, kind: type.kind, metadata });
   }
@@ -223,6 +228,7 @@ const OUR_KEYS = new Set([
   INPUTS_CHECK_LABEL,
   INPUTS_KEY_ANNOTATION,
   CONTENT_VERSION_ANNOTATION,
+  FIELD_TOKENS_ANNOTATION,
 ]);
 
 function isOurKey(key: string): boolean {

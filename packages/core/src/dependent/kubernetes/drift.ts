@@ -17,11 +17,13 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject, OwnerReference } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
+import { FIELD_TOKENS_ANNOTATION } from '../../resource/stored-names.ts';
 import { field, isEmpty, isJsonObject, type Path } from '../../util/json.ts';
 import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import { digest, type Content, type DesiredObject } from './desired-object.ts';
 import { parseFieldOwners, type FieldOwners, type OwnedItem } from './field-owners.ts';
 import { ownsField, readField } from './field-paths.ts';
+import { compareTokens } from './field-tokens.ts';
 import { stickyDrift, withoutOutgrownSize } from './sticky-fields.ts';
 
 /** Whether an earlier run has found that this very version matches this desired state. */
@@ -46,6 +48,9 @@ export function matches<T extends KubernetesObject, P extends KubernetesObject>(
   // A missing mark only keeps an object, and can wait for the next write. A mark that no longer holds could lose data.
   if (actual.extracted.isPrunable && !scope.pruneMark) return false;
   if (options.createOnly) return true;
+  const { tokens } = desired.settings;
+  const recorded = tokens && object().metadata.annotations?.[FIELD_TOKENS_ANNOTATION];
+  if (tokens && recorded !== compareTokens(tokens, object()).annotation) return false;
   if (options.match) return options.match(object(), desired.toObject() as T, primary, context);
   if (actual.extracted.hash !== desired.hash || actual.extracted.inputsCheck !== desired.inputsCheck)
     return false;

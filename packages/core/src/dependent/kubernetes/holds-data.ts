@@ -15,8 +15,8 @@ export const HOLDS_DATA = new Set([
 
 type DataOptions = Pick<
   KubernetesObjectOptions<KubernetesObject, KubernetesObject>,
-  'prune' | 'createOnly' | 'fixedAtCreation'
-> & { readonly deletionPolicy?: unknown };
+  'prune' | 'createOnly'
+> & { readonly deletionPolicy?: unknown; readonly fixedAtCreation?: readonly unknown[] };
 
 /** Whether a dependent's objects hold data, by their kind or by the dependent's options. */
 export function holdsData(type: ResourceType, options: DataOptions): boolean {

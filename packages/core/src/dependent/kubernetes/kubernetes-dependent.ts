@@ -6,7 +6,7 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
 import { type ResourceType } from '../../resource/resource-type.ts';
-import { TerminalError, toError } from '../../util/errors.ts';
+import { ConfigurationError, TerminalError, toError } from '../../util/errors.ts';
 import { field } from '../../util/json.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { isReady } from '../../workflow/readiness.ts';
@@ -19,6 +19,7 @@ import {
   type DependentScope,
 } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
+import { hasToken } from './field-tokens.ts';
 import { holdsData } from './holds-data.ts';
 import { impersonationPermissions } from './object-client.ts';
 import { ObjectReconciler, type ObjectResult } from './object-reconciler.ts';
@@ -37,6 +38,9 @@ import {
 import { ownerValue, pruneMarkFor } from './owner.ts';
 import { forgetJobs, isJobType, reconcileObject, withoutJobRecords } from './finished-jobs.ts';
 import { isRetained, mayRetain, retains } from './retention.ts';
+import { RollingUpdate, rollingUpdateSchema, type BulkOptions } from './rolling-update.ts';
+
+const bulkOptionsSchema = optionsSchema.extend({ rollingUpdate: rollingUpdateSchema.optional() });
 
 const RETAINED: DeleteResult<never> = { operation: 'unchanged', isOrphaned: true };
 
@@ -54,6 +58,11 @@ export abstract class KubernetesDependent<
 
   protected constructor(type: ResourceType<T>, options: KubernetesObjectOptions<T, P>) {
     this.name = options.name ?? type.kind;
+    if (options.createOnly && options.fixedAtCreation?.some(hasToken)) {
+      throw new ConfigurationError(
+        `The dependent "${this.name}" is "createOnly", so no token can change a field of it. Remove "createOnly", and list each generated field in "fixedAtCreation".`,
+      );
+    }
     this.resourceType = type;
     this.reads = options.rollOnChange;
     this.holdsData = holdsData(type, options);
@@ -256,7 +265,7 @@ export class KubernetesBulkDependentResource<
   Input extends KubernetesObject = T,
   D extends KeepLiterals = MaybePromise<readonly Desired<Input>[]>,
 > extends KubernetesDependent<T, T[], P> {
-  readonly #options: KubernetesDependentOptions<T, P, unknown>;
+  readonly #options: KubernetesDependentOptions<T, P, unknown> & BulkOptions<T, P>;
 
   /** `desired` returns the list of objects. Each needs a name or a namespace of its own. */
   constructor(
@@ -266,10 +275,11 @@ export class KubernetesBulkDependentResource<
       P,
       Checked<D, NoInfer<MaybePromise<readonly Desired<Input>[]>>>,
       UnknownField<D, readonly Desired<Input>[]>
-    >,
+    > &
+      BulkOptions<NoInfer<T>, P>,
   ) {
     parseOptions(resourceTypeSchema, type, 'The first argument of KubernetesBulkDependentResource');
-    parseOptions(optionsSchema, options, `The bulk ${type.kind} dependent`);
+    parseOptions(bulkOptionsSchema, options, `The bulk ${type.kind} dependent`);
     super(type, options);
     this.#options = options as unknown as KubernetesDependentOptions<T, P, unknown>;
   }
@@ -277,31 +287,40 @@ export class KubernetesBulkDependentResource<
   /** Deletes the surplus, and then creates or updates the objects in the order given, as far as each can be. */
   async reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<T[]>> {
     const scope = await this.scopeOf(primary, context, step);
-    const reconciler = new ObjectReconciler(scope);
+    const rollingUpdate = RollingUpdate.of(scope, this.#options.rollingUpdate);
+    const reconciler = new ObjectReconciler(scope, rollingUpdate);
     const deleter = new ObjectDeleter(scope);
     const desired = await this.desiredObjects(reconciler);
-    const keys = new Set(desired.map(({ key }) => key));
+    const keys = new Map(desired.map(({ key }, index) => [key, index]));
+    const indexOf = (key: string): number => keys.get(key) as number;
     const surplus = this.prunable(deleter, (key) => keys.has(key)).filter((entry) => !isBeingDeleted(entry));
     const results: ObjectResult<T>[] = [];
     const write = (one: DesiredObject, index: number) => async (): Promise<void> => {
+      desired[index] = one;
       results[index] = await reconcileObject(reconciler, one, step);
     };
     const { view } = reconciler;
     const reconcileMissed = async (): Promise<void> => {
       if (view.missed.size === 0) return;
-      const positions = new Map(desired.map(({ key }, index) => [key, index]));
       const revised = await view.showMissed(() => this.desiredObjects(reconciler));
       await attemptAll(
         context.signal,
-        revised
-          .filter(({ key }) => view.missed.has(key))
-          .map((one) => write(one, positions.get(one.key) as number)),
+        revised.filter(({ key }) => view.missed.has(key)).map((one) => write(one, indexOf(one.key))),
+      );
+    };
+    let progress: Partial<ReconcileResult<T[]>> | undefined;
+    const takeTurns = async (): Promise<void> => {
+      progress = await rollingUpdate?.advance(
+        [...keys.keys()],
+        (key) => results[indexOf(key)]?.resource,
+        (key) => write(desired[indexOf(key)] as DesiredObject, indexOf(key))(),
       );
     };
     await attemptAll(context.signal, [
       ...surplus.map((entry) => () => deleter.prune(entry)),
       ...desired.map(write),
       reconcileMissed,
+      takeTurns,
     ]);
 
     if (isJobType(this.resourceType)) await forgetJobs(scope, (key) => keys.has(key));
@@ -311,6 +330,7 @@ export class KubernetesBulkDependentResource<
     return {
       operation: did('updated') || surplus.length > 0 ? 'updated' : did('created') ? 'created' : 'unchanged',
       waitingFor: waiting < 0 ? undefined : `"${desired[waiting]?.key}": ${results[waiting]?.waitingFor}`,
+      ...progress,
       get resource() {
         return results.flatMap(({ resource }) => resource ?? []);
       },

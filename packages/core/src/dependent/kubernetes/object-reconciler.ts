@@ -14,10 +14,10 @@
 import type { ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
-import type { ApiError } from '../../client/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import {
   CONTENT_VERSION_ANNOTATION,
+  FIELD_TOKENS_ANNOTATION,
   HASH_ANNOTATION,
   INPUTS_CHECK_LABEL,
   OWNER_ANNOTATION,
@@ -30,11 +30,14 @@ import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desir
 import { DesiredView } from './desired-view.ts';
 import { isKnownToMatch, matches, noteMatch, readOnce, tolerateDrift } from './drift.ts';
 import { keysOf } from './field-paths.ts';
+import { hasStaleTokens, pathOfFixed, tokensFor } from './field-tokens.ts';
 import { holdsData } from './holds-data.ts';
 import { ObjectWriter } from './object-writer.ts';
 import { isCollected, ownerOf, ownershipError } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
+import { hasEnded, hasOutdatedInputs, replacesPods } from './pod-replacement.ts';
 import { describeImmutableChange, isImmutableChange, isOutdated } from './refusals.ts';
+import type { RollingUpdate } from './rolling-update.ts';
 import {
   readInputs,
   rolloutMetadataFor,
@@ -48,6 +51,8 @@ import { mayRetain } from './retention.ts';
 const MAX_ATTEMPTS = 5;
 const OLD_OBJECT_LEAVING = 'the old object is still being deleted';
 const PREDECESSOR_LEAVING = 'the object of an earlier primary has not been removed yet';
+const PRIMARY_CHANGED = 'its primary has changed since this run began';
+const NOT_ITS_TURN = 'it awaits its turn';
 const PRIMARY_LEAVING = 'its primary is being deleted';
 
 /** Decides what each of one dependent's objects needs, during one run. */
@@ -55,11 +60,13 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
   readonly scope: DependentScope<T, P>;
   readonly view: DesiredView<T, P>;
   readonly #writer: ObjectWriter<T, P>;
+  readonly #rollingUpdate: RollingUpdate<T, P> | undefined;
   #settings: DesiredObjectSettings | undefined;
   #inputs: Inputs | undefined;
 
-  constructor(scope: DependentScope<T, P>) {
+  constructor(scope: DependentScope<T, P>, rollingUpdate?: RollingUpdate<T, P>) {
     this.scope = scope;
+    this.#rollingUpdate = rollingUpdate;
     this.view = new DesiredView(scope);
     this.#writer = new ObjectWriter(scope);
   }
@@ -127,13 +134,17 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     );
     desired.inputsCheck = rollout?.check;
     desired.rolloutBase = workload;
-    if ('unsettled' in inputs && !workload)
-      desired.waitingFor = `its input "${inputs.unsettled}" is not ready`;
+    if (!workload) desired.waitingFor = this.#awaitedInput;
     return desired;
   }
 
+  get #awaitedInput(): string | undefined {
+    const inputs = this.#inputs;
+    return inputs && 'unsettled' in inputs ? `its input "${inputs.unsettled}" is not ready` : undefined;
+  }
+
   #createSettings(): DesiredObjectSettings {
-    const { options, primary, source } = this.scope;
+    const { options, primary, source, context } = this.scope;
     const { cede = [], fixedAtCreation = [], garbageCollected = true, createOnly = false } = options;
     return {
       type: source.resourceType,
@@ -146,7 +157,8 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       isInMember: source.isInMember,
       isCreateOnly: createOnly,
       ceded: (typeof cede === 'function' ? cede(primary) : cede).map(keysOf),
-      fixed: fixedAtCreation.map(keysOf),
+      fixed: fixedAtCreation.map(pathOfFixed),
+      tokens: tokensFor(fixedAtCreation, primary, context),
     };
   }
 
@@ -164,6 +176,11 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
         throw ownershipError(object(), current);
     }
     if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
+    const isReplaceablePod = replacesPods(source.resourceType, options);
+    // No new Pod could be created now, so the old one must stay.
+    const waitingFor = isReplaceablePod ? this.#awaitedInput : undefined;
+    if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', actual, { waitingFor });
+    if (isReplaceablePod && hasEnded(object())) return this.#replace(desired, actual);
 
     if (await matches(this.scope, desired, actual, object)) {
       noteMatch(this.scope, desired, actual);
@@ -172,6 +189,13 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     if (this.view.misses(actual)) return new ObjectResult('unchanged', actual);
     if (await isBeingOrphaned(this.scope, desired, object()))
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_LEAVING });
+    if (await hasStaleTokens(this.scope, desired.settings.tokens, object()))
+      return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_CHANGED });
+
+    const mustReplace = isReplaceablePod && hasOutdatedInputs(desired, actual, object());
+    const step = await this.#rollingUpdate?.stepFor(desired, actual, object(), mustReplace);
+    if (step === 'hold') return new ObjectResult<T>('unchanged', actual, { waitingFor: NOT_ITS_TURN });
+    if (step === 'replace' || mustReplace) return this.#replace(desired, actual);
     return this.#update(desired, actual, object());
   }
 
@@ -185,26 +209,21 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       return new ObjectResult(operation, updated, { before: actual });
     } catch (error) {
       if (!isImmutableChange(error)) throw error;
-      return this.#recreate(desired, actual, error);
+      const { options, source } = this.scope;
+      if ((options.onImmutableChange ?? 'report') !== 'report') return this.#replace(desired, actual);
+      const isData = holdsData(source.resourceType, options);
+      throw new TerminalError(describeImmutableChange(source.describe(desired.key), error, isData), {
+        cause: error,
+      });
     }
   }
 
-  async #recreate(
-    desired: DesiredObject,
-    actual: DependentEntry<T>,
-    refusal: ApiError,
-  ): Promise<ObjectResult<T>> {
+  async #replace(desired: DesiredObject, actual: DependentEntry<T>): Promise<ObjectResult<T>> {
     const { options, source } = this.scope;
-    const { onImmutableChange: policy = 'report' } = options;
-    if (policy === 'report') {
-      const isData = holdsData(source.resourceType, options);
-      throw new TerminalError(describeImmutableChange(source.describe(desired.key), refusal, isData), {
-        cause: refusal,
-      });
-    }
+    const { onImmutableChange: policy } = options;
     await this.#writer.checkReplacement(desired);
     source.awaitDeletionOf(actual);
-    if (await this.#writer.delete(actual, policy === 'recreate' ? 'Background' : policy.recreate))
+    if (await this.#writer.delete(actual, typeof policy === 'object' ? policy.recreate : 'Background'))
       return new ObjectResult('created', await this.#writer.create(desired));
     return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'updated');
   }
@@ -280,6 +299,7 @@ async function isBeingOrphaned<T extends KubernetesObject, P extends KubernetesO
 }
 
 const BOOKKEEPING = new Set<unknown>([
+  FIELD_TOKENS_ANNOTATION,
   HASH_ANNOTATION,
   INPUTS_CHECK_LABEL,
   CONTENT_VERSION_ANNOTATION,

@@ -7,6 +7,7 @@ import { idOf, type KubernetesObject } from '../../resource/object.ts';
 import {
   CONTENT_VERSION_ANNOTATION,
   DEPENDENT_ANNOTATION,
+  FIELD_TOKENS_ANNOTATION,
   OWNER_ANNOTATION,
   PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
@@ -23,6 +24,7 @@ import { noteMatch } from './drift.ts';
 import { FieldClaims } from './field-claims.ts';
 import { parseFieldOwners } from './field-owners.ts';
 import { ownsField, readField, withField } from './field-paths.ts';
+import { compareTokens } from './field-tokens.ts';
 import { setInputsKey } from './inputs-key.ts';
 import { objectClientOf } from './object-client.ts';
 import { ownerOf, ownershipError } from './owner.ts';
@@ -78,6 +80,13 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     }
   }
 
+  /** What an update would make of the object. Nothing is stored. */
+  async preview(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<T> {
+    const body = this.#updateBody(desired, actual, object);
+    const response = await this.#client.applyUnparsed(this.#scope.source.resourceType, body, true);
+    return this.#toEntry(response).read();
+  }
+
   #updateBody(desired: DesiredObject, actual: DependentEntry<T>, object: T): KubernetesObject {
     const { fieldManager } = this.#scope.context.configuration;
     const owners = parseFieldOwners(actual.extracted.managedFields, fieldManager);
@@ -86,14 +95,20 @@ export class ObjectWriter<T extends KubernetesObject, P extends KubernetesObject
     let body = desired.enforced;
     for (const path of desired.settings.ceded)
       if (ownsField(ours, path)) body = withField(body, path, readField(object, path));
-    for (const path of desired.settings.fixed)
-      body = withField(body, path, readField(object, path) ?? readField(desired.content, path));
+    const tokens = desired.settings.tokens && compareTokens(desired.settings.tokens, object);
+    for (const path of desired.settings.fixed) {
+      const [stored, generated] = [readField(object, path), readField(desired.content, path)];
+      const isDue = tokens?.due.includes(path.join('.'));
+      body = withField(body, path, isDue ? (generated ?? stored) : (stored ?? generated));
+    }
     const pending = { type: desired.settings.type, stored: () => object, owners };
     const refusal = silentRefusal({ ...pending, body }, desired);
     if (refusal) throw refusal;
     body = withoutOutgrownSize({ ...pending, body });
     body = withDefaultIpFamilyPolicy({ ...pending, body });
     const update = setInputsKey(this.#scope, desired.toObject(body, actual), object);
+    if (tokens)
+      Object.assign(update.metadata.annotations ?? {}, { [FIELD_TOKENS_ANNOTATION]: tokens.annotation });
     const isRecorded = Boolean(object.metadata.annotations?.[CONTENT_VERSION_ANNOTATION]);
     // An apply of the same desired state may change nothing, and must not become a write by recording a version.
     const { hash = desired.hash, owner, dependent } = actual.extracted;

@@ -7,6 +7,7 @@ import type { MaybePromise } from '../../api/reconciler.ts';
 import type { Propagation } from '../../client/request-options.ts';
 import type { KubernetesObject, Manifest } from '../../resource/object.ts';
 import type { FieldPath } from './field-paths.ts';
+import type { FixedField } from './field-tokens.ts';
 import { serviceAccountSchema, type ServiceAccountOption } from './object-client.ts';
 import { deletionPolicySchema, type DeletionPolicy } from './retention.ts';
 
@@ -43,17 +44,20 @@ export interface KubernetesObjectOptions<
   prune?: boolean;
   /** Fields that another manager, such as an autoscaler, is in charge of. `desired` gives only their first value. */
   cede?: readonly FieldPath[] | ((primary: P) => readonly FieldPath[]);
-  /** Fields that keep the value that they have. `desired` gives it only while there is none. */
-  fixedAtCreation?: readonly FieldPath[];
+  /**
+   * Fields that keep the value that they have. `desired` gives it only while there is none or, for an entry
+   * `{ field, token }`, when the token changes.
+   */
+  fixedAtCreation?: readonly FixedField<P>[];
   /** What to do when the server refuses a change to an immutable field. By default the refusal is reported. */
   onImmutableChange?: 'report' | 'recreate' | { recreate: Propagation };
-  /** Restarts the workload's pods when the content of these dependents' or sources' objects changes. */
+  /** Restarts the workload's pods, or replaces the bare Pod, when the content of these dependents' or sources' objects changes. */
   rollOnChange?: readonly SecondarySource<KubernetesObject, P>[];
   /** Decides whether an update is needed, in place of the drift detection by `managedFields`. */
   match?(actual: T, desired: T, primary: P, context: Context<P>): MaybePromise<boolean>;
 }
 
-const fieldPaths = z.array(z.union([z.string().min(1), z.array(z.string()).min(1)]));
+const fieldPath = z.union([z.string().min(1), z.array(z.string()).min(1)]);
 
 /** A dependent's name. It stands before the `@` in the annotation that records it. */
 export const dependentName = z
@@ -71,8 +75,17 @@ export const optionsSchema = z.strictObject({
   serviceAccount: serviceAccountSchema.optional(),
   adopt: z.boolean().optional(),
   prune: z.boolean().optional(),
-  cede: z.union([fieldPaths, callback], `must be a list of fields, such as ['spec.replicas']`).optional(),
-  fixedAtCreation: fieldPaths.optional(),
+  cede: z
+    .union([z.array(fieldPath), callback], `must be a list of fields, such as ['spec.replicas']`)
+    .optional(),
+  fixedAtCreation: z
+    .array(
+      z.union(
+        [fieldPath, z.strictObject({ field: fieldPath, token: callback })],
+        `must be a field, such as 'stringData.password', or { field, token }`,
+      ),
+    )
+    .optional(),
   onImmutableChange: z
     .union(
       [

@@ -138,8 +138,10 @@ export function withRolloutAnnotation<D>(desired: D, value: unknown): D {
 function annotationPathOf(workload: object): Path {
   const template = TEMPLATE_PATHS.find((path) => isJsonObject(readField(workload, path)));
   if (template) return [...template, 'metadata', 'annotations', ROLLOUT_ANNOTATION];
+  const isPod = Array.isArray(readField(workload, ['spec', 'containers']));
+  if (isPod) return ['metadata', 'annotations', ROLLOUT_ANNOTATION];
   throw new ConfigurationError(
-    '"rollOnChange" needs a pod template at spec.template, and desired() returned none.',
+    '"rollOnChange" needs a pod template at spec.template, or a Pod, and desired() returned neither.',
   );
 }
 

@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
 import { ConfigMap, Secret } from '../../resource/kinds.ts';
 import { digestOfInputs, digestsOf, rolloutMetadataFor, withRolloutAnnotation } from './rollout.ts';
+import { tokensFor } from './field-tokens.ts';
 import { managedByValue, pruneMarkFor } from './owner.ts';
 import { DesiredObject } from './desired-object.ts';
 
@@ -60,6 +61,20 @@ test("an object's labels, annotations and hash stay as they are", () => {
 test.each(['ceded', 'fixed'])('the hash leaves out a %s field', (option) => {
   const { hash } = wanted(ConfigMap, { data: { b: '2', a: 'é', c: '3' } }, { [option]: [['data', 'c']] });
   expect(hash).toBe(HASH);
+});
+
+test('the record of tokens stays as it is, and the hash leaves it out', () => {
+  const fixed = [
+    { field: 'stringData.password', token: () => 2 },
+    { field: ['data', 'tls.key'], token: () => undefined },
+  ];
+  const tokens = tokensFor(fixed, primary, undefined);
+  expect(
+    wanted(ConfigMap, { data: { b: '2', a: 'é' } }, { tokens }).toObject().metadata.annotations,
+  ).toMatchObject({
+    'steersman.dev/desired-hash': HASH,
+    'steersman.dev/field-tokens': '{"data.password":"aKkBUsBFBfXy85ezHBNEcF","data.tls.key":""}',
+  });
 });
 
 test('the annotation on a pod template stays as it is', () => {

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { InformerEventSource, KubernetesDependentResource, Operator, untypedResource } from '@steersman/core';
 import { ConfigMap, Namespace, Secret } from '@steersman/core/kinds';
+import { planOperator } from '@steersman/core/tooling';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { captureLog } from '../support/log.fixture.ts';
@@ -257,4 +258,64 @@ test('a list of all namespaces follows the controller, and bad input reads nothi
   ]);
   await w.controller.changeNamespaces([env.namespace, other]);
   await w.expectToSee('a', ['far', 'near']);
+});
+
+test('a plan reads stored objects, and those that it would have written', async () => {
+  await Promise.all([map('input', {}, { n: '1' }), app('a')]);
+  const first = new KubernetesDependentResource(Secret, {
+    desired: async (_, context) => ({ stringData: (await context.get(ConfigMap, 'input'))?.data }),
+  });
+  const second = new KubernetesDependentResource(ConfigMap, {
+    desired: async (_, context) => ({ data: (await context.get(Secret, 'a'))?.data }),
+  });
+  const { kubeConfig, namespace } = env;
+  const operator = new Operator({ kubeConfig, logger: captureLog().logger }).register(
+    { reconcile() {} },
+    {
+      resource: App,
+      namespaces: [namespace],
+      workflow: { dependents: [first, { dependent: second, dependsOn: [first] }] },
+    },
+  );
+  const options = { kubeConfig, namespace, initContext: false, newDefinitions: [], onProgress() {} };
+  const [plan] = await planOperator(operator, options);
+  const after = { data: { n: btoa('1') } };
+  expect(plan?.primaries).toMatchObject([{ errors: [], effects: [{ after }, { after }] }]);
+});
+
+test('with shards, a replica holds only what its own primaries read, and takes over the rest', async () => {
+  const names = range(6).map((index) => `own-${index}`);
+  await Promise.all(names.flatMap((name) => [map(name, {}, { n: '1' }), app(name, [{ name }])]));
+  const seen = new Map<string, string>();
+  const start = async (identity: string) => {
+    const source = new InformerEventSource(ConfigMap, byRefs);
+    const sharding = { shards: 2, leaseName: 'reads', leaseNamespace: env.namespace, identity };
+    const operator = new Operator({
+      kubeConfig: env.kubeConfig,
+      logger: captureLog().logger,
+      sharding,
+    }).register(
+      {
+        prepareEventSources: () => [source],
+        async reconcile(primary, context) {
+          const both = [await context.get(ConfigMap, nameOf(primary)), context.getSecondaryResource(source)];
+          seen.set(nameOf(primary), `${identity} ${both.map((each) => each?.data?.['n']).join()}`);
+        },
+      },
+      { resource: App, namespaces: [env.namespace] },
+    );
+    await env.start(operator);
+    const readers = () =>
+      names.filter((name) => operator.explain({ name, namespace: env.namespace })[0]?.reads.length);
+    return { operator, source, readers };
+  };
+  const one = await start('one');
+  await eventually(() => expect(one.readers()).toEqual(names), { timeout: '20s' });
+  const two = await start('two');
+  await waitFor(() => two.readers().length > 0, undefined, { timeout: '30s' });
+  await eventually(() => expect([...one.readers(), ...two.readers()].toSorted()).toEqual(names));
+  expect(() => one.source.get({ name: two.readers()[0]!, namespace: env.namespace })).toThrow('cacheAll');
+  await one.operator.stop();
+  await Promise.all(names.map((name) => change(name, { data: { n: '2' } })));
+  await eventually(() => expect(new Set(seen.values())).toEqual(new Set(['two 2,2'])), { timeout: '30s' });
 });

@@ -3,10 +3,6 @@ import {
   ErrorStatusUpdateControl,
   isMarkedForDeletion,
   KubernetesBulkDependentResource,
-  Mappers,
-  matchesLabelSelector,
-  ReadOnlyBulkDependentResource,
-  ReadOnlyDependentResource,
   setCondition,
   UpdateControl,
   Workflow,
@@ -16,32 +12,26 @@ import {
 import { Namespace, Secret } from '@steersman/core/kinds';
 import { CONSENT_LABEL, SecretReplication } from './secret-replication.ts';
 
-const source = new ReadOnlyDependentResource(Secret, {
-  name: 'source',
-  labelSelector: `${CONSENT_LABEL}=true`,
+/** The Secret, if it may be copied. Reading it is enough for the replication to run again when it changes. */
+async function sourceOf({ spec }: SecretReplication, context: Context<SecretReplication>) {
+  const secret = await context.get(Secret, spec.source);
+  const consents = secret?.metadata.labels?.[CONSENT_LABEL] === 'true';
   // A token is an account's identity, and Kubernetes would delete or refill its copies.
-  fieldSelector: 'type!=kubernetes.io/service-account-token',
-  primaryToSecondaryMapper: ({ spec }: SecretReplication) => spec.source,
-});
-
-const namespaces = new ReadOnlyBulkDependentResource(Namespace, {
-  name: 'namespaces',
-  metadataOnly: true,
-  secondaryToPrimaryMapper: Mappers.toAllPrimaries(),
-});
+  return consents && secret.type !== 'kubernetes.io/service-account-token' ? secret : undefined;
+}
 
 /** A dependent never changes or deletes an object that is not its own, so a Secret that has the name is safe. */
 const copies = new KubernetesBulkDependentResource(Secret, {
   name: 'copies',
   // A Secret's type is immutable, and the source may come back with another.
   onImmutableChange: 'recreate',
-  desired({ spec }: SecretReplication, context) {
-    const secret = context.getSecondaryResource(source);
+  async desired(replication: SecretReplication, context) {
+    const { spec } = replication;
+    const secret = await sourceOf(replication, context);
     if (!secret) return [];
-    return context
-      .getSecondaryResources(namespaces)
-      .filter((each) => matchesLabelSelector(spec.namespaceSelector, each) && !isMarkedForDeletion(each))
-      .filter((each) => each.metadata.name !== spec.source.namespace)
+    const namespaces = await context.list(Namespace, { labelSelector: spec.namespaceSelector });
+    return namespaces
+      .filter((each) => each.metadata.name !== spec.source.namespace && !isMarkedForDeletion(each))
       .map((each) => ({
         // No labels, so a copy does not consent to being copied on.
         metadata: { name: spec.source.name, namespace: each.metadata.name },
@@ -52,12 +42,16 @@ const copies = new KubernetesBulkDependentResource(Secret, {
 });
 
 /** Keeps a copy of a Secret in each selected namespace, and nowhere else. */
-@ControllerConfiguration({ resource: SecretReplication })
-@Workflow({ dependents: [source, namespaces, { dependent: copies, dependsOn: [source, namespaces] }] })
+@ControllerConfiguration({
+  resource: SecretReplication,
+  // The dependent brings the rights for Secrets.
+  permissions: [{ resource: Namespace, verbs: ['list', 'watch'] }],
+})
+@Workflow({ dependents: [copies] })
 export class SecretReplicationReconciler implements Reconciler<SecretReplication> {
-  reconcile(replication: SecretReplication, context: Context<SecretReplication>) {
+  async reconcile(replication: SecretReplication, context: Context<SecretReplication>) {
     this.#countCopies(replication, context);
-    if (!context.getSecondaryResource(source)) {
+    if (!(await sourceOf(replication, context))) {
       setCondition(replication, {
         type: 'Ready',
         status: false,

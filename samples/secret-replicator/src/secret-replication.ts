@@ -1,7 +1,7 @@
 import { conditionsSchema, defineResource, kube, type ResourceOf } from '@steersman/core';
 import * as z from 'zod';
 
-/** With the value `true`, a Secret's owner consents to its being copied. The operator caches no other source. */
+/** With the value `true`, a Secret's owner consents to its being copied. */
 export const CONSENT_LABEL = 'samples.steersman.dev/replicable';
 
 /** Cluster-scoped, because whoever creates one decides who gets to read a Secret: no tenant may do that. */

@@ -3,6 +3,7 @@ import { conversion } from './conversion.ts';
 import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
 import { allEvents, finalizers, retries } from './lifecycle.ts';
+import { ownReads, ownReferences, selectorReads, unusedSecrets } from './reads.ts';
 import { mappers, pollingAll, pollingEach, reference, relist } from './sources.ts';
 
 /** In the order in which they run. Those that leave the API server with most to hold come last. */
@@ -17,9 +18,13 @@ export const features: readonly Feature[] = [
   controllers,
   namespaces,
   reference,
+  selectorReads,
+  ownReferences,
+  ownReads,
   pollingEach,
   pollingAll,
   relist,
   largeObjects,
   foreignSecrets,
+  unusedSecrets,
 ];

@@ -41,6 +41,35 @@ test("gives the control, the Events and the run's copy, and leaves the given pri
   expect([site.spec.size, site.metadata.finalizers]).toEqual([2, undefined]);
 });
 
+test('reads and references find the given objects, and what a dependent intends', async () => {
+  const objects = ['a', 'b', 'c'].map((name) =>
+    testObject(ConfigMap, { metadata: { name, labels: { on: String(name !== 'b') } } }),
+  );
+  const secret = new KubernetesDependentResource(Secret, {
+    desired: async (_, context) => ({
+      metadata: { name: `of-${nameOf(await context.get(ConfigMap, 'b'))}` },
+    }),
+  });
+  let seen: unknown[] = [];
+  await runReconcile(
+    {
+      prepareEventSources: () => [
+        new InformerEventSource(ConfigMap, { primaryToSecondaryMapper: () => 'c' }),
+      ],
+      async reconcile(_, context) {
+        const listed = await context.list(ConfigMap, { labelSelector: 'on=true' });
+        const named = [await context.get(Secret, 'of-b'), await context.get(Secret, 'absent')];
+        seen = [...listed, ...named, context.getSecondaryResource(ConfigMap)].map(
+          (each) => each && nameOf(each),
+        );
+      },
+    },
+    site,
+    { objects, controller: { resource: Site, workflow: { dependents: [secret] } } },
+  );
+  expect(seen).toEqual(['a', 'c', 'of-b', undefined, 'c']);
+});
+
 test('the workflow decides what is intended, and a given object stands for the actual one', async () => {
   const password = new KubernetesDependentResource(Secret, {
     createOnly: true,

@@ -124,11 +124,17 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     type: ResourceType<T>,
     target: Target | undefined,
   ): Promise<T | undefined> {
-    return (await this.eventSources.forReading(type)).get(this.run, target) as Promise<T | undefined>;
+    return (await this.eventSources.forReading(type, this.#options.cluster.pool.connection)).get(
+      this.run,
+      target,
+    ) as Promise<T | undefined>;
   }
 
   async list<T extends KubernetesObject>(type: ResourceType<T>, options: ReadOptions = {}): Promise<T[]> {
-    return (await this.eventSources.forReading(type)).list(this.run, options) as Promise<T[]>;
+    return (await this.eventSources.forReading(type, this.#options.cluster.pool.connection)).list(
+      this.run,
+      options,
+    ) as Promise<T[]>;
   }
 
   getSecondaryResource<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T | undefined;

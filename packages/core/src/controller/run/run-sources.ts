@@ -6,6 +6,8 @@ import type {
 } from '../../api/event-source.ts';
 import { resourceTypeSchema } from '../../api/option-schemas.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
+import { confirmKind } from '../../client/discovery.ts';
+import type { Connection } from '../../client/transport/connection.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { ReadSource } from '../../source/reads/read-source.ts';
@@ -41,8 +43,9 @@ export class RunSources<P extends KubernetesObject> implements EventSourceRetrie
   }
 
   /** The source behind `context.get` and `context.list` for a kind. The first read registers it. */
-  async forReading(type: ResourceType): Promise<ReadSource> {
+  async forReading(type: ResourceType, connection: Connection): Promise<ReadSource> {
     parseOptions(resourceTypeSchema, type, 'The first argument of context.get() and context.list()');
+    if (type.guessed) await confirmKind(connection, type);
     const known: unknown = this.#registry.get(ReadSource.nameFor(type));
     const source = known instanceof ReadSource ? known : new ReadSource(type);
     await this.#registry.register(source as unknown as EventSource<P>);

@@ -3,6 +3,7 @@ import type { EventSourceHost } from '../../api/event-source.ts';
 import { IndexMap } from '../../cache/index-map.ts';
 import { OnDemandCache } from '../../cache/on-demand-cache.ts';
 import type { CacheEvent } from '../../cache/store.ts';
+import { confirmKind } from '../../client/discovery.ts';
 import { nameSelector } from '../../client/reads.ts';
 import { idOf, type KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
@@ -116,7 +117,7 @@ export class ReadWatch {
       this.#lastMatches.set(subscription.id, []);
       for (const key of subscription.keys) this.cache.release(key);
     } else this.cache.release(subscription.id);
-    if (this.#subscriptions.size > 0 || this.#state === 'closed') return;
+    if (this.#subscriptions.size > 0 || this.#isClosed) return;
     if (this.#state === 'open') this.#cancelLinger = this.#host.clock.setTimer(LINGER, this.#onUnused);
     else this.#onUnused();
   }
@@ -132,8 +133,7 @@ export class ReadWatch {
     const keys = query ? this.#holdMatches(query) : [subscription.id];
     const fetched = this.cache.whenFetched(keys);
     if (fetched) await wait(fetched);
-    if (this.#state === 'closed')
-      throw new Error(`Cannot read ${this.type.plural}: the controller has stopped.`);
+    if (this.#isClosed) throw new Error(`Cannot read ${this.type.plural}: the controller has stopped.`);
     return keys.flatMap((key) => {
       const failure = this.cache.lacks(key) && this.cache.failureOf(key);
       if (failure) throw failure;
@@ -159,6 +159,10 @@ export class ReadWatch {
     this.cache.close();
   }
 
+  get #isClosed(): boolean {
+    return this.#state === 'closed';
+  }
+
   #add<S extends Subscription>(subscription: S): S {
     this.#cancelLinger?.();
     this.#subscriptions.set(subscription.id, subscription);
@@ -167,12 +171,18 @@ export class ReadWatch {
 
   /** It keeps trying, because a reconciler may have caught the error, and is owed a run once the CRD or the right is there. */
   async #open(attempt: number): Promise<void> {
+    if (attempt > 1 && this.type.guessed) {
+      await confirmKind(this.#host.runtime.pool.connection, this.type);
+      if (this.#isClosed) return;
+      // The plural or the scope may have been wrong, so the readers have to start over.
+      if (!this.type.guessed) this.triggerReaders();
+    }
     const { namespace } = this.target;
     const failure = await this.cache.watch(namespace === undefined ? 'all' : [namespace]).then(
       () => undefined,
       (error: unknown) => explainRefusal(toError(error), this.type, this.target, this.#host.namespaces),
     );
-    if (this.#state === 'closed') return;
+    if (this.#isClosed) return;
     this.#state = failure ?? 'open';
     if (failure) {
       const retry = (): void => void (this.#opening = this.#open(attempt + 1));

@@ -106,6 +106,7 @@ export type {
   ControllerDefaults,
   ControllerOptions,
   Filters,
+  DeepPartial,
   Namespaces,
   RateLimitOptions,
   ResolvedConfiguration,

@@ -23,6 +23,7 @@ const unlimitedIfNegative = (count: number): number => (count < 0 ? Infinity : c
 /** The options of `ControllerDefaults`, with their defaults. */
 export const controllerDefaultsShape = {
   namespaces: namespacesSchema.default('all'),
+  namespaceSelector: selectorShape.labelSelector,
   retry: z
     .strictObject({
       initialInterval: positiveDuration.prefault('500ms'),
@@ -58,6 +59,8 @@ export const controllerSchema = z
     defaultFilters: z.boolean().default(true),
     triggerReconcilerOnAllEvents: z.boolean().default(false),
     manageStatus: z.boolean().optional(),
+    metadataOnly: z.boolean().optional(),
+    transform: callback.optional(),
     paused: callback.optional(),
     permissions: permissionsSchema.optional(),
     ...selectorShape,
@@ -109,6 +112,12 @@ export function resolveConfiguration<P extends KubernetesObject>(
     throw new ConfigurationError(
       `${subject}: option "manageStatus" is only for kinds that this operator defines. ` +
         `Set the status in reconcile() and return UpdateControl.patchStatus().`,
+    );
+  }
+  if (isOwn && resource.status && options.metadataOnly && options.manageStatus !== false) {
+    throw new ConfigurationError(
+      `${subject}: option "metadataOnly" hides the status, which this controller needs to keep Ready and ` +
+        `observedGeneration. Use "transform" instead, or set "manageStatus" to false.`,
     );
   }
   const name = options.name ?? resource.id;

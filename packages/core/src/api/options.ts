@@ -7,6 +7,9 @@ import type { Duration } from '../util/duration.ts';
 /** All namespaces, the one that the operator runs in, or those named. */
 export type Namespaces = 'all' | 'current' | readonly string[];
 
+/** An object of which any field, at any depth, may be missing. */
+export type DeepPartial<T> = T extends object ? { [K in keyof T]?: DeepPartial<T[K]> | undefined } : T;
+
 /** When a failed run is tried again. The backoff is exponential, and jitter shortens each wait by up to 20%. */
 export interface RetryOptions {
   /** 500 ms by default. */
@@ -41,6 +44,11 @@ export interface Filters<T> {
 export interface ControllerDefaults {
   /** `'all'` by default. */
   namespaces?: Namespaces;
+  /**
+   * A label selector for Namespaces, such as `'example.com/tenant'`. Of `namespaces`, only those that match it are
+   * watched, for as long as they do. One that cannot be read holds up no other.
+   */
+  namespaceSelector?: string;
   retry?: RetryOptions;
   /** Off by default. */
   rateLimit?: RateLimitOptions;
@@ -61,6 +69,13 @@ export interface ControllerOptions<P extends KubernetesObject = KubernetesObject
   name?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** Fetches and caches only the primaries' metadata. A run gets no more than that, whatever its type says. */
+  metadataOnly?: boolean;
+  /**
+   * Reduces a copy of each primary before it is cached. A run gets what it returns, and a control leaves the rest as it
+   * is stored. Of the metadata, it can drop only annotations.
+   */
+  transform?: (primary: NoInfer<P>) => DeepPartial<NoInfer<P>>;
   /** `<plural>.<group>/finalizer` by default; for other projects' kinds, `<name>.steersman.dev/finalizer`. */
   finalizerName?: string;
   /** `<plural>.<group>` by default; for other projects' kinds, the controller's name. */
@@ -88,6 +103,9 @@ export interface ResolvedConfiguration<P extends KubernetesObject = KubernetesOb
   readonly name: string;
   /** As configured. They may have been changed since. */
   readonly namespaces: Namespaces;
+  readonly namespaceSelector?: string | undefined;
+  readonly metadataOnly?: boolean | undefined;
+  transform?(this: void, primary: P): object;
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
   readonly finalizerName: string;

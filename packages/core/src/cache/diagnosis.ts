@@ -50,6 +50,23 @@ async function remedyFor(connection: Connection, collection: Collection, error: 
   return `${grant} with a ClusterRole, or narrow the "namespaces" option.`;
 }
 
+/** A failure that concerns one namespace that was selected by its labels, and not the operator as a whole. */
+export class NamespaceFailure extends Error {
+  readonly namespace: string;
+
+  constructor(namespace: string, failure: Error | undefined) {
+    super(failure?.message ?? `The namespace "${namespace}" has not been read yet.`, {
+      cause: failure?.cause,
+    });
+    this.namespace = namespace;
+  }
+}
+
+/** Whether an informer would fail alike in any namespace, because its kind is missing or its selector is refused. */
+export function failsEverywhere({ cause }: Error): boolean {
+  return isApiError(cause, 404) || isApiError(cause, 400);
+}
+
 /** Throws if the kind's scope is not the server's. A list of all namespaces would succeed, and each write then fail. */
 export async function checkScope(connection: Connection, { type, namespace }: Collection): Promise<void> {
   if (type.origin === 'builtIn' || namespace !== undefined) return;

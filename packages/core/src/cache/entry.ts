@@ -2,13 +2,15 @@ import { JsonCursor } from '../client/wire/json-cursor.ts';
 import { parseAs, type KindOf, type WireObject } from '../client/wire/wire-object.ts';
 import { jsonEqual } from '../util/json.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import { markAsPartial } from '../resource/partial-copy.ts';
+import { markAsPartial, type Reduction } from '../resource/partial-copy.ts';
 import { StoredText, type TextArena } from './text-arena.ts';
 
 /** What an informer keeps of its objects. Two caches share an informer only if they pass the very same one. */
 export interface Projection<T extends KubernetesObject = KubernetesObject, S = unknown> {
   /** Reduces an object before it is stored. It must not change its argument. */
   transform?(object: T): object;
+  /** What its copies are marked with, if not with `'transform'`. */
+  readonly reduction?: Reduction;
   /** Extracts what to keep beside the object. It is called while the object still has its `managedFields`. */
   extract?(object: WireObject<T>): S;
 }
@@ -72,11 +74,11 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
 
 /** An entry that holds only the metadata of its object, or what a transform has left. Its copies are marked as partial. */
 export class ReducedEntry<T extends KubernetesObject, S> extends CacheEntry<T, S> {
-  readonly #reducedBy: 'metadataOnly' | 'transform';
+  readonly #reducedBy: Reduction;
 
   constructor(object: WireObject<T>, projection: Projection<T, S> | undefined, arena: TextArena | undefined) {
     super(object, projection, arena);
-    this.#reducedBy = projection?.transform ? 'transform' : 'metadataOnly';
+    this.#reducedBy = projection?.transform ? (projection.reduction ?? 'transform') : 'metadataOnly';
   }
 
   override read(): T {

@@ -24,7 +24,12 @@ import type { InformerPool } from './informer-pool.ts';
 import { entryOf, type InformerSpec } from './informer.ts';
 import { ObjectFetcher, type Fetch, type FetchGroup } from './object-fetcher.ts';
 import type { PendingWrite } from './pending-write.ts';
-import { ResourceCache, type CacheListener, type NamespaceSet } from './resource-cache.ts';
+import {
+  ResourceCache,
+  type NamespaceOrigin,
+  type CacheListener,
+  type NamespaceSet,
+} from './resource-cache.ts';
 import type { CacheEvent } from './store.ts';
 
 /** Annotations are left out, because `kubectl apply` copies a whole object into one, a Secret's values included. */
@@ -68,7 +73,7 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
     pool: InformerPool,
     spec: Omit<InformerSpec<T>, 'namespace'>,
     listener: OnDemandListener<T>,
-    options?: { needsEveryNamespace?: boolean },
+    options?: NamespaceOrigin,
   ) {
     this.spec = spec;
     this.#pool = pool;
@@ -83,7 +88,7 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
           if (held) this.#catchUp(held);
           listener.onRelease?.(listed);
         },
-        onLateNamespace: () => listener.onLateNamespace?.(),
+        onLateNamespace: (namespace) => listener.onLateNamespace?.(namespace),
       },
       options,
     );

@@ -1,5 +1,7 @@
+import { finishesWithin } from '../util/clock.ts';
 import { toError } from '../util/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
+import { failsEverywhere, NamespaceFailure } from './diagnosis.ts';
 import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
 import type { InformerPool } from './informer-pool.ts';
@@ -20,7 +22,15 @@ export interface CacheListener<T extends KubernetesObject, S> {
   /** The object's namespace or partition is no longer watched. That is no deletion. */
   onRelease?(entry: CacheEntry<T, S>): void;
   /** A namespace that could not be read at first has been read. */
-  onLateNamespace?(): void;
+  onLateNamespace?(namespace: string): void;
+}
+
+/** Where a cache's namespaces come from, which decides what happens while one of them cannot be read. */
+export interface NamespaceOrigin {
+  /** They are the source's own, and it is of no use without any of them. */
+  readonly needsEveryNamespace?: boolean;
+  /** The controller's. Namespaces that labels select belong to tenants, and each of them fails on its own. */
+  readonly namespaceSelector?: string | undefined;
 }
 
 /** An index that remembers its last change, because the event for that change asks for the same values. */
@@ -32,6 +42,9 @@ class EntryIndex<T extends KubernetesObject, S> extends IndexMap {
 
 /** The key of the informer that covers all namespaces. No namespace has this name. */
 const ALL = '';
+
+/** The milliseconds for which a start waits for a selected namespace that neither answers nor is refused. */
+const SLOW_NAMESPACE = 10_000;
 
 /** The objects of one kind in a changing set of namespaces. It shares informers through the pool, and has its own indexes. */
 export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = unknown> {
@@ -47,13 +60,18 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   /** The informers of namespaces that could not be read yet. They keep trying, and join the others once they can. */
   #unread = new Map<string, Informer<T, S>>();
   readonly #toleratesUnread: boolean;
+  /** Whether its namespaces are selected by their labels. */
+  readonly #isSelected: boolean;
+  /** The label selector of its informers. Absent until it watches. */
+  #labelSelector: string | undefined;
 
   constructor(
     pool: InformerPool,
     spec: Omit<InformerSpec<T, S>, 'namespace'>,
     listener: CacheListener<T, S>,
-    { needsEveryNamespace = false } = {},
+    { needsEveryNamespace, namespaceSelector }: NamespaceOrigin = {},
   ) {
+    this.#isSelected = !needsEveryNamespace && Boolean(namespaceSelector) && spec.type.scope === 'Namespaced';
     this.#toleratesUnread = !needsEveryNamespace && (pool.environment.toleratesUnreadNamespaces ?? false);
     this.spec = spec;
     this.reads = pool.reads;
@@ -79,7 +97,14 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
       ...this.#unread.values(),
       ...(this.#next?.values() ?? []),
     ];
-    return informers.find(({ failure }) => failure)?.failure;
+    const { failure, spec } = informers.find((informer) => informer.failure) ?? {};
+    const isLocal = failure && this.#isSelected && !failsEverywhere(failure);
+    return isLocal && spec?.namespace ? new NamespaceFailure(spec.namespace, failure) : failure;
+  }
+
+  /** Why each namespace that it still {@link awaits} has not been read. */
+  get unreadNamespaces(): NamespaceFailure[] {
+    return [...this.#unread].map(([name, { failure }]) => new NamespaceFailure(name, failure));
   }
 
   /**
@@ -156,24 +181,28 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
    * it stays as it was. A later call, or {@link close}, supersedes one that is still waiting.
    *
    * Where unread namespaces are tolerated, it goes on without them, as long as one can be read. A namespace that a
-   * later call adds has to be readable all the same, since that call can tell its caller.
+   * later call adds has to be readable all the same, since that call can tell its caller. Namespaces that labels select
+   * are neither waited for nor required: each comes into view once it has been read.
    */
   async watch(namespaces: NamespaceSet, partitionSelector?: string): Promise<void> {
     const labelSelector = [this.spec.labelSelector, partitionSelector].filter(Boolean).join(',');
     const names = namespaces === 'all' || this.spec.type.scope === 'Cluster' ? [ALL] : new Set(namespaces);
+    if (this.#isSelected && !this.#next && labelSelector === this.#labelSelector)
+      return this.#follow(new Set(names), labelSelector);
     const next = new Map<string, Informer<T, S>>();
     for (const name of names)
       next.set(name, this.#pool.acquire({ ...this.spec, labelSelector, namespace: name || undefined }));
     this.#abandonNext();
     this.#next = next;
     try {
-      await this.#whenRead(next);
+      await (this.#isSelected ? this.#whenTried(next) : this.#whenRead(next));
     } catch (error) {
       if (this.#next === next) this.#abandonNext();
       throw error;
     }
     if (this.#next !== next) throw new Error(`The watch of ${this.spec.type.plural} was stopped or changed.`);
     this.#next = undefined;
+    this.#labelSelector = labelSelector;
     const unread = new Map([...next].filter(([, informer]) => !informer.isSynced));
     this.#setUnread(unread);
     this.#switchTo(new Map([...next].filter(([name]) => !unread.has(name))));
@@ -186,6 +215,36 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.#detach(this.#informers);
     this.#informers = new Map();
     this.#indexes.clear();
+    this.#labelSelector = undefined;
+  }
+
+  /** Drops and adds namespaces, and leaves those that stay alone. */
+  #follow(names: ReadonlySet<string>, labelSelector: string): void {
+    for (const informers of [this.#unread, this.#informers]) {
+      for (const [name, informer] of informers) {
+        if (names.has(name)) continue;
+        informers.delete(name);
+        const entries = informers === this.#unread ? [] : [...informer.store.values()];
+        this.#detach(new Map([[name, informer]]));
+        for (const { key } of entries) this.#reindex(key, undefined);
+        for (const entry of entries) this.#listener.onRelease?.(entry);
+      }
+    }
+    for (const namespace of names) {
+      if (this.#informers.has(namespace) || this.#unread.has(namespace)) continue;
+      const informer = this.#pool.acquire({ ...this.spec, labelSelector, namespace });
+      this.#unread.set(namespace, informer);
+      void this.#joinOnceRead(namespace, informer);
+    }
+  }
+
+  /** Waits until each informer has been read or refused. It throws only a failure that no namespace would be spared. */
+  async #whenTried(next: Map<string, Informer<T, S>>): Promise<void> {
+    const informers = [...next.values()];
+    const tried = informers.filter(({ failure }) => !failure).map((informer) => informer.whenSynced());
+    await finishesWithin(this.#pool.connection.clock, SLOW_NAMESPACE, Promise.allSettled(tried));
+    for (const { failure, isSynced } of informers)
+      if (!isSynced && failure && failsEverywhere(failure)) throw failure;
   }
 
   async #whenRead(next: Map<string, Informer<T, S>>): Promise<void> {
@@ -205,22 +264,28 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     const old = this.#unread;
     this.#unread = unread;
     for (const [name, informer] of unread) {
-      if (old.get(name) === informer) continue;
-      this.#pool.environment.log.error(`${informer.failure?.message} The other namespaces go on meanwhile.`);
-      void this.#joinOnceRead(name, informer);
+      if (old.get(name) !== informer) void this.#joinOnceRead(name, informer);
     }
     for (const informer of old.values()) this.#pool.release(informer);
   }
 
   async #joinOnceRead(name: string, informer: Informer<T, S>): Promise<void> {
     const isAwaited = (): boolean => this.#unread.get(name) === informer;
-    while (isAwaited() && !informer.isSynced) await informer.whenSynced().catch(() => {});
+    for (let reported; isAwaited() && !informer.isSynced;) {
+      const message = informer.failure?.message;
+      if (message !== reported)
+        this.#pool.environment.log.error(`${message} The other namespaces go on meanwhile.`);
+      reported = message;
+      await informer.whenSynced().catch(() => {});
+    }
     if (!isAwaited()) return;
     this.#unread.delete(name);
-    // The switch releases each informer that the cache had, so those that stay are acquired once more.
-    for (const { spec } of this.#informers.values()) this.#pool.acquire(spec);
-    this.#switchTo(new Map(this.#informers).set(name, informer));
-    this.#listener.onLateNamespace?.();
+    this.#informers.set(name, informer);
+    informer.store.observers.add(this.#observer);
+    const entries = [...informer.store.values()];
+    for (const entry of entries) this.#reindex(entry.key, entry);
+    for (const entry of entries) this.#listener.onEvent({ action: 'added', entry, inferred: true }, true);
+    this.#listener.onLateNamespace?.(name);
   }
 
   #switchTo(next: Map<string, Informer<T, S>>): void {

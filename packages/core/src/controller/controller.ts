@@ -6,6 +6,7 @@ import type { Partition } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
 import type { CacheEntry } from '../cache/entry.ts';
+import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { LeftoverPruner } from '../dependent/kubernetes/leftover-pruner.ts';
@@ -19,7 +20,6 @@ import { Priority } from './queue/fair-queue.ts';
 import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import { callOrLog } from '../source/user-code.ts';
-import type { Clock } from '../util/clock.ts';
 import type { Cluster, Recorder } from './cluster.ts';
 import { relabelStoredObjects } from './relabel.ts';
 import { RunHookSet } from './run/run-hooks.ts';
@@ -86,7 +86,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const { pool } = cluster;
     this.recorder = cluster.createRecorder(configuration, log);
     const writer = new CachingWriter(pool, () => observer.countSkippedWrite?.());
-    this.processor = this.#newProcessor(pool.connection.clock, writer);
+    this.processor = this.#newProcessor(pool, writer);
 
     this.#pruner = new LeftoverPruner({
       pool,
@@ -110,11 +110,13 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const sources = (this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
       this.#host(context, runtime, sourceName, signal),
     ));
-    this.scope = new WatchScope(configuration.namespaces, {
+    this.scope = new WatchScope(configuration, {
       pool,
       primaries: primaries.cache,
       sources,
       partition,
+      log,
+      owedDeletions: () => this.processor.owedDeletions,
     });
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
@@ -137,8 +139,14 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
 
   /** Each source that is not working, with the reason. */
   get failures(): [source: string, failure: Error][] {
-    const { failure } = this.primaries.cache;
-    return [...(failure ? [['primary', failure] as [string, Error]] : []), ...this.sources.failures()];
+    const own = Object.entries({
+      namespaceSelector: this.scope.failure,
+      primary: this.primaries.cache.failure,
+    });
+    return [
+      ...own.filter((entry): entry is [string, Error] => entry[1] !== undefined),
+      ...this.sources.failures(),
+    ];
   }
 
   /** Reads the primaries, and then all other sources. Events are remembered until the processor is resumed. */
@@ -182,15 +190,17 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     return outcome;
   }
 
-  #newProcessor(clock: Clock, writer: CachingWriter): EventProcessor<CacheEntry<P>> {
+  #newProcessor(pool: InformerPool, writer: CachingWriter): EventProcessor<CacheEntry<P>> {
     const { configuration, log } = this;
+    const mayAwait = pool.environment.toleratesUnreadNamespaces || configuration.namespaceSelector;
     const { retry } = configuration;
     const delay: typeof retry.delay = (attempt, error) =>
       callOrLog(log, 'retry.delay', '', undefined, () => retry.delay?.(attempt, error));
     return new EventProcessor<CacheEntry<P>>({
       configuration: { ...configuration, retry: { ...retry, delay } },
-      clock,
-      dispatch: (run) => (writer.awaitsNamespaceOf(run.key) ? Promise.resolve(NOT_YET) : this.dispatch(run)),
+      clock: pool.connection.clock,
+      dispatch: (run) =>
+        mayAwait && writer.awaitsNamespaceOf(run.key) ? Promise.resolve(NOT_YET) : this.dispatch(run),
       onTimeout: (run) => this.#reportTimeout(run),
       onForgotten: (key) => {
         this.sources.releasePrimary(key);

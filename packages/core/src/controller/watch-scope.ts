@@ -1,13 +1,17 @@
 import { namespacesSchema } from '../api/option-schemas.ts';
-import type { Namespaces } from '../api/options.ts';
+import type { Namespaces, ResolvedConfiguration } from '../api/options.ts';
 import type { Partition } from '../api/partition.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet, ResourceCache } from '../cache/resource-cache.ts';
 import { confirmKind } from '../client/discovery.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
+import { toError } from '../util/errors.ts';
+import type { Logger } from '../util/logger.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import { resolveNamespaces } from '../source/cache-source.ts';
 import type { EventSourceRegistry } from '../source/registry.ts';
+import { NamespaceSelection } from './namespace-selection.ts';
 
 /** What a {@link WatchScope} directs. */
 export interface WatchScopeOptions<P extends KubernetesObject> {
@@ -15,6 +19,9 @@ export interface WatchScopeOptions<P extends KubernetesObject> {
   readonly primaries: ResourceCache<P>;
   readonly sources: EventSourceRegistry<P>;
   readonly partition: Partition;
+  readonly log: Logger;
+  /** The keys of the deleted primaries whose last run has not ended. */
+  owedDeletions(): string[];
 }
 
 /** The namespaces and the partition that a controller's sources watch, and the order in which they follow a change. */
@@ -30,10 +37,30 @@ export class WatchScope<P extends KubernetesObject> {
   #isClosed = true;
   /** Each start or change waits for the one before it. */
   #lastChange: Promise<unknown> = Promise.resolve();
+  /** Present if the controller has a `namespaceSelector`. */
+  readonly #selection: NamespaceSelection | undefined;
+  /** A change of the selection waits for its turn, and will take in all further ones until then. */
+  #isSelectionPending = false;
+  /** Present while a source refuses to follow the selection. */
+  #retry: { readonly failure: Error; cancel(): void } | undefined;
 
-  constructor(namespaces: Namespaces, options: WatchScopeOptions<P>) {
+  constructor(
+    { namespaces, namespaceSelector }: Pick<ResolvedConfiguration, 'namespaces' | 'namespaceSelector'>,
+    options: WatchScopeOptions<P>,
+  ) {
     this.namespaces = namespaces;
     this.#options = options;
+    if (namespaceSelector) {
+      this.#selection = new NamespaceSelection(options.pool, namespaceSelector, {
+        onChange: () => this.#followSelection(1),
+        isInUse: (namespace) => this.#isInUse(namespace),
+      });
+    }
+  }
+
+  /** Why it does not follow its `namespaceSelector`, if it does not. */
+  get failure(): Error | undefined {
+    return this.#selection?.failure ?? this.#retry?.failure;
   }
 
   /** Reads the primaries, and then all other sources. */
@@ -44,7 +71,8 @@ export class WatchScope<P extends KubernetesObject> {
       if (type.guessed) await confirmKind(pool.connection, type);
       signal.throwIfAborted();
       this.#isClosed = false;
-      this.watched = resolveNamespaces(this.namespaces, pool);
+      if (this.#selection) await this.#selection.open();
+      this.watched = this.#resolve(this.namespaces);
       await this.#watchPrimaries(this.watched);
       signal.throwIfAborted();
       await sources.start();
@@ -56,6 +84,8 @@ export class WatchScope<P extends KubernetesObject> {
   close(): Promise<void> {
     this.isOpen = false;
     this.#isClosed = true;
+    this.#selection?.close();
+    this.#endRetry();
     this.#options.primaries.close();
     return this.#options.sources.stop();
   }
@@ -70,12 +100,7 @@ export class WatchScope<P extends KubernetesObject> {
       const before = this.watched;
       if (this.isOpen) {
         try {
-          // A primary must never be in view while its secondary resources are not.
-          await this.#watchSecondaries(
-            before === 'all' || namespaces === 'all' ? 'all' : [...new Set([...before, ...namespaces])],
-          );
-          await this.#watchPrimaries(namespaces);
-          await this.#watchSecondaries(namespaces);
+          await this.#moveTo(this.#resolve(namespaces));
         } catch (error) {
           if (this.isOpen) await this.#watchPrimaries(before).then(() => this.#watchSecondaries(before));
           throw error;
@@ -96,6 +121,57 @@ export class WatchScope<P extends KubernetesObject> {
       await this.#watchSecondaries(this.watched);
       await this.#watchPrimaries(this.watched);
     });
+  }
+
+  #resolve(namespaces: Namespaces): NamespaceSet {
+    const named = resolveNamespaces(namespaces, this.#options.pool);
+    return this.#selection?.among(named) ?? named;
+  }
+
+  async #moveTo(namespaces: NamespaceSet): Promise<void> {
+    const before = this.watched;
+    // A primary must never be in view while its secondary resources are not.
+    await this.#watchSecondaries(
+      before === 'all' || namespaces === 'all' ? 'all' : [...new Set([...before, ...namespaces])],
+    );
+    await this.#watchPrimaries(namespaces);
+    await this.#watchSecondaries(namespaces);
+  }
+
+  #followSelection(attempt: number): void {
+    if (this.#isSelectionPending) return;
+    this.#isSelectionPending = true;
+    void this.#inTurn(async () => {
+      this.#isSelectionPending = false;
+      try {
+        if (this.isOpen) await this.#moveTo(this.#resolve(this.namespaces));
+        this.#endRetry();
+      } catch (error) {
+        if (this.isOpen) this.#retryLater(toError(error), attempt);
+      }
+    });
+  }
+
+  #retryLater(failure: Error, attempt: number): void {
+    const { pool, log } = this.#options;
+    if (failure.message !== this.#retry?.failure.message)
+      log.error({ err: failure }, 'An event source cannot follow the selected namespaces yet');
+    this.#endRetry();
+    const delay = backoffDelay(RECONNECT_BACKOFF, attempt);
+    const cancel = pool.connection.clock.setTimer(delay, () => this.#followSelection(attempt + 1));
+    this.#retry = { failure, cancel };
+  }
+
+  #endRetry(): void {
+    this.#retry?.cancel();
+    this.#retry = undefined;
+  }
+
+  #isInUse(namespace: string): boolean {
+    const { primaries } = this.#options;
+    // A watch that fails may never report that they have gone, since its permission goes with the namespace.
+    const hasPrimaries = primaries.inNamespace(namespace).some(({ key }) => !primaries.isFailing(key));
+    return hasPrimaries || this.#options.owedDeletions().some((key) => key.startsWith(`${namespace}/`));
   }
 
   async #watchPrimaries(namespaces: NamespaceSet): Promise<void> {

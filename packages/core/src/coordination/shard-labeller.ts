@@ -55,6 +55,7 @@ export class ShardLabeller<P extends KubernetesObject> implements EventSource<P>
         onEvent: ({ action, entry }) => note(entry, action === 'deleted'),
         onRelease: (entry) => note(entry, true),
       },
+      host.configuration,
     ));
     host.onPrimaryChange((change) => {
       if (change.isRemoval || isMislabelled(change.key)) note(change, change.isRemoval);

@@ -1,3 +1,4 @@
+import { NamespaceFailure } from '../cache/diagnosis.ts';
 import type { ObservedController } from '../telemetry/controller-observer.ts';
 import type { ControllerLoad } from '../telemetry/metrics.ts';
 
@@ -7,6 +8,8 @@ export interface UnhealthySource {
   readonly controller?: string;
   /** `primary` for the controller's own kind. */
   readonly source: string;
+  /** Present if it fails in a namespace that `namespaceSelector` has chosen. The operator is ready all the same. */
+  readonly namespace?: string;
   readonly message: string;
 }
 
@@ -18,10 +21,11 @@ export function unhealthySourcesOf(
   const failures: [string, Error][] = startFailure
     ? [[controller.sources.nameOfFailed(startFailure) ?? 'primary', startFailure]]
     : controller.failures;
-  return failures.map(([source, { message }]) => ({
+  return failures.map(([source, failure]) => ({
     controller: controller.configuration.name,
     source,
-    message,
+    ...(failure instanceof NamespaceFailure && { namespace: failure.namespace }),
+    message: failure.message,
   }));
 }
 

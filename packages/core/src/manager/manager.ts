@@ -212,9 +212,10 @@ export class Manager implements Inspected {
     const servers = this.extensions.filter(({ servesRequests }) => servesRequests);
     if (servers.length > 0)
       return servers.flatMap(({ name, failure }) => (failure ? [`${name}: ${failure.message}`] : []));
-    const failing = this.unhealthySources.map(
-      ({ controller, source, message }) => `${controller ? `${controller}/` : ''}${source}: ${message}`,
-    );
+    // One tenant's namespace must not hold up a rollout.
+    const failing = this.unhealthySources
+      .filter(({ namespace }) => namespace === undefined)
+      .map(({ controller, source, message }) => `${controller ? `${controller}/` : ''}${source}: ${message}`);
     return this.isStarted ? failing : [`The operator is ${this.#phase}.`, ...failing];
   }
 

@@ -46,7 +46,7 @@ export interface RegisterOptions<
 /** A controller, as the operator's user sees it. */
 export interface RegisteredController {
   readonly configuration: ResolvedConfiguration;
-  /** The namespaces that it watches, or will watch once started. */
+  /** The namespaces that it watches, or will watch once started. A `namespaceSelector` narrows them from then on. */
   readonly namespaces: Namespaces;
   /**
    * Watches other namespaces, in all sources that follow the controller. Primaries in new namespaces are reconciled.
@@ -166,7 +166,8 @@ export class Operator {
     return this.manager.controllers.map((controller) => ({
       configuration: controller.configuration,
       get namespaces() {
-        return controller.scope.namespaces;
+        const { namespaces, watched, isOpen } = controller.scope;
+        return isOpen && controller.configuration.namespaceSelector ? watched : namespaces;
       },
       changeNamespaces: (namespaces) => controller.scope.changeNamespaces(namespaces),
       reconcileAll: () => {

@@ -115,6 +115,11 @@ export function resolveOperatorOptions(
 
 /** What the environment sets for all controllers, and then for the one of this name. */
 export function controllerOptionsFrom(environment: EnvironmentReader, name: string): object[] {
-  const { resource: _resource, name: _name, ...settable } = controllerSchema.shape;
+  const {
+    resource: _resource,
+    name: _name,
+    metadataOnly: _metadataOnly,
+    ...settable
+  } = controllerSchema.shape;
   return [environment.read(controllerDefaultsShape), environment.read(settable, ['controller', name])];
 }

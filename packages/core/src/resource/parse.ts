@@ -3,7 +3,7 @@ import { TOO_DEEP } from './depth-limit.ts';
 import { toError } from '../util/errors.ts';
 import { field, isJsonObject, jsonCopy, type JsonObject } from '../util/json.ts';
 import type { KubernetesObject } from './object.ts';
-import { markAsPartial, reductionOf } from './partial-copy.ts';
+import { isReducedPrimary, markAsPartial, reductionOf } from './partial-copy.ts';
 import type { ResourceType } from './resource-type.ts';
 
 /** An object as its schemas see it. If its spec is invalid, `problem` says why and the spec is left as it was. */
@@ -17,10 +17,13 @@ const MAX_REPORTED_ISSUES = 5;
 /** Applies the type's schemas to `raw`, in place: defaults come in, and fields that the schemas lack go. */
 export function parseObject<T extends KubernetesObject>(type: ResourceType<T>, raw: T): Parsed<T> {
   const fields = raw as { spec?: unknown; status?: unknown };
+  // A reduced primary was parsed before it was reduced, if there was anything to parse. Only our own status was left raw.
+  const isReduced = isReducedPrimary(raw);
+  if (isReduced && type.origin !== 'own') return { object: raw };
   if (type.origin === 'foreign' && (type.spec ?? type.status)) markAsPartial(raw, 'schema');
   if (type.status && isJsonObject(fields.status)) fields.status = parseStatus(type.status, fields.status);
   if (reductionOf(raw) === 'depth') return { object: raw, problem: TOO_DEEP };
-  if (!type.spec || (type.isSpecOptional && fields.spec === undefined)) return { object: raw };
+  if (isReduced || !type.spec || (type.isSpecOptional && fields.spec === undefined)) return { object: raw };
   try {
     const { data, error } = type.spec.safeParse(fields.spec ?? {});
     if (error) {

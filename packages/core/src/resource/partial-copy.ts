@@ -9,7 +9,7 @@ import { keyOf, type KubernetesObject } from './object.ts';
 export const PARTIAL_MARK = 'steersman:partial';
 
 /** Why a copy lacks some of the content. */
-export type Reduction = 'metadataOnly' | 'transform' | 'schema' | 'depth';
+export type Reduction = 'metadataOnly' | 'transform' | 'primaryTransform' | 'schema' | 'depth';
 
 interface Mark {
   readonly reducedBy: Reduction;
@@ -18,7 +18,8 @@ interface Mark {
 }
 
 const CAUSES: Record<Reduction, string> = {
-  metadataOnly: 'it comes from a source with "metadataOnly"',
+  metadataOnly: 'it comes from a cache with "metadataOnly"',
+  primaryTransform: 'its controller has a "transform"',
   transform: 'it comes from a source with "transform"',
   schema: 'its schema leaves out the fields that it does not name',
   depth: 'it is nested too deeply',
@@ -34,6 +35,12 @@ export function markAsPartial<T extends KubernetesObject>(object: T, reducedBy: 
 /** Why the object lacks some of its content, or `undefined` if it is whole. */
 export function reductionOf(object: unknown): Reduction | undefined {
   return (markOn(object) ?? markOn(field(object, 'metadata')))?.reducedBy;
+}
+
+/** Whether a primary has been reduced by its controller's `metadataOnly` or `transform`. */
+export function isReducedPrimary(primary: unknown): boolean {
+  const reduction = reductionOf(primary);
+  return reduction === 'metadataOnly' || reduction === 'primaryTransform';
 }
 
 /** Throws if the object is a partial copy. For a write that stores its argument as the whole object. */

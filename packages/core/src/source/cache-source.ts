@@ -5,7 +5,12 @@ import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerSpec } from '../cache/informer.ts';
 import type { OnDemandCache } from '../cache/on-demand-cache.ts';
-import { ResourceCache, type CacheListener, type NamespaceSet } from '../cache/resource-cache.ts';
+import {
+  ResourceCache,
+  type CacheListener,
+  type NamespaceOrigin,
+  type NamespaceSet,
+} from '../cache/resource-cache.ts';
 import { confirmKind } from '../client/discovery.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { ConfigurationError } from '../util/errors.ts';
@@ -79,13 +84,16 @@ export abstract class CacheSource<
             key: entry.key,
           });
       },
-      onLateNamespace: () => {
-        for (const { key } of host.runtime.primaries.values())
+      onLateNamespace: (namespace) => {
+        // These have waited for it. A primary elsewhere that has asked for it has failed, and is retried.
+        const isClusterScoped = host.configuration.resource.scope === 'Cluster';
+        for (const { key } of host.runtime.primaries.inNamespace(isClusterScoped ? undefined : namespace))
           host.runtime.triggerKey(key, { reason: 'secondary', source: host.sourceName }, true);
       },
     };
     // Any primary may depend on any of a source's own namespaces, so none can run while one is missing.
-    const options = { needsEveryNamespace: this.#namespaces !== undefined };
+    const needsEveryNamespace = this.#namespaces !== undefined;
+    const options = { needsEveryNamespace, namespaceSelector: host.configuration.namespaceSelector };
     const onDemand = this.onDemandCache(host, pool, this.#spec, listener, options);
     const cache =
       (onDemand?.catalog as ResourceCache<T, S> | undefined) ??
@@ -130,8 +138,11 @@ export abstract class CacheSource<
   protected checkIsRead(namespace: string | undefined): void {
     const running = this.#running;
     if (!running?.cache.awaits(namespace)) return;
+    const failure = running.cache.unreadNamespaces.find(
+      (unread) => unread.namespace === (namespace ?? unread.namespace),
+    );
     throw new Error(
-      `Event source "${running.host.sourceName}" has not read all that this run needs. ${running.cache.failure?.message}`,
+      `Event source "${running.host.sourceName}" has not read all that this run needs. ${failure?.message}`,
     );
   }
 
@@ -146,7 +157,7 @@ export abstract class CacheSource<
     _pool: InformerPool,
     _spec: Omit<InformerSpec<T, S>, 'namespace'>,
     _listener: CacheListener<T, S>,
-    _options: { needsEveryNamespace: boolean },
+    _options: NamespaceOrigin,
   ): OnDemandCache<T> | undefined {
     return undefined;
   }

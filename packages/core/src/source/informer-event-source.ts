@@ -1,18 +1,16 @@
 import type { EventSourceHost } from '../api/event-source.ts';
 import { resourceTypeSchema } from '../api/option-schemas.ts';
 import { CachingWriter } from '../write/caching-writer.ts';
-import type { CacheEntry, Projection } from '../cache/entry.ts';
+import type { CacheEntry } from '../cache/entry.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { InformerSpec } from '../cache/informer.ts';
 import { OnDemandCache } from '../cache/on-demand-cache.ts';
 import type { PendingWrite } from '../cache/pending-write.ts';
-import type { CacheListener, EntryIndexer } from '../cache/resource-cache.ts';
+import type { CacheListener, EntryIndexer, NamespaceOrigin } from '../cache/resource-cache.ts';
 import type { CacheEvent } from '../cache/store.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { ApiError, isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { ConfigurationError } from '../util/errors.ts';
-import { isJsonObject, jsonCopy } from '../util/json.ts';
-import type { Logger } from '../util/logger.ts';
 import { idOf, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import { parseObject } from '../resource/parse.ts';
@@ -30,7 +28,8 @@ import {
 } from './mappers.ts';
 import { MappingIndex } from './mapping-index.ts';
 import { NotFetchedError, notHeld, ReferencedObjects } from './reads/referenced-objects.ts';
-import { requireSync, entryIndexer, passesFilters, present, callOrLog } from './user-code.ts';
+import { sourceProjection } from './transform.ts';
+import { entryIndexer, passesFilters, present, callOrLog } from './user-code.ts';
 
 export type { InformerEventSourceOptions };
 
@@ -91,7 +90,7 @@ export class InformerEventSource<
     parseOptions(resourceTypeSchema, type, 'The first argument of InformerEventSource');
     parseOptions(informerOptionsSchema, options, `InformerEventSource for ${type.kind}`);
     const { labelSelector, fieldSelector, metadataOnly, transform } = options;
-    const projection = transform && reducingProjection<T>(transform, () => this.running?.host.log);
+    const projection = transform && sourceProjection<T>(transform, () => this.running?.host.log);
     super(options.name, { type, labelSelector, fieldSelector, metadataOnly, projection }, options.namespaces);
     this.#options = options;
     this.#toPrimaries =
@@ -209,7 +208,7 @@ export class InformerEventSource<
     pool: InformerPool,
     spec: Omit<InformerSpec<T>, 'namespace'>,
     listener: CacheListener<T, unknown>,
-    options: { needsEveryNamespace: boolean },
+    options: NamespaceOrigin,
   ): OnDemandCache<T> | undefined {
     const { cacheAll, indexers, metadataOnly } = this.#options;
     if (this.#toPrimaries || indexers || cacheAll || metadataOnly) return undefined;
@@ -304,28 +303,6 @@ export class InformerEventSource<
         `which ${this.resourceType.plural} are there. Keep to the watched namespaces, or widen the source's "namespaces".`,
     );
   }
-}
-
-/** Caches what a user's `transform` leaves of each object, or the whole object if it fails. */
-function reducingProjection<T extends KubernetesObject>(
-  transform: (object: T) => Partial<T>,
-  logOf: () => Logger | undefined,
-): Projection<T> {
-  return {
-    transform(object) {
-      const log = logOf();
-      if (!log) return object;
-      const { apiVersion, kind, metadata } = object;
-      const { name, namespace, uid, resourceVersion, ownerReferences, deletionTimestamp } = metadata;
-      const identity = { name, namespace, uid, resourceVersion, ownerReferences, deletionTimestamp };
-      return callOrLog<object>(log, 'transform', keyOf(metadata), object, () => {
-        // The result is copied here, so that one that is not JSON is caught and logged like any other failure.
-        const reduced = jsonCopy(requireSync(transform(jsonCopy(object))));
-        if (!isJsonObject(reduced)) throw new TypeError('It has to return the reduced object.');
-        return { ...reduced, apiVersion, kind, metadata: { ...(reduced.metadata ?? metadata), ...identity } };
-      });
-    },
-  };
 }
 
 /**

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Indexer } from '../api/event-source.ts';
 import { callback, filterShape, namespacesSchema, selectorShape } from '../api/option-schemas.ts';
-import type { Filters, Namespaces } from '../api/options.ts';
+import type { DeepPartial, Filters, Namespaces } from '../api/options.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { PrimaryToSecondaryMapper, SecondaryToPrimaryMapper } from './mappers.ts';
@@ -31,7 +31,7 @@ export interface InformerEventSourceOptions<
   /** Fetches and keeps only metadata. Any change to an object still triggers. */
   metadataOnly?: boolean;
   /** Reduces a copy of each object before it is cached. Its identity, version, owners and deletion mark are kept. */
-  transform?: (object: T) => Partial<T>;
+  transform?: (object: T) => DeepPartial<T>;
   /** Watches another cluster. Owner references do not reach there, so a mapper is needed. */
   kubeConfig?: KubeConfigSource;
 }

@@ -10,6 +10,7 @@ import { jsonEqual } from '../util/json.ts';
 import type { Logger } from '../util/logger.ts';
 import { idOf, isNewerVersion, keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
+import { primaryProjection } from './transform.ts';
 import { entryIndexer, passesFilters, callOrLog } from './user-code.ts';
 import { isPaused } from '../api/pause.ts';
 import { getCondition } from '../resource/conditions.ts';
@@ -79,11 +80,12 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
 
   constructor(options: PrimarySourceOptions<P>) {
     this.#options = options;
-    const { resource: type, labelSelector, fieldSelector } = options.configuration;
+    const { resource: type, labelSelector, fieldSelector, metadataOnly } = options.configuration;
+    const projection = primaryProjection(options.configuration, options.log);
     this.#ignoresGeneration = KINDS_WITHOUT_GENERATION.has(qualifiedName(type));
     this.cache = new ResourceCache<P>(
       options.pool,
-      { type, labelSelector, fieldSelector },
+      { type, labelSelector, fieldSelector, metadataOnly, projection },
       {
         onEvent: (event, isInitial) => {
           if (event.action === 'deleted') return this.#onDeleted(event);
@@ -97,6 +99,7 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
         },
         onRelease: (entry) => this.#release(entry),
       },
+      options.configuration,
     );
   }
 

@@ -4,7 +4,7 @@ import type { DependentResource } from '../api/dependent.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
-import { CustomResourceDefinition, EventsV1Event, Lease } from '../resource/kinds.ts';
+import { CustomResourceDefinition, EventsV1Event, Lease, Namespace } from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { Permission } from '../resource/permission.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
@@ -104,6 +104,8 @@ function permissionsOf(controller: Controller): Permission[] {
       namespaces: resource.scope === 'Cluster' ? ['default'] : undefined,
     },
   ];
+  if (controller.configuration.namespaceSelector)
+    derived.push({ resource: Namespace, verbs: ['list', 'watch'] });
   // A finished Job with a TTL is recorded on its primary.
   const hasJobs = dependentsOf(controller).some(
     (one) => one instanceof KubernetesDependent && isJobType(one.resourceType),

@@ -20,7 +20,7 @@ import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/o
 import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
-import { CustomResourceDefinition, Lease } from '../resource/kinds.ts';
+import { CustomResourceDefinition, Lease, Namespace } from '../resource/kinds.ts';
 import { coversKind } from '../resource/permission.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
 import { MANAGED_BY_LABEL, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
@@ -236,6 +236,10 @@ class Search {
       ({ metadata }) => inventoriesIn(metadata.annotations).get(inventory) ?? [],
     );
     const finalizerNames = [finalizerName, ...recorded];
+    const { namespaceSelector } = controller.configuration;
+    const withLabels = namespaceSelector
+      ? new Set(await this.#list({ type: Namespace, labelSelector: namespaceSelector }, (each) => each.name))
+      : undefined;
     const hasLabels = parseLabelSelector(labelSelector);
     // The fields are not among the metadata, so the server has to select.
     const withFields = fieldSelector
@@ -246,6 +250,7 @@ class Search {
       finalizerNames,
       isSelected:
         (namespaces === 'all' || !metadata.namespace || namespaces.includes(metadata.namespace)) &&
+        (!withLabels || !metadata.namespace || withLabels.has(metadata.namespace)) &&
         hasLabels({ apiVersion: type.apiVersion, kind: type.kind, metadata }) &&
         (withFields?.has(metadata.uid) ?? true),
       needsCleanup:

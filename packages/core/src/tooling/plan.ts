@@ -128,7 +128,10 @@ async function planController(
       throw (
         controller.failures[0]?.[1] ?? new Error(`The objects were not read within ${cacheSyncTimeout} ms.`)
       );
-    return { notes, primaries: await planEach(controller, planRun, options) };
+    const unread = controller.primaries.cache.unreadNamespaces.map(
+      ({ namespace, message }) => `The namespace "${namespace}" is not planned. ${message}`,
+    );
+    return { notes: [...notes, ...unread], primaries: await planEach(controller, planRun, options) };
   } finally {
     stopping.abort();
     await controller.stop();

@@ -5,7 +5,8 @@ import { UNPARTITIONED } from '../api/partition.ts';
 import { internalsOf, type PrimaryState } from '../api/run-internals.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import type { WorkflowOptions } from '../api/workflow.ts';
-import { CacheEntry } from '../cache/entry.ts';
+import type { CacheEntry } from '../cache/entry.ts';
+import { entryOf } from '../cache/informer.ts';
 import { WireObject } from '../client/wire/wire-object.ts';
 import { Controller } from '../controller/controller.ts';
 import { QueueItem, ResourceState } from '../controller/queue/resource-state.ts';
@@ -54,7 +55,7 @@ export async function runInMemory<P extends KubernetesObject, Control>(
       `This reconciler is for ${resource.plural}, and was given a ${primary.kind}.`,
     );
 
-  const entry = new CacheEntry<P>(WireObject.of(cluster.current(primary)), undefined);
+  const entry = entryOf(controller.primaries.cache.spec, WireObject.of(cluster.current(primary)));
   const run = createRun(entry, circumstances, cluster.pool.connection.clock);
   const context = controller.dispatcher.createContext(run, entry);
   const { problem } = context.copy;
@@ -85,7 +86,8 @@ function createController<P extends KubernetesObject>(
   const decorated = decoratedOptions(reconciler);
   const { workflow = decorated.workflow, ...overrides } = options;
   return new Controller<P>({
-    configuration: resolveConfiguration<P>([decorated.controller, overrides]),
+    // A test is about a primary that is selected, and should not have to bring its Namespace along.
+    configuration: resolveConfiguration<P>([decorated.controller, overrides, { namespaceSelector: '' }]),
     reconciler,
     workflow: workflow && new LinkedWorkflow(workflow as WorkflowOptions<P>, true),
     cluster,

@@ -8,7 +8,7 @@ export interface CronTimes {
   readonly next: number;
 }
 
-const MOST_REMEMBERED = 10_000;
+const MOST_REMEMBERED = 100_000;
 /** A search costs more than the rest of a settled run, and its result holds until the next time has come. */
 const remembered = new Map<string, CronTimes>();
 

@@ -127,7 +127,6 @@ export class CachingWriter {
 
   /** Whether one of the controller's caches has yet to read this key's namespace, or any if the key has none. */
   awaitsNamespaceOf(key: string): boolean {
-    if (!this.#pool.environment.toleratesUnreadNamespaces) return false;
     const { namespace } = idOf(key);
     return [...this.caches].some((cache) => cache.awaits(namespace));
   }

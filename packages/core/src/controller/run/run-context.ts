@@ -226,7 +226,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   ): Promise<P | undefined> {
     if (this.run.deletion) return undefined;
     try {
-      return await this.copy.edit(this.#createClient(true), (primary) => {
+      return await this.copy.editMetadata(this.#createClient(true), (primary) => {
         const before = primary.metadata.finalizers ?? [];
         const after = change(before, isMarkedForDeletion(primary));
         if (!jsonEqual(after, before)) primary.metadata.finalizers = after;

@@ -28,6 +28,8 @@ export interface Versions<V = unknown> {
 export interface MergeHooks {
   /** Whether the run itself stored this value, through its client. */
   isOwnWrite(path: Path, value: unknown): boolean;
+  /** Whether `rawBase` is only a part of what was stored, so that an item without a key cannot be found again. */
+  readonly isReduced?: boolean;
   /** Another writer has changed what the run changed too. Theirs is kept. */
   onConflict(path: Path): void;
 }
@@ -95,6 +97,7 @@ function mergeLists(lists: Versions<unknown[]>, hooks: MergeHooks, path: Path): 
   }
 
   // Both sides changed the list. The result keeps their order, so our side may only have edited, removed and appended.
+  if (hooks.isReduced && key === undefined && !jsonEqual(base, ours.slice(0, base.length))) return undefined;
   const kept = baseIndexes.filter((index) => index >= 0);
   const isMoved = (index: number, at: number): boolean =>
     baseIndexes[at] !== index || index < (kept[at - 1] ?? 0);

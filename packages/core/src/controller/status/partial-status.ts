@@ -1,11 +1,12 @@
 import { storedNameOf } from '../../api/configuration.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import { parseStatus } from '../../resource/parse.ts';
+import { PARTIAL_MARK } from '../../resource/partial-copy.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { field, isJsonObject, jsonEqual, setField, type JsonObject } from '../../util/json.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../../resource/object.ts';
 
-const NOT_CONTENT = new Set(['apiVersion', 'kind', 'metadata', 'status']);
+const NOT_CONTENT = new Set(['apiVersion', 'kind', 'metadata', 'status', PARTIAL_MARK]);
 
 /**
  * Whether `resource` was built afresh, and is no spread or clone of `stored`. Such an object holds only the fields

@@ -9,6 +9,7 @@ import type { Write } from '../../client/write.ts';
 import type { Condition } from '../../resource/conditions.ts';
 import { TerminalError } from '../../util/errors.ts';
 import {
+  describePaths,
   field,
   jsonCopy,
   jsonEqual,
@@ -19,7 +20,7 @@ import {
 } from '../../util/json.ts';
 import { isNewerVersion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { parseObject } from '../../resource/parse.ts';
-import { checkIsWhole, reductionOf } from '../../resource/partial-copy.ts';
+import { checkIsWhole, isReducedPrimary, reductionOf } from '../../resource/partial-copy.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import { isUsersOwn, readyIn, setsOwnReady, type ManagedStatus, type ReadyReason } from './managed-status.ts';
 import { mergeChanges, type MergeHooks } from './merge.ts';
@@ -76,6 +77,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
   readonly #initialReady: Condition | undefined;
   /** The status as it is stored, if the run got a parsed one in its place. The two share their free-form parts. */
   readonly #storedStatus: unknown;
+  /** Whether the controller's `transform` or `metadataOnly` has reduced the copy. Each write then begins with a read. */
+  readonly #isReduced: boolean;
 
   /** `newest` gives the version that the cache has by now. */
   constructor(
@@ -87,6 +90,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const type = configuration.resource;
     const raw = entry.read();
     this.#storedStatus = type.status && field(raw, 'status');
+    this.#isReduced = isReducedPrimary(raw);
     const { object, problem } = parseObject(type, raw);
     this.resource = object;
     this.problem = problem;
@@ -107,7 +111,12 @@ export class PrimaryCopy<P extends KubernetesObject> {
   async edit(client: KubernetesClient, change: (stored: P) => void, options: WriteOptions = {}): Promise<P> {
     // The cache lacks a primary that the selectors do not match. The run's last write then shows the newest version.
     const written = this.#newest() ? undefined : this.ownWrites.at(-1)?.response;
-    const stored = await client.edit(this.#type, written ?? this.#newestEntry().read(), change, options);
+    const start = written ?? this.#newestEntry().read();
+    const checked = (whole: P): void => {
+      change(whole);
+      this.#checkReachesNoStrippedField(whole);
+    };
+    const stored = await client.edit(this.#type, start, this.#isReduced ? checked : change, options);
     const isCacheBehind = isNewerVersion(
       stored.metadata.resourceVersion ?? '',
       this.#newestEntry().resourceVersion,
@@ -119,6 +128,17 @@ export class PrimaryCopy<P extends KubernetesObject> {
       await client.patch(this.#type, stored, [test], { ...options, always: true });
     }
     return stored;
+  }
+
+  /** Changes the stored primary's metadata. That it needs no change can be told from a reduced copy too. */
+  async editMetadata(client: KubernetesClient, change: (stored: P) => void): Promise<P> {
+    const known = this.#isReduced ? this.#newest() : undefined;
+    if (known?.uid === this.entry.uid) {
+      const changed = known.read();
+      change(changed);
+      if (jsonEqual(changed, known.read())) return changed;
+    }
+    return this.edit(client, change);
   }
 
   /** Writes what the run changed outside `status`. */
@@ -185,6 +205,7 @@ export class PrimaryCopy<P extends KubernetesObject> {
     const stored =
       this.#newestEntry() === this.entry && jsonEqual(base, ours) ? this.#storedStatus : undefined;
     if (stored !== undefined && jsonEqual(stored, statusAfter(stored))) return;
+    if (this.#isReduced && !report && jsonEqual(base, ours)) return;
     const change = (primary: P): void =>
       setField(primary as unknown as JsonObject, 'status', statusAfter(field(primary, 'status')));
     try {
@@ -200,6 +221,19 @@ export class PrimaryCopy<P extends KubernetesObject> {
         { cause: error },
       );
     }
+  }
+
+  /** A conflict with the very version that the run began with comes from the reduction, so no rerun would settle it. */
+  #checkReachesNoStrippedField({ metadata }: P): void {
+    const { resourceVersion } = metadata;
+    if (this.conflicts.length === 0 || resourceVersion !== this.entry.resourceVersion) return;
+    // They are taken out, so that the failure can still be written to the status.
+    const paths = describePaths(this.conflicts.splice(0));
+    throw new TerminalError(
+      `The run has changed ${paths}, where the stored primary holds something that ` +
+        `"transform" or "metadataOnly" has left out of the run's copy. Nothing was written. Keep that field in the copy, ` +
+        `or change it with context.client.edit().`,
+    );
   }
 
   #isFresh(resource: P, stored: P): boolean {
@@ -228,7 +262,8 @@ export class PrimaryCopy<P extends KubernetesObject> {
   #checkIsPrimary(resource: P): void {
     // What the run's own copy lacks is known, and is left alone. What a source's copy lacks would count as removed.
     const reduction = reductionOf(resource);
-    if (reduction === 'metadataOnly' || reduction === 'transform') checkIsWhole('a control', resource);
+    const isReduced = reduction === 'transform' || isReducedPrimary(resource);
+    if (isReduced && reduction !== reductionOf(this.resource)) checkIsWhole('a control', resource);
     const metadata = resource.metadata as P['metadata'] | undefined;
     if (metadata && keyOf(metadata) === this.entry.key) return;
     throw new TerminalError(
@@ -244,11 +279,20 @@ export class PrimaryCopy<P extends KubernetesObject> {
         ? undefined
         : this.ownWrites.find((own) => own.response.metadata.resourceVersion === version)?.response;
     if (response) return { base: response, rawBase: response };
-    return { base: parseObject(this.#type, this.entry.read()).object, rawBase: this.entry.read() };
+    const rawBase = this.entry.read();
+    // Compared with the reduced copy, a whole object would not show which of the other fields the run has removed.
+    if (this.#isReduced && !reductionOf(resource) && !this.#isFresh(resource, rawBase)) {
+      throw new TerminalError(
+        'With "transform" or "metadataOnly", a control needs the copy that reconcile() was given, changed in place or ' +
+          'spread. To change the whole primary, use context.client.edit().',
+      );
+    }
+    return { base: parseObject(this.#type, this.entry.read()).object, rawBase };
   }
 
   #hooks(): MergeHooks {
     return {
+      isReduced: this.#isReduced,
       isOwnWrite: (path, value) =>
         this.ownWrites.some(
           ({ write, response }) => jsonEqual(valueAt(response, path), value) && wrote(write, path, value),

@@ -105,8 +105,13 @@ export class LeftoverSearch<P extends KubernetesObject> {
     const kinds = entries && new Set(entries.map(kindIn));
     const watched = resolveNamespaces(configuration.namespaces, this.#pool);
     const named = (entries ?? []).flatMap((entry) => entry.split('/').slice(1));
+    // Selected namespaces may each have a RoleBinding. Trying them one by one is affordable only for recorded kinds.
+    const inUse =
+      configuration.namespaceSelector && entries
+        ? context.primaryCache.ids().flatMap(({ namespace }) => namespace ?? [])
+        : watched;
     const namespaces =
-      watched === 'all' ? watched : [...new Set([...watched, ...named])].filter((one) => one !== EVERYWHERE);
+      inUse === 'all' ? inUse : [...new Set([...inUse, ...named])].filter((one) => one !== EVERYWHERE);
     const isCached = (kind: string): boolean =>
       cached.includes(`${kind}/${EVERYWHERE}`) || (watched === 'all' && cached.includes(kind));
     const timeout = new AbortController();

@@ -16,7 +16,7 @@ const LAYERS = [
   ['workflow'],
   ['dependent'],
   ['controller'],
-  ['telemetry'],
+  ['fleet', 'telemetry'],
   ['coordination'],
   ['manager'],
   ['tooling', 'extension'],

@@ -94,6 +94,12 @@ deployed(withEntry('manifests', 'generate CRDs, least-privilege RBAC and a Deplo
   .option('--memory <amount>', "the container's memory", matching(/^[1-9]\d*[MG]i?$/, 'like 512Mi'), '256Mi')
   .option('--env-from <secret>', 'a Secret whose keys become variables; repeatable', repeated(objectName))
   .addOption(new Option('--crds', 'print only the CRDs').conflicts('out'))
+  .addOption(
+    new Option('--member', 'print only the account and RBAC for a member of a fleet').conflicts([
+      'out',
+      'crds',
+    ]),
+  )
   .option('-o, --out <dir>', 'write a Kustomize folder, not to standard output', nonEmpty)
   .option('--helm', 'with --out: write a Helm chart')
   .option('--check', 'with --out: write nothing, and fail if the files are stale')

@@ -177,6 +177,9 @@ export {
   ReferrersDependentResource,
   type ReferrersDependentOptions,
 } from './dependent/references/referrers-dependent.ts';
+export { FleetDependentResource, type FleetDependentOptions } from './fleet/fleet-dependent.ts';
+export type { MemberResult } from './fleet/member-result.ts';
+export type { MemberContext } from './api/context.ts';
 export { isDeleted, isReady } from './workflow/readiness.ts';
 export { WorkflowError } from './workflow/workflow-run.ts';
 export { createWorkflow, type StandaloneWorkflow } from './workflow/workflow.ts';

@@ -36,7 +36,7 @@ export { field } from './util/json.ts';
 export { systemClock } from './util/clock.ts';
 export type { JsonObject } from './util/json.ts';
 export { Operator, START_REFUSAL_VARIABLE } from './manager/operator.ts';
-export { accessOf, impersonate, kubeConfigAt, namespaceOf } from './tooling/access.ts';
+export { accessOf, impersonate, kubeConfigAt, memberAccessOf, namespaceOf } from './tooling/access.ts';
 export { describeOperator, outlineOf, ownTypesOf } from './tooling/description.ts';
 export type { ControllerOutline, Description, NodeOutline } from './tooling/description.ts';
 export type { Effect } from './tooling/dry-run-cluster.ts';

@@ -5,6 +5,7 @@ import { CommandError, UsageError } from '../errors.ts';
 import { headerFor, readText, writeGenerated } from '../generated-files.ts';
 import { chartOf, RELEASE_NAMESPACE } from '../manifests/helm.ts';
 import { namespaceOf, objectsOf } from '../manifests/objects.ts';
+import { rbacObjects } from '../manifests/rbac.ts';
 import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
 import { progress } from '../terminal.ts';
 import { toYaml, toYamlStream } from '../yaml-output.ts';
@@ -16,6 +17,7 @@ interface Options extends TargetOptions {
   envFrom?: string[];
   out?: string;
   crds?: boolean;
+  member?: boolean;
   helm?: boolean;
   check?: boolean;
 }
@@ -37,6 +39,12 @@ export async function manifests(entry: string, options: Options): Promise<void> 
   const { version } = projectOf(entry);
   const environment = environmentOf(options);
   const loaded = await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment });
+  if (options.member) {
+    const objects = rbacObjects(loaded.core.memberAccessOf(loaded.operator), target);
+    if (objects.length === 1)
+      throw new CommandError('This operator has no FleetDependentResource, so it has no members.');
+    return void process.stdout.write(toYamlStream(objects));
+  }
   const image = options.image ?? `${target.name}:${version.replaceAll('+', '_')}`;
   const objects = objectsOf(loaded, target, { image, replicas, memory, environment, secrets });
 

@@ -15,10 +15,10 @@ type Content = KubernetesObject & { data?: Record<string, string>; stringData?: 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** The diff of a write, without any Secret's values. There is none if only bookkeeping fields change. */
-export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
+export function diffOf({ before, after, member }: Effect): ObjectDiff | undefined {
   const object = after ?? before;
   if (!object) return undefined;
-  const title = titleOf(object);
+  const title = titleOf(object, member);
   if (!after) return { action: 'delete', title, lines: [] };
   const text = toYaml(shown(after, before), true);
   if (!before)
@@ -35,8 +35,8 @@ export function diffOf({ before, after }: Effect): ObjectDiff | undefined {
 }
 
 /** The object's kind and key, such as `Secret shop/keys`. */
-export function titleOf({ kind, metadata }: KubernetesObject): string {
-  return `${kind} ${keyOf(metadata)}`;
+export function titleOf({ kind, metadata }: KubernetesObject, member?: string): string {
+  return `${kind} ${keyOf(metadata)}${member === undefined ? '' : ` in the member ${member}`}`;
 }
 
 function shown(object: Content, earlier: Content | undefined): object {

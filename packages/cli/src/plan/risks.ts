@@ -19,6 +19,7 @@ interface Content extends KubernetesObject {
 
 /** An object as it is now, and as all its planned writes together would leave it. */
 interface Change {
+  readonly title: string;
   readonly before: Content;
   after: Content | undefined;
   isDeleted: boolean;
@@ -30,18 +31,19 @@ const ROLLING = ['Deployment', 'StatefulSet', 'DaemonSet'];
 /** Picks out the planned writes that are risky. */
 export function risksOf(effects: readonly Effect[]): Risks {
   const changes = new Map<string, Change>();
-  for (const { before, after } of effects) {
+  for (const { before, after, member } of effects) {
     const object = before ?? after;
     if (!object) continue;
-    const id = `${object.apiVersion} ${titleOf(object)}`;
-    const change = changes.get(id) ?? (before && { before, after, isDeleted: false });
+    const title = titleOf(object, member);
+    const id = `${object.apiVersion} ${title}`;
+    const change = changes.get(id) ?? (before && { title, before, after, isDeleted: false });
     if (change) changes.set(id, { ...change, after, isDeleted: change.isDeleted || !after });
   }
   const linesOf = (describe: (change: Change) => string | undefined): string[] =>
     [...changes.values()]
       .flatMap((change) => {
         const detail = describe(change);
-        return detail === undefined ? [] : [titleOf(change.before) + detail];
+        return detail === undefined ? [] : [change.title + detail];
       })
       .toSorted();
   return {

@@ -72,10 +72,22 @@ export interface ObjectRead {
   readonly labelSelector?: string | undefined;
 }
 
+/** The member of a fleet that a dependent is working in. */
+export interface MemberContext {
+  /** The name of its Secret, preceded by the namespace unless that is the primary's. */
+  readonly name: string;
+  /** The namespace of its kubeconfig's context, which `namespaces: 'current'` stands for there. */
+  readonly namespace: string;
+  /** Like `context.client`, but for this member. */
+  readonly client: KubernetesClient;
+}
+
 /** What a run can see and do. It is valid for that run only. */
 export interface Context<P extends KubernetesObject = KubernetesObject> {
   /** Defaults to the primary's namespace. What it writes is readable from the caches at once. */
   readonly client: KubernetesClient;
+  /** Present for the dependents and conditions of a fleet. `client` stays in the operator's own cluster. */
+  readonly member?: MemberContext | undefined;
   /** Adds the controller, the primary and the run to each line. */
   readonly log: Logger;
   /** Aborts on timeout, shutdown and lost leadership. From then on `client` refuses to write. */

@@ -20,6 +20,8 @@ export interface ReconcileResult<R> {
   readonly changedFields?: readonly string[] | undefined;
   /** @internal What the ready postcondition is asked about, if `resource` also holds what was true only earlier. */
   readonly observed?: R | undefined;
+  /** @internal A part of it has failed. Unlike a throw, this leaves `resource` to `updateErrorStatus`. */
+  readonly error?: Error | undefined;
 }
 
 /** What deleting a dependent did. Returning nothing means that it is gone. */

@@ -37,6 +37,16 @@ export interface EventSourceContext<P extends KubernetesObject = KubernetesObjec
   readonly clock: Clock;
   /** @internal The source is for a member of a fleet, where no owner reference can reach the primary. */
   readonly isInMember?: boolean;
+  /** @internal In a member, this goes before the dependent's name where an object records it. */
+  readonly markPrefix?: string;
+}
+
+/** @internal How the controllers of one operator reach the members of their fleets. */
+export interface MemberAccess {
+  /** `member` is the key of the kubeconfig's Secret. */
+  connect: (kubeConfig: KubeConfigSource, member: string) => Connection;
+  /** The members that are connected, which all fleets share. */
+  readonly clusters: Map<string, { readonly pool: InformerPool }>;
 }
 
 /** A change among the primaries. `read` returns a copy; for a removal, of the last known state. */
@@ -83,6 +93,10 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly partition: Partition;
   /** Opens a connection to another cluster. Absent in a unit test, where the given objects stand for all clusters. */
   readonly connectTo: ((kubeConfig: KubeConfigSource, log: Logger) => Connection) | undefined;
+  /** Absent in a unit test, where the given objects stand for every member. */
+  readonly members: MemberAccess | undefined;
+  /** Lets another run have this one's worker until `work` has settled, and resolves once it has a worker again. */
+  readonly lendWorker: (run: object, work: Promise<unknown>) => Promise<void>;
   /** Throws unless this process may write. */
   readonly guard: (primaryKey?: string) => void;
   /** All sources of the controller, running or not. */

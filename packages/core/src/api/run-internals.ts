@@ -1,7 +1,6 @@
-import type { KubernetesClient } from '../client/client.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
-import type { Context } from './context.ts';
+import type { Context, MemberContext } from './context.ts';
 import type { EventSource, SourceOwner } from './event-source.ts';
 import type { MaybePromise } from './reconciler.ts';
 import type { DependentResult } from './workflow.ts';
@@ -28,6 +27,8 @@ export interface RunState {
   needsFinalizer?: boolean;
   /** The objects of removed dependents that this run has dealt with. */
   leftovers?: Leftover[];
+  /** The results of the dependents in the members of fleets, each named `<member>/<dependent>`. */
+  inMembers?: Pick<DependentResult, 'name' | 'state' | 'operation' | 'message' | 'changedFields'>[];
 }
 
 /** What a bulk dependent keeps while it updates its objects one at a time. Losing it only costs requests. */
@@ -69,7 +70,10 @@ export interface RunInternals<P extends KubernetesObject> {
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
   /** The member of a fleet that the dependents work in. Absent in the operator's own cluster. */
-  readonly member?: { readonly name: string; readonly client: KubernetesClient };
+  readonly member?: MemberContext & {
+    /** Throws if another member that the primary has chosen is in charge of the object that has this mark. */
+    readonly assertMayTakeOver: (mark: string, subject: string) => void;
+  };
   /** The controller's event sources, running or not. */
   readonly sources: readonly EventSource<P>[];
   /** Keeps the source of a dependent with an activation condition running while it is active for any primary. */

@@ -1,4 +1,5 @@
 import type { RecordedEvent } from '../api/context.ts';
+import type { MemberAccess } from '../api/event-source.ts';
 import type { Inventory } from '../api/inventory.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
@@ -33,6 +34,8 @@ export interface Cluster {
    * reads from this cluster too.
    */
   readonly connectTo?: (kubeConfig: KubeConfigSource, log: Logger) => Connection;
+  /** Without it, a fleet works in this cluster, and needs no kubeconfigs. */
+  readonly members?: MemberAccess | undefined;
   /** Where a controller records the kinds of its dependents. Absent if the operator has no Lease. */
   readonly inventoryOf?: ((controller: string) => Inventory) | undefined;
   /** Replaces each client before the user's code gets it. A unit test puts its stubs in this way. */

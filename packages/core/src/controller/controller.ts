@@ -14,6 +14,7 @@ import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { Outcome, Run } from './queue/run.ts';
 import type { Logger } from '../util/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
+import { MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
 import { Dispatcher } from './run/dispatcher.ts';
 import { EventProcessor } from './queue/event-processor.ts';
 import { Priority } from './queue/fair-queue.ts';
@@ -92,7 +93,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       pool,
       inventory: cluster.inventoryOf?.(storedNameOf(configuration)),
       hasWorkflow: workflow !== undefined,
-      isManagedElsewhere: options.isManagedElsewhere ?? (() => false),
+      isManagedElsewhere: (dependent) =>
+        dependent.startsWith(MEMBER_MARK_PREFIX) || (options.isManagedElsewhere?.(dependent) ?? false),
     });
 
     const primaries = (this.primaries = new PrimarySource<P>({
@@ -275,6 +277,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       primaries: primaries.cache,
       guard,
       connectTo: cluster.connectTo,
+      members: cluster.members,
+      lendWorker: (run, work) => processor.lendWorker(run as Run<CacheEntry<P>>, work),
       partition,
       sources: () => this.sources.all.map(([, source]) => source),
       isStarted: () => this.isStarted,

@@ -1,3 +1,4 @@
+import type { MemberAccess } from '../api/event-source.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import { UNPARTITIONED } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
@@ -50,6 +51,10 @@ export class Manager implements Inspected {
   readonly pool: InformerPool;
   readonly group: ControllerSet;
   readonly extensions: OperatorExtension[] = [];
+  readonly members: MemberAccess = {
+    clusters: new Map(),
+    connect: (kubeConfig) => new Connection({ kubeConfig, clock: this.#clock }),
+  };
   /** The coordinator, and its Leases if it has any, are created with the first controller. */
   coordinator: Coordinator | undefined;
   leaseCache: LeaseCache | undefined;
@@ -265,6 +270,7 @@ export class Manager implements Inspected {
         return new EventRecorder(client, name, clock, log);
       },
       inventoryOf: leaseCache && ((controller) => leaseInventory(leaseCache, controller)),
+      members: this.members,
       connectTo: (kubeConfig, log) => new Connection({ kubeConfig, clock, log }),
     };
   }

@@ -80,3 +80,15 @@ export const SHARD_COUNT_LABEL = 'steersman.dev/shard-count';
 
 /** Finalizer, followed by the controller's name without its version: on an object that its primaries refer to. */
 export const IN_USE_FINALIZER_PREFIX = 'in-use.steersman.dev/';
+
+/** Annotation on a primary: as JSON, the members of its fleets in which it may have objects. */
+export const MEMBERS_ANNOTATION = 'steersman.dev/members';
+
+/** Annotation on a primary, which users set: the members, joined by commas, that are gone for good. */
+export const ABANDON_MEMBERS_ANNOTATION = 'steersman.dev/abandon-members';
+
+/**
+ * In a member of a fleet, an object records its dependent as `member:<namespace>/<Secret>:<fleet>:<dependent>`. So two
+ * members that are one cluster, or a member that is the operator's own cluster, do not prune each other's objects.
+ */
+export const MEMBER_MARK_PREFIX = 'member:';

@@ -71,7 +71,11 @@ function resultsOf(
         ? ({ name, state: 'absent', operation: 'deleted', message, changedFields: undefined } as const)
         : ({ name, state: 'inactive', operation: 'unchanged', message, changedFields: undefined } as const),
   );
-  return [...observed.workflow.results.values(), ...leftovers];
+  return [
+    ...observed.workflow.results.values(),
+    ...(observed[INTERNALS].runState.inMembers ?? []),
+    ...leftovers,
+  ];
 }
 
 function summarize(observed: ObservedRun, { phase, result, message }: RunEnd): RunSummary {

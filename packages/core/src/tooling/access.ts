@@ -4,6 +4,7 @@ import type { DependentResource } from '../api/dependent.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { FleetSource } from '../fleet/fleet-source.ts';
 import { CustomResourceDefinition, EventsV1Event, Lease, Namespace } from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { Permission } from '../resource/permission.ts';
@@ -37,6 +38,19 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
       leaseNames ? leasePermissions(leaseNames, isSharded) : [],
     ),
   ]);
+}
+
+/** The RBAC rules that the operator's fleets need in each member. `current` is the namespace of its kubeconfig. */
+export function memberAccessOf(operator: Operator): Access {
+  return toAccess(
+    operator.manager.controllers.flatMap(({ configuration, sources }) =>
+      sources.all.flatMap(([name, source]) =>
+        source instanceof FleetSource
+          ? within(configuration.namespaces, checked(source.memberPermissions, `A dependent of "${name}"`))
+          : [],
+      ),
+    ),
+  );
 }
 
 /** The default kubeconfig, with `context` in place of its current one. */

@@ -23,7 +23,7 @@ import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/obj
 import { CustomResourceDefinition, Lease, Namespace } from '../resource/kinds.ts';
 import { coversKind } from '../resource/permission.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
-import { MANAGED_BY_LABEL, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
+import { MANAGED_BY_LABEL, MEMBER_MARK_PREFIX, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
 import { systemClock } from '../util/clock.ts';
 import { dependentsOf } from './access.ts';
 import { ownTypesOf } from './description.ts';
@@ -337,7 +337,8 @@ function standingOf(
       (each) =>
         each.name === dependent && (!(each instanceof KubernetesDependent) || isOfKind(each.resourceType)),
     );
-  if (isDeclared) return 'declared';
+  // This cluster may be a member of the operator's own fleet.
+  if (isDeclared || dependent.startsWith(MEMBER_MARK_PREFIX)) return 'declared';
   const configurations = controllers.map(({ configuration }) => configuration);
   if (configurations.some((each) => annotations?.[PRUNE_ANNOTATION] === pruneMarkFor(each, type)))
     return 'prunable';

@@ -6,6 +6,7 @@ import type { KubernetesObject } from '../resource/object.ts';
 import { isResourceType, qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import type { Controller } from '../controller/controller.ts';
 import type { Installation, InstallationTarget } from '../manager/extension.ts';
+import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
 import { DEFAULT_PORT } from '../telemetry/endpoints.ts';
 import type { Operator } from '../manager/operator.ts';
 import { dependentsOf } from './access.ts';
@@ -107,13 +108,26 @@ function workflowsOf({ sources }: Controller): NodeOutline[][] {
 }
 
 function nodesOf({ nodes }: Graph<KubernetesObject>): NodeOutline[] {
-  return nodes.map(({ dependent, parents, after, conditions }) => ({
+  const outlines: NodeOutline[] = nodes.map(({ dependent, parents, after, conditions }) => ({
     name: dependent.name,
     kind: kindOf(dependent),
     dependsOn: parents,
     reads: after.filter((index) => !parents.includes(index)),
     conditions: CONDITIONS.filter((name) => conditions[name] !== undefined),
   }));
+  for (const { index, dependent } of nodes) {
+    if (!(dependent instanceof FleetDependentResource)) continue;
+    const { length } = outlines;
+    for (const { name, dependsOn, reads, ...rest } of nodesOf(dependent.settings.workflow.graph)) {
+      outlines.push({
+        ...rest,
+        name: `${dependent.name}/${name}`,
+        dependsOn: dependsOn.length > 0 ? dependsOn.map((other) => length + other) : [index],
+        reads: reads.map((other) => length + other),
+      });
+    }
+  }
+  return outlines;
 }
 
 function kindOf(dependent: object): string | undefined {

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { MemberAccess } from '../api/event-source.ts';
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { Informer, InformerSpec } from '../cache/informer.ts';
 import type { PendingWrite } from '../cache/pending-write.ts';
@@ -20,6 +21,8 @@ import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts
 export interface Effect {
   readonly before?: KubernetesObject | undefined;
   readonly after?: KubernetesObject | undefined;
+  /** The member of a fleet that the object is in, as the key of its Secret. */
+  readonly member?: string | undefined;
 }
 
 /** Newer than any stored version, so that the caches show a planned write for the rest of the plan. */
@@ -47,10 +50,17 @@ export class DryRunCluster implements Cluster {
   readonly pool: InformerPool;
   readonly isDryRun = true;
   readonly assertMayWrite = (): void => {};
+  readonly members: MemberAccess;
+  readonly #effects = new AsyncLocalStorage<Effect[]>();
   readonly #connection: DryRunConnection;
 
   constructor({ kubeConfig, namespace, clock, log, watchIdleTimeout }: DryRunClusterOptions) {
-    this.#connection = new DryRunConnection({ kubeConfig, clock }, namespace);
+    this.#connection = new DryRunConnection({ kubeConfig, clock }, this.#effects, { namespace });
+    this.members = {
+      clusters: new Map(),
+      connect: (given, member) =>
+        new DryRunConnection({ kubeConfig: given, clock }, this.#effects, { member }),
+    };
     this.pool = new PlanningPool({ connection: this.#connection, log, watchIdleTimeout });
   }
 
@@ -60,7 +70,7 @@ export class DryRunCluster implements Cluster {
 
   /** Calls `work`, and adds what its writes would do to `effects`. */
   collect<T>(effects: Effect[], work: () => T): T {
-    return this.#connection.effects.run(effects, work);
+    return this.#effects.run(effects, work);
   }
 
   close(): Promise<void> {
@@ -100,8 +110,8 @@ class PlanningPool extends InformerPool {
  */
 class DryRunConnection extends Connection {
   /** The list that takes the effects of the run that is sending. */
-  readonly effects = new AsyncLocalStorage<Effect[]>();
-  readonly #namespace: string;
+  readonly #effects: AsyncLocalStorage<Effect[]>;
+  readonly #place: { readonly namespace?: string; readonly member?: string };
   /** Paths of objects that would be gone, and of namespaces that would be new. */
   readonly #deleted = new Set<string>();
   readonly #newNamespaces = new Set<string>();
@@ -110,14 +120,19 @@ class DryRunConnection extends Connection {
   /** By the path of an object, the `managedFields` that a dependent would have given it in order to remove fields. */
   readonly #claims = new Map<string, ManagedFieldsEntry[]>();
 
-  constructor(options: ConnectionOptions, namespace: string) {
+  constructor(
+    options: ConnectionOptions,
+    effects: AsyncLocalStorage<Effect[]>,
+    place: { readonly namespace?: string; readonly member?: string },
+  ) {
     super(options);
-    this.#namespace = namespace;
+    this.#effects = effects;
+    this.#place = place;
   }
 
   /** The namespace of the deployed operator, and not the one in the kubeconfig of the person who plans. */
   override get namespace(): string {
-    return this.#namespace;
+    return this.#place.namespace ?? super.namespace;
   }
 
   override async send(request: ApiRequest): Promise<ApiResponse> {
@@ -139,12 +154,13 @@ class DryRunConnection extends Connection {
         ? JSON.stringify({ ...(JSON.parse(request.body ?? '{}') as object), dryRun: ['All'] })
         : request.body;
     const dryRun = { ...request, path: `${target}?${parameters.toString()}`, body };
-    const effects = this.effects.getStore();
+    const effects = this.#effects.getStore();
+    const inMember = this.#place.member !== undefined && { member: this.#place.member };
     if (isAskedAsDryRun || !effects) return super.send(dryRun);
 
     if (request.contentType?.includes('apply') && this.#cannotBeTried(path)) {
       const after = JSON.parse(body ?? '') as KubernetesObject;
-      effects.push({ after });
+      effects.push({ after, ...inMember });
       return asStored(after, 201);
     }
     const before =
@@ -155,7 +171,7 @@ class DryRunConnection extends Connection {
     if (request.method === 'DELETE' || isEviction) {
       this.#deleted.add(path);
       this.#changed.delete(path);
-      effects.push({ before });
+      effects.push({ before, ...inMember });
       // As if no finalizer held it, so that what has to wait for its end is planned too.
       return { ...response, body: Buffer.from(JSON.stringify({ kind: 'Status', metadata: {} })) };
     }
@@ -171,7 +187,7 @@ class DryRunConnection extends Connection {
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
     if (before) this.#changed.set(path, response);
-    effects.push({ before, after });
+    effects.push({ before, after, ...inMember });
     return asStored(after, response.status);
   }
 

@@ -1,5 +1,6 @@
 import type { Informer } from '../cache/informer.ts';
-import type { Interceptor } from '../client/transport/connection.ts';
+import { resolveContext } from '../client/auth/kube-config.ts';
+import type { Connection, Interceptor } from '../client/transport/connection.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
@@ -7,11 +8,14 @@ import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependen
 import { mayRetain } from '../dependent/kubernetes/retention.ts';
 import { valueAt } from '../util/json.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
-import { DEPENDENT_ANNOTATION } from '../resource/stored-names.ts';
+import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
+import { DEPENDENT_ANNOTATION, MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
 import { ExternalSource } from '../source/external/external-source.ts';
 import type { Manager } from '../manager/manager.ts';
 import type { Operator } from '../manager/operator.ts';
 import { dependentsOf } from './access.ts';
+
+const IN_MEMBER = new RegExp(`^${MEMBER_MARK_PREFIX}[^:]*:[^:]*:`);
 
 /** What the operator has been told about one of its objects. */
 export interface ObjectPolicy {
@@ -51,7 +55,10 @@ export class OperatorProbe {
   }
 
   get informers(): Informer[] {
-    return this.#manager.pool.all();
+    const { pool, members } = this.#manager;
+    return [pool, ...[...members.clusters.values()].map((member) => member.pool)].flatMap((each) =>
+      each.all(),
+    );
   }
 
   /** Whether a run is under way or waits for a worker, or a source is asking an external service. */
@@ -90,7 +97,20 @@ export class OperatorProbe {
 
   /** Passes each of the operator's requests to `interceptor`. */
   intercept(interceptor: Interceptor): void {
-    this.#manager.pool.connection.interceptor = interceptor;
+    const { pool, members } = this.#manager;
+    pool.connection.interceptor = interceptor;
+    const { connect } = members;
+    const serverOf = ({ kubeConfig }: Connection): string => resolveContext(kubeConfig).cluster.server;
+    members.connect = (kubeConfig, member) => {
+      const connection = connect(kubeConfig, member);
+      // Any other could be a real cluster, and its objects would be missing from the states that are compared.
+      if (serverOf(connection) !== serverOf(pool.connection)) {
+        throw new Error(
+          'In explore(), each member has to be the test cluster itself. Give each a kubeconfig with a namespace of its own.',
+        );
+      }
+      return Object.assign(connection, { interceptor });
+    };
   }
 
   /** Starts no further run, and aborts those under way without waiting for them. */
@@ -100,9 +120,14 @@ export class OperatorProbe {
 
   policyOf(object: KubernetesObject): ObjectPolicy {
     const { annotations, finalizers } = object.metadata;
-    const name = annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0];
+    const name = annotations?.[DEPENDENT_ANNOTATION]?.split('@')[0]?.replace(IN_MEMBER, '');
     const dependent = this.#manager.controllers
       .flatMap(dependentsOf)
+      .flatMap((each) =>
+        each instanceof FleetDependentResource
+          ? each.settings.workflow.graph.nodes.map((node) => node.dependent)
+          : [each],
+      )
       .find(
         (each) =>
           each.name === name && each instanceof KubernetesDependent && each.resourceType.kind === object.kind,

@@ -14,7 +14,8 @@ import { isDependentOfSibling } from '../controller/registration.ts';
 import { createDefaultLogger } from '../telemetry/logger.ts';
 import type { Operator } from '../manager/operator.ts';
 import { DryRunCluster, NotPlannedError, type Effect } from './dry-run-cluster.ts';
-import { toPlannable } from './plannable.ts';
+import { FleetSource } from '../fleet/fleet-source.ts';
+import { toPlannable, toPlannableWorkflow } from './plannable.ts';
 
 /** Where and how to plan. */
 export interface PlanOptions {
@@ -102,6 +103,9 @@ async function planController(
       isDependentOfSibling(dependent, original, manager.controllers),
   });
 
+  for (const [, source] of controller.sources.all)
+    if (source instanceof FleetSource) source.workflow = toPlannableWorkflow(source.workflow);
+
   const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {
     const entry = controller.primaries.cache.get(run.key);
     if (!entry || entry.marked) return void plan.notes.push('It is being deleted.');
@@ -118,6 +122,9 @@ async function planController(
         plan.notes.push(`"${name}" is not planned: ${message}.`);
       else if (state === 'failed') plan.errors.push(`${name}: ${message}`);
     }
+    for (const { name, state, message } of results.get(run) ?? [])
+      if (state === 'waiting' && controller.sources.get(name) instanceof FleetSource)
+        plan.notes.push(`"${name}" is planned only in part: ${message}.`);
     results.delete(run);
   };
 

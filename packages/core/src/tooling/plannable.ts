@@ -7,6 +7,7 @@ import {
 } from '../dependent/kubernetes/read-only-dependent.ts';
 import { ReferencedDependentResource } from '../dependent/references/referenced-dependent.ts';
 import { ReferrersDependentResource } from '../dependent/references/referrers-dependent.ts';
+import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
 import { LinkedWorkflow, needsFinalizer } from '../workflow/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { InformerEventSource } from '../source/informer-event-source.ts';
@@ -27,22 +28,13 @@ const NOT_PLANNED = 'it is not planned';
 /** Reduces a controller to what a plan may run. */
 export function toPlannable(controller: Controller, original: LinkedWorkflow<KubernetesObject>): Plannable {
   const { reconciler, sources } = controller;
-  const dependents = original.graph.nodes.map(({ dependent }) =>
-    dependent instanceof KubernetesDependent || onlyReads(dependent) ? dependent : standInFor(dependent),
-  );
-  const entries = original.graph.nodes.map(({ index, dependent, conditions, parents }) => {
-    const isWritten = dependent instanceof KubernetesDependent;
-    return {
-      ...conditions,
-      dependent: dependents[index] as DependentResource,
-      dependsOn: parents.map((parent) => dependents[parent] as DependentResource),
-      // No object becomes ready or disappears in a dry run, so the plan assumes that each step succeeds.
-      ...(isWritten && { readyPostcondition: () => true }),
-      deletePostcondition: undefined,
-    };
-  });
-
-  const skipped = original.graph.nodes.filter(({ index, dependent }) => dependents[index] !== dependent);
+  const skipped = original.graph.nodes
+    .flatMap((node) =>
+      node.dependent instanceof FleetDependentResource
+        ? node.dependent.settings.workflow.graph.nodes
+        : [node],
+    )
+    .filter(({ dependent }) => !isPlanned(dependent));
   const others = sources.declared.filter(
     (entry) => entry.kind === 'dependent' || (entry.kind === 'workflow' && entry.workflow !== original),
   );
@@ -60,7 +52,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
   ];
   return {
     notes,
-    workflow: new LinkedWorkflow({ dependents: entries, handleExceptionsInReconciler: true }, true),
+    workflow: toPlannableWorkflow(original),
     reconciler: {
       initContext: reconciler.initContext?.bind(reconciler),
       reconcile() {},
@@ -71,6 +63,35 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
         ),
     },
   };
+}
+
+/** The workflow with a stand-in for each dependent that a plan may not run. */
+export function toPlannableWorkflow(
+  original: LinkedWorkflow<KubernetesObject>,
+): LinkedWorkflow<KubernetesObject> {
+  const dependents = original.graph.nodes.map(({ dependent }) =>
+    isPlanned(dependent) ? dependent : standInFor(dependent),
+  );
+  const entries = original.graph.nodes.map(({ index, dependent, conditions, parents }) => {
+    const isWritten = dependent instanceof KubernetesDependent;
+    return {
+      ...conditions,
+      dependent: dependents[index] as DependentResource,
+      dependsOn: parents.map((parent) => dependents[parent] as DependentResource),
+      // No object becomes ready or disappears in a dry run, so the plan assumes that each step succeeds.
+      ...(isWritten && { readyPostcondition: () => true }),
+      deletePostcondition: undefined,
+    };
+  });
+  return new LinkedWorkflow({ dependents: entries, handleExceptionsInReconciler: true }, true);
+}
+
+function isPlanned(dependent: object): boolean {
+  return (
+    dependent instanceof KubernetesDependent ||
+    dependent instanceof FleetDependentResource ||
+    onlyReads(dependent)
+  );
 }
 
 /** Whether it only watches this cluster. An informer on another cluster is known by its lack of permissions. */

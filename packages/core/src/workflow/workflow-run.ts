@@ -207,6 +207,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     ));
     if (!outcome?.operation)
       throw new TypeError(`reconcile() must return a result, such as { operation: 'unchanged', resource }.`);
+    if (outcome.error) throw outcome.error;
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (conditions.readyPostcondition) {
       const client = this.#internals.member?.client ?? this.#context.client;

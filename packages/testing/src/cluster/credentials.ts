@@ -58,10 +58,9 @@ export function readKubeConfig(path: string): KubeConfigFile {
   return { kubeConfig, path };
 }
 
-/** Writes a kubeconfig with one context, which only this user can read. */
-export function writeKubeConfig(folder: string, { cluster, user, namespace }: Access): KubeConfigFile {
+/** A kubeconfig with one context. */
+export function kubeConfigText({ cluster, user, namespace }: Access): string {
   const name = 'steersman-test';
-  const path = join(folder, `kubeconfig-${randomName()}.json`);
   const content = {
     apiVersion: 'v1',
     kind: 'Config',
@@ -70,6 +69,12 @@ export function writeKubeConfig(folder: string, { cluster, user, namespace }: Ac
     contexts: [{ name, context: { cluster: name, user: name, namespace } }],
     'current-context': name,
   };
-  writeFileSync(path, JSON.stringify(content, undefined, 2), { mode: 0o600 });
+  return JSON.stringify(content, undefined, 2);
+}
+
+/** Writes a kubeconfig with one context, which only this user can read. */
+export function writeKubeConfig(folder: string, access: Access): KubeConfigFile {
+  const path = join(folder, `kubeconfig-${randomName()}.json`);
+  writeFileSync(path, kubeConfigText(access), { mode: 0o600 });
   return readKubeConfig(path);
 }

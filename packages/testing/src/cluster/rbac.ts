@@ -1,5 +1,5 @@
 import type { KubernetesClient, Operator } from '@steersman/core';
-import { accessOf, impersonate, namespaceOf } from '@steersman/core/tooling';
+import { accessOf, impersonate, memberAccessOf, namespaceOf, type Access } from '@steersman/core/tooling';
 import { randomName } from './credentials.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 
@@ -23,6 +23,15 @@ export function rulesOf(
 ): Pick<ServiceAccountOptions, 'clusterRules' | 'rulesIn'> {
   const name = 'operator';
   const access = accessOf(operator, { name, namespace: home, podLabels: { 'app.kubernetes.io/name': name } });
+  return rulesFor(access, home);
+}
+
+/** The generated RBAC of the operator's fleets, in a member whose kubeconfig has the namespace `home`. */
+export function memberRulesOf(operator: Operator, home: string): ReturnType<typeof rulesOf> {
+  return rulesFor(memberAccessOf(operator), home);
+}
+
+function rulesFor(access: Access, home: string): ReturnType<typeof rulesOf> {
   const rulesIn = new Map(access.namespaces);
   if (access.current.length > 0) rulesIn.set(home, [...(rulesIn.get(home) ?? []), ...access.current]);
   return { clusterRules: access.cluster, rulesIn: Object.fromEntries(rulesIn) };

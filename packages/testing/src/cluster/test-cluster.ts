@@ -1,3 +1,4 @@
+import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
 import {
@@ -23,7 +24,7 @@ import { crdsOf, installCrd, type CrdSource } from './crds.ts';
 import { readKubeConfig, writeKubeConfig } from './credentials.ts';
 import { readContext } from './existing-context.ts';
 import { collectGarbagePromptly } from './prompt-collection.ts';
-import { restrictToRbac, rulesOf } from './rbac.ts';
+import { memberRulesOf, restrictToRbac, rulesOf } from './rbac.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 import { keepWorkloadsReady, markReady } from './workloads.ts';
 
@@ -232,6 +233,15 @@ export class TestCluster implements ClusterHandle {
   /** The kubeconfig of a service account with just the operator's generated RBAC, for a process of its own. */
   serviceAccountFor(operator: Operator, namespace: string): Promise<KubeConfig & { readonly path: string }> {
     return this.serviceAccount({ namespace, ...rulesOf(operator, namespace) });
+  }
+
+  /**
+   * The text of a kubeconfig that makes this cluster a member of the operator's fleets. Its context is in `namespace`,
+   * and its account has just the RBAC that `steersman manifests --member` generates.
+   */
+  async memberKubeConfigFor(operator: Operator, namespace: string): Promise<string> {
+    const { path } = await this.serviceAccount({ namespace, ...memberRulesOf(operator, namespace) });
+    return readFile(path, 'utf8');
   }
 
   /**

@@ -20,6 +20,11 @@ export interface TrialContext {
   readonly namespace: string;
   /** An administrator's client, with that namespace as its default. */
   readonly client: KubernetesClient;
+  /**
+   * Makes a member for a fleet: the namespace `<namespace>-<name>` of the same cluster. Resolves to the text of a
+   * kubeconfig whose context is in it.
+   */
+  readonly addMember: (name: string) => Promise<string>;
 }
 
 /** What an operator is made from in a trial. */

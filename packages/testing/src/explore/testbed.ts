@@ -1,5 +1,8 @@
 import type { ResourceType } from '@steersman/core';
 import { Connection, directClient, systemClock, toError } from '@steersman/core/tooling';
+import { Namespace } from '@steersman/core/kinds';
+import { kubeConfigText } from '../cluster/credentials.ts';
+import { readContext } from '../cluster/existing-context.ts';
 import type { ApiReader } from './api-reader.ts';
 import { CheckpointWriter, type Checkpoint } from './checkpoint.ts';
 import { ClusterControllers } from './cluster-controllers.ts';
@@ -67,9 +70,18 @@ export class Testbed {
       if (type) objects.record('user', type, parsed, response);
       return response;
     };
+    const client = directClient(connection, { namespace, fieldManager: 'steersman-test' });
     this.context = {
       namespace,
-      client: directClient(connection, { namespace, fieldManager: 'steersman-test' }),
+      client,
+      async addMember(name) {
+        const { metadata } = await client.create(Namespace, { metadata: { name: `${namespace}-${name}` } });
+        const { kubeConfig, kubeConfigPath } = environment.settings.cluster;
+        return kubeConfigText({
+          ...readContext(kubeConfig.getCurrentContext(), kubeConfigPath),
+          namespace: metadata.name,
+        });
+      },
     };
   }
 

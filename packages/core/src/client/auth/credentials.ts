@@ -51,8 +51,8 @@ export class CredentialSource {
   readonly server: string;
   /** The context's namespace, else `default`. */
   readonly namespace: string;
-  /** The cluster's `proxy-url`. */
-  readonly proxyUrl: string | undefined;
+  /** The cluster's `proxy-url`, or false if no proxy may be used. */
+  readonly proxyUrl: string | false | undefined;
 
   readonly #kubeConfig: LoadedKubeConfig;
   readonly #clock: Clock;
@@ -71,7 +71,8 @@ export class CredentialSource {
     this.#target = resolveContext(kubeConfig);
     this.server = this.#target.cluster.server.replace(/\/+$/, '');
     this.namespace = this.#target.context.namespace?.trim() || 'default';
-    this.proxyUrl = this.#target.cluster.proxyUrl || undefined;
+    const { proxyUrl, ignoresProxyVariables } = this.#target.cluster;
+    this.proxyUrl = proxyUrl || (ignoresProxyVariables ? false : undefined);
   }
 
   /** The credentials for the next request: at once while they are fresh, else after one shared refresh. */

@@ -8,6 +8,8 @@ import { readYaml, YamlError } from '../yaml.ts';
 /** A kubeconfig cluster, with the field that client-node has no place for. */
 export interface ClusterEntry extends Cluster {
   readonly extensions?: readonly { readonly name: string; readonly extension?: unknown }[];
+  /** Without a `proxyUrl`, it is reached directly, whatever `HTTPS_PROXY` says. */
+  readonly ignoresProxyVariables?: boolean;
 }
 
 /** A kubeconfig user, with the fields that client-node has no place for. */
@@ -106,17 +108,45 @@ export function readConfiguredFile(what: string, path: string): string {
   }
 }
 
+/** Parses a kubeconfig that is no file. Its errors quote nothing of the text, and its paths stay as they are. */
+export function parseKubeConfig(content: string): KubeConfigEntries {
+  const result = fileSchema.safeParse(parseDocument(content, 'The kubeconfig'), { jitless: true });
+  if (!result.success) {
+    // Further down, a path may hold the key of a map.
+    const where = result.error.issues[0]?.path.slice(0, 4).join('.') || 'its top level';
+    throw new ConfigurationError(`The kubeconfig is not valid at ${where}. Check it with kubectl.`);
+  }
+  const [list] = repeatedName(result.data) ?? [];
+  if (list) throw new ConfigurationError(`The kubeconfig has two ${list} of one name. Remove or rename one.`);
+  return entriesOf(result.data, (path) => path);
+}
+
 function readEntries(path: string): KubeConfigEntries {
   const file = parse(path);
-  const beside = (relative: string | undefined) => relative && resolve(dirname(path), relative);
+  const [list, twice] = repeatedName(file) ?? [];
+  if (list)
+    throw new ConfigurationError(
+      `The kubeconfig ${path} has two ${list} named "${twice}". Remove or rename one.`,
+    );
+  return entriesOf(file, (relative) => relative && resolve(dirname(path), relative));
+}
+
+function repeatedName(file: z.output<typeof fileSchema>): [list: string, name: string] | undefined {
   for (const list of ['clusters', 'users', 'contexts'] as const) {
-    const twice = file[list]?.map(({ name }) => name).find((name, at, names) => names.indexOf(name) !== at);
-    if (twice !== undefined) {
-      throw new ConfigurationError(
-        `The kubeconfig ${path} has two ${list} named "${twice}". Remove or rename one.`,
-      );
+    const names = new Set<string>();
+    for (const { name } of file[list] ?? []) {
+      if (names.has(name)) return [list, name];
+      names.add(name);
     }
   }
+  return undefined;
+}
+
+/** `beside` resolves a path that the kubeconfig names. */
+function entriesOf(
+  file: z.output<typeof fileSchema>,
+  beside: (path: string | undefined) => string | undefined,
+): KubeConfigEntries {
   return {
     currentContext: file['current-context'] ?? '',
     contexts: (file.contexts ?? []).map(({ name, context }) => ({
@@ -164,11 +194,14 @@ function readEntries(path: string): KubeConfigEntries {
 
 /** The content of one kubeconfig file, unchecked. */
 export function readKubeConfigDocument(path: string): unknown {
+  return parseDocument(readConfiguredFile('kubeconfig', path), `The kubeconfig ${path}`);
+}
+
+function parseDocument(content: string, subject: string): unknown {
   const unreadable = (place = '') =>
     new ConfigurationError(
-      `The kubeconfig ${path} cannot be parsed${place}. It must be one YAML or JSON document in UTF-8, with no repeated key.`,
+      `${subject} cannot be parsed${place}. It must be one YAML or JSON document in UTF-8, with no repeated key.`,
     );
-  const content = readConfiguredFile('kubeconfig', path);
   // Text in UTF-16 is full of NULs.
   if (content.includes('\0')) throw unreadable();
   try {

@@ -21,11 +21,11 @@ export interface Route {
 }
 
 /** Chooses the route as kubectl does. Without a `proxyUrl`, the environment decides whether there is a proxy. */
-export function routeTo(serverUrl: string, proxyUrl: string | undefined, tls: TlsOptions): Route {
+export function routeTo(serverUrl: string, proxyUrl: string | false | undefined, tls: TlsOptions): Route {
   const server = new URL(serverUrl);
   const plain = { tls, pathPrefix: server.pathname.replace(/\/$/, ''), headers: {} };
   const dialServer = serverDialer(server, tls);
-  const chosen = proxyUrl || proxyFromEnvironment(serverUrl, process.env);
+  const chosen = proxyUrl !== false && (proxyUrl || proxyFromEnvironment(serverUrl, process.env));
   if (!chosen) return { ...plain, connect: (_, protocols) => dialServer(protocols) };
 
   const proxy = new URL(chosen);

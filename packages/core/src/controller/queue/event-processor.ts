@@ -55,6 +55,8 @@ export class EventProcessor<D> {
   readonly #runs = new Map<Run<D>, Promise<void>>();
   /** The runs that count against `concurrency`. An aborted run no longer does. */
   readonly #working = new Set<Run<D>>();
+  /** Each wakes a run that has lent its worker and wants one back. They go ahead of the queue. */
+  readonly #returning = new Set<() => void>();
   #isActive = false;
   /** The process is stopping, and only the cleanups of deleted primaries may still start. */
   #isWindingDown = false;
@@ -166,6 +168,21 @@ export class EventProcessor<D> {
     }
   }
 
+  /** Lets another run have this one's worker until `work` has settled, and resolves once it has a worker again. */
+  async lendWorker(run: Run<D>, work: Promise<unknown>): Promise<void> {
+    const hadWorker = this.#working.delete(run);
+    this.#startRunsSoon();
+    await Promise.allSettled([work]);
+    if (!hadWorker) return;
+    await new Promise<void>((resolve) => {
+      this.#returning.add(() => {
+        if (this.#runs.has(run) && !run.abortReason) this.#working.add(run);
+        resolve();
+      });
+      this.#startRunsSoon();
+    });
+  }
+
   /** A primary was created or changed. This is the only event that creates state. */
   primaryChanged(key: string, uid: string, trigger: Trigger, priority: Priority = Priority.change): void {
     let state = this.#items.get(key)?.states.at(-1);
@@ -264,6 +281,11 @@ export class EventProcessor<D> {
 
   /** Starting runs from the event loop lets a burst of events coalesce first, and lets I/O in between runs. */
   #startRunsSoon(): void {
+    for (const wake of this.#returning) {
+      if (this.#working.size >= this.#options.configuration.concurrency) break;
+      this.#returning.delete(wake);
+      wake();
+    }
     if (this.#isStartPending || !this.#canStartRun()) return;
     this.#isStartPending = true;
     setImmediate(() => {

@@ -1,4 +1,4 @@
-import type { Context, ReadOptions, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
+import type { Context, MemberContext, ReadOptions, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
 import type { PrimaryCache, SecondarySource } from '../../api/event-source.ts';
 import { finalizerName } from '../../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
@@ -45,6 +45,8 @@ export interface RunContextOptions<P extends KubernetesObject> {
 
 /** The {@link Context} of one run. Whatever a run may not need is made on first use. */
 export class RunContext<P extends KubernetesObject> implements Context<P> {
+  /** Only a fleet's view of this context has one. */
+  declare readonly member?: MemberContext | undefined;
   readonly workflow: RunWorkflow<P>;
   readonly [INTERNALS]: RunInternals<P>;
   readonly eventSources: RunSources<P>;

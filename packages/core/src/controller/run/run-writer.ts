@@ -32,8 +32,16 @@ export class RunWriter<P extends KubernetesObject> {
   readonly #context: WritingContext<P>;
   readonly #writer: CachingWriter;
   readonly #primaries: PrimarySource<P>;
+  /** The member of a fleet that the writes go to, if they leave the operator's own cluster. */
+  readonly #member: string | undefined;
 
-  constructor(context: WritingContext<P>, writer: CachingWriter, primaries: PrimarySource<P>) {
+  constructor(
+    context: WritingContext<P>,
+    writer: CachingWriter,
+    primaries: PrimarySource<P>,
+    member?: string,
+  ) {
+    this.#member = member;
     this.#context = context;
     this.#writer = writer;
     this.#primaries = primaries;
@@ -63,7 +71,7 @@ export class RunWriter<P extends KubernetesObject> {
     if (write.dryRun || write.verb === 'delete') return writer.write(write, origin);
 
     guard();
-    const id = objectId(write.type, keyOfWrite(write));
+    const id = this.#idOf(write, keyOfWrite(write));
     const limiter = write.name !== undefined && this.#mayLoop(write) ? this.#limiter : undefined;
     // The warning names the other field managers, and the caches keep no `managedFields`.
     const needsLive = limiter?.isAboutToReport(id) && !writer.wouldSkip(write);
@@ -82,7 +90,7 @@ export class RunWriter<P extends KubernetesObject> {
         this.#primaries.noteWritten(run.key);
       }
       if (!this.#mayLoop(write)) {
-        run.state.hotLoopLimiter?.noteUncounted(objectId(write.type, after.key), after);
+        run.state.hotLoopLimiter?.noteUncounted(this.#idOf(write, after.key), after);
       } else if (limiter && after.metadata.resourceVersion !== before?.resourceVersion) {
         const rewrite = { cached: before, written: after, created: result.created, isPrimary };
         if (limiter.note(id, rewrite))
@@ -117,7 +125,12 @@ export class RunWriter<P extends KubernetesObject> {
     });
   }
 
+  #idOf({ type }: Write, key: string): string {
+    return objectId(type, this.#member === undefined ? key : `${key} in ${this.#member}`);
+  }
+
   #isToPrimary(write: Write): boolean {
+    if (this.#member !== undefined) return false;
     const { run, configuration } = this.#context;
     return write.type.id === configuration.resource.id && keyOfWrite(write) === run.key;
   }

@@ -166,8 +166,10 @@ export async function wasDeletedWithOrphaning<P extends KubernetesObject>(
       ? [source as KubernetesDependentSource<KubernetesObject, P>]
       : [],
   );
-  if (!sources.some(({ orphaning }) => orphaning.has(uid)) && !haveLostTheirOwner(sources, primary))
-    return false;
+  const wasSeen = internalsOf(context).sources.some(
+    (source) => 'orphaning' in source && source.orphaning instanceof Set && source.orphaning.has(uid),
+  );
+  if (!wasSeen && !haveLostTheirOwner(sources, primary)) return false;
   try {
     await context.client.patch<KubernetesObject>(context.configuration.resource, primary, {
       metadata: { uid, annotations: { [ORPHAN_ANNOTATION]: uid } },

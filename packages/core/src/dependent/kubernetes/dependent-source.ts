@@ -131,6 +131,18 @@ class DependentProjection implements Projection<KubernetesObject, DependentMetad
 /** The finalizer by which the API server asks the garbage collector to orphan an object's dependents. */
 const ORPHAN_FINALIZER = 'orphan';
 
+/** Keeps the UIDs of the primaries that have that finalizer. It may be gone again before a cleanup gets its turn. */
+export function trackOrphaning<P extends KubernetesObject>(
+  host: EventSourceHost<P>,
+  uids: Set<string>,
+): void {
+  host.onPrimaryChange((change) => {
+    if (change.isRemoval) return void uids.delete(change.uid);
+    const isMarked = host.runtime.primaries.get(change.key)?.marked;
+    if (isMarked && change.read().metadata.finalizers?.includes(ORPHAN_FINALIZER)) uids.add(change.uid);
+  });
+}
+
 /** The options of a dependent that concern its source. */
 type SourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
   Pick<
@@ -153,6 +165,8 @@ export class KubernetesDependentSource<
   readonly orphaning = new Set<string>();
   /** @internal */
   readonly options: SourceOptions<T, P>;
+  /** @internal As the user gave it. In a member of a fleet, `name` has a prefix. */
+  readonly dependentName: string;
   /** @internal Whether the objects are in a member of a fleet. */
   readonly isInMember: boolean;
   readonly #labels: Readonly<Record<string, string>>;
@@ -164,11 +178,16 @@ export class KubernetesDependentSource<
     type: ResourceType<T>,
     name: string,
     options: SourceOptions<T, P> = {},
-    { configuration, isInMember = false }: EventSourceContext<P>,
+    { configuration, isInMember = false, markPrefix = '' }: EventSourceContext<P>,
   ) {
     const managedBy = managedByValue(configuration.fieldManager);
     const projection = dependentProjection(configuration.fieldManager) as Projection<T, DependentMetadata>;
-    super(name, { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, projection }, options.namespaces);
+    super(
+      markPrefix + name,
+      { type, labelSelector: `${MANAGED_BY_LABEL}=${managedBy}`, projection },
+      options.namespaces,
+    );
+    this.dependentName = name;
     this.isInMember = isInMember;
     this.options = optionsIn(this, options);
     this.managedBy = managedBy;
@@ -176,14 +195,7 @@ export class KubernetesDependentSource<
   }
 
   override start(host: EventSourceHost<P>): Promise<void> {
-    if (this.isInMember) return super.start(host);
-    // The garbage collector may have removed that finalizer again before a cleanup gets its turn.
-    host.onPrimaryChange((change) => {
-      if (change.isRemoval) return void this.orphaning.delete(change.uid);
-      const isMarked = host.runtime.primaries.get(change.key)?.marked;
-      if (isMarked && change.read().metadata.finalizers?.includes(ORPHAN_FINALIZER))
-        this.orphaning.add(change.uid);
-    });
+    if (!this.isInMember) trackOrphaning(host, this.orphaning);
     return super.start(host);
   }
 

@@ -14,7 +14,11 @@ import { isApiError, isObjectNotFound } from '../../client/errors.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
-import { FINISHED_JOBS_ANNOTATION, JOB_SPEC_ANNOTATION } from '../../resource/stored-names.ts';
+import {
+  FINISHED_JOBS_ANNOTATION,
+  JOB_SPEC_ANNOTATION,
+  MEMBERS_ANNOTATION,
+} from '../../resource/stored-names.ts';
 import { field, jsonEqual } from '../../util/json.ts';
 import { isBeingDeleted, type DependentScope } from './dependent-source.ts';
 import { digest, type DesiredObject } from './desired-object.ts';
@@ -39,7 +43,7 @@ const recordSchema = z.object({
   failed: z.number().optional(),
 });
 type JobRecord = z.output<typeof recordSchema>;
-/** By the Job's key. */
+/** By the Job's key, which in a fleet is followed by ` in <member>`. */
 type JobRecords = Record<string, JobRecord | undefined>;
 
 /** Whether the kind is Kubernetes' own Job. */
@@ -47,10 +51,12 @@ export function isJobType({ group, kind }: ResourceType): boolean {
   return kind === 'Job' && group === 'batch';
 }
 
-/** The primary as `desired` gets it. If the records reached a pod template, each finished Job would change the next. */
+/** The primary as `desired` gets it. If our records reached a pod template, each finished Job or new member would change it. */
 export function withoutJobRecords<P extends KubernetesObject>(primary: P): P {
-  if (primary.metadata.annotations?.[FINISHED_JOBS_ANNOTATION] === undefined) return primary;
-  const { [FINISHED_JOBS_ANNOTATION]: _, ...others } = primary.metadata.annotations;
+  const { annotations } = primary.metadata;
+  if (!annotations || !(FINISHED_JOBS_ANNOTATION in annotations || MEMBERS_ANNOTATION in annotations))
+    return primary;
+  const { [FINISHED_JOBS_ANNOTATION]: _jobs, [MEMBERS_ANNOTATION]: _members, ...others } = annotations;
   return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
 }
 
@@ -78,7 +84,7 @@ export async function forgetJobs<T extends KubernetesObject, P extends Kubernete
   if (!isJobType(scope.source.resourceType) || scope.primary.metadata.deletionTimestamp) return;
   await editRecords(scope.context, (records) => {
     for (const [key, record] of Object.entries(records))
-      if (record?.by === authorOf(scope) && !isDesired(key)) records[key] = undefined;
+      if (record?.by === authorOf(scope) && !isDesired(key.replace(/ in .*/, ''))) records[key] = undefined;
   });
 }
 
@@ -121,16 +127,17 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
   if (spec === undefined) return reconciler.reconcile(desired, step);
 
   const author = { by: authorOf(scope), managed: step?.isManaged || undefined };
-  let record = recordsOn(newestPrimary(context))[key];
+  const recordKey = context.member ? `${key} in ${context.member.name}` : key;
+  let record = recordsOn(newestPrimary(context))[recordKey];
   if (!stored) {
     // A new leader's cache may lack the record although its cache of Jobs already shows the removal.
     if (record?.spec !== spec)
-      record = recordsOn(await context.client.get(context.configuration.resource, primary))[key];
+      record = recordsOn(await context.client.get(context.configuration.resource, primary))[recordKey];
     if (record?.spec === spec) {
       const removed = standIn(desired, record) as T;
       // A renamed dependent takes the record over, or it would be dropped as that of a removed one.
       if (record.by !== author.by || record.managed !== author.managed)
-        await editRecords(context, (records) => void (records[key] &&= { ...records[key], ...author }));
+        await editRecords(context, (records) => void (records[recordKey] &&= { ...records[recordKey], ...author }));
       return new ObjectResult('unchanged', { read: () => removed });
     }
   }
@@ -147,7 +154,7 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
 
   const outcome = outcomeOf(job);
   await editRecords(context, (records) => {
-    records[key] = outcome && {
+    records[recordKey] = outcome && {
       ...author,
       // A create-only Job may have run with an earlier spec than is desired now.
       spec: (readField(job, SPEC_DIGEST) as string | undefined) ?? spec,

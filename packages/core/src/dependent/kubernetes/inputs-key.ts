@@ -18,7 +18,7 @@ import { contentVersionOf } from './rollout.ts';
 
 type Source<P extends KubernetesObject> = Pick<
   KubernetesDependentSource<KubernetesObject, P>,
-  'name' | 'resourceType'
+  'name' | 'dependentName' | 'resourceType'
 >;
 
 /** Gives the body of an apply the key that the object has, or a new one if the object is about to be created. */
@@ -66,7 +66,7 @@ export function holdsSecretInputs<P extends KubernetesObject>(
     internalsOf(context).sources.some(
       (other) =>
         other instanceof KubernetesDependentSource &&
-        other.options.rollOnChange?.some(({ name }) => name === source.name),
+        other.options.rollOnChange?.some(({ name }) => name === source.dependentName),
     )
   );
 }

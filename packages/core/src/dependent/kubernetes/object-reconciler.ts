@@ -175,6 +175,9 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       if (current.is === 'other' || (current.is === 'nobody' && !options.adopt))
         throw ownershipError(object(), current);
     }
+    const { dependent = source.name } = actual.extracted;
+    if (source.isInMember && dependent !== undefined && dependent !== source.name)
+      internalsOf(this.scope.context).member?.assertMayTakeOver(dependent, source.describe(desired.key));
     if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
     const isReplaceablePod = replacesPods(source.resourceType, options);
     // No new Pod could be created now, so the old one must stay.

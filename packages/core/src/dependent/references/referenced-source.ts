@@ -71,6 +71,15 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     return resolveReferences(references, this.resourceType, primary.metadata.namespace).map(({ key }) => key);
   }
 
+  /** A run has changed what its primary refers to, and must not wait for the watch to report that. */
+  noteReferences(primary: P): void {
+    const host = this.running?.host;
+    const key = keyOf(primary.metadata);
+    const entry = host?.runtime.primaries.get(key);
+    if (host && entry)
+      this.#onPrimaryChange({ key, uid: entry.uid, isRemoval: false, read: () => entry.read() }, host);
+  }
+
   /** Such as `Secret "shop/keys"`. */
   describe(key: string): string {
     return `${this.resourceType.kind} "${key}"`;

@@ -1,0 +1,290 @@
+import { fileURLToPath } from 'node:url';
+import { expect, test } from '@jest/globals';
+import {
+  FleetDependentResource,
+  getCondition,
+  KubernetesBulkDependentResource,
+  KubernetesDependentResource,
+  Operator,
+  type DependentResource,
+  type FleetDependentOptions,
+} from '@steersman/core';
+import { ConfigMap, EventsV1Event, Job, Role, Secret, ServiceAccount } from '@steersman/core/kinds';
+import { eventually } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { steersman } from '../cli/command.fixture.ts';
+import { captureLog } from '../support/log.fixture.ts';
+import { copy, kubeConfigIn, Spread } from './fleet.fixture.ts';
+
+const env = useTestCluster({ crds: [Spread] });
+
+/** These names are stored in clusters. */
+const MEMBERS = 'steersman.dev/members';
+const ABANDON = 'steersman.dev/abandon-members';
+
+const putKubeConfig = (name: string, kubeconfig: string) =>
+  env.client.apply(Secret, { metadata: { name }, data: { kubeconfig: btoa(kubeconfig) } });
+
+/** A member is a namespace of the shared cluster, behind a proxy of its own. */
+async function addMember(name: string) {
+  const [proxy, namespace] = await Promise.all([env.startProxy(), env.cluster.createNamespace()]);
+  await putKubeConfig(name, kubeConfigIn(namespace, proxy.kubeConfigPath));
+  const client = env.cluster.client.inNamespace(namespace);
+  const names = async () => (await client.list(ConfigMap)).map(({ metadata }) => metadata.name);
+  const holds = (...expected: string[]) => eventually(async () => expect(await names()).toEqual(expected));
+  return { proxy, namespace, client, names, holds };
+}
+
+async function start(
+  dependents: readonly DependentResource<unknown, Spread>[],
+  { concurrency, ...options }: Partial<FleetDependentOptions<Spread>> & { concurrency?: number } = {},
+) {
+  const log = captureLog();
+  const fleet = new FleetDependentResource({
+    members: ({ spec }: Spread) => spec.members,
+    dependents,
+    ...options,
+  });
+  const operator = new Operator({
+    kubeConfig: env.kubeConfig,
+    namespaces: [env.namespace],
+    logger: log.logger,
+  });
+  operator.register({ reconcile() {} }, { resource: Spread, concurrency, workflow: { dependents: [fleet] } });
+  return { operator: await env.start(operator), log };
+}
+
+const place = (name: string, members: string[], text?: string) =>
+  env.client.apply(Spread, { metadata: { name }, spec: { members, text } });
+const reports = (name: string, message: string | RegExp) =>
+  eventually(async () => {
+    const spread = await env.client.get(Spread, name);
+    const ready = getCondition(spread, 'Ready');
+    expect(ready?.observedGeneration).toBe(spread?.metadata.generation);
+    expect(ready?.message).toMatch(message);
+  });
+const isReady = (name: string) => reports(name, /^$/);
+const isGone = (name: string) =>
+  eventually(async () => expect(await env.client.get(Spread, name)).toBeUndefined());
+const recordOf = async (name: string) =>
+  JSON.parse((await env.client.get(Spread, name))?.metadata.annotations?.[MEMBERS] ?? '{}');
+
+test('objects follow the choice through a restart and a new release, and data stays until the deletion', async () => {
+  const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
+  const bulk = new KubernetesBulkDependentResource(ConfigMap, {
+    name: 'bulk',
+    namespaces: 'current',
+    desired: ({ spec }: Spread, { member }) => [
+      { metadata: { name: `bulk-${spec.text}`, namespace: member?.namespace } },
+    ],
+  });
+  const account = new KubernetesDependentResource(ServiceAccount, {
+    namespaces: 'current',
+    desired: (_: Spread, { member }) => ({ metadata: { namespace: member?.namespace } }),
+  });
+  const kept = [copy('data', { createOnly: true }), copy('kept', { deletionPolicy: 'Retain' }), bulk];
+  const first = await start([...kept, copy('old'), account]);
+  await place('x', ['a', 'b']);
+  await isReady('x');
+  await b.holds('bulk-one', 'x-data', 'x-kept', 'x-old');
+  expect((await a.client.get(ConfigMap, 'x-old'))?.metadata).toMatchObject({
+    annotations: { 'steersman.dev/dependent': `member:${env.namespace}/a:members:old@${a.namespace}/x-old` },
+  });
+  expect((await a.client.list(ConfigMap)).flatMap(({ metadata }) => metadata.ownerReferences ?? [])).toEqual(
+    [],
+  );
+  const digest = expect.stringMatching(/^[\da-f]{8}$/);
+  expect(await recordOf('x')).toEqual({
+    'members@spreads.fleet.test.steersman.dev': { a: digest, b: digest },
+  });
+  await a.client.delete(ConfigMap, 'x-old');
+  await a.holds('bulk-one', 'x-data', 'x-kept', 'x-old');
+  await eventually(() =>
+    expect(first.operator.explain({ name: 'x' })[0]?.lastWrite?.writes).toContainEqual(
+      expect.objectContaining({ target: 'a/old', operation: 'created' }),
+    ),
+  );
+  await first.operator.stop();
+  await eventually(() => expect([a.proxy.openSockets, b.proxy.openSockets]).toEqual([0, 0]));
+
+  await place('x', ['a'], 'two');
+  const second = await start(kept);
+  await a.holds('bulk-two', 'x-data', 'x-kept');
+  await b.holds('x-data', 'x-kept');
+  for (const { client } of [a, b])
+    await eventually(async () => expect(await client.get(ServiceAccount, 'x')).toBeUndefined());
+  await isReady('x');
+
+  await env.client.delete(Secret, 'b');
+  await env.client.delete(Spread, 'x');
+  await isGone('x');
+  expect([await a.names(), await b.names()]).toEqual([['x-kept'], ['x-kept']]);
+  await eventually(async () => expect(await env.client.get(Secret, 'b')).toBeUndefined());
+  await eventually(() => expect([a.proxy.openSockets, b.proxy.openSockets]).toEqual([0, 0]));
+  expect(second.log.problems()).toEqual([]);
+});
+
+test('a hanging member takes no worker from other primaries, and holds up only its own part of a deletion', async () => {
+  const [good, bad] = await Promise.all([addMember('good'), addMember('bad')]);
+  // The timeout cannot be what frees the one worker.
+  const first = await start([copy('text')], { concurrency: 1, timeout: '1h' });
+  for (const name of ['x', 'y']) await place(name, ['bad', 'good']);
+  for (const name of ['x', 'y']) await isReady(name);
+  expect(bad.proxy.openWatches()).toBe(1);
+  const held = bad.proxy.hold({ verb: 'write' });
+  for (const name of ['x', 'y']) await place(name, ['bad', 'good'], 'two');
+  await eventually(() => expect(bad.proxy.count({ verb: 'write' })).toBe(4));
+  await place('z', ['good']);
+  await isReady('z');
+  held.release();
+  for (const name of ['x', 'y']) await isReady(name);
+
+  const outage = bad.proxy.cut({});
+  await reports('x', /^members: "bad" cannot be reached: It does not answer/);
+  await isReady('z');
+  expect(first.operator.getRuntimeInfo().unhealthyEventSources).toEqual([]);
+  await bad.client.delete(ConfigMap, 'x-text');
+  outage.remove();
+  await isReady('x');
+  await bad.holds('x-text', 'y-text');
+  await first.operator.stop();
+
+  bad.proxy.stall({});
+  await start([copy('text')], { timeout: '2s' });
+  for (const name of ['x', 'y']) await env.client.delete(Spread, name);
+  await reports('x', `"bad" cannot be reached: It has not answered within 2000 ms. If it is gone for good`);
+  await good.holds('z-text');
+  await env.client.patch(Spread, 'x', { metadata: { annotations: { [ABANDON]: 'other, bad' } } });
+  await isGone('x');
+  bad.proxy.clearRules();
+  await isGone('y');
+  expect(await bad.names()).toEqual(['x-text']);
+});
+
+test('credentials rotate, a bad kubeconfig is refused without a trace, and a renamed Secret loses nothing', async () => {
+  const a = await addMember('a');
+  const { log } = await start([copy('text')]);
+  await place('x', ['a', 'typo']);
+  await reports('x', `"typo" cannot be reached: Secret "${env.namespace}/typo" does not exist`);
+  await place('x', ['default/a']);
+  await reports('x', 'Member 1 is not the name of a Secret, so nothing was changed');
+  await place('x', ['a']);
+  await isReady('x');
+  const edited = JSON.stringify({ 'members@spreads.fleet.test.steersman.dev': { 'default/a': '0' } });
+  await env.client.patch(Spread, 'x', { metadata: { annotations: { [MEMBERS]: edited } } });
+  await reports('x', /^members: "default\/a" cannot be reached: Its Secret is not in the namespace/);
+  await env.client.patch(Spread, 'x', { metadata: { annotations: { [MEMBERS]: null } } });
+  await isReady('x');
+  const uid = (await a.client.get(ConfigMap, 'x-text'))?.metadata.uid;
+
+  const withUser = (user: object) =>
+    putKubeConfig('a', kubeConfigIn(a.namespace, a.proxy.kubeConfigPath, user));
+  await withUser({ token: 'hush-expired' });
+  await reports('x', 'does not accept the credentials');
+  await withUser({ exec: { command: 'hush-command' } });
+  await reports('x', 'has a user with "exec"');
+  const rotated = await env.startProxy();
+  const kubeConfig = kubeConfigIn(a.namespace, rotated.kubeConfigPath);
+  await putKubeConfig('a', kubeConfig);
+  await isReady('x');
+  await eventually(() => expect(a.proxy.openSockets).toBe(0));
+
+  const { token } = JSON.parse(kubeConfig).users[0].user;
+  const refusal = rotated.respond({ verb: 'write' }, { status: 418, body: 'hush: no API server' });
+  await place('x', ['a'], 'two');
+  await reports('x', '"a" has failed: text: The API server answered 418');
+  refusal.remove();
+  await isReady('x');
+  const shown = JSON.stringify([log.lines, log.problems(), await env.client.list(EventsV1Event)]);
+  for (const text of ['hush', token, '127.0.0.1']) expect(shown).not.toContain(text);
+
+  await putKubeConfig('b', kubeConfig);
+  await place('x', ['a', 'b'], 'two');
+  await reports('x', 'has been written through the member "a", which is the same cluster');
+  await place('x', ['b'], 'two');
+  await isReady('x');
+  expect(Object.keys(Object.values(await recordOf('x'))[0] as object)).toEqual(['b']);
+  expect((await a.client.get(ConfigMap, 'x-text'))?.metadata.uid).toBe(uid);
+
+  await env.client.delete(Spread, 'x', { propagation: 'Orphan' });
+  await isGone('x');
+  expect(await a.names()).toEqual(['x-text']);
+});
+
+test('a Job with a TTL runs once in each member', async () => {
+  const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
+  // Both members are one cluster, so the two Jobs can have one key only in turn.
+  await putKubeConfig('b', kubeConfigIn(a.namespace, b.proxy.kubeConfigPath));
+  const job = new KubernetesDependentResource(Job, {
+    namespaces: 'current',
+    desired: (_: Spread, { member }) => ({
+      metadata: { namespace: member?.namespace },
+      spec: {
+        ttlSecondsAfterFinished: 60,
+        template: { spec: { restartPolicy: 'Never', containers: [{ name: 'once', image: 'once' }] } },
+      },
+    }),
+  });
+  await start([job]);
+  await place('x', ['a']);
+  await isReady('x');
+  await env.cluster.markReady(Job, { name: 'x', namespace: a.namespace });
+  await eventually(async () =>
+    expect((await a.client.get(Job, 'x'))?.spec?.ttlSecondsAfterFinished).toBe(60),
+  );
+  await a.client.delete(Job, 'x');
+  await place('x', ['a', 'b']);
+  await eventually(() =>
+    expect([a, b].map(({ proxy }) => proxy.count({ verb: 'apply', status: 201 }))).toEqual([1, 1]),
+  );
+});
+
+test('plan shows the changes in each member and makes none, and manifests gives a member its RBAC', async () => {
+  const [a, b, down] = await Promise.all([addMember('a'), addMember('b'), addMember('down')]);
+  const { operator } = await start([copy('text')]);
+  await place('x', ['a', 'b', 'down']);
+  await isReady('x');
+  await operator.stop();
+  await place('x', ['a', 'down']);
+  down.proxy.cut({});
+  const entry = fileURLToPath(new URL('fleet.fixture.ts', import.meta.url));
+  const [plan, rbac] = await Promise.all([
+    steersman(['plan', entry, '--namespace', env.namespace], { env: { TEXT: 'planned' } }),
+    steersman(['manifests', entry, '--member', '--namespace', 'apps']),
+  ]);
+  expect(plan.stdout).toContain(`change ConfigMap ${a.namespace}/x-text in the member ${env.namespace}/a`);
+  expect(plan.stdout).toContain(`delete ConfigMap ${b.namespace}/x-text in the member ${env.namespace}/b`);
+  expect(plan.stdout).toContain('"members" is planned only in part: "down" cannot be reached');
+  for (const { client } of [a, b])
+    expect((await client.get(ConfigMap, 'x-text'))?.data).toEqual({ text: 'one' });
+  expect(rbac.stdout.match(/^kind: \w+/gm)).toEqual([
+    'kind: ServiceAccount',
+    'kind: Role',
+    'kind: RoleBinding',
+  ]);
+  expect(rbac.stdout).toContain('configmaps');
+  expect(rbac.stdout).not.toContain('secrets');
+});
+
+test('a dependent writes as a service account, with no more rights than that has', async () => {
+  const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['get', 'create', 'patch', 'delete'] }];
+  await env.cluster.serviceAccount({ namespace: env.namespace, name: 'tenant', rules });
+  const options = { serviceAccount: 'tenant', garbageCollected: false };
+  const allowed = new KubernetesDependentResource(ConfigMap, { ...options, desired: (_: Spread) => ({}) });
+  const refused = new KubernetesDependentResource(Role, { ...options, desired: (_: Spread) => ({ rules }) });
+  const operator = new Operator({
+    kubeConfig: env.kubeConfig,
+    namespaces: [env.namespace],
+    logger: captureLog().logger,
+  });
+  operator.register({ reconcile() {} }, { resource: Spread, workflow: { dependents: [allowed, refused] } });
+  const refusals = await env.cluster.restrictToRbac(operator, env.namespace);
+  await env.start(operator);
+  await place('x', []);
+  await reports('x', `Role: The service account "${env.namespace}/tenant" may not do this`);
+  expect(await env.client.get(ConfigMap, 'x')).toBeDefined();
+  expect(await env.client.get(Role, 'x')).toBeUndefined();
+  await env.client.delete(Spread, 'x');
+  await isGone('x');
+  expect([await env.client.get(ConfigMap, 'x'), refusals]).toEqual([undefined, []]);
+});

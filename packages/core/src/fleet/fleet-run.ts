@@ -311,8 +311,8 @@ export class FleetRun<P extends KubernetesObject> {
   }
 }
 
-/** Stands above all dependents in a member that the primary has left. No dependent's name has an "@". */
-const LEFT: DependentResource = { name: '@member', reconcile: () => ({ operation: 'unchanged' }) };
+/** Stands above all dependents in a member that the primary has left. Its name appears in the messages of those that stay. */
+const LEFT: DependentResource = { name: 'this member', reconcile: () => ({ operation: 'unchanged' }) };
 
 /** The graph in which nothing is wanted. Running it deletes in the right order, and keeps what holds data. */
 function unwantedGraphOf<P extends KubernetesObject>({ nodes }: Graph<P>): Graph<P> {

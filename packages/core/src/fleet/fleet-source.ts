@@ -98,16 +98,11 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
     this.digest = hash('sha256', dependents.toSorted().join('\n')).slice(0, 8);
   }
 
-  /** What the fleet asks of each member. `permissions` is what it asks of the operator's own cluster. */
-  get memberPermissions(): Permission[] {
-    const { workflow } = this.settings;
-    const registry = new EventSourceRegistry({ ...this.#context, isInMember: true }, () => this.host);
-    registry.add(workflow);
-    const parts = [
-      ...registry.all.map(([, source]) => source),
-      ...workflow.graph.nodes.map(({ dependent }) => dependent),
-    ];
-    return parts.flatMap(({ permissions = [] }) => permissions);
+  /** The sources that each member gets, for working out its RBAC. They are never started. */
+  describeMember(): { readonly sources: EventSourceRegistry<P> } {
+    const sources = new EventSourceRegistry({ ...this.#context, isInMember: true }, () => this.host);
+    sources.add(this.settings.workflow);
+    return { sources };
   }
 
   get host(): EventSourceHost<P> {

@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { findKubeConfig, type KubeConfigLike } from '../client/auth/kube-config.ts';
 import type { DependentResource } from '../api/dependent.ts';
+import type { EventSource } from '../api/event-source.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
@@ -42,11 +43,15 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
 
 /** The RBAC rules that the operator's fleets need in each member. `current` is the namespace of its kubeconfig. */
 export function memberAccessOf(operator: Operator): Access {
+  const permissionsIn = (member: Pick<Controller, 'sources'>): Permission[] => {
+    const parts = partsOf(member);
+    return [...definitionWatchesOf(member, parts), ...parts.flatMap(statedBy)];
+  };
   return toAccess(
     operator.manager.controllers.flatMap(({ configuration, sources }) =>
-      sources.all.flatMap(([name, source]) =>
+      sources.all.flatMap(([, source]) =>
         source instanceof FleetSource
-          ? within(configuration.namespaces, checked(source.memberPermissions, `A dependent of "${name}"`))
+          ? within(configuration.namespaces, permissionsIn(source.describeMember()))
           : [],
       ),
     ),
@@ -83,7 +88,9 @@ export function impersonate(operator: Operator, user: string, onRefusal: (messag
 }
 
 /** A controller's dependents, those of its standalone workflows too. */
-export function dependentsOf({ sources }: Controller): Pick<DependentResource, 'name' | 'permissions'>[] {
+export function dependentsOf({
+  sources,
+}: Pick<Controller, 'sources'>): Pick<DependentResource, 'name' | 'permissions'>[] {
   return sources.declared.flatMap((entry) => {
     if (entry.kind === 'source') return [];
     return entry.kind === 'workflow'
@@ -104,10 +111,21 @@ function checked(permissions: readonly Permission[] = [], subject: string): read
   return permissions;
 }
 
+/** An event source or a dependent. */
+type Part = Pick<EventSource, 'name' | 'permissions'>;
+
+function partsOf(controller: Pick<Controller, 'sources'>): Part[] {
+  return [...controller.sources.all.map(([, source]) => source), ...dependentsOf(controller)];
+}
+
+function statedBy({ name, permissions }: Part): readonly Permission[] {
+  return checked(permissions, `"${name}"`);
+}
+
 function permissionsOf(controller: Controller): Permission[] {
   const { resource, permissions = [] } = controller.configuration;
-  const parts = [...controller.sources.all.map(([, source]) => source), ...dependentsOf(controller)];
-  const stated = [...permissions, ...parts.flatMap((part) => checked(part.permissions, `"${part.name}"`))];
+  const parts = partsOf(controller);
+  const stated = [...permissions, ...parts.flatMap(statedBy)];
   const isOwn = resource.origin === 'own';
   const derived: Permission[] = [
     { resource, verbs: ['get', 'list', 'watch'] },
@@ -136,10 +154,7 @@ function permissionsOf(controller: Controller): Permission[] {
  * An activation condition on another project's kind mostly asks `crdPresent` about that kind. Nothing shows such a call
  * inside a condition of the user's own, so the right to watch that one CRD comes with any condition.
  */
-function definitionWatchesOf(
-  { sources }: Controller,
-  parts: readonly { name?: string | undefined; permissions?: readonly Permission[] | undefined }[],
-): Permission[] {
+function definitionWatchesOf({ sources }: Pick<Controller, 'sources'>, parts: readonly Part[]): Permission[] {
   const conditional = sources.declared
     .flatMap((entry) => (entry.kind === 'workflow' ? entry.workflow.sourceOwners : []))
     .flatMap(({ owner, isConditional }) => (isConditional ? [owner.name] : []));

@@ -137,7 +137,10 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
       const removed = standIn(desired, record) as T;
       // A renamed dependent takes the record over, or it would be dropped as that of a removed one.
       if (record.by !== author.by || record.managed !== author.managed)
-        await editRecords(context, (records) => void (records[recordKey] &&= { ...records[recordKey], ...author }));
+        await editRecords(
+          context,
+          (records) => void (records[recordKey] &&= { ...records[recordKey], ...author }),
+        );
       return new ObjectResult('unchanged', { read: () => removed });
     }
   }

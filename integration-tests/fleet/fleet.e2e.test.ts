@@ -173,7 +173,9 @@ test('credentials rotate, a bad kubeconfig is refused without a trace, and a ren
   const edited = JSON.stringify({ 'members@spreads.fleet.test.steersman.dev': { 'default/a': '0' } });
   await env.client.patch(Spread, 'x', { metadata: { annotations: { [MEMBERS]: edited } } });
   await reports('x', /^members: "default\/a" cannot be reached: Its Secret is not in the namespace/);
-  await env.client.patch(Spread, 'x', { metadata: { annotations: { [MEMBERS]: null } } });
+  await env.client.patch(Spread, 'x', {
+    metadata: { annotations: { [MEMBERS]: null, [ABANDON]: 'default/a' } },
+  });
   await isReady('x');
   const uid = (await a.client.get(ConfigMap, 'x-text'))?.metadata.uid;
 

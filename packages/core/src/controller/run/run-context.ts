@@ -1,4 +1,11 @@
-import type { Context, MemberContext, ReadOptions, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
+import type {
+  Context,
+  MemberContext,
+  ReadOptions,
+  RecordedEvent,
+  RetryInfo,
+  Trigger,
+} from '../../api/context.ts';
 import type { PrimaryCache, SecondarySource } from '../../api/event-source.ts';
 import { finalizerName } from '../../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';

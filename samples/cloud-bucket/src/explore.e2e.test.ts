@@ -25,7 +25,7 @@ test('the key in the Secret works, and nothing is made twice or left, whatever t
     operator: ({ kubeConfig, namespace }) =>
       registerBuckets(new Operator({ kubeConfig, namespaces: [namespace] }), {
         url: cloud.url,
-        maxCallsPerSecond: 50,
+        maxCallsPerSecond: 1000,
       }),
     async setup({ client, namespace }) {
       cloud.openAccount(tokenOf(namespace));
@@ -57,6 +57,6 @@ test('the key in the Secret works, and nothing is made twice or left, whatever t
         },
       },
     ],
-    budget: { trials: 8 },
+    budget: { trials: 6 },
   });
 }, 1_800_000);

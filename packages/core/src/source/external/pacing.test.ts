@@ -64,6 +64,8 @@ test('sources share a limit, in which pages count, and a run does not wait for t
   expect([isRefreshed, host.errors]).toEqual([true, []]);
   expect(times.length).toBeGreaterThan(260);
   expect(Math.min(...times.slice(10).map((time, index) => time - times[index]!))).toBeGreaterThan(999.99);
+  // No burst: five calls never fall within a quarter of a second.
+  expect(Math.min(...times.slice(4).map((time, index) => time - times[index]!))).toBeGreaterThan(250);
   host.stop();
   await host.clock.advance();
   expect(host.clock.pendingTimers).toBe(0);

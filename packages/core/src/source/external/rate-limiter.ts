@@ -6,7 +6,7 @@ import { parseOptions } from '../../util/parse-options.ts';
 
 /** Options of a {@link RateLimiter}. */
 export interface RateLimiterOptions {
-  /** How many calls may begin in any stretch of time as long as `within`. */
+  /** How many calls may begin in any stretch of time as long as `within`. They are spaced evenly. */
   maxCalls: number;
   /** 1 second by default. */
   within?: Duration;
@@ -16,6 +16,12 @@ const optionsSchema = z.strictObject({ maxCalls: z.int().min(1), within: positiv
 
 /** A call fails rather than sit out a longer pause than this, so that it frees its worker and its primary can say why. */
 const LONGEST_WAIT_IN_PLACE = 10_000;
+
+/**
+ * Calls are spaced evenly, since two bursts that the network shifts a little would land in one of the service's windows.
+ * They may catch up by this many milliseconds, or else late timers would lower the rate.
+ */
+const CATCH_UP = 100;
 
 /** The end of a pause that a service has asked for, as a time of the clock. */
 export interface Pause {
@@ -83,6 +89,8 @@ export class CallQueue {
   /** When the last `maxCalls` calls began, as a ring in which `#oldest` is the next to be replaced. */
   readonly #starts: number[] = [];
   #oldest = 0;
+  /** When the next call is due at an even pace. */
+  #dueAt = -Infinity;
   #pausedUntil = -Infinity;
   readonly #waiting: ((error?: Error) => void)[] = [];
   #cancelTimer: (() => void) | undefined;
@@ -125,11 +133,13 @@ export class CallQueue {
     const pause = this.#pausedUntil - now;
     if (pause > LONGEST_WAIT_IN_PLACE) for (const end of this.#waiting.splice(0)) end(pausedError(pause));
     while (this.#waiting.length > 0) {
-      const wait = Math.max(pause, (this.#starts[this.#oldest] ?? -Infinity) + this.#within - now);
+      const windowEnd = (this.#starts[this.#oldest] ?? -Infinity) + this.#within;
+      const wait = Math.max(this.#pausedUntil, this.#dueAt, windowEnd) - now;
       if (wait > 0) {
         this.#cancelTimer = this.#clock.setTimer(wait, () => this.#admit());
         return;
       }
+      this.#dueAt = Math.max(this.#dueAt, now - CATCH_UP) + this.#within / this.#maxCalls;
       this.#starts[this.#oldest] = now;
       this.#oldest = (this.#oldest + 1) % this.#maxCalls;
       this.#waiting.shift()?.();

@@ -1,4 +1,5 @@
 import { controllers, namespaces } from './breadth.ts';
+import { cloud } from './cloud.ts';
 import { conversion } from './conversion.ts';
 import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
@@ -13,6 +14,7 @@ export const features: readonly Feature[] = [
   finalizers,
   allEvents,
   retries,
+  cloud,
   mappers,
   conversion,
   controllers,

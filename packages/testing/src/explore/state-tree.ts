@@ -127,13 +127,15 @@ function contentOf(object: KubernetesObject, keepsStatus: boolean): JsonObject {
   const relative = (key: string, value: unknown): unknown =>
     key === 'observedGeneration' ? (value === generation ? 'current' : 'out of date') : value;
   const isCoreKind = (kind: string): boolean => object.apiVersion === 'v1' && object.kind === kind;
-  // The server picks these from a range that is small enough for two clean runs to agree by chance.
+  // The server and the scheduler pick these from a range that is small enough for two clean runs to agree by chance.
   const allocated = (key: string, value: unknown): unknown =>
-    /^(clusterIPs?|nodePort|healthCheckNodePort)$/.test(key) && String(value) !== 'None'
+    /^(clusterIPs?|nodePort|healthCheckNodePort|nodeName)$/.test(key) && String(value) !== 'None'
       ? '<allocated>'
       : value;
   return {
-    ...(isCoreKind('Service') ? (JSON.parse(JSON.stringify(rest), allocated) as JsonObject) : rest),
+    ...(isCoreKind('Service') || isCoreKind('Pod')
+      ? (JSON.parse(JSON.stringify(rest), allocated) as JsonObject)
+      : rest),
     ...(isCoreKind('Secret') && { data: Object.fromEntries(secretValuesOf(object)) }),
     metadata: {
       name,

@@ -12,6 +12,7 @@ import {
   outdated,
   spec,
   status,
+  textOf,
   worstOf,
   type Check,
   type Checks,
@@ -119,7 +120,7 @@ export const ADD_ON_CHECKS: Checks = {
   // The snapshot controller tries again after an error.
   'VolumeSnapshot.snapshot.storage.k8s.io': (object) =>
     status(object, 'readyToUse') !== true &&
-    String(status(object, 'error', 'message') ?? 'it is not ready to use yet'),
+    (textOf(status(object, 'error', 'message')) ?? 'it is not ready to use yet'),
   ...Object.fromEntries(
     ['networking', 'security', 'telemetry', 'extensions'].map((group) => [
       `*.${group}.istio.io`,

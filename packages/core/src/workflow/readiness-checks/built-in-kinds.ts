@@ -10,6 +10,7 @@ import {
   outdated,
   spec,
   status,
+  textOf,
   type Check,
   type Checks,
 } from './check.ts';
@@ -60,7 +61,7 @@ const pod: Check = (object) => {
   const phase = status(object, 'phase');
   if (phase === 'Succeeded') return undefined;
   if (phase === 'Failed')
-    return failed(String(status(object, 'message') ?? status(object, 'reason') ?? 'the Pod has ended'));
+    return failed(textOf(status(object, 'message') ?? status(object, 'reason')) ?? 'the Pod has ended');
   const containers = ['initContainerStatuses', 'containerStatuses'].flatMap((list) =>
     itemsOf(status(object, list)),
   );

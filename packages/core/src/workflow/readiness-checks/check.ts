@@ -23,6 +23,9 @@ export const status = (object: unknown, ...path: string[]): unknown => valueAt(o
 /** The items of what should be a list. Other projects' objects may have anything in its place. */
 export const itemsOf = (list: unknown): unknown[] => (Array.isArray(list) ? list : []);
 
+/** The value, if it is text. */
+export const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+
 /** Makes a failure of the text, if there is one. */
 export const failed = (text: string | undefined | false): Verdict => (text ? { failure: text } : undefined);
 

@@ -5,12 +5,14 @@ import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
 import { allEvents, finalizers, retries } from './lifecycle.ts';
 import { ownReads, ownReferences, selectorReads, unusedSecrets } from './reads.ts';
+import { rollingUpdate } from './rolling-update.ts';
 import { mappers, pollingAll, pollingEach, reference, relist } from './sources.ts';
 
 /** In the order in which they run. Those that leave the API server with most to hold come last. */
 export const features: readonly Feature[] = [
   workflow,
   bulk,
+  rollingUpdate,
   finalizers,
   allEvents,
   retries,

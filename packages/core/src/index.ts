@@ -156,6 +156,9 @@ export {
   KubernetesBulkDependentResource,
   KubernetesDependentResource,
 } from './dependent/kubernetes/kubernetes-dependent.ts';
+export { ManifestsDependentResource } from './dependent/manifests/manifests-dependent.ts';
+export type { ManifestsDependentOptions, WholeManifest } from './dependent/manifests/options.ts';
+export { parseManifests } from './dependent/manifests/parse-manifests.ts';
 export { OwnershipError } from './dependent/kubernetes/owner.ts';
 export { crdPresent } from './workflow/crd-present.ts';
 export type {

@@ -29,7 +29,7 @@ export { loadKubeConfig } from './client/auth/kube-config.ts';
 export { routeTo, withRoute, type Route } from './client/transport/route.ts';
 export { readKubeConfigDocument } from './client/auth/kube-config-file.ts';
 export { WireObject } from './client/wire/wire-object.ts';
-export { readYaml, YamlError, type YamlDocument } from './client/yaml.ts';
+export { readManifestFile } from './client/manifest-file.ts';
 export { markAsTestCluster } from './client/auth/test-cluster-mark.ts';
 export { toError } from './util/errors.ts';
 export { field } from './util/json.ts';

@@ -4,6 +4,7 @@ import { conversion } from './conversion.ts';
 import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
 import { allEvents, finalizers, retries } from './lifecycle.ts';
+import { manifests } from './manifests.ts';
 import { ownReads, ownReferences, selectorReads, unusedSecrets } from './reads.ts';
 import { rollingUpdate } from './rolling-update.ts';
 import { mappers, pollingAll, pollingEach, reference, relist } from './sources.ts';
@@ -13,6 +14,7 @@ export const features: readonly Feature[] = [
   workflow,
   bulk,
   rollingUpdate,
+  manifests,
   finalizers,
   allEvents,
   retries,

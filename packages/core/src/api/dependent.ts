@@ -4,6 +4,7 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import type { Context } from './context.ts';
 import type { EventSource, EventSourceContext, SourceOwner } from './event-source.ts';
 import type { MaybePromise } from './reconciler.ts';
+import type { ConditionDetails } from './workflow.ts';
 
 /** What reconciling a dependent did. */
 export interface ReconcileResult<R> {
@@ -79,6 +80,10 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   reconcile(primary: P, context: Context<P>, step?: WorkflowStep): MaybePromise<ReconcileResult<R>>;
   /** Removes the resource, if there is one, because it is no longer wanted. */
   delete?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
+  /** @internal Called in place of `delete` where what holds data is kept, if only a part of it does. */
+  deleteAllButData?(primary: P, context: Context<P>): Promise<DeleteResult<R>>;
+  /** @internal Its ready postcondition, unless the workflow gives another. */
+  readiness?(actual: R | undefined): ConditionDetails;
   /** Removes the resource because the primary is going. By default, `delete` does that too. */
   cleanup?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
   /** @internal Called at the start of a workflow's cleanup, even if the dependent then has to wait for its turn. */

@@ -35,6 +35,8 @@ export interface InformerEnvironment {
   readonly watchIdleTimeout: number;
   /** Whether a cache of several namespaces may start while some of them cannot be read. */
   readonly toleratesUnreadNamespaces?: boolean | undefined;
+  /** Whether the cluster is that of a unit run, which is no API server. */
+  readonly isInMemory?: boolean;
   readonly onRestart?: ((collection: Collection, reason: RestartReason) => void) | undefined;
 }
 

@@ -376,6 +376,7 @@ export class KubernetesClient {
 function deleteOptionsFor(target: Target, options: DeleteOptions): object {
   const {
     uid = objectIn(target)?.metadata.uid,
+    resourceVersion,
     dryRun,
     gracePeriodSeconds,
     propagation = 'Background',
@@ -383,7 +384,7 @@ function deleteOptionsFor(target: Target, options: DeleteOptions): object {
   return {
     propagationPolicy: propagation,
     gracePeriodSeconds,
-    preconditions: uid === undefined ? undefined : { uid },
+    preconditions: (uid ?? resourceVersion) === undefined ? undefined : { uid, resourceVersion },
     dryRun: dryRun ? ['All'] : undefined,
   };
 }

@@ -39,6 +39,8 @@ export interface DeleteOptions {
   propagation?: Propagation;
   /** Deletes only the object with this UID. Taken from the target, if that is an object. */
   uid?: string;
+  /** Deletes the object only in this version, and rejects with a 409 if it has changed since. */
+  resourceVersion?: string;
   gracePeriodSeconds?: number;
   dryRun?: boolean;
 }

@@ -16,16 +16,25 @@ const KUBECTL_TAGS: ScalarTag[] = [
   {
     tag: 'tag:yaml.org,2002:int',
     default: true,
-    test: /^[-+]?0[0-7]+$/,
-    resolve: (text) => parseInt(text, 8),
+    test: /^[-+]?0(?:_*[0-7][0-7_]*|[oO]_*[0-7][0-7_]*|[bB]_*[01][01_]*|[xX]_*[\da-fA-F][\da-fA-F_]*)$/,
+    resolve: (text) =>
+      (text.startsWith('-') ? -1 : 1) * Number(text.replace(/[-+_]/g, '').replace(/^0(?=\d)/, '0o')),
   },
   {
-    tag: 'tag:yaml.org,2002:int',
+    tag: 'tag:yaml.org,2002:float',
     default: true,
-    test: /^[-+]?[1-9]\d*(?:_\d+)+$/,
+    test: /^(?=.*_)[-+]?\d[\d_]*(?:\.[\d_]*)?(?:[eE][-+]?\d+)?$/,
     resolve: (text) => Number(text.replaceAll('_', '')),
   },
 ];
+
+/** How {@link readYaml} reads. */
+export interface YamlOptions {
+  /** No error quotes the text. */
+  readonly mayHoldSecrets?: boolean;
+  /** The last of equal keys counts, as in kubectl. Many charts repeat a label. */
+  readonly allowsRepeatedKeys?: boolean;
+}
 
 /** One document of a YAML file. */
 export interface YamlDocument {
@@ -35,7 +44,7 @@ export interface YamlDocument {
   lineOf(path: readonly PropertyKey[]): number;
 }
 
-/** Text that cannot be read as YAML. The message may quote the text, so do not show it for a file with secrets. */
+/** Text that cannot be read as YAML. The message may quote the text, unless that was read with `mayHoldSecrets`. */
 export class YamlError extends Error {
   override readonly name = 'YamlError';
   readonly line: number;
@@ -53,7 +62,10 @@ export class YamlError extends Error {
  *
  * @throws YamlError
  */
-export function readYaml(text: string): YamlDocument[] {
+export function readYaml(
+  text: string,
+  { mayHoldSecrets, allowsRepeatedKeys }: YamlOptions = {},
+): YamlDocument[] {
   const { isNode, LineCounter, parseAllDocuments } = loadYaml();
   const lineCounter = new LineCounter();
   const fail = (offset: number, problem: string): never => {
@@ -65,31 +77,47 @@ export function readYaml(text: string): YamlDocument[] {
     prettyErrors: false,
     merge: true,
     stringKeys: true,
+    uniqueKeys: !allowsRepeatedKeys,
+    // The library would print its warnings, which quote the text.
+    logLevel: 'error',
     customTags: (tags) => [...KUBECTL_TAGS, ...tags],
   });
   return documents.map((document) => {
     const [syntaxError] = document.errors;
-    if (syntaxError) fail(syntaxError.pos[0], `this is no valid YAML or JSON. ${syntaxError.message}.`);
+    if (syntaxError) {
+      const { pos, code, message } = syntaxError;
+      const cause = mayHoldSecrets
+        ? `The parser reports: ${code.toLowerCase().replaceAll('_', ' ')}`
+        : message;
+      fail(pos[0], `this is no valid YAML or JSON. ${cause}.`);
+    }
     const offsetOf = (path: readonly PropertyKey[]): number => {
       const node = document.getIn(path, true);
       if (isNode(node) && node.range) return node.range[0];
       return path.length > 0 ? offsetOf(path.slice(0, -1)) : 0;
     };
     return {
-      value: valueOf(document, (problem, offset = offsetOf([])) => fail(offset, problem)),
+      value: valueOf(document, !mayHoldSecrets, (problem, offset = offsetOf([])) => fail(offset, problem)),
       lineOf: (path) => lineCounter.linePos(offsetOf(path)).line,
     };
   });
 }
 
-function valueOf(document: Document, fail: (problem: string, offset?: number) => never): unknown {
+function valueOf(
+  document: Document,
+  mayQuote: boolean,
+  fail: (problem: string, offset?: number) => never,
+): unknown {
   // The library would report an alias that has no anchor too, but not where it stands.
   const anchors = new Set<string | undefined>();
   loadYaml().visit(document, {
     Value: (_, node) => void anchors.add(node.anchor),
     Alias(_, { source, range }) {
       if (!anchors.has(source))
-        fail(`the alias *${source} has no anchor. If it is text, put it in quotes.`, range?.[0]);
+        fail(
+          `the alias ${mayQuote ? `*${source}` : 'here'} has no anchor. If it is text, put it in quotes.`,
+          range?.[0],
+        );
     },
   });
   let value: unknown;

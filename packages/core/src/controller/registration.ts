@@ -111,6 +111,6 @@ function isSameKind(a: Controller, b: Controller): boolean {
 
 function dependentNamesOf({ sources }: Controller): string[] {
   return sources.all
-    .filter(([, source]) => source instanceof KubernetesDependentSource)
+    .filter(([, source]) => source instanceof KubernetesDependentSource || source.anyKindOptions)
     .map(([name]) => name);
 }

@@ -13,9 +13,7 @@ import {
   ExternalDependentResource,
 } from '../dependent/external/external-dependent.ts';
 import { wasDeletedWithOrphaning } from '../dependent/kubernetes/deletion.ts';
-import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { dependentName } from '../dependent/kubernetes/options.ts';
-import { isRetained } from '../dependent/kubernetes/retention.ts';
 import { ReferencedDependentResource } from '../dependent/references/referenced-dependent.ts';
 import type { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import { ReferrersDependentResource } from '../dependent/references/referrers-dependent.ts';
@@ -137,10 +135,8 @@ export class FleetDependentResource<
 
   /** Cleans up each member that can be reached, and waits for the others. */
   async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<MemberResult[]>> {
-    const deletesNothing = this.settings.workflow.graph.nodes.every(({ dependent }) =>
-      dependent instanceof KubernetesDependent
-        ? isRetained(dependent.options, primary, context)
-        : !dependent.delete && !dependent.cleanup,
+    const deletesNothing = this.settings.workflow.graph.nodes.every(
+      ({ dependent }) => dependent.retains?.(primary) ?? (!dependent.delete && !dependent.cleanup),
     );
     if (deletesNothing || (await wasDeletedWithOrphaning(primary, context)))
       return { operation: 'unchanged', isOrphaned: true };

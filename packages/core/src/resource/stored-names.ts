@@ -54,6 +54,15 @@ export const NOT_SELECTED_REASON = 'NotSelected';
 /** Annotation on a primary: its finished Jobs that have a TTL, as JSON, by `<namespace>/<name>`. */
 export const FINISHED_JOBS_ANNOTATION = 'steersman.dev/finished-jobs';
 
+/** Annotation on a primary: as JSON, by `<dependent>@<field manager>`, the kinds that a manifests dependent has written. */
+export const MANIFEST_KINDS_ANNOTATION = 'steersman.dev/manifest-kinds';
+
+/**
+ * Annotation on a Namespace or a CRD, followed by a digest of a primary's key: that primary shares the object with its
+ * owner. The value is `[<namespace>/]<name>@<uid> <digest of its labels and annotations>`.
+ */
+export const SHARED_WITH_ANNOTATION_PREFIX = 'shared-with.steersman.dev/';
+
 /** Annotation on a Job that has a TTL: a digest of the spec that it runs with. */
 export const JOB_SPEC_ANNOTATION = 'steersman.dev/job-spec';
 

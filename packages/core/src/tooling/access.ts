@@ -5,6 +5,7 @@ import type { EventSource } from '../api/event-source.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
 import { FleetSource } from '../fleet/fleet-source.ts';
 import { CustomResourceDefinition, EventsV1Event, Lease, Namespace } from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
@@ -138,11 +139,13 @@ function permissionsOf(controller: Controller): Permission[] {
   ];
   if (controller.configuration.namespaceSelector)
     derived.push({ resource: Namespace, verbs: ['list', 'watch'] });
-  // A finished Job with a TTL is recorded on its primary.
-  const hasJobs = dependentsOf(controller).some(
-    (one) => one instanceof KubernetesDependent && isJobType(one.resourceType),
+  // A finished Job with a TTL is recorded on its primary, and so are the kinds of manifests.
+  const hasRecords = dependentsOf(controller).some(
+    (one) =>
+      one instanceof ManifestsDependentResource ||
+      (one instanceof KubernetesDependent && isJobType(one.resourceType)),
   );
-  if (isOwn || hasJobs || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
+  if (isOwn || hasRecords || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
   if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
   // The admission plugin OwnerReferencesPermissionEnforcement demands this for setting blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))

@@ -318,8 +318,11 @@ function deletionPolicyOf(
   for (const { sources } of controllers) {
     const declared: unknown = sources.get(dependent);
     const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    const policy = source instanceof KubernetesDependentSource ? source.options.deletionPolicy : undefined;
-    if (policy) return typeof policy === 'function' ? 'Conditional' : policy;
+    const policy =
+      source instanceof KubernetesDependentSource
+        ? source.options.deletionPolicy
+        : sources.get(dependent)?.anyKindOptions?.deletionPolicy;
+    if (policy) return typeof policy === 'string' ? policy : 'Conditional';
   }
   return 'Delete';
 }

@@ -16,6 +16,7 @@ import { withinDepthLimit } from '../resource/depth-limit.ts';
 import { contentChangesBetween } from '../util/json.ts';
 import { previewPatch } from '../dependent/kubernetes/apply-preview.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts';
+import { asEstablished, PlannedKinds } from './planned-kinds.ts';
 
 /** What a write would do to one object. `before` is absent for a creation, and `after` for a deletion. */
 export interface Effect {
@@ -115,6 +116,7 @@ class DryRunConnection extends Connection {
   /** Paths of objects that would be gone, and of namespaces that would be new. */
   readonly #deleted = new Set<string>();
   readonly #newNamespaces = new Set<string>();
+  readonly #newKinds = new PlannedKinds();
   /** By its path, what an object would have become. A later step that reads it must not act on the stored one. */
   readonly #changed = new Map<string, ApiResponse>();
   /** By the path of an object, the `managedFields` that a dependent would have given it in order to remove fields. */
@@ -139,7 +141,7 @@ class DryRunConnection extends Connection {
     if (request.method === 'GET') {
       // The server would wait in vain for the version of a planned write.
       const path = request.path.replace(`resourceVersion=${PLANNED_VERSION}`, 'resourceVersion=0');
-      return this.#changed.get(path) ?? super.send({ ...request, path });
+      return this.#changed.get(path) ?? this.#newKinds.read(request) ?? super.send({ ...request, path });
     }
     if (request.upgrade) throw new NotPlannedError('it runs a command in a Pod, which has no dry run');
     const [target = '', query] = request.path.split('?');
@@ -187,8 +189,9 @@ class DryRunConnection extends Connection {
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
     if (before) this.#changed.set(path, response);
+    else this.#newKinds.add(after);
     effects.push({ before, after, ...inMember });
-    return asStored(after, response.status);
+    return asStored(before ? after : asEstablished(after), response.status);
   }
 
   /**
@@ -213,7 +216,9 @@ class DryRunConnection extends Connection {
   /** The server would refuse this creation only because an earlier step of the plan has not really happened. */
   #cannotBeTried(path: string): boolean {
     return (
-      this.#deleted.has(path) || this.#newNamespaces.has(/\/namespaces\/([^/]+)\//.exec(path)?.[1] ?? '')
+      this.#deleted.has(path) ||
+      this.#newKinds.covers(path) ||
+      this.#newNamespaces.has(/\/namespaces\/([^/]+)\//.exec(path)?.[1] ?? '')
     );
   }
 }

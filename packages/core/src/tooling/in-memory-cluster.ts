@@ -15,6 +15,7 @@ import type { ResourceType } from '../resource/resource-type.ts';
 import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../resource/stored-names.ts';
 import { systemClock, type Clock } from '../util/clock.ts';
 import { fromPointer, jsonCopy } from '../util/json.ts';
+import { asEstablished } from './planned-kinds.ts';
 import type { Logger } from '../util/logger.ts';
 
 /** What an {@link InMemoryCluster} holds, and how it treats the user's code. */
@@ -54,8 +55,9 @@ export class InMemoryCluster implements Cluster {
     this.wrapClient = wrapClient;
     this.#given = new Map(objects.map((object) => [identityOf(object), this.#store(jsonCopy(object))]));
     const connection = new LocalConnection(clock, namespace, (request) => this.#respond(request));
-    this.pool = new ReportingPool({ connection, log, watchIdleTimeout: WATCH_IDLE_TIMEOUT }, (spec) =>
-      this.#collections.set(collectionPath(spec.type, spec.namespace), spec),
+    this.pool = new ReportingPool(
+      { connection, log, watchIdleTimeout: WATCH_IDLE_TIMEOUT, isInMemory: true },
+      (spec) => this.#collections.set(collectionPath(spec.type, spec.namespace), spec),
     );
   }
 
@@ -129,7 +131,7 @@ export class InMemoryCluster implements Cluster {
     const given = this.#given.get(identity);
     if (!given) {
       const uid = `uid-of-${body.kind}-${metadata.namespace}-${metadata.name}`;
-      return this.#store({ ...body, metadata: { uid, generation: 1, ...metadata } });
+      return this.#store(asEstablished({ ...body, metadata: { uid, generation: 1, ...metadata } }));
     }
     const owner = this.current(given).metadata.annotations?.[OWNER_ANNOTATION];
     const { [OWNER_ANNOTATION]: newOwner, [DEPENDENT_ANNOTATION]: dependent = '' } =

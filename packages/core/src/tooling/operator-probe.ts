@@ -3,8 +3,12 @@ import { resolveContext } from '../client/auth/kube-config.ts';
 import type { Connection, Interceptor } from '../client/transport/connection.ts';
 import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
-import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
+import { HOLDS_DATA, holdsData } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
+import type { KubernetesObjectOptions } from '../dependent/kubernetes/options.ts';
+import { hasKeepPolicy } from '../dependent/manifests/manifest-groups.ts';
+import { untypedResource } from '../resource/define-resource.ts';
 import { mayRetain } from '../dependent/kubernetes/retention.ts';
 import { valueAt } from '../util/json.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
@@ -130,16 +134,25 @@ export class OperatorProbe {
       )
       .find(
         (each) =>
-          each.name === name && each instanceof KubernetesDependent && each.resourceType.kind === object.kind,
+          each.name === name &&
+          (each instanceof ManifestsDependentResource ||
+            (each instanceof KubernetesDependent && each.resourceType.kind === object.kind)),
       );
-    const options = dependent instanceof KubernetesDependent ? dependent.options : {};
+    const isManifest = dependent instanceof ManifestsDependentResource;
+    const options: Pick<
+      KubernetesObjectOptions<KubernetesObject, KubernetesObject>,
+      'createOnly' | 'cede' | 'fixedAtCreation' | 'prune' | 'deletionPolicy'
+    > = isManifest || dependent instanceof KubernetesDependent ? dependent.options : {};
+    const isKept = isManifest && hasKeepPolicy(object);
     const hasStateKey = !dependent && valueAt(object, ['data', STATE_KEY]) !== undefined;
     const isState = name !== undefined && (hasStateKey || Boolean(finalizers?.includes(STATE_FINALIZER)));
     return {
       isState,
       holdsData: HOLDS_DATA.has(object.kind ?? ''),
-      outlivesSpec: dependent instanceof KubernetesDependent && dependent.holdsData,
-      outlivesPrimary: isState ? this.retainsExternalResources : mayRetain(options),
+      outlivesSpec: isManifest
+        ? isKept || holdsData(untypedResource({ apiVersion: object.apiVersion, kind: object.kind }), options)
+        : dependent instanceof KubernetesDependent && dependent.holdsData,
+      outlivesPrimary: isState ? this.retainsExternalResources : isKept || mayRetain(options),
       keepsFields: Boolean(
         options.createOnly || options.cede || options.fixedAtCreation || 'match' in options,
       ),

@@ -1,6 +1,7 @@
 import type { DependentResource } from '../api/dependent.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
 import {
   ReadOnlyBulkDependentResource,
   ReadOnlyDependentResource,
@@ -59,7 +60,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
       cleanup: reconciler.cleanup && (() => {}),
       prepareEventSources: (context) =>
         (reconciler.prepareEventSources?.(context) ?? []).filter(
-          (entry) => onlyReads(entry) || entry instanceof KubernetesDependent,
+          (entry) => onlyReads(entry) || writesObjects(entry),
         ),
     },
   };
@@ -73,7 +74,7 @@ export function toPlannableWorkflow(
     isPlanned(dependent) ? dependent : standInFor(dependent),
   );
   const entries = original.graph.nodes.map(({ index, dependent, conditions, parents }) => {
-    const isWritten = dependent instanceof KubernetesDependent;
+    const isWritten = writesObjects(dependent);
     return {
       ...conditions,
       dependent: dependents[index] as DependentResource,
@@ -87,11 +88,11 @@ export function toPlannableWorkflow(
 }
 
 function isPlanned(dependent: object): boolean {
-  return (
-    dependent instanceof KubernetesDependent ||
-    dependent instanceof FleetDependentResource ||
-    onlyReads(dependent)
-  );
+  return writesObjects(dependent) || dependent instanceof FleetDependentResource || onlyReads(dependent);
+}
+
+function writesObjects(part: object): boolean {
+  return part instanceof KubernetesDependent || part instanceof ManifestsDependentResource;
 }
 
 /** Whether it only watches this cluster. An informer on another cluster is known by its lack of permissions. */

@@ -72,15 +72,7 @@ export function buildGraph<P extends KubernetesObject>(entries: readonly unknown
     return {
       index,
       dependent: node.dependent,
-      // Nothing can use a CRD before it is established.
-      conditions:
-        isDefinition(node.dependent) && declared.some(({ dependsOn }) => dependsOn?.includes(node.dependent))
-          ? {
-              ...node,
-              readyPostcondition:
-                node.readyPostcondition ?? (isReady as (actual: unknown) => ConditionDetails),
-            }
-          : node,
+      conditions: { ...node, readyPostcondition: node.readyPostcondition ?? readinessOf(node, declared) },
       awaitsKind: false,
       parents,
       children: [],
@@ -97,6 +89,18 @@ export function buildGraph<P extends KubernetesObject>(entries: readonly unknown
       for (const child of children) followers.add(child);
   }
   return { nodes, order };
+}
+
+/** The ready postcondition of a node that is given none. */
+function readinessOf<P extends KubernetesObject>(
+  { dependent }: WorkflowNode<unknown, P>,
+  all: readonly WorkflowNode<unknown, P>[],
+): ((actual: unknown) => ConditionDetails) | undefined {
+  // Nothing can use a CRD before it is established.
+  const isAwaited = isDefinition(dependent) && all.some(({ dependsOn }) => dependsOn?.includes(dependent));
+  return isAwaited
+    ? (isReady as (actual: unknown) => ConditionDetails)
+    : dependent.readiness?.bind(dependent);
 }
 
 function isDefinition({ resourceType }: Pick<DependentResource, 'resourceType'>): boolean {

@@ -232,6 +232,8 @@ export class WorkflowRun<P extends KubernetesObject> {
     }
     const keptBecause = method === 'delete' && dependent.holdsData && this.#reasonToKeepData(node);
     if (keptBecause) {
+      run.outcome = await dependent.deleteAllButData?.(this.#primary, this.#context);
+      if (run.outcome?.waitingFor !== undefined) return run.end('waiting', run.outcome.waitingFor);
       run.isCleared = true;
       return run.end('inactive', keptBecause);
     }

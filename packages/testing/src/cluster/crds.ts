@@ -13,7 +13,7 @@ import {
 } from '@steersman/core';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
 import { waitFor } from '../wait-for.ts';
-import { readManifestFile } from './manifest-file.ts';
+import { readManifestFile } from '@steersman/core/tooling';
 
 /** A resource type, a CRD, or the path of a YAML or JSON file, or of a folder of them, that holds CRDs. */
 export type CrdSource = ResourceType | Manifest<CustomResourceDefinition> | UntypedObject | string | URL;

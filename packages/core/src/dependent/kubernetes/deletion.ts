@@ -53,8 +53,13 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
   }
 
   /** Deletes all the objects, because the dependent is no longer wanted. */
-  async deleteAll(): Promise<DeleteResult<T[]>> {
-    const entries = this.#owned;
+  deleteAll(): Promise<DeleteResult<T[]>> {
+    return this.deleteSome(this.#owned);
+  }
+
+  /** Deletes these objects, and waits for them to go. */
+  async deleteSome(chosen: DependentEntry<T>[]): Promise<DeleteResult<T[]>> {
+    const entries = this.#withoutKept(chosen);
     return this.#delete((await this.#mayDelete(entries)) ? entries : [], []);
   }
 
@@ -76,9 +81,9 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     const cached = this.#owned.filter(({ key }) => !isCollected(options, primary, key));
     if (await wasDeletedWithOrphaning(primary, context))
       return { ...(await this.#delete([], source.current(primary))), isOrphaned: cached.length > 0 };
-    const uncached = await this.#findUncached(desiredKeys ?? [], cached);
+    const uncached = this.#withoutKept(await this.#findUncached(desiredKeys ?? [], cached));
     const result = await this.#delete(
-      [...cached, ...uncached],
+      [...this.#withoutKept(cached), ...uncached],
       source.current(primary).filter(({ key }) => isCollected(options, primary, key)),
     );
     // No event will tell us when an object that we do not watch has gone, so that takes a retry.
@@ -92,6 +97,10 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     return this.#scope.source.objectsOf(this.#scope.primary);
   }
 
+  #withoutKept(entries: DependentEntry<T>[]): DependentEntry<T>[] {
+    return entries.filter((entry) => !this.#scope.isKept?.(entry.read()));
+  }
+
   /** What looks like an earlier primary's orphan may belong to a later primary that the cache does not show yet. */
   async #mayDelete(entries: readonly DependentEntry<T>[]): Promise<boolean> {
     const { options, owner, context } = this.#scope;
@@ -100,13 +109,13 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
   }
 
   async #delete(entries: DependentEntry<T>[], kept: DependentEntry<T>[]): Promise<DeleteResult<T[]>> {
-    const { source, context } = this.#scope;
+    const { source, context, remove = (entry) => this.#writer.delete(entry) } = this.#scope;
     const operation = entries.every(isBeingDeleted) ? 'unchanged' : 'deleted';
     const terminating: DependentEntry<T>[] = [];
     for (const entry of entries) if (entry.extracted.deletion !== 'gone') source.awaitDeletionOf(entry);
     await attemptAll(
       context.signal,
-      entries.map((entry) => async () => (await this.#writer.delete(entry)) || terminating.push(entry)),
+      entries.map((entry) => async () => (await remove(entry)) || terminating.push(entry)),
     );
     return {
       operation,

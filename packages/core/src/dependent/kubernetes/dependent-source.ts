@@ -347,4 +347,8 @@ export interface DependentScope<T extends KubernetesObject, P extends Kubernetes
   /** The annotation that lets a later release prune the objects. Absent if they hold data, or outside a managed workflow. */
   readonly pruneMark: string | undefined;
   readonly context: Context<P>;
+  /** Whether an object must never be pruned or deleted. */
+  readonly isKept?: (object: Partial<KubernetesObject>) => boolean;
+  /** Takes the place of the request that deletes an object, and tells whether nothing is left to wait for. */
+  readonly remove?: (entry: DependentEntry<T>) => Promise<boolean>;
 }

@@ -12,8 +12,10 @@ import {
   INPUTS_CHECK_LABEL,
   INPUTS_KEY_ANNOTATION,
   MANAGED_BY_LABEL,
+  MANIFEST_KINDS_ANNOTATION,
   OWNER_ANNOTATION,
   PRUNE_ANNOTATION,
+  SHARED_WITH_ANNOTATION_PREFIX,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { field, isJsonObject, type JsonObject, type Path } from '../../util/json.ts';
@@ -29,6 +31,8 @@ export interface DesiredObjectSettings {
   /** The labels by which the dependent's informer selects. */
   readonly labels: Readonly<Record<string, string>>;
   readonly pruneMark?: string | undefined;
+  /** Whether an object must never be pruned, and so gets no such mark. */
+  readonly isKept?: ((object: Partial<KubernetesObject>) => boolean) | undefined;
   readonly primary: KubernetesObject;
   readonly isGarbageCollected: boolean;
   /** Whether even a reference to the primary that `desired` gives is left out. */
@@ -148,7 +152,8 @@ export class DesiredObject {
       ownerReferences: this.ownerReferences,
       finalizers: given?.finalizers,
     };
-    if (pruneMark) metadata.annotations[PRUNE_ANNOTATION] = pruneMark;
+    if (pruneMark && !this.settings.isKept?.(this.manifest))
+      metadata.annotations[PRUNE_ANNOTATION] = pruneMark;
     if (tokens) metadata.annotations[FIELD_TOKENS_ANNOTATION] = JSON.stringify(tokens);
     if (this.inputsCheck) metadata.labels[INPUTS_CHECK_LABEL] = this.inputsCheck;
     return extended(content, { apiVersion: type.apiVersion, kind: type.kind, metadata });
@@ -229,10 +234,11 @@ const OUR_KEYS = new Set([
   INPUTS_KEY_ANNOTATION,
   CONTENT_VERSION_ANNOTATION,
   FIELD_TOKENS_ANNOTATION,
+  MANIFEST_KINDS_ANNOTATION,
 ]);
 
 function isOurKey(key: string): boolean {
-  return OUR_KEYS.has(key) || isPartitionLabel(key);
+  return OUR_KEYS.has(key) || isPartitionLabel(key) || key.startsWith(SHARED_WITH_ANNOTATION_PREFIX);
 }
 
 function keysWithValue(data: object): string[] {

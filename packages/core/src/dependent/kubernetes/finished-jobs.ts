@@ -17,6 +17,7 @@ import type { ResourceType } from '../../resource/resource-type.ts';
 import {
   FINISHED_JOBS_ANNOTATION,
   JOB_SPEC_ANNOTATION,
+  MANIFEST_KINDS_ANNOTATION,
   MEMBERS_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { field, jsonEqual } from '../../util/json.ts';
@@ -51,12 +52,13 @@ export function isJobType({ group, kind }: ResourceType): boolean {
   return kind === 'Job' && group === 'batch';
 }
 
+const RECORDS = [FINISHED_JOBS_ANNOTATION, MANIFEST_KINDS_ANNOTATION, MEMBERS_ANNOTATION];
+
 /** The primary as `desired` gets it. If our records reached a pod template, each finished Job or new member would change it. */
 export function withoutJobRecords<P extends KubernetesObject>(primary: P): P {
   const { annotations } = primary.metadata;
-  if (!annotations || !(FINISHED_JOBS_ANNOTATION in annotations || MEMBERS_ANNOTATION in annotations))
-    return primary;
-  const { [FINISHED_JOBS_ANNOTATION]: _jobs, [MEMBERS_ANNOTATION]: _members, ...others } = annotations;
+  if (!annotations || !RECORDS.some((key) => key in annotations)) return primary;
+  const others = Object.fromEntries(Object.entries(annotations).filter(([key]) => !RECORDS.includes(key)));
   return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
 }
 

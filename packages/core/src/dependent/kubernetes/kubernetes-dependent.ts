@@ -21,7 +21,7 @@ import {
 import type { DesiredObject } from './desired-object.ts';
 import { hasToken } from './field-tokens.ts';
 import { holdsData } from './holds-data.ts';
-import { impersonationPermissions } from './object-client.ts';
+import { objectPermissions } from './object-client.ts';
 import { ObjectReconciler, type ObjectResult } from './object-reconciler.ts';
 import { attemptAll } from './object-writer.ts';
 import {
@@ -75,9 +75,7 @@ export abstract class KubernetesDependent<
   }
 
   get permissions(): Permission[] {
-    const { serviceAccount, namespaces } = this.#options;
-    const verbs = serviceAccount ? ['list', 'watch'] : ['get', 'list', 'watch', 'create', 'patch', 'delete'];
-    return [{ resource: this.resourceType, verbs, namespaces }, ...impersonationPermissions(this.#options)];
+    return objectPermissions(this.resourceType, this.#options);
   }
 
   abstract reconcile(primary: P, context: Context<P>, step?: WorkflowStep): Promise<ReconcileResult<R>>;

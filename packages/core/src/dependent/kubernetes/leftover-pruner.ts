@@ -53,12 +53,13 @@ export class LeftoverPruner<P extends KubernetesObject> {
    */
   async prune(context: Context<P>, sources: readonly Source<P>[]): Promise<void> {
     const isLeftover = ({ type, dependent }: StoredObject): boolean =>
-      !this.#isKnown(sources, type, dependent);
+      !this.#isKnown(context, sources, type, dependent);
     await this.search.complete(context, sources, isLeftover);
     if (this.#hasWorkflow && !context.workflow.result?.isComplete) return;
     await forgetJobsOfRemovedDependents(
       context,
-      (dependent) => sources.some(({ name }) => name === dependent) || this.#isManagedElsewhere(dependent),
+      (dependent) =>
+        sources.some(({ name }) => name === dependent) || this.#isKnownByName(context, dependent),
     );
     const primary = context.getPrimaryResource();
     const primaryKey = keyOf(primary.metadata);
@@ -67,7 +68,12 @@ export class LeftoverPruner<P extends KubernetesObject> {
       const type = source.resourceType;
       for (const entry of source.markedFor(primaryKey)) {
         const { dependent = '', owner, deletion } = entry.extracted;
-        if (dependent === source.name || !owner || deletion || this.#isKnown(sources, type, dependent))
+        if (
+          dependent === source.name ||
+          !owner ||
+          deletion ||
+          this.#isKnown(context, sources, type, dependent)
+        )
           continue;
         candidates.push({ type, dependent, owner, metadata: entry.read().metadata });
       }
@@ -87,11 +93,24 @@ export class LeftoverPruner<P extends KubernetesObject> {
     );
   }
 
-  #isKnown(sources: readonly Source<P>[], type: ResourceType, dependent: string): boolean {
+  #isKnown(
+    context: Context<P>,
+    sources: readonly Source<P>[],
+    type: ResourceType,
+    dependent: string,
+  ): boolean {
     const kind = qualifiedName(type);
     return (
       sources.some(({ name, resourceType }) => name === dependent && qualifiedName(resourceType) === kind) ||
-      this.#isManagedElsewhere(dependent)
+      this.#isKnownByName(context, dependent)
+    );
+  }
+
+  /** A manifests dependent prunes its own objects, whatever their kind. */
+  #isKnownByName(context: Context<P>, dependent: string): boolean {
+    return (
+      this.#isManagedElsewhere(dependent) ||
+      internalsOf(context).sources.some(({ name, anyKindOptions }) => anyKindOptions && name === dependent)
     );
   }
 

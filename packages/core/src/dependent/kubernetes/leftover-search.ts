@@ -40,6 +40,7 @@ export class LeftoverSearch<P extends KubernetesObject> {
   readonly #searched = new Map<string, { readonly entries: string[]; remaining: number }>();
   #search: Promise<void> | undefined;
   #hasOlderPrimaries = false;
+  #sourceCount: number | undefined;
 
   constructor(pool: InformerPool, inventory: Inventory | undefined, hasWorkflow: boolean) {
     this.#hasWorkflow = hasWorkflow;
@@ -59,10 +60,15 @@ export class LeftoverSearch<P extends KubernetesObject> {
     sources: readonly Source<P>[],
     isLeftover: (object: StoredObject) => boolean,
   ): Promise<void> {
-    return (this.#search ??= this.#find(context, sources, isLeftover).catch((error: unknown) => {
+    const search = (this.#search ??= this.#find(context, sources, isLeftover).catch((error: unknown) => {
       context.log.warn({ err: toError(error) }, 'The search for objects of removed dependents has failed');
       if (!isApiError(error) || isTransient(error)) this.#search = undefined;
     }));
+    const known = this.#sourceCount;
+    this.#sourceCount = sources.length;
+    // A manifests dependent adds a source for each kind that it meets.
+    if (known === undefined || sources.length <= known || !this.#hasWorkflow) return search;
+    return search.then(() => this.#inventory?.add(sources.flatMap((source) => this.#entriesOf(source))));
   }
 
   foundFor(primaryKey: string): readonly StoredObject[] {

@@ -61,8 +61,18 @@ export function asAccount<P extends KubernetesObject>(
   );
 }
 
-/** What the operator itself needs for a dependent that writes as a service account, apart from its watch. */
-export function impersonationPermissions<P>({ serviceAccount }: AccountOptions<P>): Permission[] {
+/** What the operator itself needs for a dependent's objects of one kind. */
+export function objectPermissions<P>(
+  resource: Permission['resource'],
+  options: AccountOptions<P> & Pick<Permission, 'namespaces'>,
+): Permission[] {
+  const { serviceAccount, namespaces } = options;
+  const verbs = serviceAccount ? ['list', 'watch'] : ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+  return [{ resource, verbs, namespaces }, ...impersonationPermissions(options)];
+}
+
+/** What it needs for a dependent that writes as a service account, apart from its watch. */
+function impersonationPermissions<P>({ serviceAccount }: AccountOptions<P>): Permission[] {
   if (serviceAccount === undefined) return [];
   const verbs = ['get', 'impersonate'];
   if (typeof serviceAccount === 'function') return [{ resource: ServiceAccount, verbs }];

@@ -151,6 +151,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       dependentName: source.name as string,
       labels: source.labelsFor(primary),
       pruneMark: this.scope.pruneMark,
+      isKept: this.scope.isKept,
       primary,
       isGarbageCollected: garbageCollected,
       mayBeRetained: mayRetain(options),

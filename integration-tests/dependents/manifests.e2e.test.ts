@@ -1,0 +1,220 @@
+import { expect, test } from '@jest/globals';
+import { ManifestsDependentResource, untypedResource } from '@steersman/core';
+import {
+  ConfigMap,
+  CustomResourceDefinition,
+  Deployment,
+  Namespace,
+  PersistentVolumeClaim,
+  Secret,
+  Service,
+} from '@steersman/core/kinds';
+import { eventually } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { App, configMap, foreignKind, GROUP, harnessFor, workload } from './harness.fixture.ts';
+
+const env = useTestCluster({ crds: [App] });
+const { start, create, ready, change, exists, gone, get, setFinalizers } = harnessFor(env);
+
+const KINDS = 'steersman.dev/manifest-kinds';
+const object = (type, name, rest = {}, metadata = {}) => ({
+  apiVersion: type.apiVersion,
+  kind: type.kind,
+  metadata: { name, ...metadata },
+  ...rest,
+});
+const claim = object(PersistentVolumeClaim, 'data', {
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+});
+/** The objects whose names are in the primary's spec. */
+const choosing = (all, options = {}) =>
+  new ManifestsDependentResource({
+    name: 'objects',
+    desired: (app) => app.spec.names.map((name) => all[name]),
+    ...options,
+  });
+const whenApplied = (dependent) => ({ dependent, readyPostcondition: () => true });
+
+test('objects of any kinds are applied in order, repaired, pruned across a restart, and deleted in reverse', async () => {
+  const Mouse = untypedResource({
+    apiVersion: `${GROUP}/v1`,
+    kind: 'Mouse',
+    plural: 'mice',
+    scope: 'Namespaced',
+  });
+  const { spec } = foreignKind('Mouse').crd;
+  const namespace = `${env.namespace}-addon`;
+  const at = (name) => ({ name, namespace });
+  const all = {
+    mouse: object(Mouse, 'm', { spec: { size: 2 } }, { namespace }),
+    web: object(Deployment, 'web', workload(), { namespace }),
+    service: object(Service, 'web', { spec: { ports: [{ port: 80 }] } }, { namespace }),
+    settings: object(ConfigMap, 'settings', { data: { a: '1' } }),
+    crd: object(CustomResourceDefinition, `mice.${GROUP}`, {
+      spec: { ...spec, names: { kind: 'Mouse', plural: 'mice' } },
+    }),
+    namespace: object(Namespace, namespace),
+  };
+  const rig = await start([choosing(all, { namespaces: 'all' })]);
+  await create({ names: [...Object.keys(all), 'settings'] });
+  await exists(Mouse, at('m'));
+  await eventually(async () =>
+    expect((await ready('WaitingForDependents')).message).toContain(`Deployment "${namespace}/web": `),
+  );
+  expect(rig.writes().slice(0, 5)).toEqual([
+    `apply namespaces/${namespace}`,
+    `apply customresourcedefinitions/mice.${GROUP}`,
+    'apply services/web',
+    'apply configmaps/settings',
+    'apply deployments/web',
+  ]);
+
+  await env.client.patch(Mouse, at('m'), { spec: { size: 9 } });
+  await env.client.delete(ConfigMap, 'settings');
+  await eventually(async () => expect(await get(Mouse, at('m'))).toMatchObject({ spec: { size: 2 } }));
+  await exists(ConfigMap, 'settings');
+  await rig.expectSettled();
+
+  // A whole kind goes while no operator runs, and a second one together with the record of the kinds.
+  await rig.stop();
+  await env.client.patch(App, 'app', { spec: { names: ['mouse', 'web', 'settings', 'crd', 'namespace'] } });
+  await rig.restart();
+  await gone(Service, at('web'));
+  await eventually(async () => expect((await get(App)).metadata.annotations[KINDS]).not.toContain('Service'));
+  await rig.stop();
+  await env.client.patch(App, 'app', {
+    metadata: { annotations: { [KINDS]: null } },
+    spec: { names: ['mouse', 'web', 'crd', 'namespace'] },
+  });
+  await rig.restart();
+  await gone(ConfigMap, 'settings');
+
+  await setFinalizers(Mouse, at('m'), ['example.com/hold']);
+  rig.proxy.clearLog();
+  await env.client.delete(App, 'app');
+  expect((await ready('CleanupPending')).message).toContain(`Mouse "${namespace}/m" is still being deleted`);
+  expect(rig.writes()).toEqual(['delete mice/m']);
+  await setFinalizers(Mouse, at('m'), null);
+  await gone(App);
+  expect(rig.writes()).toEqual([
+    'delete mice/m',
+    'delete deployments/web',
+    `delete customresourcedefinitions/mice.${GROUP}`,
+    `delete namespaces/${namespace}`,
+  ]);
+  expect(await get(Namespace, namespace)).toBeUndefined();
+  expect(rig.log.problems()).toEqual([]);
+});
+
+test('a shared Namespace has the labels of all its primaries, and stays until the last has gone', async () => {
+  const namespace = `${env.namespace}-shared`;
+  const dependent = new ManifestsDependentResource({
+    name: 'objects',
+    namespaces: 'all',
+    desired: ({ metadata: { name } }) => [
+      object(Namespace, namespace, {}, { labels: { first: name, [name]: 'yes' } }),
+      object(ConfigMap, name, {}, { namespace }),
+    ],
+  });
+  const hasLabels = (labels) =>
+    eventually(async () => {
+      const { metadata } = await get(Namespace, namespace);
+      const own = Object.entries(metadata.labels).filter(([key]) => !key.includes('/'));
+      expect([Object.fromEntries(own), metadata.deletionTimestamp]).toEqual([labels, undefined]);
+    });
+  const rig = await start([dependent]);
+  for (const name of ['owner', 'app', 'third']) {
+    await create({}, name);
+    await ready('ReconcileSucceeded', name);
+  }
+  await hasLabels({ first: 'owner', owner: 'yes', app: 'yes', third: 'yes' });
+  await env.client.patch(Namespace, namespace, { metadata: { labels: { app: 'edited' } } });
+  await hasLabels({ first: 'owner', owner: 'yes', app: 'yes', third: 'yes' });
+  await rig.expectSettled();
+
+  await env.client.delete(App, 'third');
+  await gone(App, 'third');
+  await hasLabels({ first: 'owner', owner: 'yes', app: 'yes' });
+  await env.client.delete(App, 'owner');
+  await gone(App, 'owner');
+  await hasLabels({ first: 'app', app: 'yes' });
+  await exists(ConfigMap, { name: 'app', namespace });
+  await rig.expectSettled();
+
+  await create({}, 'late');
+  await ready('ReconcileSucceeded', 'late');
+  await Promise.all(['app', 'late'].map((name) => env.client.delete(App, name)));
+  for (const name of ['app', 'late']) await gone(App, name);
+  expect(await get(Namespace, namespace)).toBeUndefined();
+  expect(rig.log.problems()).toEqual([]);
+});
+
+test('what holds data stays, a bad release prunes nothing, and a removed dependent leaves only data', async () => {
+  const all = {
+    claim,
+    plain: object(ConfigMap, 'plain'),
+    secret: object(Secret, 'secret'),
+    kept: object(ConfigMap, 'kept', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } }),
+    hook: object(ConfigMap, 'hook', {}, { annotations: { 'helm.sh/hook': 'pre-delete' } }),
+    unknown: { apiVersion: 'nowhere.example.com/v1', kind: 'Thing', metadata: { name: 'x' } },
+    rival: object(ConfigMap, 'plain', { data: { a: 'b' } }),
+    taken: object(ConfigMap, 'taken'),
+  };
+  await env.client.create(ConfigMap, { metadata: { name: 'taken' } });
+  const parent = configMap('parent');
+  const rig = await start([
+    { dependent: parent, reconcilePrecondition: (app) => app.spec.on },
+    { ...whenApplied(choosing(all)), dependsOn: [parent] },
+  ]);
+  await create({ names: ['claim', 'plain', 'kept', 'hook'] });
+  await ready();
+  expect(await get(ConfigMap, 'hook')).toBeUndefined();
+
+  const { message } = await change({ names: ['unknown', 'taken', 'secret'] }, 'ReconcileFailed');
+  expect(message).toMatch(/does not serve Thing in nowhere.example.com\/v1.*taken" already exists/);
+  await exists(Secret, 'secret');
+  expect((await change({ names: ['plain', 'rival'] }, 'ReconcileFailed')).message).toContain('plain" twice');
+  expect(rig.writes().filter((write) => write.startsWith('delete'))).toEqual([]);
+
+  await change({ names: ['secret'] });
+  await change({ on: false });
+  await rig.expectSettled();
+  await change({ on: true });
+  await exists(Secret, 'secret');
+  await rig.restart([parent]);
+  await gone(Secret, 'secret');
+  expect((await get(PersistentVolumeClaim, 'data')).metadata.deletionTimestamp).toBeUndefined();
+  expect(await env.client.list(ConfigMap).then((list) => list.map(({ metadata }) => metadata.name))).toEqual(
+    expect.arrayContaining(['kept', 'taken']),
+  );
+  expect(await get(ConfigMap, 'plain')).toBeUndefined();
+});
+
+test('a restored primary takes back what was retained, and desired sees it before anything is written', async () => {
+  let generated = 0;
+  const dependent = new ManifestsDependentResource({
+    name: 'objects',
+    deletionPolicy: (app) => (app.spec.on ? 'Retain' : 'Delete'),
+    desired(_, context) {
+      const password = context.getSecondaryResources(dependent)[0]?.data.password ?? btoa(`p${++generated}`);
+      return [object(Secret, 'login', { data: { password } })];
+    },
+  });
+  const rig = await start([dependent]);
+  await create();
+  await ready();
+  const { data, metadata } = await get(Secret, 'login');
+  await env.client.delete(App, 'app');
+  await gone(App);
+  await rig.restart();
+  const { uid } = (await create()).metadata;
+  await ready();
+  expect(await get(Secret, 'login')).toMatchObject({
+    data,
+    metadata: { uid: metadata.uid, annotations: { 'steersman.dev/owner': `${env.namespace}/app@${uid}` } },
+  });
+  await change({ on: false });
+  await env.client.delete(App, 'app');
+  await gone(App);
+  expect(await get(Secret, 'login')).toBeUndefined();
+});

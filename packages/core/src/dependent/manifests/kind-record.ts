@@ -1,0 +1,68 @@
+/**
+ * Records on the primary the kinds of which a manifests dependent may have objects. A kind is recorded before its first
+ * object is created, and dropped after its last has gone. So a new process knows what to watch and prune, even if
+ * `desired` no longer names that kind.
+ */
+import * as z from 'zod';
+import type { Context } from '../../api/context.ts';
+import { isObjectNotFound } from '../../client/errors.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+import { MANIFEST_KINDS_ANNOTATION } from '../../resource/stored-names.ts';
+import { jsonEqual } from '../../util/json.ts';
+import { versionedKindOf, type KindName } from './kind-order.ts';
+
+/** One dependent's entry in the record, during one run. */
+export class KindRecord<P extends KubernetesObject> {
+  readonly #context: Context<P>;
+  readonly #key: string;
+  #entry: string[] | undefined;
+
+  constructor(dependent: string, context: Context<P>) {
+    this.#context = context;
+    this.#key = `${dependent}@${context.configuration.fieldManager}`;
+    this.#entry = entriesOn(this.#newestPrimary)[this.#key];
+  }
+
+  /** Absent if nothing is recorded, as on a new primary, or after `kubectl replace`. */
+  get kinds(): KindName[] | undefined {
+    return this.#entry?.map((text) => {
+      const slash = text.lastIndexOf('/');
+      return { apiVersion: text.slice(0, slash), kind: text.slice(slash + 1) };
+    });
+  }
+
+  /** Sends nothing if these are recorded already. */
+  async write(kinds: readonly KindName[]): Promise<void> {
+    const entry = [...new Set(kinds.map(versionedKindOf))].toSorted();
+    if (jsonEqual(entry, this.#entry)) return;
+    const { client, configuration } = this.#context;
+    try {
+      await client.edit(configuration.resource, this.#newestPrimary, (primary) => {
+        const text = JSON.stringify({ ...entriesOn(primary), [this.#key]: entry });
+        primary.metadata.annotations = { ...primary.metadata.annotations, [MANIFEST_KINDS_ANNOTATION]: text };
+      });
+    } catch (error) {
+      if (!isObjectNotFound(error) || !this.#context.isPrimaryResourceDeleted()) throw error;
+    }
+    this.#entry = entry;
+  }
+
+  /** Unlike the run's copy, the cache shows what this run has recorded so far. */
+  get #newestPrimary(): P {
+    const primary = this.#context.getPrimaryResource();
+    const cached = this.#context.primaryCache.get(primary.metadata);
+    return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
+  }
+}
+
+let recordSchema: z.ZodType<Record<string, string[]>> | undefined;
+
+/** A damaged record counts as none, since a search can take its place. */
+function entriesOn({ metadata }: KubernetesObject): Record<string, string[] | undefined> {
+  recordSchema ??= z.record(z.string(), z.array(z.string().regex(/^([\w.-]+\/)?[\w-]+\/[\w-]+$/)));
+  try {
+    return recordSchema.parse(JSON.parse(metadata.annotations?.[MANIFEST_KINDS_ANNOTATION] ?? '{}'));
+  } catch {
+    return {};
+  }
+}

@@ -1,0 +1,175 @@
+import type { Context } from '../../api/context.ts';
+import type { EventSourceContext, EventSourceHost, ResourceEventSource } from '../../api/event-source.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import { isKindMissing } from '../../cache/diagnosis.ts';
+import { discoverKind, discoverVersions } from '../../client/discovery.ts';
+import type { CustomResourceDefinition } from '../../resource/kinds.ts';
+import { keyOf, type KubernetesObject, type UntypedObject } from '../../resource/object.ts';
+import { pluralOf, resourceType, type ResourceType } from '../../resource/resource-type.ts';
+import { resolveNamespaces } from '../../source/cache-source.ts';
+import { finishesWithin } from '../../util/clock.ts';
+import { ownerKeyOf } from '../kubernetes/owner.ts';
+import { listStoredObjects } from '../kubernetes/stored-objects.ts';
+import { builtInKind, namesIn } from './built-in-kinds.ts';
+import { KindDependent } from './kind-dependent.ts';
+import { groupKindOf, versionedKindOf, type KindName } from './kind-order.ts';
+import type { ManifestsDependentOptions } from './options.ts';
+
+/** A kind whose conversion webhook is down cannot be listed. The run that could repair that webhook must go on. */
+const TIME_LIMIT = 20_000;
+
+type Type = ResourceType<UntypedObject>;
+
+/** What a manifests dependent knows in one controller: how the server serves each kind, and that kind's watch. */
+export class ManifestsSource<P extends KubernetesObject> implements ResourceEventSource<UntypedObject, P> {
+  /** As in the objects' marks. In a member of a fleet it has a prefix. */
+  readonly name: string;
+  readonly anyKindOptions: ManifestsDependentOptions<P>;
+  readonly #context: EventSourceContext<P>;
+  /** By versioned kind. */
+  readonly #types = new Map<string, Type>();
+  /** By the id of their type. Each is watched only while some primary needs it. */
+  readonly #kinds = new Map<string, KindDependent<P>>();
+  #host: EventSourceHost<P> | undefined;
+  /** By the key of a primary, the kinds of which the server has objects. */
+  #search: Promise<Map<string, Set<KindName>>> | undefined;
+
+  constructor(options: ManifestsDependentOptions<P>, context: EventSourceContext<P>) {
+    this.name = (context.markPrefix ?? '') + options.name;
+    this.anyKindOptions = options;
+    this.#context = context;
+  }
+
+  start(host: EventSourceHost<P>): void {
+    this.#host = host;
+    this.#search = undefined;
+  }
+
+  getSecondaryResources(primary: P): UntypedObject[] {
+    const objects = [...this.#kinds.values()].flatMap(({ source }) => source.getSecondaryResources(primary));
+    // An object that is watched in two versions counts once.
+    return [...new Map(objects.map((object) => [object.metadata.uid, object])).values()];
+  }
+
+  /** Whether this is a unit run, whose cluster has no discovery, and no later run that a record could serve. */
+  get isInMemory(): boolean {
+    return this.#runtime.pool.environment.isInMemory ?? false;
+  }
+
+  /** The kinds of which the caches hold objects of the primary. */
+  cachedKindsOf(primary: P): KindName[] {
+    return [...this.#kinds.values()]
+      .filter(({ source }) => source.isSynced && source.holdsAnyOf(primary))
+      .map((kind) => kind.resourceType);
+  }
+
+  /**
+   * The kinds of which the server has objects of the primary. One search serves all primaries, since the caches show
+   * whatever this process has written since.
+   */
+  async storedKindsOf(primary: P): Promise<KindName[]> {
+    if (this.isInMemory) return [];
+    try {
+      return [...((await (this.#search ??= this.#searchAllKinds())).get(keyOf(primary.metadata)) ?? [])];
+    } catch (error) {
+      this.#search = undefined;
+      throw error;
+    }
+  }
+
+  /** How the server serves a kind, if it does. An established CRD tells that sooner than discovery. */
+  async typeOf(name: KindName, definition?: CustomResourceDefinition): Promise<Type | undefined> {
+    const type = this.#types.get(versionedKindOf(name)) ?? (await this.#discover(name, definition));
+    if (type) this.#types.set(versionedKindOf(name), type);
+    return type;
+  }
+
+  /** The kind in the version that the server prefers. Absent only if it is certain that the server has no such kind. */
+  async inAnyVersion(name: KindName): Promise<Type | undefined> {
+    const { types, staleGroups } = await discoverVersions(this.#runtime.pool.connection, ['list', 'watch']);
+    const type = types.find((served) => groupKindOf(served) === groupKindOf(name));
+    if (type) return this.typeOf(type);
+    if (staleGroups.includes(namesIn(name).group))
+      throw new Error(`The API server for ${name.apiVersion} does not answer.`);
+    return undefined;
+  }
+
+  /** Watches the kind for the run's primary. Absent if the server turns out not to serve it any more. */
+  async watch(type: Type, context: Context<P>): Promise<KindDependent<P> | undefined> {
+    const kind = await this.#dependentFor(type, context);
+    try {
+      const started = internalsOf(context).setActive(kind, true);
+      if (kind.source.isSynced) await started;
+      else if (!(await finishesWithin(context.clock, TIME_LIMIT, started)))
+        throw kind.source.watchFailure ?? new Error(`${type.plural} were not read within ${TIME_LIMIT} ms.`);
+      // The watch of a CRD that was deleted and created again recovers by itself.
+      if (
+        isKindMissing(kind.source.watchFailure) &&
+        !(await discoverKind(this.#runtime.pool.connection, type))
+      )
+        throw kind.source.watchFailure;
+      return kind;
+    } catch (error) {
+      this.#types.delete(versionedKindOf(type));
+      await this.release(kind, context);
+      if (isKindMissing(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** The run's primary no longer needs the watch. */
+  release(kind: KindDependent<P>, context: Context<P>): Promise<void> {
+    return internalsOf(context).setActive(kind, false);
+  }
+
+  get #runtime(): EventSourceHost<P>['runtime'] {
+    return (this.#host as EventSourceHost<P>).runtime;
+  }
+
+  async #dependentFor(type: Type, context: Context<P>): Promise<KindDependent<P>> {
+    const known = this.#kinds.get(type.id);
+    if (known?.resourceType.kind === type.kind && known.resourceType.scope === type.scope) return known;
+    const kind = new KindDependent(type, this.anyKindOptions, this.#context);
+    this.#kinds.set(type.id, kind);
+    // A CRD may come back with another kind or scope.
+    if (known) await context.eventSources.deregister(known.name);
+    return kind;
+  }
+
+  async #discover(
+    name: KindName,
+    definition: CustomResourceDefinition | undefined,
+  ): Promise<Type | undefined> {
+    const names = namesIn(name);
+    const builtIn = builtInKind(name);
+    if (builtIn)
+      return resourceType({ ...names, plural: builtIn.plural, scope: builtIn.scope, origin: 'builtIn' });
+    const custom = (plural: string, isNamespaced: boolean): Type =>
+      resourceType({ ...names, plural, scope: isNamespaced ? 'Namespaced' : 'Cluster', origin: 'foreign' });
+    if (definition?.spec.versions.some(({ name: version, served }) => served && version === names.version))
+      return custom(definition.spec.names.plural, definition.spec.scope === 'Namespaced');
+    const guess = custom(pluralOf(name.kind), true);
+    if (this.isInMemory) return guess;
+    const served = await discoverKind(this.#runtime.pool.connection, guess);
+    return served && custom(served.name, served.namespaced);
+  }
+
+  async #searchAllKinds(): Promise<Map<string, Set<KindName>>> {
+    const { pool } = this.#runtime;
+    const { configuration, clock } = this.#context;
+    const timeout = new AbortController();
+    const listing = listStoredObjects(pool.connection, {
+      fieldManager: configuration.fieldManager,
+      namespaces: resolveNamespaces(this.anyKindOptions.namespaces ?? configuration.namespaces, pool),
+      signal: timeout.signal,
+    });
+    if (!(await finishesWithin(clock, TIME_LIMIT, listing)))
+      timeout.abort(new Error(`No answer within ${TIME_LIMIT} ms`));
+    const found = new Map<string, Set<KindName>>();
+    for (const { type, owner, dependent } of (await listing).objects) {
+      const primaryKey = ownerKeyOf(owner);
+      if (dependent === this.name) found.set(primaryKey, (found.get(primaryKey) ?? new Set()).add(type));
+    }
+    return found;
+  }
+}

@@ -71,10 +71,20 @@ async function recreatePrimaries(testbed: Testbed): Promise<boolean> {
     if (isHeld(await testbed.settle(0)) && isHeld(await testbed.settle(PATIENCE.long))) return true;
     testbed.traffic.hold();
   }
+  const successorUids = new Map<string | undefined, string | undefined>();
   for (const { type, object, original } of primaries) {
-    const { name, namespace, labels, annotations } = (original ?? object).metadata;
-    const successor = { ...object, status: undefined, metadata: { name, namespace, labels, annotations } };
-    await testbed.context.client.create(type, successor as KubernetesObject);
+    const { name, namespace, labels, annotations, ownerReferences: owners } = (original ?? object).metadata;
+    const ownerReferences = owners?.map((owner) => ({
+      ...owner,
+      uid: successorUids.get(owner.uid) ?? owner.uid,
+    }));
+    const metadata = { name, namespace, labels, annotations, ownerReferences };
+    const successor = await testbed.context.client.create(type, {
+      ...object,
+      status: undefined,
+      metadata,
+    } as KubernetesObject);
+    successorUids.set(object.metadata.uid, successor.metadata.uid);
   }
   await relist(testbed);
   return primaries.length > 0;

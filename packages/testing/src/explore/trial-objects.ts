@@ -1,6 +1,6 @@
-import { isApiError, type KubernetesObject, type ResourceType } from '@steersman/core';
+import { isApiError, type KubernetesObject, type ObjectMeta, type ResourceType } from '@steersman/core';
 import { keyOf } from '@steersman/core/extension';
-import { type ApiRequest, type ApiResponse, type Informer } from '@steersman/core/tooling';
+import { toPointer, type ApiRequest, type ApiResponse, type Informer } from '@steersman/core/tooling';
 import type { TestCluster } from '../cluster/test-cluster.ts';
 import { describeRequest, type ProxiedRequest } from '../proxy/request.ts';
 import type { ApiReader, Listing } from './api-reader.ts';
@@ -18,7 +18,7 @@ export interface Tracked {
   creations: number;
   /** The body of the operator's last write that held the whole object. */
   written?: string | undefined;
-  /** The object as the user created it. */
+  /** The object as the user created it, with the labels and annotations that the user has given it since. */
   original?: KubernetesObject;
 }
 
@@ -40,6 +40,17 @@ const UNTRACKED =
 /** Reads a request as the API server does. */
 export function parseRequest({ method, path, contentType, body }: ApiRequest): ProxiedRequest {
   return describeRequest(method, path, { 'content-type': contentType }, body ?? '');
+}
+
+/** Takes over the labels and annotations that the user has written before or in this request, and none of the operator's. */
+function noteUsersMetadata(users: ObjectMeta, stored: ObjectMeta, body: string): void {
+  for (const field of ['labels', 'annotations'] as const) {
+    const isUsers = ([key]: [string, string]): boolean =>
+      users[field]?.[key] !== undefined ||
+      body.includes(`"${key}":`) ||
+      body.includes(toPointer([field, key]));
+    users[field] = Object.fromEntries(Object.entries(stored[field] ?? {}).filter(isUsers));
+  }
 }
 
 /** The objects that one trial has written. Only they are its state: whatever else the cluster holds is ignored. */
@@ -93,6 +104,8 @@ export class TrialObjects {
       tracked.creator = author;
       tracked.creations++;
       if (author === 'user') tracked.original = object;
+    } else if (author === 'user' && tracked.original) {
+      noteUsersMetadata(tracked.original.metadata, object.metadata, request.body);
     }
     if (author === 'operator' && ['create', 'apply'].includes(request.verb)) tracked.written = request.body;
   }

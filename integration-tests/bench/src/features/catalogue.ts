@@ -1,5 +1,6 @@
 import { controllers, namespaces } from './breadth.ts';
 import { cloud } from './cloud.ts';
+import { evictions, reducedPrimaries, schedules, selectedNamespaces } from './built-in-kinds.ts';
 import { conversion } from './conversion.ts';
 import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
@@ -23,6 +24,10 @@ export const features: readonly Feature[] = [
   conversion,
   controllers,
   namespaces,
+  selectedNamespaces,
+  evictions,
+  reducedPrimaries,
+  schedules,
   reference,
   selectorReads,
   ownReferences,

@@ -8,6 +8,7 @@ import {
   Operator,
 } from '@steersman/core';
 import { ConfigMap, Deployment, EventsV1Event, Job, Lease, Namespace, Secret } from '@steersman/core/kinds';
+import { scanCluster } from '@steersman/core/tooling';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { backUpAndLose } from '../support/backup.fixture.ts';
@@ -349,6 +350,14 @@ test.each(['leader election', 'shards'])('a finalizer follows its new name, with
   await env.client.delete(App, 'marked');
   // Somebody else has added this one, so the name alone must not count.
   await env.client.create(App, { metadata: { name: 'foreign', finalizers: [FINALIZER] }, spec: {} });
+
+  // A plan must know the old name too, or it would report the finalizer as stranded.
+  const planned = new Operator(MODES[mode]()).register(
+    { reconcile() {} },
+    { resource: App, finalizerName: renamed },
+  );
+  const { items } = await scanCluster(planned, { kubeConfig: env.kubeConfig, namespace: env.namespace });
+  expect(items.flatMap(({ roles }) => roles)[0].finalizerNames).toContain(FINALIZER);
 
   await release(dependents, { finalizerName: renamed });
   await gone(App, 'marked');

@@ -2,8 +2,7 @@ import type { EventSource, EventSourceContext } from '../api/event-source.ts';
 import type { Partition } from '../api/partition.ts';
 import { isObjectNotFound } from '../client/errors.ts';
 import { contentVersionOf } from '../dependent/kubernetes/rollout.ts';
-import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
-import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
+import { objectSourceOf } from '../dependent/object-source.ts';
 import { isOutdated } from '../dependent/kubernetes/refusals.ts';
 import { asAccount } from '../dependent/kubernetes/object-client.ts';
 import { ownerValue } from '../dependent/kubernetes/owner.ts';
@@ -31,8 +30,8 @@ export async function relabelStoredObjects<P extends KubernetesObject>(
   const owner = ownerValue({ metadata: { ...idOf(run.key), uid: run.uid } } as KubernetesObject);
   const wanted = partition.labelsFor(run.key);
   for (const [, declared] of sources) {
-    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    if (!(source instanceof KubernetesDependentSource)) continue;
+    const source = objectSourceOf<P>(declared);
+    if (!source) continue;
     for (const entry of source.ownedBy(owner)) {
       const { key, uid, marked, extracted } = entry;
       const labels = labelPatch(extracted.labels, wanted);

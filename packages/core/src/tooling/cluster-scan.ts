@@ -7,13 +7,12 @@ import { listAll, readObject, type Collection } from '../client/reads.ts';
 import { Connection } from '../client/transport/connection.ts';
 import { parseLabelSelector } from '../cache/selectors.ts';
 import type { Controller } from '../controller/controller.ts';
-import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import { finalizerInventoryOf } from '../controller/run/former-finalizers.ts';
 import { inventoriesIn } from '../coordination/lease-inventory.ts';
 import { sharesLeaseName } from '../coordination/lease-names.ts';
 import { hasAddedFinalizer } from '../resource/managed-fields.ts';
 import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
-import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
+import { objectSourceOf } from '../dependent/object-source.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/owner.ts';
@@ -316,12 +315,8 @@ function deletionPolicyOf(
   controllers: readonly Controller[],
 ): DependentMarks['deletionPolicy'] {
   for (const { sources } of controllers) {
-    const declared: unknown = sources.get(dependent);
-    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    const policy =
-      source instanceof KubernetesDependentSource
-        ? source.options.deletionPolicy
-        : sources.get(dependent)?.anyKindOptions?.deletionPolicy;
+    const declared = sources.get(dependent);
+    const policy = (objectSourceOf(declared)?.options ?? declared?.anyKindOptions)?.deletionPolicy;
     if (policy) return typeof policy === 'string' ? policy : 'Conditional';
   }
   return 'Delete';

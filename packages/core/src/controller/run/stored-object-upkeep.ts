@@ -1,6 +1,7 @@
 import { internalsOf } from '../../api/run-internals.ts';
 import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
-import { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
+import type { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
+import { objectSourceOf } from '../../dependent/object-source.ts';
 import { holdsData } from '../../dependent/kubernetes/holds-data.ts';
 import { addMissingInputsKeys, holdsSecretInputs } from '../../dependent/kubernetes/inputs-key.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
@@ -21,9 +22,9 @@ export async function tendStoredObjects<P extends KubernetesObject>(
   for (const declared of internalsOf(context).sources) {
     if (declared instanceof ExternalDependentSource)
       await declared.store?.releaseFinalizer(context.getPrimaryResource(), context, context.isLeaving);
-    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    if (!(source instanceof KubernetesDependentSource)) continue;
-    sources.push(source as (typeof sources)[number]);
+    const source = objectSourceOf<P>(declared);
+    if (!source) continue;
+    sources.push(source);
     if (context.isLeaving) continue;
     // The state of an earlier primary is taken back by its store, which has to give it another name.
     if (hasOutdatedOwner(source, context.getPrimaryResource()))
@@ -41,8 +42,8 @@ export async function tendStoredObjects<P extends KubernetesObject>(
  */
 export async function detachRetained<P extends KubernetesObject>(context: RunContext<P>): Promise<void> {
   for (const declared of internalsOf(context).sources) {
-    const source: unknown = declared instanceof ExternalDependentSource ? declared.store?.source : declared;
-    if (!(source instanceof KubernetesDependentSource)) continue;
+    const source = objectSourceOf<P>(declared);
+    if (!source) continue;
     const reference = mayRetain(source.options);
     const pruneMark = holdsData(source.resourceType, source.options);
     for (const entry of reference || pruneMark ? source.objectsOf(context.getPrimaryResource()) : [])

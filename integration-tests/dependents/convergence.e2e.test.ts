@@ -177,7 +177,11 @@ test.each(KINDS.map((kind) => [kind.type.kind, kind]))(
           'f:spec'
         ];
         fc.pre(!['ipFamilyPolicy', 'egress', 'free'].some((key) => added?.[`f:${key}`] && !b.spec[key]));
+        const { spec } = after;
         after = await withoutAdditions(type, after);
+        // The server drops a list with its last item, and then a spec that held nothing else. The operator would put
+        // both back, but it ignores edits here.
+        fc.pre(!(spec?.parts?.length && b.spec.parts?.length === 0 && !after.spec));
       }
       const fresh = await env.client.get(type, freshName);
       expect(comparable(after, hasSecretInput)).toEqual(comparable(fresh, hasSecretInput));

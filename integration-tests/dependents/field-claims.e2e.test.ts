@@ -145,6 +145,29 @@ describe('fields in the way', () => {
     await rig.expectSettled();
   });
 
+  test("a list that is desired as empty keeps another's item, and returns when the server drops it with that item", async () => {
+    await converge(dependent(Gizmo, { spec: { size: 2, free: { b: 'x' } } }, { spec: { parts: [] } }));
+    const other = (spec) =>
+      env.client.apply(Gizmo, { metadata: { name: 'app' }, spec }, { fieldManager: 'other' });
+    await other({ parts: [{ name: 'a' }] });
+    await change({ on: false });
+    expect((await get(Gizmo)).spec).toEqual({ parts: [{ name: 'a' }], size: 1 });
+    expect((await other(undefined)).spec).toBeUndefined();
+    await eventually(async () => expect((await get(Gizmo)).spec).toEqual({ parts: [], size: 1 }));
+  });
+
+  test.each([
+    [{ size: 1, tags: ['a'] }, []],
+    [{ size: 1 }, []],
+    [{ size: 2, tags: ['a'] }, [{ op: 'remove', path: '/spec/size' }]],
+  ])('a spec of %j becomes empty after the edit %j, although a default is in it', async (spec, patch) => {
+    const rig = await converge(dependent(Gizmo, { spec }, { spec: {} }, { onUpdateFilter: () => false }));
+    await byHand(Gizmo, patch);
+    await change({ on: false });
+    expect((await get(Gizmo)).spec).toEqual({ size: 1 });
+    await rig.expectSettled();
+  });
+
   const edit = (op, path, value) => ({ op, path: `/spec/free${path}`, value });
   test.each([
     [[edit('replace', '/b', 'x')], { free: {} }, { b: 'x' }],

@@ -117,7 +117,7 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
     const emptied = this.#emptiedParts(newOwners);
     const preview = emptied.length > 0 && previewApply(live, this.#body, entries, this.#fieldManager);
     const toEmpty = emptied.filter((path) => path[0] !== 'f:metadata' && isEmpty(partAt(preview, path)));
-    if (toEmpty.length > 0) return this.#store(entries, patchToEmpty(live, toEmpty));
+    if (toEmpty.length > 0) return this.#store(this.#release(entries, toEmpty), patchToEmpty(live, toEmpty));
     return jsonEqual(entries, before) ? undefined : this.#store(entries);
   }
 
@@ -221,6 +221,19 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
 
   #claim(entries: Entries, paths: readonly FieldSetPath[]): Entries {
     return withClaims(entries, paths, this.#applier);
+  }
+
+  /**
+   * Gives up our share in parts that a patch empties. The server puts a default straight back, and if that is the value
+   * that we had applied, we would still own it. The apply would then remove the part's last key after all.
+   */
+  #release(entries: Entries, parts: readonly FieldSetPath[]): Entries {
+    const released = setOf(parts);
+    return entries.flatMap((entry) =>
+      isApplyOf(entry, this.#fieldManager)
+        ? keepMembers(entry, (path) => !isAtOrBelow(released, path))
+        : [entry],
+    );
   }
 
   get #applier(): Applier {

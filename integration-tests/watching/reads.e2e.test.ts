@@ -71,6 +71,17 @@ test('a source that follows references fetches only those, with no right beyond 
   expect(whole.list().map(nameOf)).toContain('unused');
 });
 
+test('a start waits out a failing fetch, so that no run fails over it', async () => {
+  await Promise.all([map('one'), app('a', [{ name: 'one' }])]);
+  const proxy = await env.startProxy();
+  proxy.respond(({ query }) => query['fieldSelector'] === 'metadata.name=one', { status: 500 }, { times: 2 });
+  const w = await env.start(
+    watcher(env, () => [new InformerEventSource(ConfigMap, byRefs)], { kubeConfig: proxy.kubeConfig }),
+  );
+  await w.expectToSee('a', ['one']);
+  expect([w.runs.length, fetches(proxy).length]).toEqual([1, 3]);
+});
+
 test('a run may refer to what it has just written or chosen', async () => {
   await Promise.all([app('writer'), app('chooser'), map('chosen', {}, { n: '2' })]);
   const seen: unknown[] = [];

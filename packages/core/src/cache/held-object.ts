@@ -14,12 +14,24 @@ export class HeldObject<T extends KubernetesObject> {
   /** The catalog's events that wait for their content, oldest first. */
   events: { readonly change: CacheEvent<T>; readonly isInitial: boolean }[] | undefined;
   fetch: Fetch<T> | undefined;
-  waiters: (() => void)[] | undefined;
+  #waiters: (() => void)[] | undefined;
   /** Every content that has been readable, back to the one that the last reported event left, oldest first. */
   #versions: readonly CacheEntry<T>[] = [];
 
   constructor(key: string) {
     this.key = key;
+  }
+
+  /** Resolves at the next {@link endFetch}. */
+  whenFetchEnds(): Promise<void> {
+    return new Promise((resolve) => (this.#waiters ??= []).push(resolve));
+  }
+
+  /** The fetch has succeeded or failed, or is no longer needed. */
+  endFetch(): void {
+    this.fetch = undefined;
+    for (const resolve of this.#waiters ?? []) resolve();
+    this.#waiters = undefined;
   }
 
   /** Makes a newer content readable. */

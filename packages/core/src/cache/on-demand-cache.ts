@@ -18,6 +18,7 @@ import { randomUUID } from 'node:crypto';
 import type { WireObject } from '../client/wire/wire-object.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
+import { isTransient } from './diagnosis.ts';
 import type { CacheEntry, Projection } from './entry.ts';
 import { HeldObject, isAhead, isAtVersion } from './held-object.ts';
 import type { InformerPool } from './informer-pool.ts';
@@ -194,6 +195,15 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
     await this.whenFetched([...this.#held.keys()]);
   }
 
+  /** Resolves once no fetch is failing. As for a first list, it rejects on a failure that needs someone to act. */
+  async whenRecovered(): Promise<void> {
+    while (this.#failures.size > 0) {
+      const [held, failure] = this.#failures.entries().next().value as [HeldObject<T>, Error];
+      if (!isTransient(failure.cause)) throw failure;
+      await held.whenFetchEnds();
+    }
+  }
+
   /** Lets go of everything, without calling the listener. */
   close(): void {
     this.catalog.close();
@@ -243,7 +253,7 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
     if (!held.fetch && this.#held.get(held.key) === held) this.#catchUp(held);
     const { fetch } = held;
     if (!fetch || this.#failures.has(held)) return undefined;
-    return new Promise<void>((resolve) => (held.waiters ??= []).push(resolve)).then(() =>
+    return held.whenFetchEnds().then(() =>
       // A fetch that had begun for an earlier version is followed by one that is new enough, however busy the object is.
       fetch.listed === listed && this.get(held.key) ? undefined : this.#whenFetched(held, held.fetch?.listed),
     );
@@ -305,10 +315,8 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
   }
 
   #endFetch(held: HeldObject<T>): void {
-    held.fetch = undefined;
     this.#failures.delete(held);
-    for (const resolve of held.waiters ?? []) resolve();
-    held.waiters = undefined;
+    held.endFetch();
   }
 
   /** Adds an event for content that has changed after the catalog's events were passed on. */

@@ -115,6 +115,7 @@ export abstract class CacheSource<
     });
     this.beforeFirstWatch();
     await this.changeNamespaces(host.namespaces);
+    if (onDemand) await onDemand.whenRecovered();
     running.isSynced = true;
   }
 

@@ -71,7 +71,8 @@ export class HeldObject<T extends KubernetesObject> {
     const index = this.#versions.indexOf(entry);
     const previous = action === 'updated' ? this.#versions[index - 1] : undefined;
     if (!isAhead(entry, listed)) this.#versions = this.#versions.slice(index);
-    if (action === 'updated' && !previous) return undefined;
+    // If a new list has skipped a version that runs could read, no one pair of contents shows all that has changed for them.
+    if (change.previous && (!previous || isAhead(previous, change.previous))) return undefined;
     const isExact =
       isAtVersion(entry, listed) && previous?.resourceVersion === change.previous?.resourceVersion;
     return { ...change, entry, previous, inferred: change.inferred || !isExact };

@@ -77,10 +77,8 @@ export const NODE_FLAGS: readonly string[] = [
   // A small pod has no cores for V8's helper threads.
   '--single-threaded',
   // V8 would let the heap grow fourfold between collections, and from Node 24 on reserve over 100 MB for new objects.
-  '--heap-growing-percent=100',
-  '--max-semi-space-size=16',
-  // Incremental marking can keep the garbage of a burst of runs alive, which now and then costs 100 MB.
-  '--no-incremental-marking',
+  '--heap-growing-percent=50',
+  '--max-semi-space-size=8',
 ];
 
 /** The entry's absolute path. Throws unless it is a file. */

@@ -1,6 +1,7 @@
 import type { KubernetesObject, ObjectMeta } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './transport/connection.ts';
+import type { ApiRequest } from './transport/exchange.ts';
 import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status } from './errors.ts';
 import { JsonCursor } from './wire/json-cursor.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
@@ -58,7 +59,7 @@ export async function readObject<T>(
   }
 }
 
-/** Lists a collection as of now, page by page. Only what `keep` makes of an object outlives its page. */
+/** Lists a collection as of now, page by page. `keep` must not return its argument, which the next page overwrites. */
 export async function listAll<T extends KubernetesObject, Item>(
   connection: Connection,
   collection: Collection<T>,
@@ -68,6 +69,7 @@ export async function listAll<T extends KubernetesObject, Item>(
   let items: Item[] = [];
   let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
+  const join = joinerIntoOneBuffer();
   // A function of its own, because an async one would hold on to each page while it waits for the next.
   const take = (body: Buffer): PageMetadata => {
     const before = items.length;
@@ -78,7 +80,9 @@ export async function listAll<T extends KubernetesObject, Item>(
   };
   for (;;) {
     try {
-      const page = await readPage(connection, collection, { limit, continue: token }, signal).then(take);
+      const page = await readPage(connection, collection, { limit, continue: token }, signal, join).then(
+        take,
+      );
       token = page.continue;
       if (!token) return { items, resourceVersion: page.resourceVersion ?? '' };
     } catch (error) {
@@ -87,6 +91,19 @@ export async function listAll<T extends KubernetesObject, Item>(
       [items, limit, token] = [[], undefined, undefined];
     }
   }
+}
+
+/** V8 makes a full collection for every few dozen megabytes of new buffers, so the pages of a list share one. */
+function joinerIntoOneBuffer(): ApiRequest['join'] {
+  let buffer = Buffer.alloc(0);
+  return (pieces) => {
+    const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+    // The next page may be a little longer.
+    if (length > buffer.length) buffer = Buffer.allocUnsafeSlow(length + (length >> 2));
+    let at = 0;
+    for (const piece of pieces) at += piece.copy(buffer, at);
+    return buffer.subarray(0, length);
+  };
 }
 
 /** Lists a small collection as of `resourceVersion` or later, which the API server answers from its cache. */
@@ -161,11 +178,12 @@ async function readPage(
   collection: Collection,
   paging: Query,
   signal: AbortSignal | undefined,
+  join?: ApiRequest['join'],
 ): Promise<Buffer> {
   const { type, namespace, labelSelector, fieldSelector, isProbe } = collection;
   const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
   const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
-  return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true, isProbe })).body;
+  return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true, isProbe, join })).body;
 }
 
 /** Where a watch starts, and its callbacks. */

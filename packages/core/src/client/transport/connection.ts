@@ -135,7 +135,7 @@ export class Connection {
     const { body } = request;
     const headers = checkedHeaders({
       accept: request.accept ?? 'application/json',
-      'accept-encoding': request.isBulky ? 'gzip' : undefined,
+      'accept-encoding': request.isBulky && !pool.route.isNearby ? 'gzip' : undefined,
       'user-agent': 'steersman',
       'content-type': body === undefined ? undefined : (request.contentType ?? 'application/json'),
       'content-length': body === undefined ? undefined : Buffer.byteLength(body),

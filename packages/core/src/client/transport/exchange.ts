@@ -24,6 +24,8 @@ export interface ApiRequest {
   readonly impersonate?: string | undefined;
   /** The response may be large, so the server may compress it. */
   readonly isBulky?: boolean | undefined;
+  /** Joins the pieces of the response's body, in place of `Buffer.concat`. */
+  readonly join?: ((pieces: readonly Buffer[]) => Buffer) | undefined;
   /** No user has asked for this kind, so neither a refusal nor a warning of its deprecation is worth reporting. */
   readonly isProbe?: boolean | undefined;
   /** Receives the body of a successful response piece by piece. Such a request, like a watch, may stay open for any time. */
@@ -146,7 +148,8 @@ export class Exchange implements Attempt {
     if (!this.#end()) return;
     this.#batcher.add(() => {
       const chunks = this.#chunks.splice(0);
-      let body = chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks);
+      let body =
+        chunks.length === 1 ? (chunks[0] as Buffer) : (this.request.join?.(chunks) ?? Buffer.concat(chunks));
       try {
         if (this.headers?.['content-encoding'] === 'gzip')
           body = gunzipSync(body, { chunkSize: UNZIPPED_CHUNK });

@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { proxyFromEnvironment } from './proxy.ts';
+import { isNearby, proxyFromEnvironment } from './proxy.ts';
 
 const PROXY = 'http://proxy.invalid:3128';
 
@@ -43,4 +43,14 @@ it('names a variable that holds no usable URL, without its value', () => {
   expect(() =>
     proxyFromEnvironment('https://api.invalid', { HTTPS_PROXY: 'ftp://me:s3cret@proxy.invalid' }),
   ).toThrow(/^HTTPS_PROXY must be a URL such as http:\/\/example.com:3128.$/);
+});
+
+it.each([
+  ['https://127.0.0.1:6443', undefined, true],
+  ['https://10.96.0.1:443', '10.96.0.1', true],
+  ['https://[fd00::1]:443', 'fd00::1', true],
+  ['https://10.96.0.1:443', undefined, false],
+  ['https://other-cluster.invalid', '10.96.0.1', false],
+])('%s is nearby in a pod whose API server is %s: %s', (server, host, expected) => {
+  expect(isNearby(server, { KUBERNETES_SERVICE_HOST: host })).toBe(expected);
 });

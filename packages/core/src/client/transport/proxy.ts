@@ -26,6 +26,12 @@ export function proxyFromEnvironment(server: string, env: NodeJS.ProcessEnv): st
   throw new ConfigurationError(`${variable} must be a URL such as http://example.com:3128.`);
 }
 
+/** Whether the server is on this machine, or is that of the cluster in which this process runs. */
+export function isNearby(serverUrl: string, env: NodeJS.ProcessEnv): boolean {
+  const host = new URL(serverUrl).hostname.replace(/^\[|\]$/g, '');
+  return LOOPBACK.test(host) || host === env['KUBERNETES_SERVICE_HOST'];
+}
+
 /** Whether the text is the URL of a supported kind of proxy. Never show the text: it may hold a password. */
 export function isProxyUrl(text: string): boolean {
   return /^(https?|socks5h?):\/\/[^/]/i.test(text) && URL.canParse(text);

@@ -4,11 +4,13 @@ import type { Socket } from 'node:net';
 import { toError } from '../../util/errors.ts';
 import type { TlsOptions } from '../auth/credentials.ts';
 import { CONNECT_TIMEOUT, proxyDialer, serverDialer } from './dial.ts';
-import { addressOf, loginOf, proxyFromEnvironment } from './proxy.ts';
+import { addressOf, isNearby, loginOf, proxyFromEnvironment } from './proxy.ts';
 
 /** The way to one API server with one set of TLS material: directly, or through an HTTP, HTTPS or SOCKS5 proxy. */
 export interface Route {
   readonly tls: TlsOptions;
+  /** Whether bandwidth is plentiful, so that compressing a response would only cost the server CPU. */
+  readonly isNearby: boolean;
   /** Goes before the path of each request. */
   readonly pathPrefix: string;
   /** Headers that each request needs on this route. */
@@ -23,7 +25,12 @@ export interface Route {
 /** Chooses the route as kubectl does. Without a `proxyUrl`, the environment decides whether there is a proxy. */
 export function routeTo(serverUrl: string, proxyUrl: string | false | undefined, tls: TlsOptions): Route {
   const server = new URL(serverUrl);
-  const plain = { tls, pathPrefix: server.pathname.replace(/\/$/, ''), headers: {} };
+  const plain = {
+    tls,
+    isNearby: isNearby(serverUrl, process.env),
+    pathPrefix: server.pathname.replace(/\/$/, ''),
+    headers: {},
+  };
   const dialServer = serverDialer(server, tls);
   const chosen = proxyUrl !== false && (proxyUrl || proxyFromEnvironment(serverUrl, process.env));
   if (!chosen) return { ...plain, connect: (_, protocols) => dialServer(protocols) };
@@ -39,7 +46,7 @@ export function routeTo(serverUrl: string, proxyUrl: string | false | undefined,
   if (!isSocks && server.protocol === 'http:') {
     // Plain HTTP is not tunnelled: the proxy gets each request with its whole URL. Many allow CONNECT only to port 443.
     return {
-      tls,
+      ...plain,
       pathPrefix: server.origin + plain.pathPrefix,
       headers: authorizationFor(proxy),
       connect: () => dialProxy().catch(blameProxy),

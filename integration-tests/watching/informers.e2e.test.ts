@@ -29,6 +29,31 @@ describe('from an object to its primaries', () => {
     expect(w.eventsOf('a')).toEqual(['added shared', 'deleted shared']);
   });
 
+  test('in a cache large enough to be compressed, an object that moves runs both primaries, and is mapped once', async () => {
+    const names = Array.from({ length: 40 }, (_, index) => `m${index + 10}`);
+    const textOf = (name) => `${name} `.repeat(25_000);
+    await Promise.all([
+      app('a'),
+      app('b'),
+      ...names.map((name) => map(name, of('a'), { text: textOf(name) })),
+    ]);
+    let calls = 0;
+    const counting = { secondaryToPrimaryMapper: ({ metadata }) => (calls++, metadata.labels.app) };
+    const sources = [maps(byLabel), maps(counting)];
+    const look = (_, context) =>
+      sources.map(
+        (source) =>
+          context.getSecondaryResources(source).filter((found) => found.data.text === textOf(nameOf(found)))
+            .length,
+      );
+    const w = await watch(sources, { look });
+    await Promise.all([w.expectToSee('a', [40, 40]), w.expectToSee('b', [0, 0])]);
+    calls = 0;
+    await change('m10', { metadata: of('b') });
+    await Promise.all([w.expectToSee('a', [39, 39]), w.expectToSee('b', [1, 1])]);
+    expect(calls).toBe(1);
+  });
+
   test('a successor inherits what names it, and not what its predecessor owned', async () => {
     const first = await app('a');
     await map('owned', { ownerReferences: ownedBy(first), finalizers: ['example.com/keep'] });

@@ -59,6 +59,8 @@ const LONGEST_CATCH_UP = 500;
 export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown> {
   readonly spec: InformerSpec<T, S>;
   readonly store: Store<T, S>;
+  /** Each is given the entries of a list as they arrive, before the store has them. None may throw. */
+  readonly listListeners = new Set<(entry: CacheEntry<T, S>) => void>();
   /** Why the store is falling behind, for as long as it is. */
   failure: Error | undefined;
   readonly #environment: InformerEnvironment;
@@ -188,7 +190,11 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     const { items, resourceVersion } = await listAll(
       connection,
       this.spec,
-      (object) => this.store.entryFor(object),
+      (object) => {
+        const entry = this.store.entryFor(object);
+        for (const listener of this.listListeners) listener(entry);
+        return entry;
+      },
       this.#stopping.signal,
     );
     if (this.#waiting) await checkScope(connection, this.spec);

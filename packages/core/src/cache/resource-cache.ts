@@ -33,6 +33,9 @@ export interface NamespaceOrigin {
   readonly namespaceSelector?: string | undefined;
 }
 
+/** What the eager indexer gave for the entries of a list. */
+type ListedValues<T extends KubernetesObject, S> = ReadonlyMap<CacheEntry<T, S>, readonly string[]>;
+
 /** An index that remembers its last change, because the event for that change asks for the same values. */
 class EntryIndex<T extends KubernetesObject, S> extends IndexMap {
   lastChange:
@@ -53,6 +56,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   readonly #pool: InformerPool;
   readonly #listener: CacheListener<T, S>;
   readonly #indexes = new Map<EntryIndexer<T, S>, EntryIndex<T, S>>();
+  #eagerIndexer: EntryIndexer<T, S> | undefined;
   readonly #observer: StoreObserver<T, S>;
   #informers = new Map<string, Informer<T, S>>();
   /** Informers that a {@link watch} in progress is waiting for. */
@@ -156,6 +160,15 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     return index.count(namespace);
   }
 
+  /**
+   * Keeps an index from now on, and calls its indexer while a list arrives, when the texts have not been compressed yet.
+   * Call it at most once, before {@link watch}. The indexer must depend on nothing but its entry.
+   */
+  indexEagerly(indexer: EntryIndexer<T, S>): void {
+    this.#eagerIndexer = indexer;
+    this.#buildIndex(indexer);
+  }
+
   /** Stops keeping an index. */
   dropIndex(indexer: EntryIndexer<T, S>): void {
     this.#indexes.delete(indexer);
@@ -194,18 +207,24 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
       next.set(name, this.#pool.acquire({ ...this.spec, labelSelector, namespace: name || undefined }));
     this.#abandonNext();
     this.#next = next;
+    const listed = new Map<CacheEntry<T, S>, readonly string[]>();
+    const indexer = this.#eagerIndexer;
+    const onListed = (entry: CacheEntry<T, S>): void => void (indexer && listed.set(entry, indexer(entry)));
+    for (const { listListeners } of next.values()) listListeners.add(onListed);
     try {
       await (this.#isSelected ? this.#whenTried(next) : this.#whenRead(next));
     } catch (error) {
       if (this.#next === next) this.#abandonNext();
       throw error;
+    } finally {
+      for (const { listListeners } of next.values()) listListeners.delete(onListed);
     }
     if (this.#next !== next) throw new Error(`The watch of ${this.spec.type.plural} was stopped or changed.`);
     this.#next = undefined;
     this.#labelSelector = labelSelector;
     const unread = new Map([...next].filter(([, informer]) => !informer.isSynced));
     this.#setUnread(unread);
-    this.#switchTo(new Map([...next].filter(([name]) => !unread.has(name))));
+    this.#switchTo(new Map([...next].filter(([name]) => !unread.has(name))), listed);
   }
 
   /** Releases its informers and indexes, without calling the listener. */
@@ -288,7 +307,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.#listener.onLateNamespace?.(name);
   }
 
-  #switchTo(next: Map<string, Informer<T, S>>): void {
+  #switchTo(next: Map<string, Informer<T, S>>, listed?: ListedValues<T, S>): void {
     const old = this.#informers;
     this.#detach(old);
     this.#informers = next;
@@ -298,7 +317,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     // Listeners may look things up, so the indexes are put right before any of them is called.
     if (this.#indexes.size > 0) {
       for (const [, { store }] of [...dropped, ...gained]) {
-        for (const { key } of store.values()) this.#reindex(key, this.get(key));
+        for (const { key } of store.values()) this.#reindex(key, this.get(key), listed);
       }
     }
     for (const [, { store }] of dropped) {
@@ -333,8 +352,11 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     return index;
   }
 
-  #reindex(key: string, entry: CacheEntry<T, S> | undefined): void {
-    for (const [indexer, index] of this.#indexes) index.set(key, entry ? indexer(entry) : []);
+  #reindex(key: string, entry: CacheEntry<T, S> | undefined, listed?: ListedValues<T, S>): void {
+    for (const [indexer, index] of this.#indexes) {
+      const known = entry && indexer === this.#eagerIndexer ? listed?.get(entry) : undefined;
+      index.set(key, known ?? (entry ? indexer(entry) : []));
+    }
   }
 
   #detach(informers: Map<string, Informer<T, S>>): void {

@@ -32,22 +32,20 @@ export class StoredText {
     this.size = text.length;
     this.block = arena ? arena.blockFor(this.size) : Buffer.allocUnsafeSlow(this.size);
     if (this.block instanceof ArenaBlock) this.start = this.block.reserve(this.size);
-    text.copy(this.#buffer, this.start);
+    text.copy(bytesOf(this.block), this.start);
   }
 
   get text(): string {
-    return this.#buffer.toString('utf8', this.start, this.start + this.size);
+    return bytesOf(this.block).toString('utf8', this.start, this.start + this.size);
   }
 
   /** Use them at once: the next read or write of any text may overwrite them. */
   protected get bytes(): Buffer {
-    return this.#buffer.subarray(this.start, this.start + this.size);
-  }
-
-  get #buffer(): Buffer {
-    return this.block instanceof ArenaBlock ? this.block.bytes : this.block;
+    return bytesOf(this.block).subarray(this.start, this.start + this.size);
   }
 }
+
+const bytesOf = (block: ArenaBlock | Buffer): Buffer => (block instanceof ArenaBlock ? block.bytes : block);
 
 /**
  * Fills blocks with the texts of one store. A replaced text stays valid for whoever holds it, and its block is freed once

@@ -15,6 +15,9 @@ const FREQUENCY_WINDOW = 10_000;
 /** Deflating random data is slow and gains little. After such a block, this many of the same store are left as they are. */
 const SKIPPED_AFTER_FAILURE = 15;
 
+/** The size of zlib's output buffers. Most blocks fit in one, and a larger one would only be more garbage. */
+const DEFLATED_CHUNK = BLOCK_SIZE / 8;
+
 /** What the blocks of one store have learnt about its texts. */
 export interface Compressibility {
   blocksToSkip: number;
@@ -115,7 +118,7 @@ export class TextBlock {
 
   #deflate(content: Buffer): Uint8Array | undefined {
     if (this.#compressibility.blocksToSkip-- > 0) return undefined;
-    const deflated = deflateRawSync(content, { level: constants.Z_BEST_SPEED });
+    const deflated = deflateRawSync(content, { level: constants.Z_BEST_SPEED, chunkSize: DEFLATED_CHUNK });
     const isWorthwhile = deflated.length <= content.length / 2;
     this.#compressibility.blocksToSkip = isWorthwhile ? 0 : SKIPPED_AFTER_FAILURE;
     // It is copied, because zlib returns part of a larger buffer.

@@ -224,6 +224,10 @@ export class InformerEventSource<
   /** @internal */
   protected override beforeFirstWatch(): void {
     this.#referenced?.start();
+    // With a primaryToSecondaryMapper, reads do not use this index.
+    const isIndexed = this.#toPrimaries && !this.#options.primaryToSecondaryMapper;
+    if (isIndexed && readsOnlyMetadata(this.#toPrimaries))
+      this.#belonging.prepare(this.#mustBeRunning().cache);
   }
 
   /** @internal */

@@ -41,6 +41,11 @@ export class MappingIndex<T extends KubernetesObject> {
     ];
   }
 
+  /** Builds the index while `cache` reads its objects. Only for a mapper that reads no cache. */
+  prepare(cache: ResourceCache<T>): void {
+    cache.indexEagerly(this.#indexerFor(cache));
+  }
+
   /** The keys of what the object maps to. The mapper is not called for a version that the index has just seen. */
   keysOf(entry: CacheEntry<T>): string[] {
     const index = this.#index;

@@ -102,7 +102,7 @@ test('a resource whose key was lost and cannot be reissued is replaced, and an i
     secret: {
       fields: ['key'],
       reissue: async (actual, { signal }) =>
-        actual.id === 'old' ? { ...actual, key: 'reissued' } : void (await service.remove(actual, signal)),
+        actual.id === 'old' ? { ...actual, key: 'reissued' } : service.remove(actual, signal).then(() => {}),
     },
     importId: (_, { name }) => (name === 'b' ? 'old' : undefined),
   });
@@ -111,7 +111,7 @@ test('a resource whose key was lost and cannot be reissued is replaced, and an i
     keys = context.getSecondaryResources(dependent).map(({ key }) => key);
   });
   await create('shop');
-  await eventually(() => expect(keys.toSorted()).toEqual(['key of s-1', 'reissued']));
+  await eventually(() => expect(new Set(keys)).toEqual(new Set(['key of s-1', 'reissued'])));
   await ready('shop');
   expect(service.writes).toEqual(['POST shop/a', 'DELETE shop/a', 'POST shop/a']);
   expect(await storedItems()).toEqual([

@@ -438,7 +438,9 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
         ? this.#describeMissing(missing[0])
         : this.#describeMismatch();
     const { options } = this.#spec;
-    const mayFilter = Boolean(options.onAddFilter ?? options.onDeleteFilter ?? options.genericFilter);
+    const mayFilter = (['onAddFilter', 'onDeleteFilter', 'genericFilter'] as const).some(
+      (name) => options[name] !== undefined,
+    );
     if (begun || (waitingFor !== undefined && mayFilter)) this.#source.triggerLater(this.#primary, period);
     return waitingFor;
   }

@@ -8,7 +8,7 @@ test('a unit run gives a dependent the credentials among its objects, with no st
     name: 'account',
     credentials: new ReferencedDependentResource(Secret, { reference: () => 'cloud' }),
     observeOnly: true,
-    desired: (_: ConfigMap) => ({}),
+    desired: (map: ConfigMap) => map.metadata.name,
     fetch: (_, { credentials }) => ({ token: credentials.data?.['token'] }),
   });
   const { workflow } = await runReconcile(

@@ -22,7 +22,7 @@ class Account {
   readonly users = new Map<string, { id: string; bucket: string; access: string; key: string }>();
   /** The method and first part of the path of each request that is no read. */
   readonly writes: string[] = [];
-  /** While true, no operation ends. */
+  /** While true, no operation succeeds. */
   isStalled = false;
   readonly #bucketOfOperation = new Map<string, string | undefined>();
   readonly #reads = new Map<string, number>();
@@ -88,8 +88,8 @@ class Account {
   }
 
   #operation(id: string): object {
-    if (this.isStalled || this.#countRead(id) <= READS_UNTIL_DONE) return { state: 'running' };
     const resource = this.buckets.get(this.#bucketOfOperation.get(id) ?? '');
+    if ((resource && this.isStalled) || this.#countRead(id) <= READS_UNTIL_DONE) return { state: 'running' };
     return resource
       ? { state: 'succeeded', resource }
       : { state: 'failed', message: 'that is over the quota' };

@@ -37,7 +37,9 @@ test('wrong options are refused by name', () => {
   expect(() => new ExternalDependentResource({ ...options, fetch() {}, state })).toThrow('option "state.in"');
 });
 
-const credentials = new ReferencedDependentResource(Secret, { reference: (_: ConfigMap) => 'cloud' });
+const credentials = new ReferencedDependentResource(Secret, {
+  reference: (map: ConfigMap) => map.metadata.name,
+});
 
 test('every call gets the credentials, and secret fields are those of the resource', () => {
   const dependent = new ExternalDependentResource({

@@ -1,5 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { ManifestsDependentResource, untypedResource } from '@steersman/core';
+import {
+  anyResource,
+  FleetDependentResource,
+  ManifestsDependentResource,
+  Operator,
+  untypedResource,
+} from '@steersman/core';
 import {
   ConfigMap,
   CustomResourceDefinition,
@@ -9,8 +15,10 @@ import {
   Secret,
   Service,
 } from '@steersman/core/kinds';
-import { eventually } from '@steersman/testing';
+import { accessOf, planOperator } from '@steersman/core/tooling';
+import { eventually, runReconcile, testObject } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
+import { kubeConfigIn } from '../fleet/fleet.fixture.ts';
 import { App, configMap, foreignKind, GROUP, harnessFor, workload } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App] });
@@ -217,4 +225,94 @@ test('a restored primary takes back what was retained, and desired sees it befor
   await env.client.delete(App, 'app');
   await gone(App);
   expect(await get(Secret, 'login')).toBeUndefined();
+});
+
+test('a plan and a unit run go past a CRD that is not installed yet', async () => {
+  const { type: Planned, crd } = foreignKind('Planned');
+  const dependents = [choosing({ instance: object(Planned, 'one', { spec: { size: 2 } }), crd })];
+  const controller = { resource: App, namespaces: [env.namespace], workflow: { dependents } };
+  const spec = { names: ['instance', 'crd'] };
+  const run = await runReconcile(
+    { reconcile() {} },
+    testObject(App, { metadata: { namespace: env.namespace }, spec }),
+    { controller },
+  );
+  expect(run.intended(Planned)).toMatchObject([{ spec: { size: 2 } }]);
+
+  await create(spec);
+  const [{ primaries }] = await planOperator(new Operator().register({ reconcile() {} }, controller), {
+    kubeConfig: env.kubeConfig,
+    namespace: env.namespace,
+    initContext: false,
+    newDefinitions: [],
+    onProgress() {},
+  });
+  const created = primaries[0].effects.filter(({ before }) => !before).map(({ after }) => after.kind);
+  expect([primaries[0].errors, created]).toEqual([[], ['CustomResourceDefinition', 'Planned']]);
+  expect(await get(CustomResourceDefinition, crd.metadata.name)).toBeUndefined();
+});
+
+test('kinds limit the manifests and the RBAC, and recreate spares what holds data or is kept', async () => {
+  const keep = { annotations: { 'helm.sh/resource-policy': 'keep' } };
+  const dependent = new ManifestsDependentResource({
+    name: 'objects',
+    kinds: [anyResource('')],
+    onImmutableChange: 'recreate',
+    desired: ({ spec: { value, on } }) => [
+      object(ConfigMap, 'plain', { immutable: true, data: { value } }),
+      object(ConfigMap, 'kept', { immutable: true, data: { value } }, keep),
+      { ...claim, spec: { ...claim.spec, storageClassName: value } },
+      ...(on ? [] : [object(Deployment, 'web', workload())]),
+    ],
+  });
+  const operator = new Operator().register(
+    { reconcile() {} },
+    { resource: App, workflow: { dependents: [dependent] } },
+  );
+  expect(
+    accessOf(operator, { name: 'x', namespace: 'x' }).cluster.filter(({ resources }) =>
+      resources.includes('*'),
+    ),
+  ).toEqual([
+    { apiGroups: [''], resources: ['*'], verbs: ['get', 'list', 'watch', 'create', 'patch', 'delete'] },
+  ]);
+
+  const rig = await start([whenApplied(dependent)]);
+  await create();
+  await ready();
+  const { message } = await change({ value: 'two', on: false }, 'ReconcileFailed');
+  expect(message).toContain('deployments.apps are not among the "kinds"');
+  expect(rig.writes().filter((write) => write.startsWith('delete'))).toEqual(['delete configmaps/plain']);
+  expect([(await get(ConfigMap, 'plain')).data.value, await get(Deployment, 'web')]).toEqual([
+    'two',
+    undefined,
+  ]);
+});
+
+test('in a member of a fleet, a kind is pruned across a restart, and the rest goes with the primary', async () => {
+  const namespace = await env.cluster.createNamespace();
+  const kubeconfig = kubeConfigIn(namespace, env.cluster.kubeConfigPath);
+  await env.client.create(Secret, { metadata: { name: 'member' }, stringData: { kubeconfig } });
+  const all = {
+    map: object(ConfigMap, 'there', {}, { namespace }),
+    secret: object(Secret, 'there', {}, { namespace }),
+  };
+  const rig = await start([
+    new FleetDependentResource({
+      members: () => ['member'],
+      dependents: [choosing(all, { namespaces: 'current' })],
+    }),
+  ]);
+  await create({ names: ['map', 'secret'] });
+  await ready();
+  await exists(Secret, { name: 'there', namespace });
+  await rig.stop();
+  await env.client.patch(App, 'app', { spec: { names: ['map'] } });
+  await rig.restart();
+  await gone(Secret, { name: 'there', namespace });
+  await exists(ConfigMap, { name: 'there', namespace });
+  await rig.expectSettled();
+  await env.client.delete(App, 'app');
+  await gone(App);
+  expect(await get(ConfigMap, { name: 'there', namespace })).toBeUndefined();
 });

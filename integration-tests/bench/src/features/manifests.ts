@@ -24,7 +24,7 @@ export const manifests: Feature = {
       .join('---\n');
     const objects = new ManifestsDependentResource({
       name: 'objects',
-      desired: ({ spec: { text } }: Item) => parseManifests(text ? yaml : ''),
+      desired: ({ spec: { text } }: Item) => parseManifests(text ? yaml : '---'),
     });
     operator.register({ reconcile() {} }, { resource: Item, workflow: { dependents: [objects] } });
   },

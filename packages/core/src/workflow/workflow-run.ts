@@ -211,7 +211,10 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (conditions.readyPostcondition) {
       const client = this.#internals.member?.client ?? this.#context.client;
-      const actual = await markKindsWithoutStatus(outcome.observed ?? outcome.resource, client);
+      const observed = outcome.observed ?? outcome.resource;
+      // The kind of an object that a plan has written may itself be only planned.
+      const isPlanned = this.#internals.isPlan && outcome.operation !== 'unchanged';
+      const actual = isPlanned ? observed : await markKindsWithoutStatus(observed, client);
       const answer = conditions.readyPostcondition(actual, this.#primary, this.#context);
       if (!(await run.ask('readyPostcondition', answer))) {
         const { message, failed } = run.conditions.readyPostcondition ?? {};

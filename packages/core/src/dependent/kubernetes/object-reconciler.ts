@@ -214,8 +214,10 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     } catch (error) {
       if (!isImmutableChange(error)) throw error;
       const { options, source } = this.scope;
-      if ((options.onImmutableChange ?? 'report') !== 'report') return this.#replace(desired, actual);
-      const isData = holdsData(source.resourceType, options);
+      const isKept = this.scope.isKept?.(object) ?? false;
+      if ((options.onImmutableChange ?? 'report') !== 'report' && !isKept)
+        return this.#replace(desired, actual);
+      const isData = isKept || holdsData(source.resourceType, options);
       throw new TerminalError(describeImmutableChange(source.describe(desired.key), error, isData), {
         cause: error,
       });

@@ -47,8 +47,8 @@ export class Installation<P extends KubernetesObject> {
   readonly #results = new Map<string, { subject: string; result?: ObjectResult<UntypedObject> }>();
   /** The kinds that are watched and recorded, so that their objects may be written. */
   readonly #prepared = new Map<ManifestGroup, KindDependent<P>>();
-  /** The kinds that were not yet watched when `desired` was called. */
-  readonly #unseen = new Set<ManifestGroup>();
+  /** The UIDs of the objects that `desired` could see. */
+  #seen = new Set<string>();
   #groups: ManifestGroup[] = [];
   #waitingFor: string | undefined;
 
@@ -58,7 +58,9 @@ export class Installation<P extends KubernetesObject> {
 
   /** Applies all that can be applied, and then throws if anything has failed. */
   async apply(): Promise<ReconcileResult<UntypedObject[]>> {
-    this.#groups = await this.#options.render();
+    const { source, primary, render } = this.#options;
+    this.#seen = source.visibleUidsOf(primary);
+    this.#groups = await render();
     await attemptAll(this.#options.context.signal, this.#steps());
     const applied = [...this.#results.values()];
     const did = (operation: string): boolean => applied.some(({ result }) => result?.operation === operation);
@@ -140,7 +142,6 @@ export class Installation<P extends KubernetesObject> {
         `${qualifiedName(type)} are not among the "kinds" that "${source.anyKindOptions.name}" may install.`,
       );
     if (known) return known;
-    this.#unseen.add(group);
     const kind = await kinds.watch(type);
     if (kind) return kind;
     throw new Error(
@@ -158,8 +159,8 @@ export class Installation<P extends KubernetesObject> {
     let work: { reconciler: ObjectReconciler<UntypedObject, P>; objects: DesiredObject[] } | undefined;
     yield async () => {
       const reconciler = kind.reconcilerFor(primary, context, step);
-      // `desired` may keep a value by reading it from its own object, and could not see those of this kind yet.
-      const hasUnseen = this.#unseen.has(group) && kind.source.current(primary).length > 0;
+      // `desired` may keep a value by reading it from its own object, but a kind is watched only once it has named that kind.
+      const hasUnseen = kind.source.current(primary).some(({ uid }) => !this.#seen.has(uid));
       const objects = kind.toDesired(reconciler, hasUnseen ? await renderAgain() : group.manifests);
       const repeated = objects.find(({ key }) => this.isDesired(group, key));
       if (repeated) throw repetitionError(kind.source.describe(repeated.key));

@@ -51,7 +51,14 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
     return [...new Map(objects.map((object) => [object.metadata.uid, object])).values()];
   }
 
-  /** Whether this is a unit run, whose cluster has no discovery, and no later run that a record could serve. */
+  /** The UIDs of the primary's own objects among its secondary resources. */
+  visibleUidsOf(primary: P): Set<string> {
+    return new Set(
+      [...this.#kinds.values()].flatMap(({ source }) => source.current(primary).map(({ uid }) => uid)),
+    );
+  }
+
+  /** Whether this is a unit run, whose cluster has no discovery. */
   get isInMemory(): boolean {
     return this.#runtime.pool.environment.isInMemory ?? false;
   }

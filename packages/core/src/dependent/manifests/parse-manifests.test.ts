@@ -24,6 +24,10 @@ test.each([
   expect(parseManifests(content)).toEqual([A, B]);
 });
 
+test('a file of only separators and comments holds no object', () => {
+  expect(parseManifests('---\n# Source: disabled.yaml\n')).toEqual([]);
+});
+
 test('scalars are read as kubectl reads them', () => {
   const text = '[yes, Off, "no", 0644, 0o17, -0x1F, 0b11, 1_000, 1_0.5, 1e3, 089, 1:30, 2024-01-02, ~]';
   expect(parseManifests(`${document('a')}values: ${text}`)[0]?.['values']).toEqual([
@@ -59,6 +63,7 @@ test.each([
   ],
   ['a value that looks like a block', `${document('a')}password: |s3cret`, 'x.yaml:5: this is no valid YAML'],
   ['another encoding', Buffer.from('a: \xe4', 'latin1'), 'x.yaml is not UTF-8 text.'],
+  ['the file of a failed command', '\n', 'x.yaml is empty.'],
   ['a missing file', undefined as never, 'x.yaml: parseManifests() needs text or bytes'],
 ])('%s is refused with its place, and without its values', (_, content, message) => {
   const parse = () => parseManifests(content, 'x.yaml');

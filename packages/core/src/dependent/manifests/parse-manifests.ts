@@ -25,7 +25,14 @@ export function parseManifests(content: string | Uint8Array, origin = 'manifests
   if (typeof content !== 'string' && !ArrayBuffer.isView(content))
     throw new TerminalError(`${origin}: parseManifests() needs text or bytes, but got ${typeof content}.`);
   const options = { mayHoldSecrets: true, allowsRepeatedKeys: true, error: TerminalError };
-  return readManifestFile(content, origin, options).map(({ value, fail }) => {
+  const entries = readManifestFile(content, origin, options);
+  // A failed `helm template > file` leaves such a file.
+  if (
+    entries.length === 0 &&
+    (typeof content === 'string' ? content : new TextDecoder().decode(content)).trim() === ''
+  )
+    throw new TerminalError(`${origin} is empty. If it is meant to hold no object, write "---" into it.`);
+  return entries.map(({ value, fail }) => {
     const found = problemOf(value);
     return found ? fail(found.path, `this document ${found.problem}.`) : (value as UntypedObject);
   });

@@ -1,4 +1,5 @@
 import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject, UntypedObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { MANIFEST_KINDS_ANNOTATION } from '../../resource/stored-names.ts';
@@ -63,7 +64,9 @@ export class WatchedKinds<P extends KubernetesObject> {
 
   /** Writes the kinds to the primary, if they have changed. */
   async record(): Promise<void> {
-    if (!this.#source.isInMemory) await this.#record.write([...this.#kinds.values()].map(({ name }) => name));
+    // No later run follows a unit run or a plan.
+    if (this.#source.isInMemory || internalsOf(this.#context).isPlan) return;
+    await this.#record.write([...this.#kinds.values()].map(({ name }) => name));
   }
 
   /** The kinds by their stage, the last stage first. */

@@ -256,7 +256,7 @@ test('plan shows the changes in each member and makes none, and manifests gives 
   ]);
   expect(plan.stdout).toContain(`change ConfigMap ${a.namespace}/x-text in the member ${env.namespace}/a`);
   expect(plan.stdout).toContain(`delete ConfigMap ${b.namespace}/x-text in the member ${env.namespace}/b`);
-  expect(plan.stdout).toContain('"members" is planned only in part: "down" cannot be reached');
+  expect(plan.stdout).toContain('"members" is not planned in "down", which cannot be reached');
   for (const { client } of [a, b])
     expect((await client.get(ConfigMap, 'x-text'))?.data).toEqual({ text: 'one' });
   expect(rbac.stdout.match(/^kind: \w+/gm)).toEqual([

@@ -4,6 +4,7 @@ import { evictions, reducedPrimaries, schedules, selectedNamespaces } from './bu
 import { conversion } from './conversion.ts';
 import { bulk, foreignSecrets, largeObjects, workflow } from './dependents.ts';
 import type { Feature } from './feature.ts';
+import { fleet } from './fleet.ts';
 import { allEvents, finalizers, retries } from './lifecycle.ts';
 import { manifests } from './manifests.ts';
 import { ownReads, ownReferences, selectorReads, unusedSecrets } from './reads.ts';
@@ -16,6 +17,7 @@ export const features: readonly Feature[] = [
   bulk,
   rollingUpdate,
   manifests,
+  fleet,
   finalizers,
   allEvents,
   retries,

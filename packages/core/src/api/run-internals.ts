@@ -63,10 +63,19 @@ export interface PrimaryState {
   settledLeftovers?: Set<string>;
 }
 
+/** A run's writes of records to its primary, which take turns. */
+export interface PrimaryEdits {
+  /** The changes that the next write will make. */
+  waiting: ((primary: KubernetesObject) => void)[] | undefined;
+  lastWrite: Promise<void>;
+}
+
 /** All that workflows and dependents need of a run, beyond its public {@link Context}. */
 export interface RunInternals<P extends KubernetesObject> {
   readonly runState: RunState;
   readonly primaryState: PrimaryState;
+  /** Unlike the two states, all members of a fleet share this. */
+  readonly primaryEdits: PrimaryEdits;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
   /** The member of a fleet that the dependents work in. Absent in the operator's own cluster. */

@@ -95,6 +95,13 @@ export class FleetDependentResource<
           `"${name}". Put it in the controller's workflow, and let the fleet depend on it.`,
       );
     }
+    // Discovery corrects a guess for the whole process, so one tenant's member would decide for all others.
+    const guessed = dependents.find(({ resourceType }) => resourceType?.guessed);
+    if (guessed) {
+      throw new ConfigurationError(
+        `The kind of "${guessed.name}" needs its "plural" and "scope", because the fleet "${name}" does not take them from a member.`,
+      );
+    }
     const secretsName = `${name}:kubeconfigs`;
     this.name = name;
     this.settings = { name, workflow, namespaces: options.namespaces, timeout, secretsName };
@@ -195,9 +202,18 @@ function summarize<P extends KubernetesObject>(outcomes: readonly MemberOutcome[
   const members = outcomes.filter(({ isLeft }) => !isLeft);
   const errors = members.flatMap(({ error }) => error ?? []);
   const waitingFor = describeUnready(members);
+  const planNotes = members.flatMap(({ name, state, dependents }) =>
+    state === 'unreachable'
+      ? `is not planned in "${name}", which cannot be reached`
+      : dependents.flatMap(({ name: dependent, planNote }) =>
+          planNote ? `has "${name}/${dependent}", which ${planNote}` : [],
+        ),
+  );
   return {
     operations,
     waitingFor,
+    failed: members.some(({ dependents }) => dependents.some(({ isStalled }) => isStalled)),
+    planNote: planNotes.join('; ') || undefined,
     error: errors.length > 0 ? new AggregateError(errors, waitingFor) : undefined,
     resource: members.map(({ name, isChosen, state, message, resultOf }): MemberResult => ({
       name,

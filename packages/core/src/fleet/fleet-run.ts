@@ -196,9 +196,12 @@ export class FleetRun<P extends KubernetesObject> {
     const result = await new WorkflowRun(graph, this.#primary, context, true).reconcile();
     const outcome = await this.#conclude(context, sources, result);
     // What holds data stays until the primary is deleted, so the record has to lead back to it.
-    const keepsData = objectsOf().some(
-      ({ source, entry }) =>
-        source.options.deletionPolicy !== 'Retain' && entry.extracted.deletion !== 'gone',
+    const keepsData = sources.objectSources.some(
+      (source) =>
+        source.options.deletionPolicy !== 'Retain' &&
+        (source.objectsOf(this.#primary).some(({ extracted }) => extracted.deletion !== 'gone') ||
+          // These include what the primary only shares with others.
+          source.getSecondaryResources(this.#primary).length > 0),
     );
     return { ...outcome, isLeft: result.isComplete && !keepsData };
   }
@@ -265,7 +268,7 @@ export class FleetRun<P extends KubernetesObject> {
         const sources = await member.open();
         const assertMayTakeOver = (mark: string, subject: string) => this.#checkTakeover(name, mark, subject);
         const context = contextIn(this.#context, this.#fleet, { name, sources, assertMayTakeOver });
-        const parts = await work(context, sources).catch(failure);
+        const parts = await this.#workIn(context, sources, work);
         if (!sources.isClosed) return outcome(parts);
         member.assertReachable();
       }
@@ -277,6 +280,19 @@ export class FleetRun<P extends KubernetesObject> {
           : failure(error),
       );
     }
+  }
+
+  async #workIn(context: RunContext<P>, sources: MemberSources<P>, work: Work<P>): ReturnType<Work<P>> {
+    const { run, copy } = this.#context;
+    let parts: Partial<MemberOutcome>;
+    try {
+      await sources.runHooks.begin(run, () => copy.entry);
+      parts = await work(context, sources);
+    } catch (error) {
+      parts = failure(error);
+    }
+    sources.runHooks.end(run.key, parts.error === undefined);
+    return parts;
   }
 
   async #connect(name: string): Promise<Member<P>> {

@@ -8,10 +8,9 @@ import { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import { Secret } from '../resource/kinds.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
-import { isResourceType, qualifiedName } from '../resource/resource-type.ts';
+import { qualifiedName } from '../resource/resource-type.ts';
 import { MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
-import { field, jsonEqual } from '../util/json.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import { recordedMembers, secretKeyOf } from './member-record.ts';
 import { Member } from './member.ts';
@@ -82,7 +81,6 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
   readonly #used = new Map<string, Map<string, string>>();
   readonly #context: EventSourceContext<P>;
   #host: EventSourceHost<P> | undefined;
-  #namespaces: NamespaceSet | undefined;
 
   constructor(settings: FleetSettings<P>, context: EventSourceContext<P>) {
     const { name, workflow } = (this.settings = settings);
@@ -92,8 +90,8 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
     this.permissions = [{ resource: context.configuration.resource, verbs: ['patch'] }];
     this.recordKey = recordKeyOf(name, context);
     const dependents = workflow.graph.nodes.map(({ dependent }) => {
-      const type = field(dependent, 'resourceType');
-      return `${dependent.name}@${type && isResourceType(type) ? qualifiedName(type) : ''}`;
+      const type = dependent.resourceType;
+      return `${dependent.name}@${type ? qualifiedName(type) : ''}`;
     });
     this.digest = hash('sha256', dependents.toSorted().join('\n')).slice(0, 8);
   }
@@ -112,7 +110,6 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
 
   start(host: EventSourceHost<P>): void {
     this.#host = host;
-    this.#namespaces = host.namespaces;
     trackOrphaning(host, this.orphaning);
     host.onPrimaryChange(({ key, isRemoval }) => {
       if (isRemoval) this.releaseAll(key);
@@ -126,9 +123,7 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
 
   /** It does not wait for the members, since one that hangs would hold up the whole controller. */
   changeNamespaces(namespaces: NamespaceSet): void {
-    if (jsonEqual(namespaces, this.#namespaces)) return;
-    this.#namespaces = namespaces;
-    for (const member of this.#members.values()) member.restart();
+    for (const member of this.#members.values()) member.changeNamespaces(namespaces);
   }
 
   /** Goes before the name of a dependent where an object in this member records it. */

@@ -12,6 +12,7 @@
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import { isObjectNotFound } from '../client/errors.ts';
+import { editPrimary, newestPrimary } from '../dependent/kubernetes/primary-records.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import { ABANDON_MEMBERS_ANNOTATION, MEMBERS_ANNOTATION } from '../resource/stored-names.ts';
 
@@ -50,40 +51,25 @@ export class MemberRecord<P extends KubernetesObject> {
   readonly members: Map<string, string>;
   readonly #context: Context<P>;
   readonly #fleet: string;
-  #batch: { readonly changes: Map<string, string | undefined>; readonly stored: Promise<void> } | undefined;
-  #lastWrite: Promise<unknown> = Promise.resolve();
+  /** What the next write will store. Each member having its own change would parse the record once for each. */
+  #changes: Map<string, string | undefined> | undefined;
+  #stored: Promise<void> | undefined;
 
   constructor(context: Context<P>, fleet: string) {
     this.#context = context;
     this.#fleet = fleet;
-    this.members = recordedMembers(this.#primary, fleet);
+    this.members = recordedMembers(newestPrimary(context), fleet);
   }
 
-  /** Stores a member's value, or removes the member. The changes that come up during a write share the next one. */
+  /** Stores a member's value, or removes the member. */
   set(member: string, value: string | undefined): Promise<void> | undefined {
     if (this.members.get(member) === value) return undefined;
-    if (!this.#batch) {
-      const changes = new Map<string, string | undefined>();
-      const stored = this.#lastWrite.then(() => {
-        this.#batch = undefined;
-        return this.#store(changes);
-      });
-      this.#batch = { changes, stored };
-      this.#lastWrite = stored.catch(() => {});
-    }
-    this.#batch.changes.set(member, value);
-    return this.#batch.stored;
-  }
-
-  /** Unlike the run's copy, the cache shows what this run has recorded so far. */
-  get #primary(): P {
-    const primary = this.#context.getPrimaryResource();
-    const cached = this.#context.primaryCache.get(primary.metadata);
-    return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
+    if (!this.#changes) this.#stored = this.#store((this.#changes = new Map()));
+    this.#changes.set(member, value);
+    return this.#stored;
   }
 
   async #store(changes: ReadonlyMap<string, string | undefined>): Promise<void> {
-    const { client, configuration } = this.#context;
     const applyTo = (members: Map<string, string>): Map<string, string> => {
       for (const [member, value] of changes) {
         if (value === undefined) members.delete(member);
@@ -92,8 +78,12 @@ export class MemberRecord<P extends KubernetesObject> {
       }
       return members;
     };
+    const close = (): void => {
+      if (this.#changes === changes) this.#changes = undefined;
+    };
     try {
-      await client.edit(configuration.resource, this.#primary, (primary) => {
+      await editPrimary(this.#context, (primary) => {
+        close();
         const members = [...applyTo(recordedMembers(primary, this.#fleet))];
         members.sort(([one], [other]) => (one < other ? -1 : 1));
         const own = members.length > 0 ? Object.fromEntries(members) : undefined;
@@ -102,6 +92,7 @@ export class MemberRecord<P extends KubernetesObject> {
         else delete primary.metadata.annotations?.[MEMBERS_ANNOTATION];
       });
     } catch (error) {
+      close();
       // The server may delete a primary in spite of its finalizer. Its cleanup goes on without a record.
       if (!isObjectNotFound(error) || [...changes.values()].some(Boolean)) throw error;
     }

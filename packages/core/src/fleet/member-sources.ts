@@ -2,7 +2,9 @@ import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/
 import { UNPARTITIONED } from '../api/partition.ts';
 import type { PrimaryState } from '../api/run-internals.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
+import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
+import { RunHookSet } from '../controller/run/run-hooks.ts';
 import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
 import { LeftoverPruner } from '../dependent/kubernetes/leftover-pruner.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -35,6 +37,8 @@ export class MemberSources<P extends KubernetesObject> {
   readonly registry: EventSourceRegistry<P>;
   readonly writer: CachingWriter;
   readonly pruner: LeftoverPruner<P>;
+  /** Apart from the controller's, which every run waits for. */
+  readonly runHooks = new RunHookSet<P>();
   /** Once it is set, the caches are empty, so nothing that a run concludes from them counts. */
   isClosed = false;
   /** Whether the start has failed by itself, and not because they were closed. */
@@ -85,13 +89,13 @@ export class MemberSources<P extends KubernetesObject> {
 
   /** Resolves once the caches are filled. */
   start(): Promise<void> {
-    return (this.#started ??= this.unlessFailing(this.registry.start()).then(
-      () => void (this.#isStarted = true),
-      (error: unknown) => {
-        this.hasFailedToStart = !this.isClosed;
-        throw error;
-      },
-    ));
+    return (this.#started ??= this.#whenRead(this.registry.start()));
+  }
+
+  /** Only the runs that use this member wait for the change, in {@link start}. */
+  changeNamespaces(namespaces: NamespaceSet): void {
+    this.#started &&= this.#started.then(() => this.#whenRead(this.registry.changeNamespaces(namespaces)));
+    this.#started?.catch(() => {});
   }
 
   /** An informer waits out a failing server for ever, as when a kind's conversion webhook is down. A run must not. */
@@ -118,12 +122,23 @@ export class MemberSources<P extends KubernetesObject> {
 
   releasePrimary(primaryKey: string): void {
     this.#states.delete(primaryKey);
+    this.runHooks.forget(primaryKey);
     this.registry.releasePrimary(primaryKey);
   }
 
   close(): void {
     this.isClosed = true;
     void this.registry.stop();
+  }
+
+  async #whenRead(reading: Promise<void>): Promise<void> {
+    try {
+      await this.unlessFailing(reading);
+      this.#isStarted = true;
+    } catch (error) {
+      this.hasFailedToStart = !this.isClosed;
+      throw error;
+    }
   }
 
   #hostFor(context: EventSourceContext<P>, name: string, signal: AbortSignal): EventSourceHost<P> {
@@ -135,6 +150,8 @@ export class MemberSources<P extends KubernetesObject> {
       // A replica connects only to the members of its own primaries, so objects there need no shard label.
       partition: UNPARTITIONED,
       sources: () => this.registry.all.map(([, source]) => source),
+      runHooks: this.runHooks.hooks,
+      isRunning: (primaryKey) => this.runHooks.running.has(primaryKey),
       isStarted: () => this.#isStarted,
       triggerKey: (primaryKey, trigger, isBacklog) => {
         if (isUser(primaryKey)) host.runtime.triggerKey(primaryKey, trigger, isBacklog);
@@ -146,7 +163,11 @@ export class MemberSources<P extends KubernetesObject> {
       runtime,
       signal,
       sourceName: `${name} in ${key}`,
-      onPrimaryChange: (listener) => (host.primaryCache as PrimarySource<P>).subscribe(listener, signal),
+      // A member must not be asked for the objects that other tenants' primaries refer to.
+      onPrimaryChange: (listener) =>
+        (host.primaryCache as PrimarySource<P>).subscribe((change) => {
+          if (change.isRemoval || isUser(change.key)) listener(change);
+        }, signal),
     };
   }
 }

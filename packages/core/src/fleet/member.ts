@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { MemberAccess } from '../api/event-source.ts';
+import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { parseMemberKubeConfig } from '../client/auth/member-kube-config.ts';
 import type { Secret } from '../resource/kinds.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
@@ -86,8 +87,12 @@ export class Member<P extends KubernetesObject> {
     this.#sources?.releasePrimary(primaryKey);
   }
 
-  /** Has its users read everything again, as from other namespaces. */
-  restart(): void {
+  changeNamespaces(namespaces: NamespaceSet): void {
+    this.#sources?.changeNamespaces(namespaces);
+  }
+
+  /** It has failed or recovered, so its users have to run, and to read everything anew. */
+  #restart(): void {
     const { host, key } = this.#options;
     this.#closeSources();
     for (const user of this.users)
@@ -127,7 +132,7 @@ export class Member<P extends KubernetesObject> {
       access.clusters.set(id, cluster);
     }
     const { listeners } = (this.#cluster = cluster);
-    const restart = (): void => this.restart();
+    const restart = (): void => this.#restart();
     listeners.add(restart);
     this.#leaveCluster = () => {
       if (!listeners.delete(restart) || listeners.size > 0) return;

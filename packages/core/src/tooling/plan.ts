@@ -122,9 +122,6 @@ async function planController(
         plan.notes.push(`"${name}" is not planned: ${message}.`);
       else if (state === 'failed') plan.errors.push(`${name}: ${message}`);
     }
-    for (const { name, state, message } of results.get(run) ?? [])
-      if (state === 'waiting' && controller.sources.get(name) instanceof FleetSource)
-        plan.notes.push(`"${name}" is planned only in part: ${message}.`);
     results.delete(run);
   };
 

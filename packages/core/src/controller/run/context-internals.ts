@@ -1,6 +1,6 @@
 import type { EventSource, SourceOwner } from '../../api/event-source.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
-import type { PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
+import type { PrimaryEdits, PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
 import type { Cluster } from '../cluster.ts';
@@ -25,6 +25,7 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
   readonly runState: RunState;
   readonly #controller: ControllerParts<P>;
   readonly #run: RunParts;
+  #primaryEdits: PrimaryEdits | undefined;
 
   constructor(controller: ControllerParts<P>, run: RunParts, results: RunState['results']) {
     this.runState = { results };
@@ -35,6 +36,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
   /** Most primaries never need one, so it is made on first use. */
   get primaryState(): PrimaryState {
     return (this.#run.state.dependents ??= {});
+  }
+
+  get primaryEdits(): PrimaryEdits {
+    return (this.#primaryEdits ??= { waiting: undefined, lastWrite: Promise.resolve() });
   }
 
   get isPlan(): boolean | undefined {

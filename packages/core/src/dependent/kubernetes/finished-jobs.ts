@@ -26,6 +26,7 @@ import { digest, type DesiredObject } from './desired-object.ts';
 import { readField, withField } from './field-paths.ts';
 import { objectClientOf } from './object-client.ts';
 import { ObjectResult, type ObjectReconciler } from './object-reconciler.ts';
+import { editPrimary, newestPrimary } from './primary-records.ts';
 import { readInputs, withRolloutAnnotation } from './rollout.ts';
 
 const TTL = ['spec', 'ttlSecondsAfterFinished'];
@@ -213,13 +214,6 @@ function authorOf<T extends KubernetesObject, P extends KubernetesObject>({
   return `${source.name}@${context.configuration.fieldManager}`;
 }
 
-/** Unlike the run's copy, the cache shows what this run has recorded so far. */
-function newestPrimary<P extends KubernetesObject>(context: Context<P>): P {
-  const primary = context.getPrimaryResource();
-  const cached = context.primaryCache.get(primary.metadata);
-  return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
-}
-
 function recordsOn(primary: KubernetesObject | undefined): JobRecords {
   const text = primary?.metadata.annotations?.[FINISHED_JOBS_ANNOTATION];
   try {
@@ -238,8 +232,7 @@ async function editRecords<P extends KubernetesObject>(
   context: Context<P>,
   change: (records: JobRecords) => void,
 ): Promise<void> {
-  const { client, configuration } = context;
-  await client.edit(configuration.resource, newestPrimary(context), (primary) => {
+  await editPrimary(context, (primary) => {
     const records = recordsOn(primary);
     change(records);
     const text = JSON.stringify(records);

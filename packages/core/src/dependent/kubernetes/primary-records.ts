@@ -1,0 +1,34 @@
+/** Reads and writes the annotations in which dependents keep records on their primary. */
+import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
+
+/** Unlike the run's copy, the cache shows what this run has recorded so far. */
+export function newestPrimary<P extends KubernetesObject>(context: Context<P>): P {
+  const primary = context.getPrimaryResource();
+  const cached = context.primaryCache.get(primary.metadata);
+  return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
+}
+
+/**
+ * Changes the primary, and sends nothing if it stays as it is. The changes that come up during one write share the next,
+ * because dependents and the members of a fleet run side by side, and would otherwise keep conflicting with each other.
+ */
+export function editPrimary<P extends KubernetesObject>(
+  context: Context<P>,
+  change: (primary: KubernetesObject) => void,
+): Promise<void> {
+  const { primaryEdits: edits } = internalsOf(context);
+  if (!edits.waiting) {
+    const changes = (edits.waiting = [] as (typeof change)[]);
+    const write = async (): Promise<void> => {
+      edits.waiting = undefined;
+      await context.client.edit(context.configuration.resource, newestPrimary(context), (primary) => {
+        for (const each of changes) each(primary);
+      });
+    };
+    edits.lastWrite = edits.lastWrite.then(write, write);
+  }
+  edits.waiting.push(change);
+  return edits.lastWrite;
+}

@@ -13,6 +13,23 @@ describe('events', () => {
     expect(rig.last.key).toBe('ns/c');
   });
 
+  test('a run that lends its worker gets one back ahead of the queue, and within the concurrency', async () => {
+    const rig = processorRig({ concurrency: 1 });
+    for (const name of 'abc') await rig.change('created', `ns/${name}`, name);
+    let [answer, isBack] = [(): void => {}, false];
+    const work = new Promise<void>((resolve) => (answer = resolve));
+    void rig.processor.lendWorker(rig.last, work).then(() => (isBack = true));
+    await rig.settle();
+    answer();
+    await rig.settle();
+    expect([rig.last.key, isBack]).toEqual(['ns/b', false]);
+    rig.finish(rig.last, SUCCESS);
+    await rig.settle();
+    expect([rig.last.key, isBack]).toEqual(['ns/b', true]);
+    await rig.end();
+    expect(rig.last.key).toBe('ns/c');
+  });
+
   test('events during a run become one further run, which knows each reason', async () => {
     const rig = processorRig();
     await rig.change('created');

@@ -41,6 +41,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   readonly #users = new Map<string, Set<string>>();
   /** The Secrets that are in use. Of all others, which may be many and large, only the metadata is cached. */
   readonly #secrets = new Map<string, SecretRead<T>>();
+  readonly #holding = new Map<string, Promise<T | undefined>>();
   #releases: ReleaseQueue | undefined;
 
   constructor(type: ResourceType<T>, options: ReferencedSourceOptions<P>) {
@@ -113,12 +114,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     let object = await this.read(key);
     const host = this.running?.host;
     if (object && host && !isHeld(object, host) && !isMarkedForDeletion(object)) {
-      object = await clientOf(host, keyOf(primary.metadata))
-        .edit(this.resourceType, object, (current) => {
-          if (!isHeld(current, host) && !isMarkedForDeletion(current))
-            (current.metadata.finalizers ??= []).push(inUseFinalizerOf(host.configuration));
-        })
-        .catch(unlessNotFound);
+      object = await this.#addFinalizer(object, primary, host);
       // The primary may have gone, or changed its reference, while this run was under way.
       if (!this.#users.has(key)) this.#releases?.add(key);
     }
@@ -152,6 +148,24 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   /** @internal */
   protected override referrersOf({ key }: CacheEntry<T>): string[] {
     return [...(this.#users.get(key) ?? [])];
+  }
+
+  /** Runs that need an object at the same time share one write, or all but the first would conflict. */
+  async #addFinalizer(object: T, primary: P, host: EventSourceHost<P>): Promise<T | undefined> {
+    const key = keyOf(object.metadata);
+    let write = this.#holding.get(key);
+    if (!write) {
+      write = clientOf(host, keyOf(primary.metadata))
+        .edit(this.resourceType, object, (current) => {
+          if (!isHeld(current, host) && !isMarkedForDeletion(current))
+            (current.metadata.finalizers ??= []).push(inUseFinalizerOf(host.configuration));
+        })
+        .catch(unlessNotFound)
+        .finally(() => this.#holding.delete(key));
+      this.#holding.set(key, write);
+    }
+    const held = await write;
+    return held && jsonCopy(held);
   }
 
   #entryOf(key: string): CacheEntry<T> | undefined {

@@ -5,6 +5,7 @@ import {
   getCondition,
   KubernetesBulkDependentResource,
   KubernetesDependentResource,
+  ManifestsDependentResource,
   Operator,
   type DependentResource,
   type FleetDependentOptions,
@@ -213,6 +214,33 @@ test('credentials rotate, a bad kubeconfig is refused without a trace, and a ren
   expect(await a.names()).toEqual(['x-text']);
 });
 
+test('manifests are pruned from a member that was left during a restart', async () => {
+  const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
+  const manifests = new ManifestsDependentResource({
+    name: 'manifests',
+    namespaces: 'current',
+    desired: ({ spec }: Spread, { member }) =>
+      (spec.text === 'one' ? ['ConfigMap', 'ServiceAccount'] : ['ConfigMap']).map((kind) => ({
+        apiVersion: 'v1',
+        kind,
+        metadata: { name: 'part', namespace: member?.namespace },
+      })),
+  });
+  const { operator } = await start([manifests]);
+  await place('x', ['a', 'b']);
+  await isReady('x');
+  expect(await b.client.get(ServiceAccount, 'part')).toBeDefined();
+  await operator.stop();
+  await place('x', ['a'], 'two');
+  await start([manifests]);
+  await isReady('x');
+  expect([await a.names(), await b.names()]).toEqual([['part'], []]);
+  for (const { client } of [a, b]) expect(await client.get(ServiceAccount, 'part')).toBeUndefined();
+  await env.client.delete(Spread, 'x');
+  await isGone('x');
+  expect(await a.names()).toEqual([]);
+});
+
 test('a Job with a TTL runs once in each member', async () => {
   const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
   // Both members are one cluster, so the two Jobs can have one key only in turn.
@@ -247,7 +275,8 @@ test('plan shows the changes in each member and makes none, and manifests gives 
   await place('x', ['a', 'b', 'down']);
   await isReady('x');
   await operator.stop();
-  await place('x', ['a', 'down']);
+  const added = await addMember('new');
+  await place('x', ['a', 'down', 'new']);
   down.proxy.cut({});
   const entry = fileURLToPath(new URL('fleet.fixture.ts', import.meta.url));
   const [plan, rbac] = await Promise.all([
@@ -255,6 +284,8 @@ test('plan shows the changes in each member and makes none, and manifests gives 
     steersman(['manifests', entry, '--member', '--namespace', 'apps']),
   ]);
   expect(plan.stdout).toContain(`change ConfigMap ${a.namespace}/x-text in the member ${env.namespace}/a`);
+  expect(plan.stdout).toContain(`create ConfigMap ${added.namespace}/x-text in the member`);
+  expect(plan.stdout).toContain('Problems: 0');
   expect(plan.stdout).toContain(`delete ConfigMap ${b.namespace}/x-text in the member ${env.namespace}/b`);
   expect(plan.stdout).toContain('"members" is not planned in "down", which cannot be reached');
   for (const { client } of [a, b])

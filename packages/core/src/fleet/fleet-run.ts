@@ -306,7 +306,7 @@ export class FleetRun<P extends KubernetesObject> {
     if (!access) return this.#acquire(name);
     // A member that is being left needs its Secret once more, even if that can no longer be kept.
     const { resource: secret, waitingFor = `${this.#secrets.describe(key)} does not exist` } =
-      this.#chosen.has(name)
+      this.#chosen.has(name) && !this.#context[INTERNALS].isPlan
         ? await this.#secrets.hold(key, this.#primary)
         : { resource: await this.#secrets.read(key) };
     const member = this.#acquire(name);

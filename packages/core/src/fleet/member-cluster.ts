@@ -71,7 +71,7 @@ export class MemberCluster {
   }
 
   async #send(request: ApiRequest, send: Send): Promise<ApiResponse> {
-    if (request === PROBE) return this.#sendInTime(request, send);
+    if (request.isProbe && request.path === PROBE.path) return this.#sendInTime(request, send);
     if (this.outage !== undefined) throw new ConnectionError(`The member cannot be reached: ${this.outage}`);
     const answers = this.#answers;
     try {

@@ -11,6 +11,7 @@
  */
 import * as z from 'zod';
 import type { Context } from '../api/context.ts';
+import { internalsOf } from '../api/run-internals.ts';
 import { isObjectNotFound } from '../client/errors.ts';
 import { editPrimary, newestPrimary } from '../dependent/kubernetes/primary-records.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
@@ -61,9 +62,9 @@ export class MemberRecord<P extends KubernetesObject> {
     this.members = recordedMembers(newestPrimary(context), fleet);
   }
 
-  /** Stores a member's value, or removes the member. */
+  /** Stores a member's value, or removes the member. A plan stores nothing, since a dry run cannot build on another. */
   set(member: string, value: string | undefined): Promise<void> | undefined {
-    if (this.members.get(member) === value) return undefined;
+    if (this.members.get(member) === value || internalsOf(this.#context).isPlan) return undefined;
     if (!this.#changes) this.#stored = this.#store((this.#changes = new Map()));
     this.#changes.set(member, value);
     return this.#stored;

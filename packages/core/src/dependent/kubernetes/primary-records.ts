@@ -18,7 +18,9 @@ export function editPrimary<P extends KubernetesObject>(
   context: Context<P>,
   change: (primary: KubernetesObject) => void,
 ): Promise<void> {
-  const { primaryEdits: edits } = internalsOf(context);
+  const { primaryEdits: edits, isPlan, member } = internalsOf(context);
+  // One member's dry run cannot build on that of another.
+  if (isPlan && member) return Promise.resolve();
   if (!edits.waiting) {
     const changes = (edits.waiting = [] as (typeof change)[]);
     const write = async (): Promise<void> => {

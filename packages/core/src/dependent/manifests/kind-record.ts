@@ -9,6 +9,7 @@ import { isObjectNotFound } from '../../client/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { MANIFEST_KINDS_ANNOTATION } from '../../resource/stored-names.ts';
 import { jsonEqual } from '../../util/json.ts';
+import { editPrimary, newestPrimary } from '../kubernetes/primary-records.ts';
 import { versionedKindOf, type KindName } from './kind-order.ts';
 
 /** One dependent's entry in the record, during one run. */
@@ -20,7 +21,7 @@ export class KindRecord<P extends KubernetesObject> {
   constructor(dependent: string, context: Context<P>) {
     this.#context = context;
     this.#key = `${dependent}@${context.configuration.fieldManager}`;
-    this.#entry = entriesOn(this.#newestPrimary)[this.#key];
+    this.#entry = entriesOn(newestPrimary(context))[this.#key];
   }
 
   /** Absent if nothing is recorded, as on a new primary, or after `kubectl replace`. */
@@ -35,9 +36,8 @@ export class KindRecord<P extends KubernetesObject> {
   async write(kinds: readonly KindName[]): Promise<void> {
     const entry = [...new Set(kinds.map(versionedKindOf))].toSorted();
     if (jsonEqual(entry, this.#entry)) return;
-    const { client, configuration } = this.#context;
     try {
-      await client.edit(configuration.resource, this.#newestPrimary, (primary) => {
+      await editPrimary(this.#context, (primary) => {
         const text = JSON.stringify({ ...entriesOn(primary), [this.#key]: entry });
         primary.metadata.annotations = { ...primary.metadata.annotations, [MANIFEST_KINDS_ANNOTATION]: text };
       });
@@ -45,13 +45,6 @@ export class KindRecord<P extends KubernetesObject> {
       if (!isObjectNotFound(error) || !this.#context.isPrimaryResourceDeleted()) throw error;
     }
     this.#entry = entry;
-  }
-
-  /** Unlike the run's copy, the cache shows what this run has recorded so far. */
-  get #newestPrimary(): P {
-    const primary = this.#context.getPrimaryResource();
-    const cached = this.#context.primaryCache.get(primary.metadata);
-    return cached && cached.metadata.uid === primary.metadata.uid ? cached : primary;
   }
 }
 

@@ -186,7 +186,9 @@ test('a source watches and writes a second cluster, and lets go of it at the sto
   env.defer(() => second.stop());
   const proxy = await second.startProxy();
   const { kubeConfig } = proxy;
-  expect(() => maps({ kubeConfig })).toThrow('do not reach into another cluster');
+  expect(() => new InformerEventSource(ConfigMap, { kubeConfig })).toThrow(
+    'do not reach into another cluster',
+  );
 
   const id = { name: 'mirror', namespace: 'default' };
   const remote = new InformerEventSource(ConfigMap, {

@@ -12,6 +12,8 @@ const CONNECTION_WINDOW = 64 * 2 ** 20;
 /** In megabytes. Node counts unsent bodies towards it, and beyond its default of 10 it would reset streams. */
 const MAX_SESSION_MEMORY = 1000;
 
+const EVENTS = ['response', 'data', 'end', 'error', 'close'];
+
 /** The same code as an HTTP/1.1 socket gives when it closes under a request. */
 const lost = (message: string): Error => Object.assign(new Error(message), { code: 'ECONNRESET' });
 
@@ -72,6 +74,8 @@ export class Http2Connection {
     stream.on('error', (error: Error) => (failure = error));
     stream.on('close', () => {
       if (--this.#streams === 0) this.#session.unref();
+      // A stream has a native half, so only a full collection frees it. Until then it must hold on to nothing.
+      for (const event of EVENTS) stream.removeAllListeners(event);
       if (exchange.hasEnded) return;
       const error = lost(failure?.message ?? 'The connection was closed.');
       const isRefused = stream.rstCode === constants.NGHTTP2_REFUSED_STREAM;

@@ -19,12 +19,13 @@ export class Pool {
   readonly route: Route;
   readonly #origin: URL;
   readonly #destroyed = new AbortController();
-  readonly #unfinished = new Set<Exchange>();
   readonly #queue: Exchange[] = [];
+  /** Those that have left the queue, and wait for a connection. */
+  readonly #unconnected: Exchange[] = [];
   #inFlight = 0;
+  #streams = 0;
   #http2: Http2Connection[] = [];
   #http1: Agent | undefined;
-  #connecting: Promise<void> | undefined;
   #onDrained: (() => void) | undefined;
 
   constructor(route: Route, origin: string) {
@@ -34,7 +35,6 @@ export class Pool {
 
   /** Sends the request when its turn comes. The exchange is told the outcome. */
   send(exchange: Exchange): void {
-    this.#unfinished.add(exchange);
     if (exchange.isStream || this.#inFlight < MAX_REQUESTS_IN_FLIGHT) this.#admit(exchange);
     else this.#queue.push(exchange);
   }
@@ -48,21 +48,22 @@ export class Pool {
   /** Fails every request, and closes every socket. */
   destroy(): void {
     this.#destroyed.abort();
-    this.#queue.length = 0;
-    for (const exchange of this.#unfinished) exchange.fail(new Error('The client is closed.'));
+    for (const exchange of [...this.#queue.splice(0), ...this.#unconnected.splice(0)])
+      exchange.fail(new Error('The client is closed.'));
     for (const connection of this.#http2) connection.destroy();
     this.#http1?.destroy();
   }
 
   #admit(exchange: Exchange): void {
-    if (!exchange.isStream) this.#inFlight++;
+    if (exchange.isStream) this.#streams++;
+    else this.#inFlight++;
     exchange.admit(this.#release);
     this.#start(exchange);
   }
 
   readonly #release = (exchange: Exchange): void => {
-    this.#unfinished.delete(exchange);
-    if (!exchange.isStream) this.#inFlight--;
+    if (exchange.isStream) this.#streams--;
+    else this.#inFlight--;
     // Not from here, or a long queue whose guards all refuse would overflow the stack.
     if (this.#queue.length > 0) queueMicrotask(() => this.#admitQueued());
     else this.#closeIfDrained();
@@ -72,13 +73,12 @@ export class Pool {
     while (this.#inFlight < MAX_REQUESTS_IN_FLIGHT) {
       const next = this.#queue.shift();
       if (!next) return this.#closeIfDrained();
-      if (next.hasEnded) this.#unfinished.delete(next);
-      else this.#admit(next);
+      if (!next.hasEnded) this.#admit(next);
     }
   }
 
   #closeIfDrained(): void {
-    if (!this.#onDrained || this.#unfinished.size > 0) return;
+    if (!this.#onDrained || this.#inFlight + this.#streams + this.#queue.length > 0) return;
     this.destroy();
     this.#onDrained();
   }
@@ -92,10 +92,10 @@ export class Pool {
     } catch (error) {
       return exchange.fail(error);
     }
-    this.#connecting ??= this.#connect().finally(() => (this.#connecting = undefined));
-    this.#connecting.then(
-      () => this.#start(exchange),
-      (error: unknown) => exchange.fail(error),
+    if (this.#unconnected.push(exchange) > 1) return;
+    this.#connect().then(
+      () => this.#unconnected.splice(0).forEach((waiting) => this.#start(waiting)),
+      (error: unknown) => this.#unconnected.splice(0).forEach((waiting) => waiting.fail(error)),
     );
   }
 

@@ -64,6 +64,9 @@ test('namespaces come and go with their label, under the generated RBAC', async 
   await isServed(first);
   expect(await mapIn(second)).toBeUndefined();
 
+  await operator.idle();
+  expect(proxy.count({ verb: 'list', resource: 'secrets' })).toBe(1);
+  proxy.clearLog();
   await select(first, false);
   await select(second);
   await isServed(second);
@@ -73,6 +76,9 @@ test('namespaces come and go with their label, under the generated RBAC', async 
   await select(first);
   await isServed(first);
   expect(proxy.count({ verb: 'list', resource: Lodger, namespace: second })).toBe(1);
+  // The search for leftovers that the first namespace caused has covered the others too.
+  await operator.idle();
+  expect(proxy.count({ verb: 'list', resource: 'secrets' })).toBe(0);
 
   // The namespace leaves the selection before its primary's deletion arrives.
   const held = proxy.hold({ resource: Lodger, namespace: second }, { phase: 'events' });

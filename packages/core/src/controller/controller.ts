@@ -217,7 +217,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const { processor, partition } = this;
     return {
       changed: ({ key, uid, unobserved, marked }, trigger) => {
-        if (trigger.reason === 'startup') this.#pruner.search.invalidate();
+        if (trigger.reason === 'startup') this.#pruner.search.invalidate(this.configuration);
         if (!partition.owns(key)) return;
         const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
         processor.primaryChanged(

@@ -9,6 +9,7 @@ import type { Context } from '../../api/context.ts';
 import type { Inventory } from '../../api/inventory.ts';
 import { isTransient } from '../../cache/diagnosis.ts';
 import type { InformerPool } from '../../cache/informer-pool.ts';
+import type { ResolvedConfiguration } from '../../api/options.ts';
 import { isApiError } from '../../client/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
@@ -49,7 +50,9 @@ export class LeftoverSearch<P extends KubernetesObject> {
   }
 
   /** A primary has come into view that another release may have worked on, so the next run searches anew. */
-  invalidate(): void {
+  invalidate({ namespaceSelector }: Pick<ResolvedConfiguration, 'namespaceSelector'> = {}): void {
+    // Without an inventory, a search lists every kind, whichever namespaces are selected. One serves all that follow.
+    if (namespaceSelector && !this.#inventory && this.#hasOlderPrimaries) return;
     this.#hasOlderPrimaries = true;
     this.#search = undefined;
   }

@@ -62,6 +62,13 @@ export class NamespaceFailure extends Error {
   }
 }
 
+/** The failure of a watch as that of its selected namespace, unless the namespace has nothing to do with it. */
+export function confinedTo(namespace: string | undefined, failure: Error | undefined): Error | undefined {
+  return namespace && failure && !failsEverywhere(failure)
+    ? new NamespaceFailure(namespace, failure)
+    : failure;
+}
+
 /** Whether an informer would fail alike in any namespace, because its kind is missing or its selector is refused. */
 export function failsEverywhere({ cause }: Error): boolean {
   return isApiError(cause, 404) || isApiError(cause, 400);

@@ -1,7 +1,7 @@
 import { finishesWithin } from '../util/clock.ts';
 import { toError } from '../util/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
-import { failsEverywhere, NamespaceFailure } from './diagnosis.ts';
+import { confinedTo, failsEverywhere, NamespaceFailure } from './diagnosis.ts';
 import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
 import type { InformerPool } from './informer-pool.ts';
@@ -102,8 +102,7 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
       ...(this.#next?.values() ?? []),
     ];
     const { failure, spec } = informers.find((informer) => informer.failure) ?? {};
-    const isLocal = failure && this.#isSelected && !failsEverywhere(failure);
-    return isLocal && spec?.namespace ? new NamespaceFailure(spec.namespace, failure) : failure;
+    return this.#isSelected ? confinedTo(spec?.namespace, failure) : failure;
   }
 
   /** Why each namespace that it still {@link awaits} has not been read. */

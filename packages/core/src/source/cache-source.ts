@@ -93,7 +93,9 @@ export abstract class CacheSource<
     };
     // Any primary may depend on any of a source's own namespaces, so none can run while one is missing.
     const needsEveryNamespace = this.#namespaces !== undefined;
-    const options = { needsEveryNamespace, namespaceSelector: host.configuration.namespaceSelector };
+    // A member of a fleet fails as a whole, so that its primaries can say that it cannot be reached.
+    const namespaceSelector = host.isInMember ? undefined : host.configuration.namespaceSelector;
+    const options = { needsEveryNamespace, namespaceSelector };
     const onDemand = this.onDemandCache(host, pool, this.#spec, listener, options);
     const cache =
       (onDemand?.catalog as ResourceCache<T, S> | undefined) ??

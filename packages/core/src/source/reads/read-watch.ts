@@ -1,6 +1,7 @@
 import type { ObjectRead } from '../../api/context.ts';
 import type { EventSourceHost } from '../../api/event-source.ts';
 import { IndexMap } from '../../cache/index-map.ts';
+import { confinedTo } from '../../cache/diagnosis.ts';
 import { OnDemandCache } from '../../cache/on-demand-cache.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import { confirmKind } from '../../client/discovery.ts';
@@ -87,7 +88,8 @@ export class ReadWatch {
 
   /** A watch that cannot be opened fails only the runs that read it, since one primary's spec may be the cause. */
   get failure(): Error | undefined {
-    return this.#state === 'open' && this.#subscriptions.size > 0 ? this.cache.failure : undefined;
+    const failure = this.#state === 'open' && this.#subscriptions.size > 0 ? this.cache.failure : undefined;
+    return this.#host.configuration.namespaceSelector ? confinedTo(this.target.namespace, failure) : failure;
   }
 
   /** The subscription to one key. Give it a reader at once. */

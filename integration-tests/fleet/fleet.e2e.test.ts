@@ -303,8 +303,8 @@ test('a dependent writes as a service account, with no more rights than that has
   const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['get', 'create', 'patch', 'delete'] }];
   await env.cluster.serviceAccount({ namespace: env.namespace, name: 'tenant', rules });
   const options = { serviceAccount: 'tenant', garbageCollected: false };
-  const allowed = new KubernetesDependentResource(ConfigMap, { ...options, desired: (_: Spread) => ({}) });
-  const refused = new KubernetesDependentResource(Role, { ...options, desired: (_: Spread) => ({ rules }) });
+  const allowed = new KubernetesDependentResource(ConfigMap, { ...options, desired: () => ({}) });
+  const refused = new KubernetesDependentResource(Role, { ...options, desired: () => ({ rules }) });
   const operator = new Operator({
     kubeConfig: env.kubeConfig,
     namespaces: [env.namespace],

@@ -118,7 +118,7 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
 
   stop(): void {
     this.#host = undefined;
-    for (const primaryKey of [...this.#used.keys()]) this.releaseAll(primaryKey);
+    for (const primaryKey of this.#used.keys()) this.releaseAll(primaryKey);
   }
 
   /** It does not wait for the members, since one that hangs would hold up the whole controller. */
@@ -166,6 +166,6 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
   }
 
   releaseAll(primaryKey: string): void {
-    for (const key of [...this.usedBy(primaryKey).keys()]) this.release(primaryKey, key);
+    for (const key of this.usedBy(primaryKey).keys()) this.release(primaryKey, key);
   }
 }

@@ -154,7 +154,7 @@ export class MemberCluster {
     if (this.outage !== before) {
       if (outage === undefined) log.info('The member can be reached again');
       else log.warn(`The member cannot be reached: ${outage}`);
-      for (const listener of [...this.listeners]) listener();
+      for (const listener of this.listeners) listener();
     }
     // This ends the requests that are still waiting, and drops sockets that may be half dead.
     if (outage !== undefined) void connection.close();

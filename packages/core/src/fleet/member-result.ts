@@ -18,7 +18,9 @@ export interface MemberResult {
   /** Why it is not ready. It never quotes the kubeconfig. */
   readonly message: string | undefined;
   /** A dependent's result in this member, if it was reached. */
-  resultOf<R, P extends KubernetesObject>(dependent: DependentResource<R, P>): DependentResult<R> | undefined;
+  readonly resultOf: <R, P extends KubernetesObject>(
+    dependent: DependentResource<R, P>,
+  ) => DependentResult<R> | undefined;
 }
 
 const MAX_NAMED_MEMBERS = 5;

@@ -30,7 +30,7 @@ export function parseMemberKubeConfig(text: string): MemberKubeConfig {
   if (!context) throw refusal('selects no context. Set "current-context" to one of its contexts.');
   const cluster = clusters.find(({ name }) => name === context.cluster);
   const user = users.find(({ name }) => name === context.user);
-  if (!cluster || !/^https:\/\//.test(cluster.server) || !URL.canParse(cluster.server))
+  if (!cluster?.server.startsWith('https://') || !URL.canParse(cluster.server))
     throw refusal('needs a cluster with a server such as https://example.com:6443 for its context.');
   if (cluster.proxyUrl && !isProxyUrl(cluster.proxyUrl))
     throw refusal('needs a proxy-url such as http://example.com:3128, or none.');

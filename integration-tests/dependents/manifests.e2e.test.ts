@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { expect, test } from '@jest/globals';
 import {
   anyResource,
@@ -96,6 +97,17 @@ test('objects of any kinds are applied in order, repaired, pruned across a resta
   });
   await rig.restart();
   await gone(ConfigMap, 'settings');
+  // This format is stored in clusters.
+  await eventually(async () =>
+    expect(JSON.parse((await get(App)).metadata.annotations[KINDS])).toEqual({
+      [`objects@apps.${GROUP}`]: [
+        'apiextensions.k8s.io/v1/CustomResourceDefinition',
+        'apps/v1/Deployment',
+        `${GROUP}/v1/Mouse`,
+        'v1/Namespace',
+      ],
+    }),
+  );
 
   await setFinalizers(Mouse, at('m'), ['example.com/hold']);
   rig.proxy.clearLog();
@@ -136,6 +148,11 @@ test('a shared Namespace has the labels of all its primaries, and stays until th
     await ready('ReconcileSucceeded', name);
   }
   await hasLabels({ first: 'owner', owner: 'yes', app: 'yes', third: 'yes' });
+  // This name and format are stored in clusters.
+  const id = hash('sha256', `${env.namespace}/app`, 'hex').slice(0, 20);
+  expect((await get(Namespace, namespace)).metadata.annotations[`shared-with.steersman.dev/${id}`]).toMatch(
+    new RegExp(`^${env.namespace}/app@${(await get(App)).metadata.uid} \\S+$`),
+  );
   await env.client.patch(Namespace, namespace, { metadata: { labels: { app: 'edited' } } });
   await hasLabels({ first: 'owner', owner: 'yes', app: 'yes', third: 'yes' });
   await rig.expectSettled();

@@ -208,7 +208,9 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
     this.#next = next;
     const listed = new Map<CacheEntry<T, S>, readonly string[]>();
     const indexer = this.#eagerIndexer;
-    const onListed = (entry: CacheEntry<T, S>): void => void (indexer && listed.set(entry, indexer(entry)));
+    const onListed = (entry: CacheEntry<T, S>): void => {
+      if (indexer) listed.set(entry, indexer(entry));
+    };
     for (const { listListeners } of next.values()) listListeners.add(onListed);
     try {
       await (this.#isSelected ? this.#whenTried(next) : this.#whenRead(next));

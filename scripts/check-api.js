@@ -2,16 +2,15 @@
 // declaration that is not exported, or refers to one that `stripInternal` has removed. With --update it writes the
 // snapshot. It reads the built declarations.
 import { spawnSync } from 'node:child_process';
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
+import { CompilerState, Extractor } from '@microsoft/api-extractor';
+import { entries, extractorConfig, PRIVATE_ENTRIES } from './api-entries.js';
 
 process.chdir(path.join(import.meta.dirname, '..'));
 const { update } = parseArgs({ options: { update: { type: 'boolean' } } }).values;
-
-const PRIVATE_ENTRIES = ['./internal', './tooling'];
 
 /** Declarations that the public API may reach without exporting them. Nobody has to write their names. */
 const UNEXPORTED = [
@@ -29,51 +28,18 @@ const UNEXPORTED = [
   ['CacheSource', 'ExternalSource', 'KubernetesDependent', 'ExternalDependent', 'ReadOnlyDependent'],
 ].flat();
 
-const entries = readdirSync('packages').flatMap((folder) =>
-  Object.entries(JSON.parse(readFileSync(`packages/${folder}/package.json`, 'utf8')).exports)
-    .filter(([subpath, target]) => !PRIVATE_ENTRIES.includes(subpath) && target.startsWith('./dist/'))
-    .map(([subpath, target]) => ({
-      folder,
-      name: path.posix.join(folder, subpath),
-      projectFolder: path.resolve('packages', folder),
-      declarations: path.resolve('packages', folder, target.replace(/\.js$/, '.d.ts')),
-    })),
-);
-const fileOf = ({ name }) => `${name.replace('/', '-')}.api.md`;
+const fileOf = ({ flatName }) => `${flatName}.api.md`;
 
-function configOf(entry, folder) {
-  const compilerOptions = {
-    target: 'es2023',
-    module: 'nodenext',
-    lib: ['es2023', 'esnext.decorators'],
-    types: ['node'],
-    strict: true,
-    skipLibCheck: true,
-  };
-  return ExtractorConfig.prepare({
-    packageJsonFullPath: path.join(entry.projectFolder, 'package.json'),
-    configObject: {
-      projectFolder: entry.projectFolder,
-      mainEntryPointFilePath: entry.declarations,
-      newlineKind: 'lf',
-      compiler: { overrideTsconfig: { compilerOptions, files: entries.map((each) => each.declarations) } },
-      apiReport: {
-        enabled: true,
-        includeForgottenExports: true,
-        reportFileName: fileOf(entry),
-        reportFolder: folder,
-        reportTempFolder: folder,
-      },
-      messages: {
-        compilerMessageReporting: { default: { logLevel: 'error' } },
-        extractorMessageReporting: {
-          default: { logLevel: 'none' },
-          'ae-wrong-input-file-type': { logLevel: 'error' },
-        },
-      },
+const configOf = (entry, folder) =>
+  extractorConfig(entry, {
+    apiReport: {
+      enabled: true,
+      includeForgottenExports: true,
+      reportFileName: fileOf(entry),
+      reportFolder: folder,
+      reportTempFolder: folder,
     },
   });
-}
 
 const withoutComments = (report) => report.replace(/^ *\/\/.*\n/gm, '');
 

@@ -85,7 +85,7 @@ export const NODE_FLAGS: readonly string[] = [
 export function entryPath(entry: string): string {
   if (statSync(entry, { throwIfNoEntry: false })?.isFile()) return resolve(entry);
   throw new CommandError(
-    `${entry} is no file. Name the module whose default export is your Operator, such as src/operator.ts.`,
+    `${entry} is not a file. Name the module whose default export is your Operator, such as src/operator.ts.`,
   );
 }
 

@@ -74,7 +74,7 @@ export async function assertSettles(
         await Promise.all(operator.getRegisteredControllers().map((controller) => controller.reconcileAll()));
     });
     if (ended === 0)
-      throw new Error('The operator ran no primary, so its silence shows nothing. Create one first.');
+      throw new Error('The operator ran no primary, so there is nothing to check. Create one first.');
     await step('after a restart', false, async () => {
       await operator.stop();
       ended = 0;

@@ -5,7 +5,7 @@ import type { Duration } from '@steersman/core';
 import { toMilliseconds } from '@steersman/core/tooling';
 import { show, showError } from './show.ts';
 
-/** Options of {@link waitFor} and {@link eventually}. */
+/** Options of `waitFor` and {@link eventually}. */
 export interface WaitOptions {
   /** Default: 20 seconds. */
   timeout?: Duration;

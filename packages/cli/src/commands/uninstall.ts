@@ -72,7 +72,7 @@ async function findSituation(entry: string, options: Options, connection: Connec
   }
   if (isShared && !deployment && !options.env) {
     throw new CommandError(
-      `There is no Deployment ${namespace}/${name} that says which primaries were this installation's. Give its variables with --env.`,
+      `There is no Deployment ${namespace}/${name}, so this installation's namespaces and selectors are unknown. Give the variables that it had with --env.`,
     );
   }
 
@@ -92,7 +92,7 @@ async function findSituation(entry: string, options: Options, connection: Connec
     for (const { name: kind, reason, isEssential } of scan.unread) {
       if (isEssential) {
         throw new CommandError(
-          `The ${kind} cannot be listed: ${reason}\nIf that is for want of the conversion webhook, start the operator.`,
+          `The ${kind} cannot be listed: ${reason}\nIf the cause is that the conversion webhook is down, start the operator.`,
         );
       }
       if (!warned.has(kind))

@@ -29,7 +29,7 @@ async function installCrds({ operator, core }: Loaded, cluster: TestCluster): Pr
       const { problems } = await checkCrdChange(cluster.client, crd, core.ownTypesOf(operator));
       if (problems.length > 0) {
         throw new CommandError(
-          `${crd.metadata.name} was not replaced, as that would harm stored objects. Mend the schema, or those objects.\n${problems.join('\n')}`,
+          `${crd.metadata.name} was not replaced, as that would harm stored objects. Fix the schema, or those objects.\n${problems.join('\n')}`,
         );
       }
       await cluster.installCrds(crd);

@@ -32,7 +32,7 @@ export function someOf(lines: readonly string[]): string {
 export async function forEach<T extends { readonly title: string }>(
   objects: readonly T[],
   act: (object: T) => Promise<unknown>,
-  remedy = 'Mend that, and run the command again.',
+  remedy = 'Fix the cause, and run the command again.',
 ): Promise<void> {
   const remaining = objects.values();
   const refusals: string[] = [];

@@ -141,7 +141,7 @@ function deletePrimaries({ client, resources, leases, timeout, findResources }: 
       await waitUntilNone(
         pending,
         timeout,
-        `The operator is still installed. "kubectl describe" shows why a cleanup fails. Mend that, ${AGAIN}; or give up the cleanup with --keep-data.`,
+        `The operator is still installed. "kubectl describe" shows why a cleanup fails. Fix the cause, ${AGAIN}; or give up the cleanup with --keep-data.`,
       );
     },
   };

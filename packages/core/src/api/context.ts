@@ -128,7 +128,7 @@ export interface Context<P extends KubernetesObject = KubernetesObject> {
   get<T extends KubernetesObject>(type: ResourceType<T>, target: Target | undefined): Promise<T | undefined>;
 
   /**
-   * Copies of the matching objects, in the order of their namespaces and names. As with {@link get}, the primary runs
+   * Copies of the matching objects, in the order of their namespaces and names. As with {@link Context.get}, the primary runs
    * again when one of them changes, or an object begins or ceases to match.
    *
    * @example

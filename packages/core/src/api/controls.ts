@@ -111,7 +111,7 @@ export class DeleteControl {
   rescheduleAfter(delay: Duration): DeleteControl {
     if (this.removesFinalizer) {
       throw new TypeError(
-        'Nothing runs once the finalizer is removed. Use DeleteControl.noFinalizerRemoval().rescheduleAfter().',
+        'A cleanup that removes the finalizer cannot be rescheduled. Use DeleteControl.noFinalizerRemoval().rescheduleAfter().',
       );
     }
     return new DeleteControl(false, toMilliseconds(delay, 'rescheduleAfter'));
@@ -124,7 +124,7 @@ export class DeleteControl {
 }
 
 /**
- * What `updateErrorStatus` asks for. The failed run is retried, unless {@link withNoRetry} says otherwise.
+ * What `updateErrorStatus` asks for. The failed run is retried, unless `withNoRetry()` says otherwise.
  *
  * @example
  * ```ts

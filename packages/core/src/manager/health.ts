@@ -39,7 +39,8 @@ export function hungRunsOf({ processor, configuration }: ObservedController, now
     .runs()
     .filter(({ startedAt }) => now - startedAt > 2 * timeout)
     .map(
-      ({ key }) => `${name}: the run of "${key}" has ignored its timeout of ${timeout} ms for as long again`,
+      ({ key }) =>
+        `${name}: the run of "${key}" has ignored its timeout of ${timeout} ms, and has now taken twice that long`,
     );
 }
 

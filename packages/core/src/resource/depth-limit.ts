@@ -20,7 +20,7 @@ export function isDeeperThan(value: unknown, levels: number): boolean {
   return false;
 }
 
-/** The value itself if it is within the limit, and otherwise a copy with {@link CUT_VALUE} for what lies beyond. */
+/** The value itself if it is within the limit, and otherwise a copy with `CUT_VALUE` for what lies beyond. */
 export function withinDepthLimit<T>(value: T): T {
   return isDeeperThan(value, MAX_DEPTH) ? (cut(value, MAX_DEPTH) as T) : value;
 }

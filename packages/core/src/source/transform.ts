@@ -75,7 +75,7 @@ function reduce<T extends KubernetesObject>(
   return callOrLog<JsonObject | undefined>(log, 'transform', keyOf(copy.metadata), undefined, () => {
     // The result is copied here, so that one that is not JSON is caught and logged like any other failure.
     const reduced = jsonCopy(requireSync(transform(copy)));
-    if (!isJsonObject(reduced)) throw new TypeError('It has to return the reduced object.');
+    if (!isJsonObject(reduced)) throw new TypeError('transform() must return the reduced object.');
     return reduced;
   });
 }

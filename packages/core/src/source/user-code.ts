@@ -22,7 +22,7 @@ export function requireSync<R>(result: R): R {
   if (!types.isPromise(result)) return result;
   result.catch(() => {});
   throw new TypeError(
-    'A promise was returned where an answer is needed at once. Read from a cache, or move the work into reconcile().',
+    'This function must be synchronous, but it returned a promise. Read from a cache, or move the work into reconcile().',
   );
 }
 

@@ -128,12 +128,12 @@ export class ControlPlane {
   static async start(options: ControlPlaneOptions): Promise<ControlPlane> {
     const malformed = options.apiServerFlags?.find((flag) => !flag.startsWith('-'));
     if (malformed !== undefined) {
-      throw new TypeError(`apiServerFlags: "${malformed}" is no flag; write each as one '--name=value'.`);
+      throw new TypeError(`apiServerFlags: "${malformed}" is not a flag; write each as one '--name=value'.`);
     }
     const { nodes = 0 } = options;
     if (!Number.isInteger(nodes) || nodes < 0 || nodes > MAX_NODES)
       throw new TypeError(
-        `nodes: ${JSON.stringify(nodes)} is no number of nodes; use a whole number up to ${MAX_NODES}.`,
+        `nodes: ${JSON.stringify(nodes)} is not a valid number of nodes; use a whole number up to ${MAX_NODES}.`,
       );
     const programs = await findKubernetesPrograms({
       version: options.kubernetesVersion,

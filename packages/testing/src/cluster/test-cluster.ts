@@ -127,7 +127,7 @@ export class TestCluster implements ClusterHandle {
     return cluster;
   }
 
-  /** Uses a cluster that another process owns, given its {@link handle}. `stop` leaves it running. */
+  /** Uses a cluster that another process owns, given its {@link TestCluster.handle}. `stop` leaves it running. */
   static attach(handle: ClusterHandle): TestCluster {
     return new TestCluster(handle);
   }
@@ -211,12 +211,12 @@ export class TestCluster implements ClusterHandle {
     return this.#nodesFor('holdVolumes').holdVolumes(filter);
   }
 
-  /** Cuts a node off. Its Pods turn unready and are evicted, and stay terminating until {@link restoreNode}. */
+  /** Cuts a node off. Its Pods turn unready and are evicted, and stay terminating until {@link TestCluster.restoreNode}. */
   async loseNode(name: string): Promise<void> {
     await this.#nodesFor('loseNode').setNodeUp(name, false);
   }
 
-  /** Brings back a node that {@link loseNode} has cut off. */
+  /** Brings back a node that {@link TestCluster.loseNode} has cut off. */
   async restoreNode(name: string): Promise<void> {
     await this.#nodesFor('restoreNode').setNodeUp(name, true);
   }

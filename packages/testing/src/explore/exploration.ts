@@ -191,7 +191,7 @@ export class Exploration {
     if (skipped > 0) this.#leaveOut(`${skipped} of ${counted(planned.length, 'fault')}`);
     if (missed > 0)
       this.#omissions.add(
-        `${counted(missed, 'fault')} did not come about: the write was not made again, no field could be edited, or a step needed the operator.`,
+        `${counted(missed, 'fault')} could not be injected: the write was not made again, no field could be edited, or a step needed the operator.`,
       );
   }
 

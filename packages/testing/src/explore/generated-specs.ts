@@ -197,6 +197,6 @@ function matches(pattern: string, text: string): boolean {
 
 function cannotGenerate(path: string): never {
   throw new ConfigurationError(
-    `explore() finds no text that ${path} accepts. Add .meta({ example: '…' }) to its schema, or give "specs".`,
+    `explore() cannot generate a string that ${path} accepts. Add .meta({ example: '…' }) to its schema, or give "specs".`,
   );
 }

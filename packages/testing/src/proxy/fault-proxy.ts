@@ -183,7 +183,7 @@ export class FaultProxy {
     options: PhaseOptions<'request' | 'response'> = {},
   ): FaultRule {
     if (!Number.isInteger(answer.status) || answer.status < 200 || answer.status > 599) {
-      throw new TypeError(`status: ${answer.status} is no HTTP status; pass one as in { status: 503 }.`);
+      throw new TypeError(`status: ${answer.status} is not an HTTP status; pass one as in { status: 503 }.`);
     }
     for (const [name, value] of Object.entries(answer.headers ?? {})) {
       validateHeaderName(name);

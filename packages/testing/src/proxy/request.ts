@@ -85,7 +85,7 @@ function fieldTest(field: string, value: unknown): (request: ProxiedRequest) => 
   }
   if (field === 'resource' && /[A-Z./]/.test(value as string)) {
     throw new TypeError(
-      `resource: "${String(value)}" is no plural; write it like 'configmaps', or pass the type.`,
+      `resource: "${String(value)}" is not a resource's plural name; write it like 'configmaps', or pass the type.`,
     );
   }
   return (request) => request[field as keyof ProxiedRequest] === value;

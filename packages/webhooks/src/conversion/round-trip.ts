@@ -33,7 +33,7 @@ export function assertRoundTrip<Input extends KubernetesObject>(
       if (changes.length > 0) {
         const way = `${type.version} to ${other.version} and back`;
         throw new Error(
-          `${kind} "${metadata.name}" does not survive the way from ${way}:\n${changes.join('\n')}`,
+          `${kind} "${metadata.name}" is changed by the conversion from ${way}:\n${changes.join('\n')}`,
         );
       }
     }

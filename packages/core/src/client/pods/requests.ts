@@ -92,7 +92,7 @@ function checkCommand(command: readonly string[]): asserts command is [string, .
   const index = command.findIndex((word) => !isText(word));
   if (index >= 0) {
     throw new TerminalError(
-      `Item ${index} of the command is no text that a program can be given. Pass binary data as "stdin".`,
+      `Item ${index} of the command is not a string, or contains a NUL character. Pass binary data as "stdin".`,
     );
   }
 }

@@ -29,7 +29,7 @@ export interface LogOptions extends ContainerOptions {
 export interface ExecOptions extends ContainerOptions {
   /** The command's standard input. Pass secrets this way, because the cluster's audit log records arguments. */
   stdin?: string | Uint8Array;
-  /** Returns the result whatever the exit code is. By default, any code but 0 is an {@link ExecError}. */
+  /** Returns the result whatever the exit code is. By default, any code but 0 is an `ExecError`. */
   allowFailure?: boolean;
   /** How `stdout` is turned into text: `'utf8'` by default, or `'base64'` for binary output. */
   encoding?: 'utf8' | 'base64';

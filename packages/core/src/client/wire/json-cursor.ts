@@ -48,7 +48,7 @@ export class JsonCursor {
     return true;
   }
 
-  /** Like {@link nextMember}, but passes the members that have another key. */
+  /** Like `nextMember`, but passes the members that have another key. */
   find(key: string): boolean {
     while (this.nextMember()) {
       if (this.isAt(key)) return true;
@@ -57,7 +57,7 @@ export class JsonCursor {
     return false;
   }
 
-  /** Like {@link nextMember}, for the items of a list. */
+  /** Like `nextMember`, for the items of a list. */
   nextItem(): boolean {
     return this.#next(OPEN_LIST, CLOSE_LIST);
   }

@@ -73,7 +73,7 @@ export class IdempotentCreator<R, D> {
     const doubt = errors.find((error) => !(error instanceof TerminalError));
     if (doubt && desired === undefined) {
       throw new Error(
-        `An unfinished create() has to be repeated to learn what to delete, but it fails: ${doubt.message}. ` +
+        `An earlier create() was interrupted. The cleanup has repeated it to learn what to delete, and that has failed: ${doubt.message}. ` +
           `If that means that nothing was created, have create() throw a TerminalError.`,
         { cause: doubt },
       );

@@ -201,7 +201,7 @@ export class ExternalDependentResource<
     const desired = await this.#options.desired(primary, context);
     if (desired != null) return new Map([['', desired]]);
     throw new TerminalError(
-      'desired() must return something. To go without, give the dependent a reconcilePrecondition.',
+      'desired() must return the desired state. To make the resource optional, give the dependent a reconcilePrecondition.',
     );
   }
 

@@ -40,8 +40,8 @@ export function importConflictIn(records: Records, imports: ReadonlyMap<string, 
     const record = records.get(id);
     if (record && 'state' in record && record.state !== state)
       return new TerminalError(
-        `"${state}" cannot be imported, because "${record.state}" is managed in its place. Take the import back, and ` +
-          `import into a primary with another name.`,
+        `"${state}" cannot be imported, because this primary already manages "${record.state}". Undo the change ` +
+          `to the import id, and import the resource into a new primary with another name.`,
       );
   }
   return undefined;

@@ -65,7 +65,7 @@ export class StateStore<P extends KubernetesObject> {
     const { resource, fieldManager } = context.configuration;
     if (resource.scope === 'Cluster' && !state.namespace) {
       throw new ConfigurationError(
-        `The dependent "${dependent}" needs "state.namespace", because a ${resource.kind} has none to lend.`,
+        `The dependent "${dependent}" needs "state.namespace", because a ${resource.kind} is cluster-scoped and has no namespace.`,
       );
     }
     this.#type = state.in as ResourceType<StateObject>;

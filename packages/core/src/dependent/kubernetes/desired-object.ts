@@ -86,7 +86,7 @@ export class DesiredObject {
     const { type, primary, labels, ceded, fixed } = settings;
     if (!isJsonObject(manifest)) {
       throw new TerminalError(
-        `desired() must return a ${type.kind}. To go without one, give the dependent a reconcilePrecondition.`,
+        `desired() must return a ${type.kind}. To make the object optional, give the dependent a reconcilePrecondition.`,
       );
     }
     const given = (manifest.metadata ?? {}) as Partial<ObjectMeta>;
@@ -189,7 +189,7 @@ function namespaceOf(
   const namespace = given.namespace ?? primary.metadata.namespace;
   if (namespace) return namespace;
   throw new TerminalError(
-    `desired() must set metadata.namespace, because a ${primary.kind} has none to lend.`,
+    `desired() must set metadata.namespace, because a ${primary.kind} is cluster-scoped and has no namespace.`,
   );
 }
 

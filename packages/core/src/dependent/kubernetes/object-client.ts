@@ -128,7 +128,7 @@ function accountOf<P extends KubernetesObject>(
   const { name, namespace = primary.metadata.namespace } = idIn(parsed.data);
   if (namespace !== undefined) return { name, namespace };
   throw new TerminalError(
-    `"serviceAccount" must give { name, namespace }, because a ${primary.kind} has no namespace to lend.`,
+    `"serviceAccount" must give { name, namespace }, because a ${primary.kind} is cluster-scoped and has no namespace.`,
   );
 }
 

@@ -62,7 +62,7 @@ export function silentRefusal(apply: PendingApply, desired: DesiredObject): ApiE
     code: 422,
     reason: 'Invalid',
     message:
-      'The Service is headless, and cannot be given an address. To keep it so, desire clusterIP "None".',
+      'The Service is headless, and cannot be given an address. To keep it headless, set clusterIP to "None" in desired().',
     details: { causes: [{ field: CLUSTER_IP.join('.'), message: 'field is immutable' }] },
   });
 }

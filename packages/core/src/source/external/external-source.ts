@@ -94,7 +94,7 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
     host.onPrimaryChange((change) => this.#onPrimaryChange(change));
   }
 
-  /** Copies of the cached resources. Before the primary's first fetch it throws, as "none" could be wrong: see {@link load}. */
+  /** Copies of the cached resources. Before the primary's first fetch it throws, as "none" could be wrong: see `load`. */
   getSecondaryResources(primary: P): R[] {
     const entry = this.entryOf(primary);
     if (entry?.isComplete) return copiesOf(entry.items);

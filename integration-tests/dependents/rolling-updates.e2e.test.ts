@@ -180,6 +180,13 @@ test('a unit run takes the Pods that it is given as they are', async () => {
   expect(states.at(-1)).toBe('ready');
 });
 
+test('options that cannot work are refused', () => {
+  expect(() => podsOf(withValue, { rollingUpdate: { order: 'name' } })).toThrow('rollingUpdate');
+  const fixedAtCreation = [{ field: 'data.value', token: () => 1 }];
+  expect(() => configMap('once', { createOnly: true, fixedAtCreation })).toThrow('Remove "createOnly"');
+  expect(() => configMap('single', { rollingUpdate: true })).toThrow('rollingUpdate');
+});
+
 test('a field is generated once for each new token, through a lost answer, a stale primary and a restore', async () => {
   const secretWith = (password) =>
     new KubernetesDependentResource(Secret, {

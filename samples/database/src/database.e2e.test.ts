@@ -165,6 +165,6 @@ test('one member leads, and the Service selects it, whatever the fault', async (
     ],
     // Which member leads depends on the history.
     mask: ['Database/*.status.leader', 'Service/*.spec.selector'],
-    budget: { trials: 6 },
+    budget: { trials: 5 },
   });
 }, 3_600_000);

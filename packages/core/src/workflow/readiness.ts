@@ -69,9 +69,9 @@ export function isReady(
  * A dependent's resource as a ready condition should get it. Objects whose kind has no status are replaced with copies
  * that tell {@link isReady} not to wait for one. The server is asked once for each kind.
  */
-export async function markKindsWithoutStatus<R>(resource: R, client: KubernetesClient): Promise<R> {
+export async function markKindsWithoutStatus<R>(resource: R, client: () => KubernetesClient): Promise<R> {
   const mark = async (object: unknown): Promise<unknown> =>
-    mayLackStatus(object) && !(await client.supportsStatus(object))
+    mayLackStatus(object) && !(await client().supportsStatus(object))
       ? { ...object, [NEVER_HAS_STATUS]: true }
       : object;
   if (!Array.isArray(resource)) return (await mark(resource)) as R;

@@ -210,7 +210,7 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (outcome.error) throw outcome.error;
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (conditions.readyPostcondition) {
-      const client = this.#internals.member?.client ?? this.#context.client;
+      const client = () => this.#internals.member?.client ?? this.#context.client;
       const observed = outcome.observed ?? outcome.resource;
       // The kind of an object that a plan has written may itself be only planned.
       const isPlanned = this.#internals.isPlan && outcome.operation !== 'unchanged';

@@ -78,6 +78,8 @@ export interface RunInternals<P extends KubernetesObject> {
   readonly primaryEdits: PrimaryEdits;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
+  /** The run is a unit test's, so a dependent can apply objects and do nothing else. */
+  readonly isUnitRun?: boolean | undefined;
   /** The member of a fleet that the dependents work in. Absent in the operator's own cluster. */
   readonly member?: MemberContext & {
     /** Throws if another member that the primary has chosen is in charge of the object that has this mark. */

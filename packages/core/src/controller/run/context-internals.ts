@@ -8,7 +8,7 @@ import type { RunObserver } from './run-observer.ts';
 
 /** The parts of a controller that workflows and dependents reach through a run. */
 interface ControllerParts<P extends KubernetesObject> {
-  readonly cluster: Pick<Cluster, 'isDryRun'>;
+  readonly cluster: Pick<Cluster, 'isDryRun' | 'pool'>;
   readonly registry: EventSourceRegistry<P>;
   readonly observer: Pick<RunObserver, 'dependent'>;
 }
@@ -40,6 +40,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   get primaryEdits(): PrimaryEdits {
     return (this.#primaryEdits ??= { waiting: undefined, lastWrite: Promise.resolve() });
+  }
+
+  get isUnitRun(): boolean | undefined {
+    return this.#controller.cluster.pool.environment.isInMemory;
   }
 
   get isPlan(): boolean | undefined {

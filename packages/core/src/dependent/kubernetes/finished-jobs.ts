@@ -85,6 +85,8 @@ export async function forgetJobs<T extends KubernetesObject, P extends Kubernete
   isDesired: (key: string) => boolean,
 ): Promise<void> {
   if (!isJobType(scope.source.resourceType) || scope.primary.metadata.deletionTimestamp) return;
+  // A unit run has no client for this, and should not need one for a Job that has no TTL.
+  if (newestPrimary(scope.context).metadata.annotations?.[FINISHED_JOBS_ANNOTATION] === undefined) return;
   await editRecords(scope.context, (records) => {
     for (const [key, record] of Object.entries(records))
       if (record?.by === authorOf(scope) && !isDesired(key.replace(/ in .*/, ''))) records[key] = undefined;

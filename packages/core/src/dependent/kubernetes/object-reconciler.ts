@@ -180,7 +180,8 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     if (source.isInMember && dependent !== undefined && dependent !== source.name)
       internalsOf(this.scope.context).member?.assertMayTakeOver(dependent, source.describe(desired.key));
     if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
-    const isReplaceablePod = replacesPods(source.resourceType, options);
+    const { isUnitRun } = internalsOf(this.scope.context);
+    const isReplaceablePod = !isUnitRun && replacesPods(source.resourceType, options);
     // No new Pod could be created now, so the old one must stay.
     const waitingFor = isReplaceablePod ? this.#awaitedInput : undefined;
     if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', actual, { waitingFor });
@@ -193,6 +194,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     if (this.view.misses(actual)) return new ObjectResult('unchanged', actual);
     if (await isBeingOrphaned(this.scope, desired, object()))
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_LEAVING });
+    if (isUnitRun) return this.#update(desired, actual, object());
     if (await hasStaleTokens(this.scope, desired.settings.tokens, object()))
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_CHANGED });
 

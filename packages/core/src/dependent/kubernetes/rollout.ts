@@ -127,22 +127,25 @@ export function rolloutMetadataFor(
 /** The annotation and label that a stored workload has. */
 export function rolloutMetadataOn(workload: DependentEntry<KubernetesObject>): RolloutMetadata {
   const object = workload.read();
-  return { annotation: readField(object, annotationPathOf(object)), check: workload.extracted.inputsCheck };
+  // An object that a unit test gives may have no spec.
+  const path = annotationPathOf(object);
+  return { annotation: path && readField(object, path), check: workload.extracted.inputsCheck };
 }
 
 /** A copy of a workload with the value in its pod template. */
 export function withRolloutAnnotation<D>(desired: D, value: unknown): D {
-  return isJsonObject(desired) ? withField(desired, annotationPathOf(desired), value) : desired;
-}
-
-function annotationPathOf(workload: object): Path {
-  const template = TEMPLATE_PATHS.find((path) => isJsonObject(readField(workload, path)));
-  if (template) return [...template, 'metadata', 'annotations', ROLLOUT_ANNOTATION];
-  const isPod = Array.isArray(readField(workload, ['spec', 'containers']));
-  if (isPod) return ['metadata', 'annotations', ROLLOUT_ANNOTATION];
+  if (!isJsonObject(desired)) return desired;
+  const path = annotationPathOf(desired);
+  if (path) return withField(desired, path, value);
   throw new ConfigurationError(
     '"rollOnChange" needs a pod template at spec.template, or a Pod, and desired() returned neither.',
   );
+}
+
+function annotationPathOf(workload: object): Path | undefined {
+  const isPod = Array.isArray(readField(workload, ['spec', 'containers']));
+  const template = TEMPLATE_PATHS.find((path) => isJsonObject(readField(workload, path))) ?? (isPod && []);
+  return template ? [...template, 'metadata', 'annotations', ROLLOUT_ANNOTATION] : undefined;
 }
 
 /** An input that was written, and only fails its ready postcondition, has its final content. */

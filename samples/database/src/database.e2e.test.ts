@@ -44,7 +44,6 @@ test('a Database fails over, upgrades, grows, rotates its password and is backed
         message: expect.stringContaining(message),
         observedGeneration: database.metadata.generation,
       });
-      return database.status!.leader!;
     });
   const deletions = () => proxy.requests({ verb: 'delete', resource: 'pods' }).map(({ name }) => name);
   const expectLeader = (name) =>
@@ -55,11 +54,12 @@ test('a Database fails over, upgrades, grows, rotates its password and is backed
 
   let operator = await start();
   await env.client.create(Database, { metadata: { name: 'db' }, spec: {} });
-  const first = await reaches('ReconcileSucceeded');
+  // They lead in this order.
+  const [first, second, third] = ['db-0', 'db-2', 'db-1'];
   await expectLeader(first);
+  await reaches('ReconcileSucceeded');
 
   // The leader's node is cut off. The replica with the most writes takes over, and the old leader follows it later.
-  const [other, second] = ['db-0', 'db-1', 'db-2'].filter((name) => name !== first);
   servers.offsets.set(second, 7);
   const node = (await env.client.get(Pod, first))!.spec!.nodeName!;
   await env.cluster.loseNode(node);
@@ -69,26 +69,25 @@ test('a Database fails over, upgrades, grows, rotates its password and is backed
   await reaches('ReconcileSucceeded');
 
   // A bad version takes down one replica.
-  const [a, b] = [first, other].toSorted();
   env.simulatePods({ image: 'valkey/valkey:typo' }, { state: 'ImagePullBackOff' });
   await change({ version: 'typo' });
   await reaches('DependentFailed', 'cannot pull its image');
-  expect(deletions()).toEqual([a]);
+  expect(deletions()).toEqual([first]);
 
   // A good one repairs it, and reaches the leader last: after a restart, and once a replica has all its writes.
   await change({ version: '9.0' });
   await reaches('ReconcileFailed', `No replica has caught up with ${second}`);
   await operator.stop();
-  expect(deletions()).toEqual([a, a, b]);
-  servers.offsets.set(b, 7).set(second, 7);
+  expect(deletions()).toEqual([first, first, third]);
+  servers.offsets.set(third, 7);
   operator = await start();
   await reaches('ReconcileSucceeded');
-  expect(deletions()).toEqual([a, a, b, second]);
+  expect(deletions()).toEqual([first, first, third, second]);
   expect(servers.commands.slice(-2)).toEqual([
     `${second}: CLIENT PAUSE 30000 WRITE`,
-    `${b}: REPLICAOF NO ONE`,
+    `${third}: REPLICAOF NO ONE`,
   ]);
-  await expectLeader(b);
+  await expectLeader(third);
 
   proxy.clearLog();
   const grow = env.holdVolumes({});
@@ -104,7 +103,7 @@ test('a Database fails over, upgrades, grows, rotates its password and is backed
   const after = (await env.client.get(Secret, 'db'))!.data!;
   expect(after.operator).toBe(before.operator);
   expect(after.password).not.toBe(before.password);
-  expect(deletions()).toEqual([...['db-0', 'db-1', 'db-2'].filter((name) => name !== b), b]);
+  expect(deletions()).toEqual([first, second, third]);
 
   // Each day has one backup, however often the operator starts, and it replaces the Job of the day before.
   proxy.clearLog();

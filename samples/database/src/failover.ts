@@ -24,8 +24,9 @@ export async function ensureLeader(
   }
 
   const [best] = members.toSorted((a, b) => b.offset - a.offset);
-  // With more than one member silent, those that answer may all lack the latest writes.
-  if (!best || members.length < database.spec.replicas - 1) return recorded;
+  // Silent members may have writes that the others lack, and would lose them to the new leader.
+  const mayBeSilent = best?.offset === 0 ? 0 : 1;
+  if (!best || members.length < database.spec.replicas - mayBeSilent) return recorded;
   await send(context.client, best.pod, 'REPLICAOF', 'NO', 'ONE');
   context.recordEvent({ reason: 'Promoted', message: `${best.pod.metadata.name} is the leader now.` });
   return best.pod.metadata.name;

@@ -41,7 +41,7 @@ export interface EventSourceContext<P extends KubernetesObject = KubernetesObjec
   readonly markPrefix?: string;
 }
 
-/** @internal How the controllers of one operator reach the members of their fleets. */
+/** How the controllers of one operator reach the members of their fleets. */
 export interface MemberAccess {
   /** `member` is the key of the kubeconfig's Secret. */
   connect: (kubeConfig: KubeConfigSource, member: string) => Connection;
@@ -76,7 +76,7 @@ export interface EventSourceHost<
   readonly runtime: SourceRuntime<P>;
 }
 
-/** @internal What a source does around each run, if what it holds depends on the runs. No method may throw. */
+/** What a source does around each run, if what it holds depends on the runs. No method may throw. */
 export interface RunHooks<P extends KubernetesObject> {
   /** Returns a promise if the run has to wait. It is then called again, since the primary may have changed meanwhile. */
   beforeRun?(primary: CacheEntry<P>, isRepeat: boolean): Promise<unknown> | undefined;

@@ -123,7 +123,7 @@ export class RollingUpdate<T extends KubernetesObject, P extends KubernetesObjec
     keys: readonly string[],
     objectOf: (key: string) => T | undefined,
     update: (key: string) => Promise<void>,
-  ): Promise<Pick<ReconcileResult<T>, 'waitingFor' | 'failed' | 'planNote'>> {
+  ): Promise<Pick<ReconcileResult<T>, 'waitingFor' | 'failed'> & { planNote?: string }> {
     const { primary, context, source } = this.#scope;
     const { isPlan, primaryState } = internalsOf(context);
     const outdated = new Set(keys.filter((key) => this.#held.has(key)));

@@ -100,7 +100,7 @@ export interface SourceRuntime<P extends KubernetesObject> {
   /** Throws unless this process may write. */
   readonly guard: (primaryKey?: string) => void;
   /** All sources of the controller, running or not. */
-  sources(): EventSource<P>[];
+  sources(): readonly EventSource<P>[];
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
   readonly runHooks: Set<RunHooks<P>>;

@@ -188,7 +188,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       this.runHooks.end(run.key, outcome !== undefined && !('error' in outcome && outcome.error));
     }
     if (!outcome.paused && !run.deletion)
-      await relabelStoredObjects(run, this.sources.all, this.partition, this.#context);
+      await relabelStoredObjects(run, this.sources.list, this.partition, this.#context);
     return outcome;
   }
 
@@ -280,7 +280,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       members: cluster.members,
       lendWorker: (run, work) => processor.lendWorker(run as Run<CacheEntry<P>>, work),
       partition,
-      sources: () => this.sources.all.map(([, source]) => source),
+      sources: () => this.sources.list,
       isStarted: () => this.isStarted,
       runHooks: this.runHooks.hooks,
       isRunning: (key) => this.runHooks.running.has(key),

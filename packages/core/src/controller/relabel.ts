@@ -23,13 +23,13 @@ type Labels = Readonly<Record<string, string>>;
  */
 export async function relabelStoredObjects<P extends KubernetesObject>(
   run: Run<unknown>,
-  sources: readonly [name: string, source: EventSource<P>][],
+  sources: readonly EventSource<P>[],
   partition: Partition,
   { client: operator, log, primaryCache, configuration }: EventSourceContext<P>,
 ): Promise<void> {
   const owner = ownerValue({ metadata: { ...idOf(run.key), uid: run.uid } } as KubernetesObject);
   const wanted = partition.labelsFor(run.key);
-  for (const [, declared] of sources) {
+  for (const declared of sources) {
     const source = objectSourceOf<P>(declared);
     if (!source) continue;
     for (const entry of source.ownedBy(owner)) {

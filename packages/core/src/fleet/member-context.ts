@@ -44,7 +44,7 @@ export function contextIn<P extends KubernetesObject>(
     primaryState: sources.stateOf(key),
     member: { ...member, assertMayTakeOver },
     get sources() {
-      return registry.all.map(([, source]) => source);
+      return registry.list;
     },
     setActive: (dependent: SourceOwner<P>, isActive: boolean) =>
       sources.unlessFailing(registry.setNeeded(dependent, key, isActive)),

@@ -80,7 +80,7 @@ export class MemberSources<P extends KubernetesObject> {
 
   /** The sources of the dependents that write Kubernetes objects. */
   get objectSources(): KubernetesDependentSource<KubernetesObject, P>[] {
-    return this.registry.all.flatMap(([, source]) =>
+    return this.registry.list.flatMap((source) =>
       source instanceof KubernetesDependentSource
         ? [source as KubernetesDependentSource<KubernetesObject, P>]
         : [],
@@ -149,7 +149,7 @@ export class MemberSources<P extends KubernetesObject> {
       writer: this.writer,
       // A replica connects only to the members of its own primaries, so objects there need no shard label.
       partition: UNPARTITIONED,
-      sources: () => this.registry.all.map(([, source]) => source),
+      sources: () => this.registry.list,
       runHooks: this.runHooks.hooks,
       isRunning: (primaryKey) => this.runHooks.running.has(primaryKey),
       isStarted: () => this.#isStarted,

@@ -58,6 +58,8 @@ export class EventSourceRegistry<P extends KubernetesObject> {
   /** What was added before the start. */
   readonly declared: Declaration<P>[] = [];
   readonly #byName = new Map<string, Registration<P>>();
+  /** Made anew after each change of `#byName`, because every run asks for it several times. */
+  #list: readonly EventSource<P>[] | undefined;
   readonly #byOwner = new Map<object, Registration<P>>();
   readonly #context: EventSourceContext<P>;
   readonly #hostFor: HostFactory<P>;
@@ -72,6 +74,11 @@ export class EventSourceRegistry<P extends KubernetesObject> {
   /** All sources by name, running or not. */
   get all(): [name: string, source: EventSource<P>][] {
     return [...this.#byName.values()].map(({ name, source }) => [name, source]);
+  }
+
+  /** The sources without their names. */
+  get list(): readonly EventSource<P>[] {
+    return (this.#list ??= Array.from(this.#byName.values(), ({ source }) => source));
   }
 
   /** Adds a source, or those of a dependent or workflow, to be started with the controller. */
@@ -98,7 +105,7 @@ export class EventSourceRegistry<P extends KubernetesObject> {
   peek(from: object): EventSource<P> | undefined {
     const named = this.get((from as EventSource<P>).name ?? '');
     if (named === from) return named;
-    return this.#byOwner.get(from)?.source ?? this.all.find(([, source]) => source === from)?.[1];
+    return this.#byOwner.get(from)?.source ?? this.list.find((source) => source === from);
   }
 
   /** The sources that hold objects of a kind, by name. */
@@ -119,7 +126,7 @@ export class EventSourceRegistry<P extends KubernetesObject> {
     try {
       await this.#start(registration);
     } catch (error) {
-      if (!known && this.#byName.get(source.name) === registration) this.#byName.delete(source.name);
+      if (!known && this.#byName.get(source.name) === registration) this.#remove(source.name);
       throw error;
     }
     return registration.source as S;
@@ -128,7 +135,7 @@ export class EventSourceRegistry<P extends KubernetesObject> {
   async deregister(name: string): Promise<void> {
     const registration = this.#byName.get(name);
     if (!registration) return;
-    this.#byName.delete(name);
+    this.#remove(name);
     for (const [owner, owned] of this.#byOwner) if (owned === registration) this.#byOwner.delete(owner);
     await this.#stop(registration);
   }
@@ -179,7 +186,7 @@ export class EventSourceRegistry<P extends KubernetesObject> {
     const registrations = [...this.#byName.values()];
     for (const { name, users, isDynamic } of registrations) {
       users?.clear();
-      if (isDynamic) this.#byName.delete(name);
+      if (isDynamic) this.#remove(name);
     }
     await Promise.all(registrations.map((registration) => this.#stop(registration)));
   }
@@ -222,6 +229,7 @@ export class EventSourceRegistry<P extends KubernetesObject> {
     }
     const registration = { name, source, users: undefined, running: undefined, stopped: Promise.resolve() };
     this.#byName.set(name, registration);
+    this.#list = undefined;
     return registration;
   }
 
@@ -276,5 +284,10 @@ export class EventSourceRegistry<P extends KubernetesObject> {
       .catch((error: unknown) =>
         this.#context.log.error({ err: toError(error) }, `Event source "${name}" failed to stop`),
       ));
+  }
+
+  #remove(name: string): void {
+    this.#byName.delete(name);
+    this.#list = undefined;
   }
 }

@@ -124,7 +124,7 @@ function explainOne(
       reason: state.timer,
       at: timeOf(clock.date().getTime() + state.deadline - clock.now()),
     },
-    reads: controller.sources.all.flatMap(([, source]) =>
+    reads: controller.sources.list.flatMap((source) =>
       source instanceof ReadSource ? source.readsOf(key) : [],
     ),
     retries: state?.retry?.attempts ?? 0,

@@ -50,7 +50,7 @@ export function memberAccessOf(operator: Operator): Access {
   };
   return toAccess(
     operator.manager.controllers.flatMap(({ configuration, sources }) =>
-      sources.all.flatMap(([, source]) =>
+      sources.list.flatMap((source) =>
         source instanceof FleetSource
           ? within(configuration.namespaces, permissionsIn(source.describeMember()))
           : [],
@@ -116,7 +116,7 @@ function checked(permissions: readonly Permission[] = [], subject: string): read
 type Part = Pick<EventSource, 'name' | 'permissions'>;
 
 function partsOf(controller: Pick<Controller, 'sources'>): Part[] {
-  return [...controller.sources.all.map(([, source]) => source), ...dependentsOf(controller)];
+  return [...controller.sources.list, ...dependentsOf(controller)];
 }
 
 function statedBy({ name, permissions }: Part): readonly Permission[] {

@@ -81,7 +81,7 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
 export function ownTypesOf(operator: Operator): ResourceType[] {
   const types = operator.manager.controllers.flatMap((controller) => {
     const { configuration, sources } = controller;
-    const parts = [configuration, ...sources.all.map(([, source]) => source), ...dependentsOf(controller)];
+    const parts = [configuration, ...sources.list, ...dependentsOf(controller)];
     const used = parts.flatMap(({ permissions = [] }) => permissions.map(({ resource }) => resource));
     return [configuration.resource, ...used];
   });

@@ -72,7 +72,7 @@ export class OperatorProbe {
       ({ processor: { counts }, sources, isStarted }) =>
         counts.running > 0 ||
         (counts.queued > 0 && isStarted) ||
-        sources.all.some(([, source]) => {
+        sources.list.some((source) => {
           const poller = source instanceof ExternalDependentSource ? source.poller : source;
           return poller instanceof ExternalSource && poller.isFetching;
         }),

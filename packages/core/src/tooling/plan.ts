@@ -103,7 +103,7 @@ async function planController(
       isDependentOfSibling(dependent, original, manager.controllers),
   });
 
-  for (const [, source] of controller.sources.all)
+  for (const source of controller.sources.list)
     if (source instanceof FleetSource) source.workflow = toPlannableWorkflow(source.workflow);
 
   const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {

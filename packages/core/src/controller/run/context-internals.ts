@@ -50,8 +50,8 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
     return this.#controller.cluster.isDryRun;
   }
 
-  get sources(): EventSource<P>[] {
-    return this.#controller.registry.all.map(([, source]) => source);
+  get sources(): readonly EventSource<P>[] {
+    return this.#controller.registry.list;
   }
 
   setActive(dependent: SourceOwner<P>, isActive: boolean): Promise<void> {

@@ -89,7 +89,7 @@ export class KubernetesClient {
   }
 
   /** @internal Whether objects of this custom kind can have a status. */
-  supportsStatus(kind: Pick<KubernetesObject, 'apiVersion' | 'kind'>): Promise<boolean> {
+  supportsStatus(kind: Pick<KubernetesObject, 'apiVersion' | 'kind'>): Promise<boolean | undefined> {
     return supportsStatus(this.#scope.connection, kind);
   }
 

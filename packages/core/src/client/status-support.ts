@@ -7,26 +7,31 @@ import type { Connection } from './transport/connection.ts';
 type Kind = Pick<KubernetesObject, 'apiVersion' | 'kind'>;
 
 /** The answers of each server, by `<apiVersion> <kind>`. A CRD hardly ever gains or loses its status. */
-const answers = new WeakMap<Connection, Map<string, Promise<boolean>>>();
+const answers = new WeakMap<Connection, Map<string, Promise<boolean | undefined>>>();
 
-/** Whether objects of a custom kind can have a status. Where the server does not tell, they can. */
-export function supportsStatus(connection: Connection, kind: Kind): Promise<boolean> {
-  const known = answers.get(connection) ?? new Map<string, Promise<boolean>>();
+/**
+ * Whether objects of a custom kind can have a status. Where the server refuses to tell, they can. The answer is
+ * `undefined` in the moment between a CRD's creation and the publishing of its schema.
+ */
+export async function supportsStatus(connection: Connection, kind: Kind): Promise<boolean | undefined> {
+  const known = answers.get(connection) ?? new Map<string, Promise<boolean | undefined>>();
   answers.set(connection, known);
   const key = `${kind.apiVersion} ${kind.kind}`;
-  const answer =
+  const asking =
     known.get(key) ??
     ask(connection, kind).catch((error: unknown) => {
       if (isApiError(error, 403) || isApiError(error, 404)) return true;
       known.delete(key);
       throw error;
     });
-  known.set(key, answer);
+  known.set(key, asking);
+  const answer = await asking;
+  if (answer === undefined) known.delete(key);
   return answer;
 }
 
 /** Every client may read discovery and the OpenAPI documents, whereas reading a CRD takes a permission. */
-async function ask(connection: Connection, { apiVersion, kind }: Kind): Promise<boolean> {
+async function ask(connection: Connection, { apiVersion, kind }: Kind): Promise<boolean | undefined> {
   const read = async (path: string): Promise<unknown> =>
     parseBody((await connection.send({ method: 'GET', path })).body);
   const { resources } = (await read(`/apis/${apiVersion}`)) as {
@@ -41,6 +46,6 @@ async function ask(connection: Connection, { apiVersion, kind }: Kind): Promise<
   const { group, version } = splitApiVersion(apiVersion);
   const name = [...group.split('.').toReversed(), version, kind].join('.');
   const schema = valueAt(document, ['components', 'schemas', name]);
-  if (!schema) throw new Error(`The API server has not published the schema of ${kind} yet.`);
+  if (!schema) return undefined;
   return field(field(schema, 'properties'), 'status') !== undefined;
 }

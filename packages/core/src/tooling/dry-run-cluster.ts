@@ -13,8 +13,8 @@ import { parseBody } from '../client/errors.ts';
 import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
 import { readObject } from '../client/reads.ts';
 import { withinDepthLimit } from '../resource/depth-limit.ts';
-import { contentChangesBetween } from '../util/json.ts';
-import { previewPatch } from '../dependent/kubernetes/apply-preview.ts';
+import { contentChangesBetween, isEmpty } from '../util/json.ts';
+import { previewApply, previewPatch } from '../dependent/kubernetes/apply-preview.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts';
 import { asEstablished, PlannedKinds } from './planned-kinds.ts';
 
@@ -119,8 +119,14 @@ class DryRunConnection extends Connection {
   readonly #newKinds = new PlannedKinds();
   /** By its path, what an object would have become. A later step that reads it must not act on the stored one. */
   readonly #changed = new Map<string, ApiResponse>();
-  /** By the path of an object, the `managedFields` that a dependent would have given it in order to remove fields. */
-  readonly #claims = new Map<string, ManagedFieldsEntry[]>();
+  /**
+   * By the path of an object, the `managedFields` that a dependent would have given it in order to remove fields, and
+   * the object as it would be if that write has also emptied a part of it.
+   */
+  readonly #claims = new Map<
+    string,
+    { entries: ManagedFieldsEntry[]; emptied: KubernetesObject | undefined }
+  >();
 
   constructor(
     options: ConnectionOptions,
@@ -179,10 +185,11 @@ class DryRunConnection extends Connection {
     }
     const after = withinDepthLimit(parseBody(response.body) as KubernetesObject);
     if (request.contentType?.includes('merge-patch')) {
-      const { metadata } = JSON.parse(body ?? '{}') as Partial<KubernetesObject>;
+      const { metadata, ...content } = JSON.parse(body ?? '{}') as Partial<KubernetesObject>;
       if (metadata?.managedFields) {
         // This write only prepares an apply, whose effect covers both.
-        this.#claims.set(path, metadata.managedFields);
+        const emptied = isEmpty(content) ? this.#claims.get(path)?.emptied : after;
+        this.#claims.set(path, { entries: metadata.managedFields, emptied });
         return response;
       }
     }
@@ -200,16 +207,18 @@ class DryRunConnection extends Connection {
    */
   #afterClaims(request: ApiRequest, stored: KubernetesObject | undefined): ApiRequest {
     const [path = '', query] = request.path.split('?');
-    const entries = this.#claims.get(path);
-    if (!stored || !entries || !request.contentType?.includes('apply')) return request;
+    const claims = this.#claims.get(path);
+    if (!stored || !claims || !request.contentType?.includes('apply')) return request;
     const parameters = new URLSearchParams(query);
     parameters.delete('force');
     const applied = JSON.parse(request.body ?? '') as KubernetesObject;
+    const fieldManager = parameters.get('fieldManager') ?? '';
+    const preview = previewApply(claims.emptied ?? stored, applied, claims.entries, fieldManager);
     return {
       ...request,
       path: `${path}?${parameters.toString()}`,
       contentType: 'application/json-patch+json',
-      body: JSON.stringify(previewPatch(stored, applied, entries, parameters.get('fieldManager') ?? '')),
+      body: JSON.stringify(previewPatch(stored, preview)),
     };
   }
 

@@ -214,7 +214,7 @@ export class WorkflowRun<P extends KubernetesObject> {
       const observed = outcome.observed ?? outcome.resource;
       // The kind of an object that a plan has written may itself be only planned.
       const isPlanned = this.#internals.isPlan && outcome.operation !== 'unchanged';
-      const actual = isPlanned ? observed : await markKindsWithoutStatus(observed, client);
+      const actual = isPlanned ? observed : await markKindsWithoutStatus(observed, client, this.#context);
       const answer = conditions.readyPostcondition(actual, this.#primary, this.#context);
       if (!(await run.ask('readyPostcondition', answer))) {
         const { message, failed } = run.conditions.readyPostcondition ?? {};

@@ -28,10 +28,9 @@ export function previewApply(
   return merge(stored, jsonCopy(body), { ours: ours?.fieldsV1, others }) as KubernetesObject;
 }
 
-/** The JSON Patch that leads to the result of {@link previewApply}, locked to the stored version. */
-export function previewPatch(...apply: Parameters<typeof previewApply>): JsonPatchOperation[] {
-  const [stored] = apply;
-  const changes = contentChangesBetween(stored, previewApply(...apply));
+/** The JSON Patch that leads to a result of {@link previewApply}, locked to the stored version. */
+export function previewPatch(stored: KubernetesObject, preview: KubernetesObject): JsonPatchOperation[] {
+  const changes = contentChangesBetween(stored, preview);
   return [
     ...changes.map((change) => ({ ...change, path: toPointer(change.path) }) as JsonPatchOperation),
     { op: 'replace', path: '/metadata/resourceVersion', value: stored.metadata.resourceVersion },

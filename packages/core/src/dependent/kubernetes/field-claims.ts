@@ -244,7 +244,7 @@ export class FieldClaims<T extends KubernetesObject, P extends KubernetesObject>
   async #try(entries: Entries): Promise<ApiError | undefined> {
     const { options, context, source } = this.#scope;
     const live = await this.#read();
-    const patch = previewPatch(live, this.#body, entries, this.#fieldManager);
+    const patch = previewPatch(live, previewApply(live, this.#body, entries, this.#fieldManager));
     try {
       await objectClientOf(options, context).patch(source.resourceType, idOf(this.#desired.key), patch, {
         dryRun: true,

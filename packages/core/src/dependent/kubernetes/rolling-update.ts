@@ -199,7 +199,7 @@ export class RollingUpdate<T extends KubernetesObject, P extends KubernetesObjec
     const { options, primary, context } = this.#scope;
     if (!object || object.metadata.deletionTimestamp)
       return { met: false, message: 'it is missing or being deleted' };
-    const marked = await markKindsWithoutStatus(object, () => objectClientOf(options, context));
+    const marked = await markKindsWithoutStatus(object, () => objectClientOf(options, context), context);
     if (!this.#options.isReady) return isReady(marked);
     return detailsOf('rollingUpdate.isReady', await this.#options.isReady(marked, primary, context));
   }

@@ -151,9 +151,7 @@ test('an existing bucket is observed, and then taken over', async () => {
   await eventually(() => expect(account.buckets.get('old')?.sizeGb).toBe(10));
   await env.client.patch(Bucket, 'photos', { spec: { importId: 'other' } });
   await eventually(async () =>
-    expect(getCondition((await find('photos'))!, 'Ready')?.message).toContain(
-      '"old" is managed in its place',
-    ),
+    expect(getCondition((await find('photos'))!, 'Ready')?.message).toContain('already manages "old"'),
   );
   await env.client.delete(Bucket, 'photos');
   await isGone('photos');

@@ -4,7 +4,7 @@
 export { connect, type ClusterConnection, type ConnectOptions } from './extension/cluster-connection.ts';
 export { isTestCluster } from './client/auth/test-cluster-mark.ts';
 export { isObjectNotFound } from './client/errors.ts';
-export { issueCertificate, type ServingCertificate } from './extension/certificates.ts';
+export { issueCertificate, type ServingCertificate } from './util/certificates.ts';
 
 // Checking options
 export { optionSchemas } from './extension/options.ts';

@@ -223,7 +223,7 @@ export {
   type RegisterOptions,
   type RuntimeInfo,
 } from './manager/operator.ts';
-export type { OperatorOptions } from './manager/options.ts';
+export type { OperatorOptions, SecureMetricsOptions } from './manager/options.ts';
 export type { UnhealthySource } from './manager/health.ts';
 export type { Clock } from './util/clock.ts';
 export type { Duration, DurationUnit } from './util/duration.ts';

@@ -37,6 +37,8 @@ export { systemClock } from './util/clock.ts';
 export type { JsonObject } from './util/json.ts';
 export { Operator, START_REFUSAL_VARIABLE } from './manager/operator.ts';
 export { accessOf, impersonate, kubeConfigAt, memberAccessOf, namespaceOf } from './tooling/access.ts';
+export { hasSecureMetrics, SECURE_METRICS_RULES } from './tooling/access.ts';
+export { DEFAULT_SECURE_METRICS_PORT } from './telemetry/endpoints.ts';
 export { describeOperator, outlineOf, ownTypesOf } from './tooling/description.ts';
 export type { ControllerOutline, Description, NodeOutline } from './tooling/description.ts';
 export type { Effect } from './tooling/dry-run-cluster.ts';

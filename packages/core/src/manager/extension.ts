@@ -1,3 +1,4 @@
+import type { Registry } from 'prom-client';
 import type { KubernetesClient } from '../client/client.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import type { Logger } from '../util/logger.ts';
@@ -16,6 +17,8 @@ export interface ExtensionHost {
   readonly namespace: string;
   readonly log: Logger;
   readonly clock: Clock;
+  /** The registry behind `/metrics`, which the extension's own metrics can join. Absent with `metrics: false`. */
+  readonly metricsRegistry?: Registry | undefined;
 }
 
 /** Something that runs in every replica beside the controllers, such as a webhook server. */

@@ -85,6 +85,10 @@ export class Manager implements Inspected {
     return this.telemetry.metrics;
   }
 
+  get connection(): Connection {
+    return this.pool.connection;
+  }
+
   get isStarted(): boolean {
     return this.#phase === 'started';
   }
@@ -250,6 +254,7 @@ export class Manager implements Inspected {
           namespace,
           clock: this.#clock,
           log: this.log.child({ extension: extension.name }),
+          metricsRegistry: this.metrics?.registry,
         }),
       ),
     );

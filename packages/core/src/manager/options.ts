@@ -15,6 +15,14 @@ import {
 } from '../coordination/options.ts';
 import type { EnvironmentReader } from './environment.ts';
 
+/** How `/metrics` is served with the option `secureMetrics`. */
+export interface SecureMetricsOptions {
+  /** 8443 by default; 0 picks a free port. */
+  port?: number;
+  /** A folder with `tls.crt` and `tls.key`, which may be renewed. By default each process makes its own certificate. */
+  certificateFolder?: string;
+}
+
 /**
  * How an operator works. The options of {@link ControllerDefaults} apply to each controller that does not set them.
  * `STEERSMAN_*` environment variables override all of them.
@@ -32,6 +40,8 @@ export interface OperatorOptions extends ControllerDefaults {
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent';
   /** Whether it keeps Prometheus metrics. True by default. */
   metrics?: boolean;
+  /** Moves `/metrics` to a port with TLS, where it answers only accounts that RBAC allows. Off by default. */
+  secureMetrics?: boolean | SecureMetricsOptions;
   /** Where `run` serves the probes and metrics. 8080 by default; 0 picks a free port. */
   port?: number | false;
   /** The address for `port`. By default that is every address in a pod, and loopback outside a cluster. */
@@ -76,6 +86,12 @@ const operatorShape = {
     .optional(),
   logLevel: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info'),
   metrics: z.boolean().default(true),
+  secureMetrics: z
+    .strictObject({
+      port: z.int().min(0).max(65_535).optional(),
+      certificateFolder: z.string().min(1).optional(),
+    })
+    .optional(),
   port,
   host: z.string().min(1).optional(),
   explainPort: port,
@@ -104,9 +120,11 @@ export function resolveOperatorOptions(
   options: OperatorOptions,
   environment: EnvironmentReader,
 ): ResolvedOperatorOptions {
-  const given = { ...options, leaderElection: options.leaderElection === true ? {} : options.leaderElection };
-  const merged = mergeOptions([given, environment.read(operatorShape)], ['leaderElection', 'sharding']);
-  for (const group of ['leaderElection', 'sharding']) if (merged[group] === false) delete merged[group];
+  const given: Record<string, unknown> = { ...options };
+  for (const group of ['leaderElection', 'secureMetrics']) if (given[group] === true) given[group] = {};
+  const groups = ['leaderElection', 'sharding', 'secureMetrics'];
+  const merged = mergeOptions([given, environment.read(operatorShape)], groups);
+  for (const group of groups) if (merged[group] === false) delete merged[group];
   const controllerDefaults = Object.fromEntries(
     Object.entries(options).filter(([key]) => key in controllerDefaultsShape),
   );

@@ -28,6 +28,7 @@ async function listens(options: EndpointOptions, taken: number[] = []) {
   };
   const inspected = {
     metrics: undefined,
+    connection: undefined as never,
     livenessProblems: () => [],
     readinessProblems: () => [],
     explain: () => [],

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Connection } from '../client/transport/connection.ts';
 import { ConfigurationError, toError } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
 import type { ExplainTarget, Explanation } from './explain.ts';
@@ -9,6 +10,8 @@ import type { Metrics } from './metrics.ts';
 /** What the endpoints show. */
 export interface Inspected {
   readonly metrics: Metrics | undefined;
+  /** Where the tokens of scrapers are checked. */
+  readonly connection: Connection;
   /** Why a restart would help, if it would. */
   livenessProblems(): string[];
   /** Why the operator is not doing its job, if it is not. */
@@ -21,16 +24,20 @@ export interface EndpointOptions {
   readonly host?: string | undefined;
   readonly port?: number | false | undefined;
   readonly explainPort?: number | false | undefined;
+  readonly secureMetrics?: { port?: number | undefined; certificateFolder?: string | undefined } | undefined;
 }
 
 /** The port of the probes and metrics. */
 export const DEFAULT_PORT = 8080;
+/** The port of the metrics with `secureMetrics`. */
+export const DEFAULT_SECURE_METRICS_PORT = 8443;
 /** The port of `explain`. */
 const DEFAULT_EXPLAIN_PORT = 8081;
 
 const LOOPBACK = '127.0.0.1';
 
-interface Answer {
+/** An HTTP response. */
+export interface Answer {
   readonly status: number;
   readonly body: string;
   readonly type?: string;
@@ -38,13 +45,19 @@ interface Answer {
 
 type Routes = Record<string, ((url: URL, request: IncomingMessage) => Answer | Promise<Answer>) | undefined>;
 
-/** Serves the probes and metrics, and on a loopback port of its own, `explain`. Returns the function that closes both. */
+/** Serves the probes and metrics, and on a loopback port of its own, `explain`. Returns the function that closes all. */
 export async function serveEndpoints(
   inspected: Inspected,
   options: EndpointOptions,
   log: Logger,
 ): Promise<() => void> {
   const { metrics } = inspected;
+  const { secureMetrics } = options;
+  const ports = {
+    port: options.port,
+    explainPort: options.explainPort,
+    'secureMetrics.port': secureMetrics?.port,
+  };
   const servers: Server[] = [];
   const close = (): void => {
     for (const server of servers) server.close().closeAllConnections();
@@ -52,13 +65,13 @@ export async function serveEndpoints(
   const listen = async (
     routes: Routes,
     host: string | undefined,
-    option: 'port' | 'explainPort',
+    option: keyof typeof ports,
     usual: number,
+    server: Server = createServer(),
   ): Promise<number | undefined> => {
-    const port = options[option];
+    const port = ports[option];
     if (port === false) return undefined;
-    const server = serverFor(routes);
-    servers.push(server);
+    servers.push(server.on('request', listenerFor(routes)));
     try {
       await once(server.listen(port ?? usual, host), 'listening');
     } catch (error) {
@@ -79,13 +92,20 @@ export async function serveEndpoints(
   const probes: Routes = {
     '/healthz': () => verdict(inspected.livenessProblems()),
     '/readyz': () => verdict(inspected.readinessProblems()),
-    '/metrics':
-      metrics &&
-      (async () => ({
-        status: 200,
-        body: await metrics.registry.metrics(),
-        type: metrics.registry.contentType,
-      })),
+    '/metrics': metrics && !secureMetrics ? () => answerScrape(metrics) : undefined,
+  };
+  const listenSecurely = async (host: string | undefined): Promise<number | undefined> => {
+    if (!metrics || !secureMetrics) return undefined;
+    const { prepareSecureMetrics } = await import('./secure-metrics.ts');
+    const { server, refusalOf } = await prepareSecureMetrics(
+      secureMetrics.certificateFolder,
+      inspected.connection,
+      log,
+    );
+    const routes: Routes = {
+      '/metrics': async (_, { headers }) => (await refusalOf(headers.authorization)) ?? answerScrape(metrics),
+    };
+    return listen(routes, host, 'secureMetrics.port', DEFAULT_SECURE_METRICS_PORT, server);
   };
   try {
     // In a pod, the kubelet and Prometheus connect from outside. Elsewhere, loopback is enough and safer.
@@ -97,12 +117,17 @@ export async function serveEndpoints(
       'explainPort',
       DEFAULT_EXPLAIN_PORT,
     );
-    if (servers.length > 0) log.info({ port, explainPort }, 'Listening');
+    const secureMetricsPort = await listenSecurely(host);
+    if (servers.length > 0) log.info({ port, explainPort, secureMetricsPort }, 'Listening');
   } catch (error) {
     close();
     throw error;
   }
   return close;
+}
+
+async function answerScrape({ registry }: Metrics): Promise<Answer> {
+  return { status: 200, body: await registry.metrics(), type: registry.contentType };
 }
 
 function verdict(problems: string[]): Answer {
@@ -126,7 +151,7 @@ function answerExplain(inspected: Inspected, { searchParams }: URL, { headers }:
   return { status: 200, body: `${JSON.stringify(explanations, undefined, 2)}\n`, type: 'application/json' };
 }
 
-function serverFor(routes: Routes): Server {
+function listenerFor(routes: Routes): RequestListener {
   const answer = async (request: IncomingMessage): Promise<Answer> => {
     const url = new URL(request.url ?? '', 'http://localhost');
     const route = routes[url.pathname];
@@ -141,11 +166,11 @@ function serverFor(routes: Routes): Server {
       ? route(url, request)
       : { status: 405, body: 'Use GET.\n' };
   };
-  return createServer((request, response) => {
+  return (request, response) => {
     void answer(request)
       .catch((error: unknown): Answer => ({ status: 500, body: `${toError(error).message}\n` }))
       .then(({ status, body, type = 'text/plain; charset=utf-8' }) =>
         response.writeHead(status, { 'content-type': type }).end(body),
       );
-  });
+  };
 }

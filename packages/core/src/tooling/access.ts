@@ -2,12 +2,20 @@ import { homedir } from 'node:os';
 import { findKubeConfig, type KubeConfigLike } from '../client/auth/kube-config.ts';
 import type { DependentResource } from '../api/dependent.ts';
 import type { EventSource } from '../api/event-source.ts';
+import type { Namespaces } from '../api/options.ts';
 import { permissionsSchema } from '../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating } from '../client/errors.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
 import { FleetSource } from '../fleet/fleet-source.ts';
-import { CustomResourceDefinition, EventsV1Event, Lease, Namespace } from '../resource/kinds.ts';
+import {
+  CustomResourceDefinition,
+  EventsV1Event,
+  Lease,
+  Namespace,
+  SubjectAccessReview,
+  TokenReview,
+} from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { Permission } from '../resource/permission.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
@@ -16,14 +24,32 @@ import { ELECTION_VERBS } from '../coordination/leader-election.ts';
 import { SHARDING_VERBS } from '../coordination/sharding.ts';
 import type { InstallationTarget } from '../manager/extension.ts';
 import type { Operator } from '../manager/operator.ts';
-import { toAccess, type Access } from './rules.ts';
+import { EnvironmentReader } from '../manager/environment.ts';
+import { controllerOptionsFrom } from '../manager/options.ts';
+import { toAccess, type Access, type Rule } from './rules.ts';
 import { isJobType } from '../dependent/kubernetes/finished-jobs.ts';
+
+/** The cluster-wide rules that `secureMetrics` needs. They are a role of their own, which a chart can add later. */
+export const SECURE_METRICS_RULES: readonly Rule[] = toAccess(
+  [TokenReview, SubjectAccessReview].map((resource) => ({ resource, verbs: ['create'] })),
+).cluster;
+
+/** Whether the operator needs {@link SECURE_METRICS_RULES}. */
+export function hasSecureMetrics({ manager: { options } }: Operator): boolean {
+  return options.metrics && options.secureMetrics !== undefined;
+}
 
 /**
  * The RBAC rules that an operator needs. It contacts nothing.
- * Pass `leaseName` if the Deployment's environment turns leader election on, or renames its Lease.
+ * Pass `leaseName` if the Deployment's environment turns leader election on, or renames its Lease. Pass `watched` for
+ * the rules that it would need with these namespaces in `STEERSMAN_NAMESPACES`.
  */
-export function accessOf(operator: Operator, target: InstallationTarget, leaseName?: string): Access {
+export function accessOf(
+  operator: Operator,
+  target: InstallationTarget,
+  leaseName?: string,
+  watched?: readonly string[],
+): Access {
   const { controllers, extensions, options, leaseCache } = operator.manager;
   const isSharded = options.sharding !== undefined;
   const leaseNames = leaseName === undefined ? leaseCache?.leaseNames : [leaseName];
@@ -31,9 +57,11 @@ export function accessOf(operator: Operator, target: InstallationTarget, leaseNa
     checked(extension.installation?.(target).permissions, `Extension "${extension.name}"`),
   );
   return toAccess([
-    ...controllers.flatMap((controller) =>
-      within(controller.configuration.namespaces, permissionsOf(controller)),
-    ),
+    ...controllers.flatMap((controller) => {
+      const { name, namespaces: configured } = controller.configuration;
+      const namespaces = watched && !hasNamespacesVariable(name) ? watched : configured;
+      return within(namespaces, permissionsOf(controller, namespaces));
+    }),
     ...within('current', ofExtensions),
     ...within(
       leaseCache?.options.leaseNamespace ? [leaseCache.options.leaseNamespace] : 'current',
@@ -100,6 +128,12 @@ export function dependentsOf({
   });
 }
 
+/** Whether the controller has a variable of its own for its namespaces, which wins over the operator's. */
+function hasNamespacesVariable(controller: string): boolean {
+  const [, own = {}] = controllerOptionsFrom(new EnvironmentReader(process.env), controller);
+  return 'namespaces' in own;
+}
+
 function within(namespaces: Permission['namespaces'], permissions: readonly Permission[]): Permission[] {
   return permissions.map((permission) => ({
     ...permission,
@@ -123,7 +157,7 @@ function statedBy({ name, permissions }: Part): readonly Permission[] {
   return checked(permissions, `"${name}"`);
 }
 
-function permissionsOf(controller: Controller): Permission[] {
+function permissionsOf(controller: Controller, namespaces: Namespaces): Permission[] {
   const { resource, permissions = [] } = controller.configuration;
   const parts = partsOf(controller);
   const stated = [...permissions, ...parts.flatMap(statedBy)];
@@ -145,7 +179,8 @@ function permissionsOf(controller: Controller): Permission[] {
       one instanceof ManifestsDependentResource ||
       (one instanceof KubernetesDependent && isJobType(one.resourceType)),
   );
-  if (isOwn || hasRecords || mayAddFinalizer(controller)) derived.push({ resource, verbs: ['patch'] });
+  if (isOwn || hasRecords || mayAddFinalizer(controller, namespaces))
+    derived.push({ resource, verbs: ['patch'] });
   if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
   // The admission plugin OwnerReferencesPermissionEnforcement demands this for setting blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))
@@ -172,8 +207,11 @@ function definitionWatchesOf({ sources }: Pick<Controller, 'sources'>, parts: re
 }
 
 /** A workflow adds the finalizer once it writes an object outside the primary's namespace. */
-function mayAddFinalizer({ configuration, usesFinalizer, workflow }: Controller): boolean {
-  const { resource, namespaces, triggerReconcilerOnAllEvents } = configuration;
+function mayAddFinalizer(
+  { configuration, usesFinalizer, workflow }: Controller,
+  namespaces: Namespaces,
+): boolean {
+  const { resource, triggerReconcilerOnAllEvents } = configuration;
   if (usesFinalizer || triggerReconcilerOnAllEvents) return true;
   const hasSeveral = namespaces === 'all' || (namespaces !== 'current' && namespaces.length > 1);
   const mayLeaveNamespace = (dependent: object): boolean =>

@@ -7,9 +7,9 @@ import { isResourceType, qualifiedName, type ResourceType } from '../resource/re
 import type { Controller } from '../controller/controller.ts';
 import type { Installation, InstallationTarget } from '../manager/extension.ts';
 import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
-import { DEFAULT_PORT } from '../telemetry/endpoints.ts';
+import { DEFAULT_PORT, DEFAULT_SECURE_METRICS_PORT } from '../telemetry/endpoints.ts';
 import type { Operator } from '../manager/operator.ts';
-import { dependentsOf } from './access.ts';
+import { dependentsOf, hasSecureMetrics } from './access.ts';
 
 /** What an operator needs in a cluster, beside RBAC, and how it runs. */
 export interface Description extends Required<Omit<Installation, 'permissions'>> {
@@ -18,6 +18,10 @@ export interface Description extends Required<Omit<Installation, 'permissions'>>
     | { readonly isSharded: boolean; readonly name: string | undefined; readonly namespace: string }
     | undefined;
   readonly port: number | false;
+  /** Whether `run` serves `/metrics` on any port. */
+  readonly servesMetrics: boolean;
+  /** Present if it serves them with `secureMetrics`. */
+  readonly secureMetricsPort: number | undefined;
   readonly host: string | undefined;
   readonly shutdownTimeout: number;
   /** Whether its code sets `kubeConfig`, so that it may not use the cluster that it runs in. */
@@ -52,6 +56,7 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
   const { controllers, extensions, options, leaseCache } = operator.manager;
   const installations = extensions.flatMap((extension) => extension.installation?.(target) ?? []);
   const given = installations.flatMap(({ customResourceDefinitions = [] }) => customResourceDefinitions);
+  const secureMetrics = hasSecureMetrics(operator) ? options.secureMetrics : undefined;
   const types = ownTypesOf(operator);
   const derived = [...new Set(types.map(qualifiedName))]
     .filter((name) => !given.some(({ metadata }) => metadata.name === name))
@@ -71,6 +76,8 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
           }
         : undefined,
     port: options.port ?? DEFAULT_PORT,
+    servesMetrics: options.metrics && (options.port !== false || secureMetrics !== undefined),
+    secureMetricsPort: secureMetrics && (secureMetrics.port ?? DEFAULT_SECURE_METRICS_PORT),
     host: options.host,
     shutdownTimeout: options.shutdownTimeout,
     hasKubeConfig: options.kubeConfig !== undefined,

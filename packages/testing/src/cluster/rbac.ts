@@ -1,5 +1,13 @@
 import type { KubernetesClient, Operator } from '@steersman/core';
-import { accessOf, impersonate, memberAccessOf, namespaceOf, type Access } from '@steersman/core/tooling';
+import {
+  accessOf,
+  hasSecureMetrics,
+  impersonate,
+  memberAccessOf,
+  namespaceOf,
+  SECURE_METRICS_RULES,
+  type Access,
+} from '@steersman/core/tooling';
 import { randomName } from './credentials.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 
@@ -23,7 +31,8 @@ export function rulesOf(
 ): Pick<ServiceAccountOptions, 'clusterRules' | 'rulesIn'> {
   const name = 'operator';
   const access = accessOf(operator, { name, namespace: home, podLabels: { 'app.kubernetes.io/name': name } });
-  return rulesFor(access, home);
+  const cluster = [...access.cluster, ...(hasSecureMetrics(operator) ? SECURE_METRICS_RULES : [])];
+  return rulesFor({ ...access, cluster }, home);
 }
 
 /** The generated RBAC of the operator's fleets, in a member whose kubeconfig has the namespace `home`. */

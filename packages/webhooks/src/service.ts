@@ -11,6 +11,7 @@ import { admissionRoute } from './admission/review.ts';
 import { migrate } from './conversion/migration.ts';
 import { conversionPath, conversionRoute } from './conversion/review.ts';
 import { FIELD_MANAGER, storageVersionOf, type ConvertedKind, type Plan } from './plan.ts';
+import { WebhookMetrics } from './server/webhook-metrics.ts';
 import { WebhookServer } from './server/webhook-server.ts';
 import { LoopbackWiring } from './wiring/loopback-wiring.ts';
 import { ServiceWiring } from './wiring/service-wiring.ts';
@@ -32,12 +33,12 @@ export class WebhookService {
   #phase: 'starting' | 'serving' | 'idle' = 'starting';
 
   constructor(plan: Plan, host: ExtensionHost) {
-    const { log, clock } = host;
+    const { log, clock, metricsRegistry } = host;
     // The webhooks go on answering after the operator's own connection has closed.
     const api = connect(FIELD_MANAGER, host);
-    const server = new WebhookServer(log, clock);
+    const server = new WebhookServer(log, clock, metricsRegistry && new WebhookMetrics(metricsRegistry));
     for (const { conversion } of plan.kinds)
-      server.routes.set(conversionPath(conversion), conversionRoute(conversion, log));
+      server.serve(conversionPath(conversion), conversionRoute(conversion, log));
     this.#parts = { plan, api, server, log, signal: this.#stopping.signal };
     this.started = this.#start(host);
   }
@@ -75,7 +76,7 @@ export class WebhookService {
       clock: api.clock,
       log,
     };
-    for (const hook of plan.hooks) server.routes.set(hook.path, admissionRoute(hook, surroundings));
+    for (const hook of plan.hooks) server.serve(hook.path, admissionRoute(hook, surroundings));
     await wiring.connect();
     signal.throwIfAborted();
     this.#phase = 'serving';

@@ -49,20 +49,25 @@ const ENVELOPE_LEVELS = 2;
 const MAX_REPORTED_PROBLEMS = 50;
 
 /** Answers each AdmissionReview with what `decide` makes of its request. */
-export function reviewRoute(decide: (request: Incoming, json: ExactJson) => Promise<object> | object): Route {
-  return async (message) => {
+export function reviewRoute(
+  decide: (request: Incoming, json: ExactJson, onFailure?: () => void) => Promise<object> | object,
+): Route {
+  return async (message, _response, onFailure) => {
     const json = new ExactJson(ENVELOPE_LEVELS);
     const request = requestIn(parseJson(json, await readBody(message)));
-    return JSON.stringify({ ...ENVELOPE, response: { uid: request.uid, ...(await decide(request, json)) } });
+    return JSON.stringify({
+      ...ENVELOPE,
+      response: { uid: request.uid, ...(await decide(request, json, onFailure)) },
+    });
   };
 }
 
 /** Serves one admission webhook. */
 export function admissionRoute(hook: Hook, surroundings: Surroundings): Route {
-  return reviewRoute((request, json) =>
+  return reviewRoute((request, json, onFailure) =>
     changesOnlyShardLabels(request)
       ? { allowed: true }
-      : new Review(hook, request, surroundings).decide(json),
+      : new Review(hook, request, surroundings).decide(json, onFailure),
   );
 }
 
@@ -146,7 +151,7 @@ class Review implements AdmissionRequest<KubernetesObject> {
     return (this.#timeout ??= new AbortController()).signal;
   }
 
-  async decide(json: ExactJson): Promise<object> {
+  async decide(json: ExactJson, onFailure?: () => void): Promise<object> {
     const { timeout } = this.#hook;
     const { clock } = this.#surroundings;
     const deadline = clock.now() + timeout;
@@ -156,12 +161,14 @@ class Review implements AdmissionRequest<KubernetesObject> {
         const message = `its handler took longer than ${timeout} ms`;
         (this.#timeout ??= new AbortController()).abort(new Error(`The webhook has refused: ${message}.`));
         this.log.error(`Refused a request: ${message}`);
+        onFailure?.();
         return this.#refusal({ code: 504, reason: 'Timeout', message });
       }
     } catch (error) {
       this.log.error({ err: toError(error) }, 'Refused a request: its handler failed');
       // An error's text may hold what the sender is not meant to see.
       const message = "its handler failed; see the operator's log";
+      onFailure?.();
       return this.#refusal({ code: 500, reason: 'InternalError', message });
     }
     if (this.#problems.length > 0) return this.#refusal(this.#denial());

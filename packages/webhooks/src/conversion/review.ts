@@ -19,7 +19,7 @@ export function conversionPath({ hub }: Conversion): string {
 
 /** Serves one kind's conversion. It answers while it reads, so a list of any length takes little memory. */
 export function conversionRoute(conversion: Conversion, log: Logger): Route {
-  return async (request, response) => {
+  return async (request, response, onFailure) => {
     const splitter = new ListSplitter();
     let opening = OPENING;
     let separator = '';
@@ -36,6 +36,7 @@ export function conversionRoute(conversion: Conversion, log: Logger): Route {
         } catch (error) {
           log.error({ err: toError(error) }, 'A conversion failed');
           failure = toError(error).message;
+          onFailure?.();
         }
       }
       return text;

@@ -6,9 +6,17 @@ import { ConfigurationError, type Clock, type Logger } from '@steersman/core';
 import { finishesWithin, toError } from '@steersman/core/extension';
 import { expiryOf, type KeyPair } from '../certificates/key-pair.ts';
 import { Refusal } from './request-body.ts';
+import type { WebhookMetrics } from './webhook-metrics.ts';
 
-/** Answers the POSTs to one path. It resolves to the JSON that ends the response, and may write more before that. */
-export type Route = (request: IncomingMessage, response: ServerResponse) => Promise<string>;
+/**
+ * Answers the POSTs to one path. It resolves to the JSON that ends the response, and may write more before that.
+ * It calls `onFailure` if that answer reports a failure of the user's code.
+ */
+export type Route = (
+  request: IncomingMessage,
+  response: ServerResponse,
+  onFailure?: () => void,
+) => Promise<string>;
 
 /**
  * Longer than the 90 s for which the API server keeps an idle socket. If we closed first, we could cut off a POST,
@@ -25,15 +33,17 @@ const LINGER = 1000;
 
 /** HTTPS for the webhooks, with a certificate that can change while it runs. */
 export class WebhookServer {
-  readonly routes = new Map<string, Route>();
+  readonly #routes = new Map<string, Route>();
   readonly #server: Server;
   readonly #log: Logger;
   readonly #clock: Clock;
+  readonly #metrics: WebhookMetrics | undefined;
   #pair: KeyPair | undefined;
   #expiry = -Infinity;
   #isDraining = false;
 
-  constructor(log: Logger, clock: Clock) {
+  constructor(log: Logger, clock: Clock, metrics: WebhookMetrics | undefined) {
+    this.#metrics = metrics;
     this.#log = log;
     this.#clock = clock;
     const limits = {
@@ -53,6 +63,12 @@ export class WebhookServer {
   /** Whether it has a certificate that has not expired. */
   get hasValidCertificate(): boolean {
     return this.#clock.date().getTime() < this.#expiry;
+  }
+
+  /** Answers the calls of this path with `route`. */
+  serve(path: string, route: Route): void {
+    this.#routes.set(path, route);
+    this.#metrics?.add(path);
   }
 
   /** Serves this certificate to new connections. Open connections are not affected. */
@@ -88,19 +104,26 @@ export class WebhookServer {
   }
 
   async #answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const path = request.url?.split('?', 1)[0] ?? '';
+    const route = this.#routes.get(path);
+    // An unknown path gets no series, since anybody who reaches the port could invent any number of them.
+    const record = route && this.#metrics?.begin(path);
+    const began = this.#clock.now();
+    let status = 200;
     try {
-      const route = this.routes.get(request.url?.split('?', 1)[0] ?? '');
       if (!route) throw new Refusal(404, 'No webhook has this path. Apply the manifests of this version.');
       if (request.method !== 'POST') throw new Refusal(405, 'Use POST.');
       if (!request.headers['content-type']?.startsWith('application/json'))
         throw new Refusal(415, 'Send application/json.');
       response.setHeader('content-type', 'application/json');
-      const rest = await route(request, response);
+      const rest = await route(request, response, () => this.#metrics?.countFailure(path));
       if (this.#isDraining && !response.headersSent) response.setHeader('connection', 'close');
       response.end(rest);
     } catch (error) {
+      status = error instanceof Refusal ? error.status : 500;
       this.#refuse(request, response, error);
     }
+    record?.(status, this.#clock.now() - began);
   }
 
   #refuse(request: IncomingMessage, response: ServerResponse, error: unknown): void {

@@ -66,7 +66,7 @@ export class LoopbackWiring implements Wiring {
     server.use(pair);
     for (const { kind } of Object.values(CONFIGURATION_TYPES)) {
       const notice = (): object => (this.#probed.add(kind), { allowed: true });
-      server.routes.set(`/probe/${kind}`, reviewRoute(notice));
+      server.serve(`/probe/${kind}`, reviewRoute(notice));
     }
     const origin = `https://${LOOPBACK}:${await server.listen(0, LOOPBACK)}`;
     this.#endpoint = { origin, caBundle: toBase64(authority) };

@@ -152,7 +152,7 @@ test('the chart passes helm lint, and renders the same objects', async () => {
 
   const rendered = parse(
     await output(helm, ['template', chart, '-n', '2024', '--set', 'replicas=2,image=shop:9'], offline),
-  );
+  ).filter(Boolean);
   const plain = parse(
     await generate([
       'manifests',

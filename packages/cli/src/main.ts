@@ -100,6 +100,15 @@ deployed(withEntry('manifests', 'generate CRDs, least-privilege RBAC and a Deplo
       'crds',
     ]),
   )
+  .addOption(new Option('--alerts', 'print only a Prometheus rule file').conflicts(['out', 'crds', 'member']))
+  .addOption(
+    new Option('--dashboard', 'print only a Grafana dashboard').conflicts([
+      'out',
+      'crds',
+      'member',
+      'alerts',
+    ]),
+  )
   .option('-o, --out <dir>', 'write a Kustomize folder, not to standard output', nonEmpty)
   .option('--helm', 'with --out: write a Helm chart')
   .option('--check', 'with --out: write nothing, and fail if the files are stale')

@@ -2,10 +2,13 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadEntry, projectOf } from '../entry.ts';
 import { CommandError, UsageError } from '../errors.ts';
-import { headerFor, readText, writeGenerated } from '../generated-files.ts';
-import { chartOf, RELEASE_NAMESPACE } from '../manifests/helm.ts';
+import { headerFor, readText, schemaHeaderFor, writeGenerated } from '../generated-files.ts';
+import { chartOf } from '../manifests/helm/chart.ts';
+import { RELEASE_NAMESPACE } from '../manifests/helm/template.ts';
 import { namespaceOf, objectsOf } from '../manifests/objects.ts';
 import { rbacObjects } from '../manifests/rbac.ts';
+import { alertRulesOf } from '../monitoring/alerts.ts';
+import { dashboardOf } from '../monitoring/dashboard.ts';
 import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
 import { progress } from '../terminal.ts';
 import { toYaml, toYamlStream } from '../yaml-output.ts';
@@ -18,11 +21,14 @@ interface Options extends TargetOptions {
   out?: string;
   crds?: boolean;
   member?: boolean;
+  alerts?: boolean;
+  dashboard?: boolean;
   helm?: boolean;
   check?: boolean;
 }
 
 const HEADER = headerFor('manifests', '#');
+const SCHEMA_HEADER = schemaHeaderFor('manifests');
 /** The files that are not always generated. One that an earlier run wrote may have to be removed. */
 const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'extensions.yaml'];
 
@@ -36,6 +42,8 @@ export async function manifests(entry: string, options: Options): Promise<void> 
       'A chart goes into the namespace of its release. Give --namespace to "helm install".',
     );
   const target = targetOf(entry, helm ? { ...options, namespace: RELEASE_NAMESPACE } : options);
+  if (options.alerts) return void process.stdout.write(toYaml(alertRulesOf(target)));
+  if (options.dashboard) return console.log(JSON.stringify(dashboardOf(target), undefined, 2));
   const { version } = projectOf(entry);
   const environment = environmentOf(options);
   const loaded = await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment });
@@ -57,7 +65,7 @@ export async function manifests(entry: string, options: Options): Promise<void> 
   );
   if (!out) return void process.stdout.write(toYamlStream(groups.flatMap(([, list]) => list)));
 
-  const files = helm ? chartOf(objects, target.name, version) : kustomizationOf(groups);
+  const files = helm ? chartOf(loaded, objects, target, version) : kustomizationOf(groups);
   syncFolder(out, files, check ?? false);
 }
 
@@ -69,7 +77,12 @@ function kustomizationOf(groups: [string, readonly unknown[]][]): Record<string,
 }
 
 function syncFolder(folder: string, contents: Record<string, string>, onlyCheck: boolean): void {
-  const files = new Map(Object.entries(contents).map(([name, text]) => [join(folder, name), HEADER + text]));
+  const files = new Map(
+    Object.entries(contents).map(([name, text]) => [
+      join(folder, name),
+      name.endsWith('.json') ? text.replace('{\n', () => SCHEMA_HEADER) : HEADER + text,
+    ]),
+  );
   const obsolete = [folder, join(folder, 'templates')]
     .flatMap((each) => OPTIONAL_FILES.map((name) => join(each, name)))
     .filter((path) => !files.has(path) && readText(path)?.startsWith(HEADER));
@@ -81,7 +94,7 @@ function syncFolder(folder: string, contents: Record<string, string>, onlyCheck:
     if (stale.length === 0) return progress(`${folder} is up to date.`);
     throw new CommandError(`Stale: ${stale.join(', ')}. Run the same command without --check.`);
   }
-  writeGenerated(files, HEADER);
+  writeGenerated(files, HEADER, SCHEMA_HEADER);
   for (const path of obsolete) rmSync(path);
   progress(`Wrote ${files.size} files to ${folder}.`);
 }

@@ -2,6 +2,7 @@ import type { InstallationTarget } from '@steersman/core';
 import type { Description } from '@steersman/core/tooling';
 import type { Container, Deployment } from '@steersman/core/kinds';
 import { CommandError } from '../errors.ts';
+import { securePortOf } from './metrics.ts';
 
 /** The settings of the operator's pods that the user can choose. */
 export interface PodOptions {
@@ -115,8 +116,14 @@ export function podEnvironment(
   return { ...ours, ...given };
 }
 
-function endpointsOf({ port, host, ports }: Description): Partial<Container> {
-  if (port === false) return { ports: [...ports] };
+function endpointsOf(description: Description): Partial<Container> {
+  const { port, host, secureMetricsPort } = description;
+  if (secureMetricsPort === 0)
+    throw new CommandError(
+      'Prometheus could not find a random port. Leave out the option "secureMetrics.port".',
+    );
+  const ports = [...description.ports, ...(secureMetricsPort ? [securePortOf(description)] : [])];
+  if (port === false) return { ports };
   if (port === 0 || /^(localhost$|127\.|::1$)/.test(host ?? '')) {
     throw new CommandError(
       'The kubelet could not reach the probes: the operator listens on loopback or on a random port. ' +

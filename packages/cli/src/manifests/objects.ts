@@ -2,6 +2,7 @@ import type { InstallationTarget, KubernetesObject } from '@steersman/core';
 import type { Deployment } from '@steersman/core/kinds';
 import type { Loaded } from '../entry.ts';
 import { deploymentOf, leaseNameOf, type PodOptions } from './deployment.ts';
+import { metricsRoles } from './metrics.ts';
 import { rbacObjects } from './rbac.ts';
 
 /** The objects that install an operator, in the order in which they are applied. */
@@ -28,7 +29,10 @@ export function objectsOf(
   const description = core.describeOperator(operator, target);
   return {
     crds: description.customResourceDefinitions.map((crd) => annotated(crd, NEVER_PRUNED)),
-    rbac: rbacObjects(core.accessOf(operator, target, leaseNameOf(description, target)), target),
+    rbac: [
+      ...rbacObjects(core.accessOf(operator, target, leaseNameOf(description, target)), target),
+      ...(description.secureMetricsPort === undefined ? [] : metricsRoles(target)),
+    ],
     deployment: deploymentOf(description, target, options),
     extensions: description.objects,
   };

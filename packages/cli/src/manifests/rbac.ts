@@ -1,31 +1,46 @@
 import type { InstallationTarget, KubernetesObject } from '@steersman/core';
-import type { Access, Rule } from '@steersman/core/tooling';
+import type { Access } from '@steersman/core/tooling';
 
 const RBAC = 'rbac.authorization.k8s.io';
 
 /** The operator's ServiceAccount, with its roles and their bindings. */
 export function rbacObjects(access: Access, target: InstallationTarget): KubernetesObject[] {
-  const { name, namespace, podLabels: labels } = target;
-  const grant = (kind: string, rules: Rule[], roleName: string, place?: string): KubernetesObject[] => {
-    const apiVersion = `${RBAC}/v1`;
-    const metadata = { name: roleName, namespace: place, labels };
-    const role = { apiVersion, kind, metadata, rules };
-    const binding = {
-      apiVersion,
-      kind: `${kind}Binding`,
-      metadata,
-      roleRef: { apiGroup: RBAC, kind, name: roleName },
-      subjects: [{ kind: 'ServiceAccount', name, namespace }],
-    };
-    return rules.length > 0 ? [role, binding] : [];
-  };
-  const sharedName = sharedRoleNameOf(target);
+  return [accountOf(target), ...rolesOf(access, target)];
+}
+
+/** The operator's ServiceAccount. */
+export function accountOf({ name, namespace, podLabels: labels }: InstallationTarget): KubernetesObject {
+  return { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace, labels } };
+}
+
+/** The roles and bindings that give the operator this access. */
+export function rolesOf(access: Access, target: InstallationTarget): KubernetesObject[] {
+  const name = sharedRoleNameOf(target);
   return [
-    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace, labels } },
-    ...grant('ClusterRole', access.cluster, sharedName),
-    ...grant('Role', access.current, name, namespace),
-    ...access.namespaces.flatMap(([place, rules]) => grant('Role', rules, sharedName, place)),
+    ...roleObjects(target, { name }, access.cluster),
+    ...roleObjects(target, { name: target.name, namespace: target.namespace }, access.current),
+    ...access.namespaces.flatMap(([namespace, rules]) => roleObjects(target, { name, namespace }, rules)),
   ];
+}
+
+/** A role and its binding to the operator's account, if there are rules. Without a namespace it is a ClusterRole. */
+export function roleObjects(
+  { name, namespace, podLabels: labels }: InstallationTarget,
+  id: { name: string; namespace?: string },
+  rules: readonly unknown[],
+): KubernetesObject[] {
+  const apiVersion = `${RBAC}/v1`;
+  const kind = id.namespace === undefined ? 'ClusterRole' : 'Role';
+  const metadata = { ...id, labels };
+  const role = { apiVersion, kind, metadata, rules };
+  const binding = {
+    apiVersion,
+    kind: `${kind}Binding`,
+    metadata,
+    roleRef: { apiGroup: RBAC, kind, name: id.name },
+    subjects: [{ kind: 'ServiceAccount', name, namespace }],
+  };
+  return rules.length > 0 ? [role, binding] : [];
 }
 
 /**

@@ -18,6 +18,7 @@ import {
   ValidatingWebhookConfiguration,
 } from '@steersman/core/kinds';
 import { keyOf, type Description } from '@steersman/core/tooling';
+import { metricsRoleNamesOf } from '../manifests/metrics.ts';
 import { sharedRoleNameOf } from '../manifests/rbac.ts';
 import { NAME_LABEL } from '../target.ts';
 
@@ -57,7 +58,7 @@ export async function findInstallation(
   served: readonly ResourceType[],
 ): Promise<Installation> {
   const { name, namespace } = target;
-  const sharedName = sharedRoleNameOf(target);
+  const sharedNames = [sharedRoleNameOf(target), ...Object.values(metricsRoleNamesOf(target))];
   const one = async (type: ResourceType, objectName: string, place = namespace): Promise<Existing[]> => {
     const object = await client.get(type, { name: objectName, namespace: place });
     return object ? [existing(type, object)] : [];
@@ -65,7 +66,7 @@ export async function findInstallation(
   const everywhere = async (type: ResourceType): Promise<Existing[]> => {
     const objects = await client.list(type, { allNamespaces: true, labelSelector: `${NAME_LABEL}=${name}` });
     const isOurs = ({ metadata }: KubernetesObject): boolean =>
-      metadata.name === sharedName || (metadata.name === name && metadata.namespace === namespace);
+      sharedNames.includes(metadata.name) || (metadata.name === name && metadata.namespace === namespace);
     return objects.filter(isOurs).map((object) => existing(type, object));
   };
   const ofExtensions = description.objects.flatMap(({ apiVersion, kind, metadata }) => {

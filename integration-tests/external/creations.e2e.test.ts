@@ -115,7 +115,7 @@ test('a resource whose key was lost and cannot be reissued is replaced, and an i
   await ready('shop');
   expect(service.writes).toEqual(['POST shop/a', 'DELETE shop/a', 'POST shop/a']);
   expect(await storedItems()).toEqual([
-    { id: 'b', state: 'old', secret: { key: 'reissued' } },
+    { id: 'b', state: 'old', imported: true, secret: { key: 'reissued' } },
     { id: 'a', state: 's-1', secret: { key: 'key of s-1' } },
   ]);
   await env.client.delete(Fleet, 'shop');

@@ -3,7 +3,7 @@ import { copyData, isPlainObject } from '../../source/external/data.ts';
 import { field } from '../../util/json.ts';
 import { expectedIn } from './missing-resources.ts';
 import type { CreatedRecord, StateRecord } from './state-format.ts';
-import type { Records } from './state-store.ts';
+import type { Records } from './state-source.ts';
 
 /** How much JSON one run may add to a state object, which holds 1 MiB. Further results stay in memory only. */
 const MAX_STORED_BYTES = 256 * 1024;

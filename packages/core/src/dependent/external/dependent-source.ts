@@ -12,13 +12,16 @@ import { PerResourcePollingEventSource } from '../../source/external/per-resourc
 import { periodSchema, PollingEventSource } from '../../source/external/polling-event-source.ts';
 import { jittered } from '../../util/backoff.ts';
 import { toMilliseconds } from '../../util/duration.ts';
+import { ownerKeyOf } from '../kubernetes/owner.ts';
 import { filledFrom, type KeptResults } from './create-results.ts';
 import type { FailedCreations } from './failed-creations.ts';
 import { expectedIn, gracePeriodFor } from './missing-resources.ts';
 import type { ExternalSpec } from './options.ts';
 import { redactedError, secretValuesOf, withSecret } from './secret-fields.ts';
 import { missingCredentials } from './service-calls.ts';
-import { StateStore, type Records } from './state-store.ts';
+import type { CreatedRecord } from './state-format.ts';
+import type { Records } from './state-source.ts';
+import { StateStore } from './state-store.ts';
 
 /** What this process remembers of one primary's external resources. */
 export interface Remembered {
@@ -66,7 +69,7 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     this.store =
       state &&
       new StateStore(
-        { ...state, deletionPolicy: options.deletionPolicy },
+        { ...state, deletionPolicy: options.deletionPolicy, mayImport: options.importId !== undefined },
         name,
         options.delete !== undefined,
         context,
@@ -154,6 +157,27 @@ export class ExternalDependentSource<R, P extends KubernetesObject> implements R
     return resources
       .filter((resource) => recorded.has(this.keyOf(resource)))
       .map((resource) => withSecret(resource, records.get(this.keyOf(resource))));
+  }
+
+  /**
+   * @internal Describes another primary that manages the same resource, if there is one. Two resources that were both
+   * created are never the same, although two accounts may have given them one id.
+   */
+  otherManagerOf(
+    primary: P,
+    { state, imported }: Pick<CreatedRecord, 'state' | 'imported'>,
+  ): string | undefined {
+    const { uid, namespace } = primary.metadata;
+    const isShared = (records: Records | undefined): boolean =>
+      expectedIn(records).some((other) => other.state === state && (imported || other.imported));
+    const other = this.store
+      ?.othersRecording(primary, state)
+      .find(({ owner, records }) => isShared(this.working.get(owner.split('@').at(-1)) ?? records));
+    const id = other && idOf(ownerKeyOf(other.owner));
+    // One tenant is not told the names of another.
+    if (id && id.namespace === namespace) return `${primary.kind} "${id.name}"`;
+    const exists = other || [...this.working].some(([owner, records]) => owner !== uid && isShared(records));
+    return exists ? `another ${primary.kind}` : undefined;
   }
 
   /** @internal What no error about this primary may show. */

@@ -26,7 +26,8 @@ import type { ExternalSpec } from './options.ts';
 import { secretIn, withoutSecret, withSecret } from './secret-fields.ts';
 import { ServiceCalls, type Credentials } from './service-calls.ts';
 import { derivedKey, type CreatedRecord } from './state-format.ts';
-import type { Records, StateRecords } from './state-store.ts';
+import type { Records } from './state-source.ts';
+import type { StateRecords } from './state-store.ts';
 
 /** What an {@link ExternalReconciler} did, and what exists now. */
 export interface ExternalResult<R> {
@@ -95,8 +96,8 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
       options.delete !== undefined &&
       (!desired || (options.prune ?? !retains(options, primary)));
     const remembered = source.rememberedOf(primary);
-    if (options.importId) remembered.importIds = [...this.#imports.values()];
     this.#records = source.store ? new Map() : (remembered.records ??= new Map());
+    if (options.importId) remembered.importIds = this.#availableImports().map(([, state]) => state);
     const mayStore = options.state !== undefined && isSecretType(options.state.in);
     this.#createResults = new CreateResults(
       remembered,
@@ -185,9 +186,11 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
       if (!this.#actual.has(id) || unseenSince || missingSince || deleting) return false;
     if (this.#surplus().length > 0 || this.#unwantedLost().length > 0) return false;
     if (importConflictIn(this.#records, this.#imports) || this.#unrecordedImports().length > 0) return false;
-    for (const [id, desired] of this.#desired)
+    for (const [id, desired] of this.#desired) {
+      if (this.#otherManagerOf(id)) continue;
       if (!this.#actual.has(id) || this.#lacksSecret(id) || (await this.#differences(id, desired)))
         return false;
+    }
     return true;
   }
 
@@ -203,6 +206,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     // After a crash, a deleted resource must not pass for one that has yet to be made or to show.
     if (surplus.length > 0) await this.#stateRecords?.save();
     for (const [id, resource] of surplus) {
+      if (this.#leavesToOthers(id)) continue;
       await this.#calls.send((call) => options.delete?.(resource, call));
       this.#did.add('deleted');
       (this.#records.get(id) as CreatedRecord).deleting = true;
@@ -210,11 +214,13 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
       this.#needsFetch = true;
     }
     for (const [id, desired] of this.#desired) {
+      if (this.#otherManagerOf(id)) continue;
       if (this.#actual.has(id)) await this.#update(id, desired);
       else if (this.#mayCreate(id) && (await this.#isPrimaryAlive())) await this.#create(id, desired);
     }
     if (this.#needsFetch) await this.#fetch();
-    for (const id of this.#desired.keys()) if (this.#lacksSecret(id)) await this.#reissueSecret(id);
+    for (const id of this.#desired.keys())
+      if (this.#lacksSecret(id) && !this.#otherManagerOf(id)) await this.#reissueSecret(id);
     for (const [id, desired] of this.#mayBeReplayed)
       if (this.#actual.has(id)) await this.#update(id, desired);
     if (this.#needsFetch) await this.#fetch();
@@ -229,7 +235,7 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
 
   #pair(resources: R[]): void {
     if (this.#source.store) {
-      const imported = [...this.#imports].map(([id, state]) => [id, { id, state }] as const);
+      const imported = this.#availableImports().map(([id, state]) => [id, { id, state }] as const);
       this.#actual = recordedAmong(new Map([...imported, ...this.#records]), resources, this.#stateOf);
       return;
     }
@@ -261,14 +267,49 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     const conflict = importConflictIn(this.#records, this.#imports);
     if (conflict) throw conflict;
     for (const [id, state] of this.#unrecordedImports()) {
-      if (!(await this.#isPrimaryAlive())) {
+      this.#source.store?.requireOthersKnown(this.#primary);
+      // Nothing is awaited between the second check and the record, so of two runs side by side only one imports.
+      if (!(await this.#isPrimaryAlive()) || this.#otherManagerOf(id)) {
         this.#actual.delete(id);
         continue;
       }
-      this.#records.set(id, { id, state });
+      // It may only be changing its id, and then keeps the values that are in use.
+      const { secret } = expectedIn(this.#records).find((record) => record.state === state) ?? {};
+      this.#records.set(id, { id, state, imported: true, secret });
       const message = `${this.#source.name}: "${state}" has been imported.`;
       this.#context.recordEvent({ reason: 'ExternalResourceImported', message });
     }
+  }
+
+  /**
+   * Another primary that manages the resource which this one has, or would import, under an id. Two have one on record
+   * only after a restore, or after imports at the same moment in two shards. Neither changes or deletes it then.
+   */
+  #otherManagerOf(id: string): string | undefined {
+    if (!this.#spec.options.importId || this.#isObserveOnly) return undefined;
+    const record = this.#records.get(id) ?? { state: this.#imports.get(id), imported: true };
+    if (!('state' in record) || record.state === undefined) return undefined;
+    return this.#source.otherManagerOf(this.#primary, { state: record.state, imported: record.imported });
+  }
+
+  #availableImports(): [id: string, state: string][] {
+    return [...this.#imports].filter(([id]) => !this.#otherManagerOf(id));
+  }
+
+  /** Gives up the record of an unwanted resource, in place of deleting it, if another id or primary still has it. */
+  #leavesToOthers(id: string): boolean {
+    if (!this.#spec.options.importId) return false;
+    this.#source.store?.requireOthersKnown(this.#primary);
+    const { state } = this.#records.get(id) as CreatedRecord;
+    const isKept = expectedIn(this.#records).some((record) => record.state === state && record.id !== id);
+    const other = this.#otherManagerOf(id);
+    if (!isKept && !other) return false;
+    this.#records.delete(id);
+    this.#actual.delete(id);
+    if (isKept) return true;
+    const message = `${this.#source.name}: ${describe(id)} is not deleted, because ${other} manages it too.`;
+    this.#context.recordEvent({ reason: 'ExternalResourceShared', message });
+    return true;
   }
 
   #mayCreate(id: string): boolean {
@@ -431,6 +472,12 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     const missing = expectedIn(this.#records).filter(({ id }) => !this.#actual.has(id));
     for (const record of missing)
       this.#source.triggerLater(this.#primary, nextLookFor(record, this.#context.clock.date(), gracePeriod));
+    const contested = this.#describeContested();
+    if (contested) {
+      // The other primary's state causes no run of this one.
+      this.#source.triggerLater(this.#primary, period);
+      return contested;
+    }
     const begun = this.#isObserveOnly ? undefined : [...this.#records.values()].find((one) => 'key' in one);
     const waitingFor = begun
       ? `${describe(begun.id)} is still being created`
@@ -443,6 +490,18 @@ export class ExternalReconciler<R, D, P extends KubernetesObject> {
     );
     if (begun || (waitingFor !== undefined && mayFilter)) this.#source.triggerLater(this.#primary, period);
     return waitingFor;
+  }
+
+  /** Names a desired resource that another primary manages. */
+  #describeContested(): string | undefined {
+    for (const id of this.#desired.keys()) {
+      const other = this.#otherManagerOf(id);
+      if (!other) continue;
+      return this.#records.has(id)
+        ? `${other} manages ${describe(id)} too, so neither changes it. Delete one of the two, which keeps the resource`
+        : `"${this.#imports.get(id)}" is not imported, because ${other} manages it`;
+    }
+    return undefined;
   }
 
   /** Says why no fetch shows a recorded resource. */

@@ -2,7 +2,7 @@
 import type { KubernetesObject } from '../../resource/object.ts';
 import { TerminalError } from '../../util/errors.ts';
 import type { ExternalOptions } from './options.ts';
-import type { Records } from './state-store.ts';
+import type { Records } from './state-source.ts';
 
 /** Whether the primary's resources may only be fetched. */
 export function isObserveOnly<P>(

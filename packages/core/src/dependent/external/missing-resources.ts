@@ -4,7 +4,7 @@
  */
 import { digest } from '../kubernetes/desired-object.ts';
 import type { CreatedRecord, StateRecord } from './state-format.ts';
-import type { Records } from './state-store.ts';
+import type { Records } from './state-source.ts';
 
 /** How long a service may take to show a new resource. One that is missing after that is taken to be gone. */
 const VISIBILITY_LIMIT = 300_000;
@@ -56,11 +56,11 @@ export function nextLookFor({ missingSince }: CreatedRecord, now: Date, gracePer
 }
 
 /** Keeps the state of a resource that was given up, so that it is not left behind if it exists after all. */
-export function rememberLost(records: Records, { id: formerId, state }: CreatedRecord): void {
+export function rememberLost(records: Records, { id: formerId, state, imported }: CreatedRecord): void {
   const earlier = [...records.values()].filter((record) => 'state' in record && record.formerId === formerId);
   for (const { id } of earlier.slice(0, 1 - MAX_FORMER)) records.delete(id);
   const id = `${formerId} (lost, ${digest([state])})`;
-  records.set(id, { id, state, formerId });
+  records.set(id, { id, state, imported, formerId });
 }
 
 /**

@@ -5,7 +5,7 @@ import { retryAfterOf, TerminalError, toError } from '../../util/errors.ts';
 import { field, jsonCopy } from '../../util/json.ts';
 import { expectedIn } from './missing-resources.ts';
 import type { StateRecord } from './state-format.ts';
-import type { Records } from './state-store.ts';
+import type { Records } from './state-source.ts';
 
 /** The values of the secret fields in an answer, or `undefined` unless it has them all. */
 export function secretIn(resource: unknown, fields: readonly string[]): Record<string, unknown> | undefined {

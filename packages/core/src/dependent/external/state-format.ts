@@ -25,6 +25,8 @@ const pending = z.object({
 const created = z.object({
   id: z.string(),
   state: z.string(),
+  /** It was taken over by `importId`, so another primary may have it on record too. */
+  imported: z.boolean().optional(),
   /** When it was made, for as long as no fetch has shown it. */
   unseenSince: z.iso.datetime().optional(),
   /** Since when fetches that used to show it have not. */

@@ -1,5 +1,5 @@
 import type { Context } from '../../api/context.ts';
-import type { EventSourceContext } from '../../api/event-source.ts';
+import type { EventSourceContext, PrimaryCache } from '../../api/event-source.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import {
   idOf,
@@ -12,11 +12,10 @@ import { isSecretType, type ResourceType } from '../../resource/resource-type.ts
 import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import { KubernetesDependentSource } from '../kubernetes/dependent-source.ts';
-import { isCollected, ownerValue, referenceTo } from '../kubernetes/owner.ts';
+import { isCollected, ownerKeyOf, ownerValue, referenceTo } from '../kubernetes/owner.ts';
 import { mergeRecords } from './missing-resources.ts';
 import type { ExplicitState } from './options.ts';
 import {
-  decodeState,
   encodeState,
   isStateName,
   STATE_FINALIZER,
@@ -24,15 +23,9 @@ import {
   stateName,
   type StateRecord,
 } from './state-format.ts';
+import { decodeRecords, ImportingStateSource, type Records, type StateObject } from './state-source.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { detach, mayRetain, type DeletionPolicy } from '../kubernetes/retention.ts';
-
-interface StateObject extends KubernetesObject {
-  data?: Record<string, string>;
-}
-
-/** Records by the id of their resource. */
-export type Records = Map<string, StateRecord>;
 
 /** A primary's records as the server has them, for one run to change. */
 export interface StateRecords {
@@ -53,11 +46,15 @@ export class StateStore<P extends KubernetesObject> {
   readonly #namespace: string | undefined;
   readonly #dependent: string;
   readonly #fieldManager: string;
+  readonly #primaries: PrimaryCache<P>;
   /** Whether the objects carry our finalizer. It takes a cleanup to remove that again. */
   readonly #isHeld: boolean;
 
   constructor(
-    state: Omit<ExplicitState<never>, 'of'> & { readonly deletionPolicy?: DeletionPolicy<P> | undefined },
+    state: Omit<ExplicitState<never>, 'of'> & {
+      readonly deletionPolicy?: DeletionPolicy<P> | undefined;
+      readonly mayImport: boolean;
+    },
     dependent: string,
     isHeld: boolean,
     context: EventSourceContext<P>,
@@ -72,8 +69,10 @@ export class StateStore<P extends KubernetesObject> {
     this.#namespace = state.namespace;
     this.#dependent = dependent;
     this.#fieldManager = fieldManager;
+    this.#primaries = context.primaryCache;
     this.#isHeld = isHeld;
-    this.source = new KubernetesDependentSource(
+    const Source = state.mayImport ? ImportingStateSource<P> : KubernetesDependentSource<StateObject, P>;
+    this.source = new Source(
       this.#type,
       dependent,
       {
@@ -114,6 +113,34 @@ export class StateStore<P extends KubernetesObject> {
         ({ key, extracted }) => key !== ownKey && extracted.dependent === this.#dependent && isStateName(key),
       )
       .map(({ key }) => key);
+  }
+
+  /**
+   * The cached records of the other primaries that have this resource on record. A primary that has gone and left
+   * the resource behind does not count. Our finalizer tells that for a primary which is not cached, or not restored yet.
+   */
+  othersRecording(primary: P, state: string): { owner: string; records: Records | undefined }[] {
+    const { source } = this;
+    if (!(source instanceof ImportingStateSource)) return [];
+    return source.recording(state).flatMap((entry) => {
+      const { markedOwner: owner = '' } = entry.extracted;
+      if (ownerKeyOf(owner) === keyOf(primary.metadata)) return [];
+      const object = entry.read();
+      const other = this.#primaries.get(idOf(ownerKeyOf(owner)));
+      const isAlive = other !== undefined && ownerValue(other) === owner && !isMarkedForDeletion(other);
+      if (this.#isHeld && !isAlive && !object.metadata.finalizers?.includes(STATE_FINALIZER)) return [];
+      return [{ owner, records: this.#decode(object) }];
+    });
+  }
+
+  /** Throws if the cache may be hiding another primary's records. */
+  requireOthersKnown(primary: P): void {
+    const { source } = this;
+    if (source instanceof ImportingStateSource && source.isUnreliable(this.#keyFor(primary.metadata)))
+      throw new Error(
+        `Nothing is imported or deleted while the watch of the state objects is failing, because another primary ` +
+          `may use the same resource. ${source.failure?.message ?? ''}`,
+      );
   }
 
   /**
@@ -256,10 +283,8 @@ export class StateStore<P extends KubernetesObject> {
     );
   }
 
-  #decode({ data }: StateObject): Records | undefined {
-    const value = data?.[STATE_KEY] ?? '';
-    const records = decodeState(isSecretType(this.#type) ? Buffer.from(value, 'base64').toString() : value);
-    return records && new Map(records.map((record) => [record.id, record]));
+  #decode(object: StateObject): Records | undefined {
+    return decodeRecords(this.#type, object);
   }
 
   #keyFor({ name, namespace, uid = '' }: ObjectMeta): string {

@@ -1,4 +1,10 @@
-import { defineResource, KubernetesDependentResource, Operator, type OperatorOptions } from '@steersman/core';
+import {
+  defineResource,
+  KubernetesDependentResource,
+  Operator,
+  ReferencedDependentResource,
+  type OperatorOptions,
+} from '@steersman/core';
 import { ConfigMap, PersistentVolumeClaim, PodDisruptionBudget, ServiceAccount } from '@steersman/core/kinds';
 
 export const Db = defineResource({ group: 'leftovers.cli.test', version: 'v1', kind: 'Db' });
@@ -16,13 +22,20 @@ const claim = new KubernetesDependentResource(PersistentVolumeClaim, {
   desired: () => ({ spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } } }),
 });
 const account = new KubernetesDependentResource(ServiceAccount, { adopt: true, desired: () => ({}) });
+// An object that one dependent writes and another refers to has both a label and a finalizer.
+const reference = new ReferencedDependentResource(ConfigMap, {
+  name: 'reference',
+  reference: ({ metadata }) => `${metadata.name}-config`,
+});
 
 /** The release `old` is the one that runs. `careless` strands things in every way, and `careful` in none. */
 export function dbOperator(release: string, options: OperatorOptions = {}) {
+  const config = configMap(release === 'careful' ? 'settings' : 'config', 'config');
+  const always = [config, { dependent: reference, dependsOn: [config] }];
   const dependents = {
-    old: [configMap('config'), configMap('extra'), budget, claim],
-    careless: [configMap('config')],
-    careful: [configMap('settings', 'config'), claim, account],
+    old: [...always, configMap('extra'), budget, claim],
+    careless: always,
+    careful: [...always, claim, account],
   }[release]!;
   const reconciler = { reconcile() {}, cleanup() {} };
   const operator = new Operator(options).register(reconciler, {

@@ -7,9 +7,10 @@ import {
   Operator,
   ReferencedDependentResource,
   ReferrersDependentResource,
+  type ControllerOptions,
   type ResourceOf,
 } from '@steersman/core';
-import { ConfigMap, Secret } from '@steersman/core/kinds';
+import { ConfigMap, Lease, Secret } from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import * as z from 'zod';
@@ -111,4 +112,60 @@ test('a Secret stays for a primary outside the cache, and is released after a cr
   await env.client.delete(Account, 'b');
   await start();
   await eventually(async () => expect(await finalizersOf('shared')).toBeUndefined());
+});
+
+test('a release that drops the dependent releases its objects, or says which right it lacks', async () => {
+  const run = async (options: Partial<ControllerOptions<Account>>) => {
+    const log = captureLog();
+    const operator = new Operator({
+      kubeConfig: proxy.kubeConfig,
+      namespaces: [env.namespace],
+      logger: log.logger,
+      leaderElection: { leaseNamespace: env.namespace, leaseName: 'accounts', retryPeriod: 100 },
+    }).register({ reconcile() {} }, { resource: Account, ...options });
+    return { operator: await env.start(operator), log };
+  };
+  // This name and format are stored in clusters.
+  const recorded = async () =>
+    JSON.parse((await env.client.get(Lease, 'accounts'))!.metadata.annotations!['steersman.dev/inventory']!)[
+      'accounts.references.test.steersman.dev/in-use'
+    ];
+  const proxy = await env.startProxy();
+  await Promise.all([createSecret('key'), createAccount('a', 'key')]);
+  await env.client.patch(Secret, 'key', { metadata: { finalizers: ['example.com/other'] } });
+  const old = await run({ workflow: { dependents: [login] } });
+  await says('a', '');
+  expect([await finalizersOf('key'), await recorded()]).toEqual([['example.com/other', IN_USE], ['secrets']]);
+  await old.operator.stop();
+
+  const refusal = proxy.respond({ resource: Secret }, { status: 403 });
+  const careless = await run({});
+  await eventually(() =>
+    expect(careless.log.problems()).toEqual([expect.stringContaining('Grant "get", "list" and "patch"')]),
+  );
+  await careless.operator.stop();
+  refusal.remove();
+
+  // No primary is left whose run could do it.
+  await env.client.delete(Account, 'a');
+  await run({});
+  await eventually(async () =>
+    expect([await finalizersOf('key'), await recorded()]).toEqual([['example.com/other'], []]),
+  );
+  await env.client.patch(Secret, 'key', { metadata: { finalizers: [] } });
+});
+
+test('the finalizer does not follow the field manager, which controllers of two kinds may share', async () => {
+  await Promise.all([createSecret('key'), createAccount('a', 'key')]);
+  const operator = new Operator({
+    kubeConfig: env.kubeConfig,
+    namespaces: [env.namespace],
+    logger: captureLog().logger,
+  });
+  const workflow = { dependents: [login] };
+  await env.start(
+    operator.register({ reconcile() {} }, { resource: Account, fieldManager: 'shared', workflow }),
+  );
+  await says('a', '');
+  expect(await finalizersOf('key')).toEqual([IN_USE]);
 });

@@ -299,6 +299,44 @@ test('plan shows the changes in each member and makes none, and manifests gives 
   expect(rbac.stdout).not.toContain('secrets');
 });
 
+test('a removed fleet is reported by its primaries, plan and uninstall, and a renamed one is not', async () => {
+  const a = await addMember('a');
+  const first = await start([copy('text')], { name: 'former' });
+  await place('x', ['a']);
+  await isReady('x');
+  await first.operator.stop();
+  const renamed = await start([copy('text')]);
+  await eventually(async () =>
+    expect(Object.keys(await recordOf('x'))).toEqual(['members@spreads.fleet.test.steersman.dev']),
+  );
+  await renamed.operator.stop();
+  expect(renamed.log.problems()).toEqual([]);
+
+  const target = [fileURLToPath(new URL('fleet.fixture.ts', import.meta.url)), '--namespace', env.namespace];
+  const [plan, uninstall] = await Promise.all([
+    steersman(['plan', ...target], { env: { NO_FLEET: '1' } }),
+    steersman(['uninstall', ...target]),
+  ]);
+  const stranded = 'Its objects in the members "a" of the removed fleet "members" are neither updated';
+  expect(plan.code).toBe(1);
+  expect(plan.stdout).toContain(`Spread ${env.namespace}/x: ${stranded}`);
+  expect(plan.stdout).toContain(
+    `Secret ${env.namespace}/a: its deletion would hang on the finalizer in-use.`,
+  );
+  const [keeping, deleting] = uninstall.stdout.split('With --delete-data');
+  expect(keeping).toContain(`Spread ${env.namespace}/x in the members a`);
+  expect(deleting).toContain(`Spread ${env.namespace}/x, with its objects in the members a`);
+
+  const options = { kubeConfig: env.kubeConfig, namespaces: [env.namespace], logger: captureLog().logger };
+  await env.start(new Operator(options).register({ reconcile() {} }, { resource: Spread }));
+  await eventually(async () =>
+    expect(await env.client.list(EventsV1Event)).toContainEqual(
+      expect.objectContaining({ reason: 'LeftoverKept', note: expect.stringContaining(stranded) }),
+    ),
+  );
+  await a.holds('x-text');
+});
+
 test('a dependent writes as a service account, with no more rights than that has', async () => {
   const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['get', 'create', 'patch', 'delete'] }];
   await env.cluster.serviceAccount({ namespace: env.namespace, name: 'tenant', rules });

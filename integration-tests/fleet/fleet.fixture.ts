@@ -47,5 +47,9 @@ const fleet = new FleetDependentResource({
 /** The entry for the commands. */
 export default new Operator().register(
   { reconcile() {} },
-  { resource: Spread, namespaces: 'current', workflow: { dependents: [fleet] } },
+  {
+    resource: Spread,
+    namespaces: 'current',
+    workflow: process.env['NO_FLEET'] ? undefined : { dependents: [fleet] },
+  },
 );

@@ -45,6 +45,7 @@ export type { Effect } from './tooling/dry-run-cluster.ts';
 export { planOperator, type ControllerPlan } from './tooling/plan.ts';
 export type { Access, Rule } from './tooling/rules.ts';
 export { scanCluster, type ClusterScan, type ScannedObject } from './tooling/cluster-scan.ts';
+export { describeRemovedFleet } from './controller/run/removed-fleets.ts';
 export { discoverKinds } from './client/discovery.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';

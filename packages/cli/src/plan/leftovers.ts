@@ -1,6 +1,7 @@
 import type { KubernetesObject } from '@steersman/core';
 import {
   DEPENDENT_ANNOTATION,
+  describeRemovedFleet,
   MANAGED_BY_LABEL,
   qualifiedName,
   type ClusterScan,
@@ -9,6 +10,7 @@ import {
 } from '@steersman/core/tooling';
 
 const PRUNING_VERBS = ['get', 'list', 'delete'];
+const RELEASING_VERBS = ['get', 'list', 'patch'];
 
 /**
  * The objects that earlier releases have left, and that no dependent or controller of the planned release looks after.
@@ -51,6 +53,14 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
       const isRemoved = after !== undefined && !after.finalizers?.includes(finalizer);
       const remedy = remedyForFinalizer(item, finalizer, isRemoved, rules);
       if (remedy) stranded.push(`${title}: its deletion would hang on the finalizer ${finalizer}. ${remedy}`);
+    }
+
+    for (const { fleet, members, standing } of rules.isShared && isUnselected(item) ? [] : item.fleets) {
+      if (standing === 'removed') stranded.push(`${title}: ${describeRemovedFleet(fleet, members)}`);
+      if (standing === 'renamed')
+        unknown.push(
+          `${title}: whether the renamed fleet "${fleet}" still chooses all of ${members.join(', ')}`,
+        );
     }
 
     const owner = marks && byUid.get(marks.ownerUid);
@@ -101,6 +111,8 @@ function remedyForFinalizer(
   isRemoved: boolean,
   rules: LeftoverRules,
 ): string | undefined {
+  const inUse = item.inUse.find(({ name }) => name === finalizer);
+  if (inUse) return remedyForInUse(item, inUse.standing, rules);
   if (item.roles.length === 0)
     return 'Its kind has no controller any more. Delete it before this release, or remove the finalizer.';
   if (isUnselected(item))
@@ -112,6 +124,21 @@ function remedyForFinalizer(
   // A reconciler may manage finalizers of its own, and a plan does not call it. So only names like the default are
   // reported.
   return finalizer.endsWith('/finalizer') ? 'Keep that finalizerName, or remove the finalizer.' : undefined;
+}
+
+function remedyForInUse(
+  item: ScannedObject,
+  standing: ScannedObject['inUse'][number]['standing'],
+  rules: LeftoverRules,
+): string | undefined {
+  if (standing === 'referenced') return undefined;
+  if (standing === 'unrecorded')
+    return rules.isShared
+      ? undefined
+      : 'Nothing refers to its kind any more, and no Lease records that kind. Remove the finalizer.';
+  return rules.isAllowed(item, RELEASING_VERBS)
+    ? undefined
+    : `Add ${RELEASING_VERBS.join(', ')} on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it.`;
 }
 
 function reasonFor({ marks, type }: ScannedObject): string {

@@ -65,6 +65,7 @@ export function stepsOf(situation: Situation, mode: Mode): Step[] {
     },
     ...(mode === 'keep-data' ? [removeOwnerReferences(situation)] : []),
     removeFinalizers(situation, mode),
+    leaveMembers(situation, mode),
     deleteCrds(situation, deletedCrds),
     {
       title: 'Delete the Leases',
@@ -96,8 +97,12 @@ function crdsToDelete(
 function deletePrimaries({ client, resources, leases, timeout, findResources }: Situation): Step {
   const roots = resources.roots;
   const deleted = resources.deletedWithRoots;
-  const labelOf = ({ title, holdsData, marks }: ScannedObject): string =>
+  const labelOf = ({ title, holdsData, marks, fleets }: ScannedObject): string =>
     title +
+    inMembers(
+      fleets.filter(({ standing }) => standing === 'declared'),
+      ', with its objects',
+    ) +
     (holdsData ? ', which holds data' : '') +
     (marks?.deletionPolicy === 'Conditional' ? ', unless its deletionPolicy retains it' : '');
   const byDanger = [...deleted].toSorted((a, b) => Number(b.holdsData) - Number(a.holdsData));
@@ -211,6 +216,25 @@ function removeFinalizers({ client, resources, leaseName, findResources }: Situa
         }),
       ),
   };
+}
+
+/** It has nothing to do, because only a running fleet reaches its members. It is there to be shown. */
+function leaveMembers({ resources }: Situation, mode: Mode): Step {
+  const deleted = mode === 'delete-data' ? resources.deletedWithRoots : new Set();
+  return {
+    title: 'Leave the objects of these in other clusters, where nothing updates or deletes them any more',
+    subjects: resources.items.flatMap((item) => {
+      const left = item.fleets.filter(({ standing }) => standing !== 'declared' || !deleted.has(item));
+      return left.length > 0 ? inMembers(left, item.title) : [];
+    }),
+    run: () => Promise.resolve(),
+  };
+}
+
+/** The text followed by the members of these fleets, or nothing if there are none. */
+function inMembers(fleets: ScannedObject['fleets'], text: string): string {
+  const members = new Set(fleets.flatMap((fleet) => fleet.members));
+  return members.size > 0 ? `${text} in the members ${[...members].join(', ')}` : '';
 }
 
 function deleteCrds({ client, findResources }: Situation, crds: readonly CustomResourceDefinition[]): Step {

@@ -124,6 +124,8 @@ export interface EventSource<P extends KubernetesObject = KubernetesObject> {
   readonly permissions?: readonly Permission[] | undefined;
   /** @internal Present on the source of a dependent whose objects may be of any kind, watched or not: its options. */
   readonly anyKindOptions?: { readonly deletionPolicy?: 'Delete' | 'Retain' | object | undefined };
+  /** @internal True for the source of a fleet. */
+  readonly isFleet?: boolean;
   /** Resolves once the source is up to date. No run starts before that; a rejection fails the operator's start. */
   start(host: EventSourceHost<P>): MaybePromise<void>;
   stop?(): MaybePromise<void>;

@@ -1,3 +1,6 @@
+import type { NamespaceSet } from '../cache/resource-cache.ts';
+import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+
 /**
  * What a controller's releases have used: the kinds of its objects, or the names of its finalizer. A release that has
  * dropped a kind has mostly lost its permissions on it too, so only this record can tell it that something may be left.
@@ -8,4 +11,21 @@ export interface Inventory {
   /** Like `remove`, this sends no request of its own. */
   add(entries: readonly string[]): void;
   remove(entries: readonly string[]): void;
+}
+
+/** Stands for all namespaces in an entry. */
+export const EVERYWHERE = '*';
+
+/** `<plural>.<group>`, followed by `/<namespace>` if the dependent names its own. */
+export function inventoryEntriesOf(type: ResourceType, namespaces: NamespaceSet | undefined): string[] {
+  const kind = qualifiedName(type);
+  if (!namespaces) return [kind];
+  return (namespaces === 'all' ? [EVERYWHERE] : namespaces).map((namespace) => `${kind}/${namespace}`);
+}
+
+/** The reverse of {@link inventoryEntriesOf}. */
+export function parseInventoryEntry(entry: string): { kind: string; namespaces: NamespaceSet | undefined } {
+  const [kind = '', namespace] = entry.split('/');
+  if (namespace === undefined) return { kind, namespaces: undefined };
+  return { kind, namespaces: namespace === EVERYWHERE ? 'all' : [namespace] };
 }

@@ -59,7 +59,7 @@ export interface PrimaryState {
   ownsFinalizer?: Map<string, boolean>;
   /** The records of finished Jobs on the primary hold none of a removed dependent that could be dropped. */
   areJobRecordsTidy?: boolean;
-  /** The UIDs of the objects of removed dependents that stay, and have been reported. */
+  /** What stays of removed dependents, and has been reported: the UIDs of objects, and `fleet <name>`. */
   settledLeftovers?: Set<string>;
 }
 

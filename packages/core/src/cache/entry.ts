@@ -29,6 +29,8 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
   /** Empty if the server keeps no versions, as some extension API servers do not. */
   readonly resourceVersion: string;
   readonly generation: number | undefined;
+  /** The bytes in which it came, and so a bound on its text together with what was extracted. */
+  readonly wireSize: number;
   /** Whether it is marked for deletion. */
   readonly marked: boolean;
   /** Whether `status.observedGeneration` differs from its generation. */
@@ -49,6 +51,7 @@ export class CacheEntry<T extends KubernetesObject = KubernetesObject, S = unkno
     this.uid = metadata.uid ?? '';
     this.resourceVersion = metadata.resourceVersion ?? '';
     this.generation = metadata.generation;
+    this.wireSize = object.wireSize;
     this.marked = metadata.deletionTimestamp !== undefined;
     this.unobserved = object.observedGeneration !== metadata.generation;
     this.extracted = projection?.extract?.(object) as S;

@@ -1,5 +1,6 @@
 import { currentVersion, listAll, watchOnce, type Collection } from '../client/reads.ts';
 import type { Connection } from '../client/transport/connection.ts';
+import { OBJECT_OVERHEAD, type SizeAccount } from '../client/transport/size-limit.ts';
 import { isApiError, wasClosedByPeer } from '../client/errors.ts';
 import { WireObject } from '../client/wire/wire-object.ts';
 import { TOO_DEEP } from '../resource/depth-limit.ts';
@@ -12,7 +13,7 @@ import { checkScope, describeCollection, diagnose, isTransient } from './diagnos
 import { CacheEntry, ReducedEntry, type Projection } from './entry.ts';
 import type { PendingWrite } from './pending-write.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
-import { Store } from './store.ts';
+import { Store, type StoreObserver } from './store.ts';
 import { TextArena } from './text-arena.ts';
 import { RecentBlocks } from './text-block.ts';
 
@@ -93,7 +94,24 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
           `A listener for ${describeCollection(spec)} threw`,
         ),
     );
+    const account = environment.connection.sizeLimit?.newAccount();
+    if (account) this.#countIn(account);
     void this.#run();
+  }
+
+  /** Keeps the account equal to the size of the store, until the informer stops. */
+  #countIn(account: SizeAccount): void {
+    const sizeOf = (entry: CacheEntry<T, S> | undefined): number =>
+      entry ? entry.wireSize + OBJECT_OVERHEAD : 0;
+    const observer: StoreObserver<T, S> = {
+      onChange: (_, entry, old) => account.add(sizeOf(entry) - sizeOf(old)),
+      onEvent() {},
+    };
+    this.store.observers.add(observer);
+    this.#stopping.signal.addEventListener('abort', () => {
+      this.store.observers.delete(observer);
+      account.clear();
+    });
   }
 
   /** Whether the first list is in and the first watch has opened. */

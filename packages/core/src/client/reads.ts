@@ -2,6 +2,13 @@ import type { KubernetesObject, ObjectMeta } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Connection } from './transport/connection.ts';
 import type { ApiRequest } from './transport/exchange.ts';
+import {
+  AnswerTooLargeError,
+  CHUNK_OVERHEAD,
+  LARGEST_ANSWER,
+  OBJECT_OVERHEAD,
+  type SizeAccount,
+} from './transport/size-limit.ts';
 import { ApiError, isApiError, isObjectNotFound, notJson, parseBody, type Status } from './errors.ts';
 import { JsonCursor } from './wire/json-cursor.ts';
 import { collectionPath, withQuery, type Query } from './paths.ts';
@@ -70,10 +77,15 @@ export async function listAll<T extends KubernetesObject, Item>(
   let limit: number | undefined = FIRST_PAGE;
   let token: string | undefined;
   const join = joinerIntoOneBuffer();
+  const account = connection.sizeLimit?.newAccount();
   // A function of its own, because an async one would hold on to each page while it waits for the next.
   const take = (body: Buffer): PageMetadata => {
     const before = items.length;
-    const metadata = decodePage(body, collection.type, (object) => items.push(keep(object)));
+    account?.addOrThrow(body.length);
+    const metadata = decodePage(body, collection.type, (object) => {
+      account?.addOrThrow(OBJECT_OVERHEAD);
+      items.push(keep(object));
+    });
     const count = items.length - before;
     if (count > 0) limit = Math.min(LARGEST_PAGE, Math.ceil((PAGE_TARGET * count) / body.length));
     return metadata;
@@ -84,8 +96,16 @@ export async function listAll<T extends KubernetesObject, Item>(
         take,
       );
       token = page.continue;
-      if (!token) return { items, resourceVersion: page.resourceVersion ?? '' };
+      if (token) continue;
+      account?.clear();
+      return { items, resourceVersion: page.resourceVersion ?? '' };
     } catch (error) {
+      // A page of large objects may exceed the limit for one answer, although each object is within it.
+      if (error instanceof AnswerTooLargeError && limit !== 1) {
+        limit = Math.ceil((limit ?? LARGEST_PAGE) / 8);
+        continue;
+      }
+      account?.clear();
       if (!token || !isApiError(error, 410)) throw error;
       // The continue token has expired. A second paged list might be too slow as well, so the next has no limit.
       [items, limit, token] = [[], undefined, undefined];
@@ -204,8 +224,9 @@ export async function watchOnce<T extends KubernetesObject>(
   { resourceVersion, timeoutSeconds, signal, onActivity, onEvent }: WatchRequest<T>,
 ): Promise<void> {
   const { type, namespace, labelSelector, fieldSelector } = collection;
-  const split = lineSplitter((line) => onEvent(decodeEvent(line, type)));
-  await connection.send({
+  const account = connection.sizeLimit?.newAccount();
+  const split = lineSplitter((line) => onEvent(decodeEvent(line, type)), account);
+  const watch = connection.send({
     method: 'GET',
     path: withQuery(collectionPath(type, namespace), {
       watch: true,
@@ -225,6 +246,7 @@ export async function watchOnce<T extends KubernetesObject>(
       },
     },
   });
+  await watch.finally(account?.clear);
 }
 
 function decodeEvent<T extends KubernetesObject>(
@@ -248,8 +270,12 @@ function decodeEvent<T extends KubernetesObject>(
 const NEWLINE = 0x0a;
 
 /** Cuts a byte stream into lines. The cost stays linear however finely a large object is cut. */
-function lineSplitter(onLine: (line: Buffer) => void): (chunk: Buffer) => void {
+function lineSplitter(
+  onLine: (line: Buffer) => void,
+  account: SizeAccount | undefined,
+): (chunk: Buffer) => void {
   let pending: Buffer[] = [];
+  let length = 0;
   return (chunk) => {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
@@ -257,10 +283,15 @@ function lineSplitter(onLine: (line: Buffer) => void): (chunk: Buffer) => void {
       if (pending.length > 0) {
         line = Buffer.concat([...pending, line]);
         pending = [];
+        length = 0;
+        account?.clear();
       }
       start = end + 1;
       if (line.length > 0) onLine(line);
     }
-    if (start < chunk.length) pending.push(chunk.subarray(start));
+    if (start === chunk.length) return;
+    pending.push(chunk.subarray(start));
+    account?.add(chunk.length + CHUNK_OVERHEAD);
+    if (account && (length += chunk.length - start) > LARGEST_ANSWER) throw new AnswerTooLargeError();
   };
 }

@@ -10,6 +10,8 @@ import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { LeftoverPruner } from '../dependent/kubernetes/leftover-pruner.ts';
+import { FormerReferences } from '../dependent/references/former-references.ts';
+import { inUseFinalizerOf, inUseInventoryOf } from '../dependent/references/in-use-finalizer.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { Outcome, Run } from './queue/run.ts';
 import type { Logger } from '../util/logger.ts';
@@ -74,6 +76,10 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly runHooks = new RunHookSet<P>();
   readonly #pruner: LeftoverPruner<P>;
   readonly #context: EventSourceContext<P>;
+  readonly #newFormerReferences: (signal: AbortSignal) => FormerReferences<P> | undefined;
+  /** Present from a start until the stop, if the operator has a Lease. */
+  #formerReferences: FormerReferences<P> | undefined;
+  #stopping: AbortController | undefined;
 
   constructor(options: ControllerConstructorOptions<P, O>) {
     const { configuration, reconciler, workflow, cluster, log, observer, partition } = options;
@@ -120,6 +126,11 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       log,
       owedDeletions: () => this.processor.owedDeletions,
     });
+    const inUse = cluster.inventoryOf?.(inUseInventoryOf(configuration));
+    const isShared = (): boolean => options.sharesFinalizer?.(inUseFinalizerOf(configuration)) ?? false;
+    this.#newFormerReferences = (signal) =>
+      inUse &&
+      new FormerReferences(this.#host(context, runtime, 'former references', signal), inUse, isShared);
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
@@ -153,7 +164,15 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
 
   /** Reads the primaries, and then all other sources. Events are remembered until the processor is resumed. */
   start(signal: AbortSignal): Promise<void> {
+    this.#stopping = new AbortController();
+    this.#formerReferences = this.#newFormerReferences(this.#stopping.signal);
     return this.scope.open(signal);
+  }
+
+  /** Lets runs start, because this replica may now write. */
+  activate(): void {
+    this.processor.resume();
+    this.#formerReferences?.release();
   }
 
   /** Forgets all primaries, and stops all sources. */
@@ -164,6 +183,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
         'The cleanup of this deleted primary is unfinished, and no other process will take it up. Remove what it has left by hand.',
       );
     }
+    this.#stopping?.abort();
+    this.#formerReferences = undefined;
     this.processor.stop();
     return this.scope.close();
   }
@@ -218,6 +239,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     return {
       changed: ({ key, uid, unobserved, marked }, trigger) => {
         if (trigger.reason === 'startup') this.#pruner.search.invalidate(this.configuration);
+        // The replica that had this shard may have been of an earlier release.
+        if (trigger.reason === 'startup' && partition.primarySelector()) this.#formerReferences?.release();
         if (!partition.owns(key)) return;
         const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
         processor.primaryChanged(

@@ -1,6 +1,8 @@
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
+import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
+import { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -76,16 +78,17 @@ export function isDependentOfSibling(
   );
 }
 
-/** Whether another of the controllers may put a finalizer of this name on primaries. */
+/** Whether another of the controllers may put a finalizer of this name on primaries, or on what they refer to. */
 export function isFinalizerOfSibling(
   finalizerName: string,
   controller: Controller,
   all: readonly Controller[],
 ): boolean {
-  return all.some(
-    (other) =>
-      other !== controller && other.configuration.finalizerName === finalizerName && mayFinalize(other),
-  );
+  const mayAdd = (other: Controller): boolean =>
+    finalizerName === inUseFinalizerOf(other.configuration)
+      ? other.sources.all.some(([, source]) => source instanceof ReferencedSource)
+      : finalizerName === other.configuration.finalizerName && mayFinalize(other);
+  return all.some((other) => other !== controller && mayAdd(other));
 }
 
 /** Any workflow counts, because it may ask for the finalizer at any time. */

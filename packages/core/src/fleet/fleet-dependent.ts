@@ -18,6 +18,7 @@ import { ReferencedDependentResource } from '../dependent/references/referenced-
 import type { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import { ReferrersDependentResource } from '../dependent/references/referrers-dependent.ts';
 import { Secret } from '../resource/kinds.ts';
+import { MEMBER_NAME } from '../resource/members-annotation.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { resolveReferences, type Reference } from '../source/mappers.ts';
 import type { Duration } from '../util/duration.ts';
@@ -26,7 +27,7 @@ import { parseOptions } from '../util/parse-options.ts';
 import { LinkedWorkflow } from '../workflow/workflow.ts';
 import { FleetRun, type MemberOutcome } from './fleet-run.ts';
 import { createSecretSource, FleetSource, type FleetSettings } from './fleet-source.ts';
-import { MEMBER_NAME, memberNameOf } from './member-record.ts';
+import { memberNameOf } from './member-record.ts';
 import { describeUnready, type MemberResult } from './member-result.ts';
 
 /** Options of a {@link FleetDependentResource}. */
@@ -44,6 +45,8 @@ export interface FleetDependentOptions<
   namespaces?: Namespaces;
   /** How long a member may take to answer a request. 15 s by default. */
   timeout?: Duration;
+  /** How much of one member's objects and answers the operator holds at a time. 64 MiB by default. */
+  maxBytes?: number;
 }
 
 const optionsSchema = z.strictObject({
@@ -52,6 +55,10 @@ const optionsSchema = z.strictObject({
   dependents: z.array(z.unknown()).min(1),
   namespaces: namespacesSchema.optional(),
   timeout: positiveDuration.default(15_000),
+  maxBytes: z
+    .int()
+    .positive()
+    .default(64 * 2 ** 20),
 });
 
 /**
@@ -85,7 +92,7 @@ export class FleetDependentResource<
   readonly #members: FleetDependentOptions<P>['members'];
 
   constructor(options: FleetDependentOptions<P, Rs>) {
-    const { name, timeout } = parseOptions(optionsSchema, options, 'FleetDependentResource');
+    const { name, timeout, maxBytes } = parseOptions(optionsSchema, options, 'FleetDependentResource');
     const workflow = new LinkedWorkflow({ dependents: options.dependents } as WorkflowOptions<P>, true);
     const dependents = workflow.graph.nodes.map(({ dependent }) => dependent);
     const local = dependents.find(isLocalOnly);
@@ -104,7 +111,7 @@ export class FleetDependentResource<
     }
     const secretsName = `${name}:kubeconfigs`;
     this.name = name;
-    this.settings = { name, workflow, namespaces: options.namespaces, timeout, secretsName };
+    this.settings = { name, workflow, namespaces: options.namespaces, timeout, maxBytes, secretsName };
     this.reads = dependents.flatMap(({ reads = [] }) => reads);
     this.uses = [
       { name: secretsName, createEventSource: (context) => createSecretSource(this.settings, context) },

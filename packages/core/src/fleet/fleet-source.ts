@@ -6,13 +6,14 @@ import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { trackOrphaning } from '../dependent/kubernetes/dependent-source.ts';
 import { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import { Secret } from '../resource/kinds.ts';
+import { recordedMembers } from '../resource/members-annotation.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
 import { MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
 import { EventSourceRegistry } from '../source/registry.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
-import { recordedMembers, secretKeyOf } from './member-record.ts';
+import { secretKeyOf } from './member-record.ts';
 import { Member } from './member.ts';
 
 /** A fleet's options, checked. */
@@ -21,6 +22,7 @@ export interface FleetSettings<P extends KubernetesObject> {
   readonly workflow: LinkedWorkflow<P>;
   readonly namespaces: Namespaces | undefined;
   readonly timeout: number;
+  readonly maxBytes: number;
   readonly secretsName: string;
 }
 
@@ -67,6 +69,7 @@ export function createSecretSource<P extends KubernetesObject>(
 export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
   readonly name: string;
   readonly permissions: readonly Permission[];
+  readonly isFleet = true;
   readonly recordKey: string;
   /** Stands for the fleet's dependents. If a primary has recorded another, some may have been removed since. */
   readonly digest: string;
@@ -147,6 +150,7 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
         key,
         markPrefix: this.markPrefixOf(key),
         timeout: settings.timeout,
+        maxBytes: settings.maxBytes,
       });
       this.#members.set(key, member);
     }

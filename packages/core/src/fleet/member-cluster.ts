@@ -3,6 +3,7 @@ import type { MemberKubeConfig } from '../client/auth/member-kube-config.ts';
 import { ApiError, ConnectionError, isApiError } from '../client/errors.ts';
 import type { Connection, Interceptor } from '../client/transport/connection.ts';
 import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
+import { SizeLimit, TooLargeError } from '../client/transport/size-limit.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
@@ -23,6 +24,8 @@ export interface MemberClusterOptions {
   readonly log: Logger;
   /** The milliseconds within which it has to answer each request. */
   readonly timeout: number;
+  /** How much of its objects and answers the operator holds at a time. */
+  readonly maxBytes: number;
 }
 
 /**
@@ -49,6 +52,10 @@ export class MemberCluster {
 
   constructor(options: MemberClusterOptions) {
     const { connection, home, log } = (this.#options = options);
+    // The excess shows in the middle of a change to a cache, which has to end before that cache is closed.
+    connection.sizeLimit = new SizeLimit(options.maxBytes, ({ message }) =>
+      queueMicrotask(() => this.outage === undefined && this.#setOutage(message)),
+    );
     const environment = { ...home.environment, connection, log, toleratesUnreadNamespaces: false };
     this.pool = new InformerPool(environment, home.reads);
     const { interceptor: inner } = connection;
@@ -81,6 +88,8 @@ export class MemberCluster {
       if (this.outage === undefined && !request.signal?.aborted) {
         // One slow request among others that are answered, as behind an admission webhook, is no outage.
         if (error instanceof NoAnswerInTime && this.#answers === answers) this.#setOutage(error.message);
+        // A watch would be opened again for ever, and no primary would learn that its cache is behind.
+        else if (error instanceof TooLargeError && request.stream) this.#setOutage(error.message);
         else if (outageIn(error) !== undefined) await this.#probe();
       }
       throw withoutKubeConfig(error, this.#options.kubeConfig);
@@ -130,7 +139,10 @@ export class MemberCluster {
     connection.reopen();
     return (this.#probing ??= connection
       .send(PROBE)
-      .then(() => undefined, outageIn)
+      .then(
+        () => undefined,
+        (error: unknown) => (error instanceof TooLargeError ? error.message : outageIn(error)),
+      )
       .then((outage) => {
         this.#probing = undefined;
         this.#setOutage(outage);

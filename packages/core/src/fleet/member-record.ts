@@ -1,29 +1,9 @@
-/**
- * The annotation in which a primary records the members where it may have objects. Nothing else would lead back to a
- * member that has left the primary's choice while no operator was running.
- *
- * ```json
- * { "members@apps.example.com": { "eu-1": "5f0c9a7e", "us-1": "" } }
- * ```
- *
- * The outer key is the fleet and its controller. A member with an empty value is chosen, and nothing has been written to
- * it. Any other value is stored before the first write, and is a digest of the dependents that the fleet had.
- */
-import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import { internalsOf } from '../api/run-internals.ts';
 import { isObjectNotFound } from '../client/errors.ts';
 import { editPrimary, newestPrimary } from '../dependent/kubernetes/primary-records.ts';
+import { recordedMembers, setRecordedMembers, UNTOUCHED } from '../resource/members-annotation.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
-import { ABANDON_MEMBERS_ANNOTATION, MEMBERS_ANNOTATION } from '../resource/stored-names.ts';
-
-/** The value of a member to which nothing has been written. */
-export const UNTOUCHED = '';
-
-/** The name of a Secret, with or without its namespace. */
-export const MEMBER_NAME = /^([a-z\d][a-z\d-]{0,62}\/)?[a-z\d][a-z\d.-]{0,252}$/;
-
-const annotationSchema = z.record(z.string(), z.record(z.string().regex(MEMBER_NAME), z.string()));
 
 /** A member's name is that of its Secret, preceded by the namespace unless that is the primary's. */
 export function memberNameOf(secretKey: string, { metadata }: KubernetesObject): string {
@@ -34,16 +14,6 @@ export function memberNameOf(secretKey: string, { metadata }: KubernetesObject):
 /** The reverse of {@link memberNameOf}. */
 export function secretKeyOf(member: string, { metadata }: KubernetesObject): string {
   return member.includes('/') ? member : `${metadata.namespace}/${member}`;
-}
-
-/** The members that the primary records for one fleet. */
-export function recordedMembers(primary: KubernetesObject, fleet: string): Map<string, string> {
-  return new Map(Object.entries(readAnnotation(primary)[fleet] ?? {}));
-}
-
-/** The members that a person has declared to be gone for good. */
-export function abandonedMembers({ metadata }: KubernetesObject): Set<string> {
-  return new Set(metadata.annotations?.[ABANDON_MEMBERS_ANNOTATION]?.split(/[\s,]+/));
 }
 
 /** One fleet's record, during one run. */
@@ -85,12 +55,7 @@ export class MemberRecord<P extends KubernetesObject> {
     try {
       await editPrimary(this.#context, (primary) => {
         close();
-        const members = [...applyTo(recordedMembers(primary, this.#fleet))];
-        members.sort(([one], [other]) => (one < other ? -1 : 1));
-        const own = members.length > 0 ? Object.fromEntries(members) : undefined;
-        const text = JSON.stringify({ ...readAnnotation(primary), [this.#fleet]: own });
-        if (text !== '{}') (primary.metadata.annotations ??= {})[MEMBERS_ANNOTATION] = text;
-        else delete primary.metadata.annotations?.[MEMBERS_ANNOTATION];
+        setRecordedMembers(primary, this.#fleet, applyTo(recordedMembers(primary, this.#fleet)));
       });
     } catch (error) {
       close();
@@ -98,17 +63,5 @@ export class MemberRecord<P extends KubernetesObject> {
       if (!isObjectNotFound(error) || [...changes.values()].some(Boolean)) throw error;
     }
     applyTo(this.members);
-  }
-}
-
-function readAnnotation({ metadata }: KubernetesObject): z.output<typeof annotationSchema> {
-  const text = metadata.annotations?.[MEMBERS_ANNOTATION];
-  try {
-    return text ? annotationSchema.parse(JSON.parse(text)) : {};
-  } catch (cause) {
-    throw new Error(
-      `The annotation ${MEMBERS_ANNOTATION} is damaged. Correct it, or remove it to forget the members that are no longer chosen.`,
-      { cause },
-    );
   }
 }

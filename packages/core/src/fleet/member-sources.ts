@@ -25,6 +25,7 @@ export interface MemberSourcesOptions<P extends KubernetesObject> {
   /** Goes before the name of each dependent where an object records it. */
   readonly markPrefix: string;
   readonly timeout: number;
+  readonly maxBytes: number;
   readonly isUser: (primaryKey: string) => boolean;
 }
 

@@ -115,8 +115,8 @@ export class Member<P extends KubernetesObject> {
   #connect(content: string | undefined, access: MemberAccess): void {
     if (content === undefined)
       throw new ConfigurationError('Its Secret has no kubeconfig. Put one under the key "kubeconfig".');
-    const { host, key, timeout } = this.#options;
-    const id = `${key} ${timeout} ${hash('sha256', content)}`;
+    const { host, key, timeout, maxBytes } = this.#options;
+    const id = `${key} ${timeout} ${maxBytes} ${hash('sha256', content)}`;
     let cluster = access.clusters.get(id) as MemberCluster | undefined;
     if (!cluster) {
       const kubeConfig = parseMemberKubeConfig(Buffer.from(content, 'base64').toString());
@@ -128,6 +128,7 @@ export class Member<P extends KubernetesObject> {
         home,
         log,
         timeout,
+        maxBytes,
       });
       access.clusters.set(id, cluster);
     }

@@ -71,7 +71,7 @@ export class ControllerSet implements ControllerGroup {
 
   activate(): void {
     this.#isActive = true;
-    for (const { processor, isStarted } of this.controllers) if (isStarted) processor.resume();
+    for (const controller of this.controllers) if (controller.isStarted) controller.activate();
   }
 
   deactivate(reason?: Error): void {
@@ -141,7 +141,7 @@ export class ControllerSet implements ControllerGroup {
     try {
       await controller.start(signal);
       this.#startFailures.delete(controller);
-      if (this.#isActive) controller.processor.resume();
+      if (this.#isActive) controller.activate();
     } catch (thrown) {
       if (signal.aborted) return;
       const error = toError(thrown);

@@ -1,3 +1,5 @@
+import { storedNameOf } from '../api/configuration.ts';
+import { parseInventoryEntry } from '../api/inventory.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import { isApiError, parseBody } from '../client/errors.ts';
 import { directClient } from '../client/create-client.ts';
@@ -16,10 +18,13 @@ import { objectSourceOf } from '../dependent/object-source.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/owner.ts';
-import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
+import { coversObject, referenceEntriesOf } from '../dependent/references/former-references.ts';
+import { inUseFinalizerOf, inUseInventoryOf } from '../dependent/references/in-use-finalizer.ts';
+import { FleetSource } from '../fleet/fleet-source.ts';
 import type { Operator } from '../manager/operator.ts';
 import { keyOf, type ManagedFieldsEntry, type ObjectMeta } from '../resource/object.ts';
 import { CustomResourceDefinition, Lease, Namespace } from '../resource/kinds.ts';
+import { abandonedMembers, placementsOf } from '../resource/members-annotation.ts';
 import { coversKind } from '../resource/permission.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
 import { MANAGED_BY_LABEL, MEMBER_MARK_PREFIX, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
@@ -53,6 +58,24 @@ export interface DependentMarks {
   readonly isState: boolean;
 }
 
+/** A finalizer that keeps an object for the primaries that refer to it. */
+export interface InUseFinalizer {
+  readonly name: string;
+  /**
+   * `referenced` if this release may still refer to the object. Otherwise it is `recorded` if the Leases lead the operator
+   * to it, and else `unrecorded`.
+   */
+  readonly standing: 'referenced' | 'recorded' | 'unrecorded';
+}
+
+/** The members of one fleet in which a primary may have objects. */
+export interface FleetPlacement {
+  readonly fleet: string;
+  readonly members: readonly string[];
+  /** `renamed` if this release has the fleet's dependents under another name. */
+  readonly standing: 'declared' | 'renamed' | 'removed';
+}
+
 /** One object in the cluster. Only its metadata has been read. */
 export interface ScannedObject {
   readonly type: ResourceType;
@@ -68,6 +91,10 @@ export interface ScannedObject {
   readonly marks?: DependentMarks | undefined;
   /** Those of its finalizers that the operator has added, in whatever release. */
   readonly finalizers: readonly string[];
+  /** Those among them that are on it because primaries refer to it. */
+  readonly inUse: readonly InUseFinalizer[];
+  /** Where it has objects in other clusters. */
+  readonly fleets: readonly FleetPlacement[];
 }
 
 /** What an operator has in a cluster. */
@@ -182,7 +209,9 @@ class Search {
     const controllers = this.#controllersOf(name);
     const roles = await Promise.all(controllers.map((controller) => this.#roleFinder(controller)));
     const labelSelector =
-      isEssential || withOwned ? undefined : `${MANAGED_BY_LABEL} in (${this.#managedBy.join()})`;
+      isEssential || withOwned || this.#mayBeReferredTo(name)
+        ? undefined
+        : `${MANAGED_BY_LABEL} in (${this.#managedBy.join()})`;
     return this.#list({ type, labelSelector }, (metadata, managedFields) => {
       const marks = this.#marksOf(type, metadata);
       const finalizers = (metadata.finalizers ?? []).filter((finalizer) =>
@@ -192,8 +221,8 @@ class Search {
             controllers.some((controller) => hasAdded(controller, finalizer, managedFields)) ||
             (this.#isRetired(name) && finalizer === `${name}/finalizer`),
       );
-      if (!isEssential && !marks && !metadata.ownerReferences?.length && finalizers.length === 0)
-        return undefined;
+      const isOwned = withOwned && metadata.ownerReferences?.length;
+      if (!isEssential && !marks && !isOwned && finalizers.length === 0) return undefined;
       const title = `${type.kind} ${keyOf(metadata)}`;
       const holdsData = HOLDS_DATA.has(type.kind);
       return {
@@ -204,9 +233,51 @@ class Search {
         holdsData,
         marks,
         finalizers,
+        inUse: finalizers
+          .filter((finalizer) => this.#inUseFinalizers.includes(finalizer))
+          .map((finalizer) => ({ name: finalizer, standing: this.#standingOf(finalizer, type, metadata) })),
+        fleets: fleetsOf(metadata, controllers),
         roles: roles.map((find) => find(metadata)),
       };
     });
+  }
+
+  /** Such objects have no label. Without Leases that record their kinds, they may be of any. */
+  #mayBeReferredTo(name: string): boolean {
+    const entries = this.#controllers.flatMap(({ configuration }) =>
+      this.#recorded(inUseInventoryOf(configuration)),
+    );
+    return this.#leases.length === 0 || entries.some((entry) => parseInventoryEntry(entry).kind === name);
+  }
+
+  #standingOf(finalizer: string, type: ResourceType, { namespace }: ObjectMeta): InUseFinalizer['standing'] {
+    const controllers = this.#controllers.filter(
+      ({ configuration }) => inUseFinalizerOf(configuration) === finalizer,
+    );
+    const isReferenced = ({ sources, configuration: { permissions = [] } }: Controller): boolean => {
+      const entries = referenceEntriesOf(
+        sources.all.map(([, source]) => source),
+        () => this.#options.namespace,
+      );
+      // A dependent that reconcile() uses without declaring it shows only in the permissions.
+      const mayWatch = permissions.some(
+        ({ resource, verbs }) => coversKind(resource, type) && verbs.includes('watch'),
+      );
+      return mayWatch || coversObject(entries, 'all', type, namespace);
+    };
+    const isRecorded = (controller: Controller): boolean =>
+      coversObject(
+        this.#recorded(inUseInventoryOf(controller.configuration)),
+        this.#namespacesOf(controller),
+        type,
+        namespace,
+      );
+    if (controllers.some(isReferenced)) return 'referenced';
+    return controllers.some(isRecorded) ? 'recorded' : 'unrecorded';
+  }
+
+  #recorded(inventory: string): string[] {
+    return this.#leases.flatMap(({ metadata }) => inventoriesIn(metadata.annotations).get(inventory) ?? []);
   }
 
   #isRetired(name: string): boolean {
@@ -230,11 +301,7 @@ class Search {
       finalizerName,
     } = controller.configuration;
     const namespaces = this.#namespacesOf(controller);
-    const inventory = finalizerInventoryOf(controller.configuration);
-    const recorded = this.#leases.flatMap(
-      ({ metadata }) => inventoriesIn(metadata.annotations).get(inventory) ?? [],
-    );
-    const finalizerNames = [finalizerName, ...recorded];
+    const finalizerNames = [finalizerName, ...this.#recorded(finalizerInventoryOf(controller.configuration))];
     const { namespaceSelector } = controller.configuration;
     const withLabels = namespaceSelector
       ? new Set(await this.#list({ type: Namespace, labelSelector: namespaceSelector }, (each) => each.name))
@@ -308,6 +375,25 @@ async function inStorageVersion(connection: Connection, type: ResourceType): Pro
   });
   const stored = crd?.spec.versions.find(({ storage, served }) => storage && served);
   return stored ? resourceType({ ...type, version: stored.name }) : type;
+}
+
+/** `controllers` are those of the primary's kind. A member that a person has given up counts only for a declared fleet. */
+function fleetsOf(metadata: ObjectMeta, controllers: readonly Controller[]): FleetPlacement[] {
+  const sources = controllers.flatMap((each) => each.sources.all.map(([, source]) => source));
+  const fleets = sources.filter((source) => source instanceof FleetSource);
+  const found = new Map<string, FleetPlacement & { members: string[] }>();
+  for (const controller of new Set(controllers.map(({ configuration }) => storedNameOf(configuration)))) {
+    for (const { recordKey, fleet, member, digest } of placementsOf({ metadata }, controller)) {
+      const isDeclared = fleets.some((each) => each.recordKey === recordKey);
+      if (!isDeclared && abandonedMembers({ metadata }).has(member)) continue;
+      const isRenamed = fleets.some((each) => each.digest === digest);
+      const standing = isDeclared ? 'declared' : isRenamed ? 'renamed' : 'removed';
+      const placement = found.get(recordKey) ?? { fleet, members: [], standing };
+      found.set(recordKey, placement);
+      placement.members.push(member);
+    }
+  }
+  return [...found.values()];
 }
 
 function deletionPolicyOf(

@@ -11,6 +11,7 @@ import { toError } from '../../util/errors.ts';
 import { ApiError, ConnectionError, toApiError, type Status } from '../errors.ts';
 import { withoutValues } from '../redaction.ts';
 import type { ApiResponse, Attempt, ServerAccess } from '../transport/exchange.ts';
+import { LARGEST_ANSWER } from '../transport/size-limit.ts';
 import { withRoute } from '../transport/route.ts';
 import type { ExecResult } from './types.ts';
 
@@ -102,6 +103,7 @@ export class ExecSession implements Attempt {
       headers: { 'user-agent': 'steersman', ...route.headers },
       handshakeTimeout: HANDSHAKE_TIMEOUT,
       perMessageDeflate: false,
+      maxPayload: LARGEST_ANSWER,
       finishRequest: (request) => {
         request.path = route.pathPrefix + request.path;
         for (const [name, value] of Object.entries(headers)) request.setHeader(name, value);
@@ -146,7 +148,10 @@ export class ExecSession implements Attempt {
 
   async #reportRefusal(response: IncomingMessage): Promise<void> {
     this.status = response.statusCode ?? 0;
-    const body = await text(response).catch(() => '');
+    let length = 0;
+    const reading = text(response);
+    response.on('data', (chunk: Buffer) => (length += chunk.length) > LARGEST_ANSWER && response.destroy());
+    const body = await reading.catch(() => '');
     this.#fail(toApiError(this.status, body, response.headers['retry-after']));
   }
 

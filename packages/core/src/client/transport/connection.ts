@@ -10,6 +10,7 @@ import { Exchange, type ApiRequest, type ApiResponse, type Attempt } from './exc
 import { loadKubeConfig, type KubeConfigSource } from '../auth/kube-config.ts';
 import { Pool } from './pool.ts';
 import { routeTo, type Route } from './route.ts';
+import type { SizeAccount, SizeLimit } from './size-limit.ts';
 
 /** How a {@link Connection} is set up. */
 export interface ConnectionOptions {
@@ -47,6 +48,8 @@ export class Connection {
   impersonation: { readonly user: string; onError(error: unknown): void } | undefined;
   /** Set by `explore()`, which counts the requests under way and injects its faults here. */
   interceptor: Interceptor | undefined;
+  /** Set for a member of a fleet, whose server is a tenant's. */
+  sizeLimit: SizeLimit | undefined;
   readonly #options: ConnectionOptions;
   /** The present pool, and earlier ones that still carry requests. */
   readonly #pools = new Set<Pool>();
@@ -89,7 +92,8 @@ export class Connection {
       const current = this.#endpoint.credentials.current();
       const credentials = 'headers' in current ? current : await current;
       const started = this.clock.now();
-      const exchange = this.#dispatch(request, credentials);
+      const account = this.sizeLimit?.newAccount();
+      const exchange = this.#dispatch(request, credentials, account);
       const pool = this.#pool;
       let wait: number | undefined;
       try {
@@ -102,6 +106,7 @@ export class Connection {
         wait = waitBeforeRepeating(request, error, attempt);
         if (wait === undefined) throw error;
       } finally {
+        account?.clear();
         this.#options.onRequest?.(request, exchange.status, this.clock.now() - started);
         if (exchange.headers?.warning && !request.isProbe) this.#report(exchange.headers.warning);
       }
@@ -124,7 +129,7 @@ export class Connection {
     if (this.#closing.signal.aborted) this.#closing = closingController();
   }
 
-  #dispatch(request: ApiRequest, credentials: Credentials): Attempt {
+  #dispatch(request: ApiRequest, credentials: Credentials, account: SizeAccount | undefined): Attempt {
     if (this.#closing.signal.aborted) throw new ConnectionError('The client is closed.');
     request.signal?.throwIfAborted();
     const pool = this.#poolFor(credentials.tls);
@@ -142,7 +147,7 @@ export class Connection {
       ...pool.route.headers,
       ...identity,
     });
-    const exchange = new Exchange(request, headers, origin, this.#batcher);
+    const exchange = new Exchange(request, headers, origin, this.#batcher, account);
     pool.send(exchange);
     return exchange;
   }

@@ -4,6 +4,7 @@ import { toError } from '../../util/errors.ts';
 import type { Batcher } from './batcher.ts';
 import { ConnectionError, notJson, toApiError } from '../errors.ts';
 import type { Route } from './route.ts';
+import { AnswerTooLargeError, CHUNK_OVERHEAD, LARGEST_ANSWER, type SizeAccount } from './size-limit.ts';
 
 /** The API server gives up on a request after a minute, and its response says more than our timeout would. */
 const REQUEST_TIMEOUT = 65_000;
@@ -71,6 +72,9 @@ export class Exchange implements Attempt {
   readonly #batcher: Batcher;
   readonly #sentAt = performance.now();
   readonly #chunks: Buffer[] = [];
+  /** Present if the size of the answer is limited. */
+  readonly #account: SizeAccount | undefined;
+  #received = 0;
   #resolve!: (response: ApiResponse) => void;
   #reject!: (error: Error) => void;
   #cancel: (() => void) | undefined;
@@ -80,7 +84,14 @@ export class Exchange implements Attempt {
   #isAborted = false;
   readonly #onAbort: (() => void) | undefined;
 
-  constructor(request: ApiRequest, headers: OutgoingHttpHeaders, server: string, batcher: Batcher) {
+  constructor(
+    request: ApiRequest,
+    headers: OutgoingHttpHeaders,
+    server: string,
+    batcher: Batcher,
+    account?: SizeAccount,
+  ) {
+    this.#account = account;
     this.#batcher = batcher;
     if (!request.stream) batcher.noteSent();
     this.request = request;
@@ -132,6 +143,9 @@ export class Exchange implements Attempt {
     if (this.hasEnded) return;
     const { stream } = this.request;
     if (!stream || !this.#succeeded) {
+      if (this.#account && (this.#received += chunk.length) > LARGEST_ANSWER)
+        return this.#abort(new AnswerTooLargeError());
+      this.#account?.add(chunk.length + CHUNK_OVERHEAD);
       if (this.#chunks.push(chunk) > 1) this.#timeout?.refresh();
       return;
     }
@@ -151,10 +165,9 @@ export class Exchange implements Attempt {
       let body =
         chunks.length === 1 ? (chunks[0] as Buffer) : (this.request.join?.(chunks) ?? Buffer.concat(chunks));
       try {
-        if (this.headers?.['content-encoding'] === 'gzip')
-          body = gunzipSync(body, { chunkSize: UNZIPPED_CHUNK });
-      } catch {
-        return this.#reject(notJson());
+        if (this.headers?.['content-encoding'] === 'gzip') body = this.#unzip(body);
+      } catch (error) {
+        return this.#reject(toError(error));
       }
       if (this.#succeeded) this.#resolve({ status: this.status, body });
       else this.#reject(toApiError(this.status, body.toString(), this.headers?.['retry-after']));
@@ -168,6 +181,20 @@ export class Exchange implements Attempt {
     const { message, code } = toError(error) as NodeJS.ErrnoException;
     const text = `No answer from the API server at ${this.#server}: ${message || code}`;
     this.#batcher.add(() => this.#reject(new ConnectionError(text, { cause: code })));
+  }
+
+  #unzip(zipped: Buffer): Buffer {
+    let body: Buffer;
+    try {
+      const maxOutputLength = this.#account && LARGEST_ANSWER;
+      body = gunzipSync(zipped, { chunkSize: UNZIPPED_CHUNK, maxOutputLength });
+    } catch (error) {
+      throw (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE'
+        ? new AnswerTooLargeError()
+        : notJson();
+    }
+    this.#account?.addOrThrow(body.length);
+    return body;
   }
 
   get #succeeded(): boolean {

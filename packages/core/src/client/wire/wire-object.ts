@@ -84,6 +84,11 @@ export class WireObject<T extends KubernetesObject = KubernetesObject> {
       : this.#bytes.subarray(this.#managedFieldsStart, this.#managedFieldsEnd);
   }
 
+  /** @internal How many bytes it has. */
+  get wireSize(): number {
+    return this.#end - this.#start;
+  }
+
   /** How many bytes it has without `managedFields`. */
   get length(): number {
     return this.#end - this.#start - (this.#gapEnd - this.#gapStart);

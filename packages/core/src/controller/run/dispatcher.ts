@@ -18,6 +18,7 @@ import { isPaused, pauseMessage } from '../../api/pause.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import { reportLeftSelector } from './left-selector.ts';
 import { FormerFinalizers } from './former-finalizers.ts';
+import { reportRemovedFleets } from './removed-fleets.ts';
 import { releaseRetiredFinalizer } from './retired-finalizer.ts';
 
 /** What a {@link Dispatcher} works with. */
@@ -30,6 +31,8 @@ export interface DispatcherOptions<P extends KubernetesObject> extends RunContex
   readonly managesStatus: () => boolean;
   /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
   readonly sharesFinalizer?: (finalizer: string) => boolean;
+  /** Whether objects under the name of a dependent that it does not have are somebody else's, and so no leftovers. */
+  readonly isManagedElsewhere?: (dependent: string) => boolean;
 }
 
 const SUCCEEDED: Outcome = { kind: 'succeeded' };
@@ -152,7 +155,7 @@ export class Dispatcher<P extends KubernetesObject> {
     } catch (error) {
       if (!isObjectNotFound(error)) throw error;
     }
-    if (!isLeaving) await tendStoredObjects(context, this.#options.pruner);
+    if (!isLeaving) await this.#tendLeftovers(context);
     if (!isLeaving) context.eventSources.releaseUnused(context.getPrimaryResource());
     if (this.#hasRetiredFinalizer(context))
       await releaseRetiredFinalizer(context, this.#options.workflow !== undefined);
@@ -173,7 +176,7 @@ export class Dispatcher<P extends KubernetesObject> {
     if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
 
     if ((control?.removesFinalizer ?? true) && (dependents?.isComplete ?? true)) {
-      await tendStoredObjects(context, this.#options.pruner);
+      await this.#tendLeftovers(context);
       await context.removeFinalizer();
       return FINALIZED;
     }
@@ -182,6 +185,14 @@ export class Dispatcher<P extends KubernetesObject> {
       readyReasonOf(context.workflow.results.values()).message || 'The cleanup is still under way.';
     await this.#writeStatus(context, undefined, { reason: 'CleanupPending', message });
     return { kind: 'succeeded', rescheduleAfter: control?.scheduleDelay };
+  }
+
+  async #tendLeftovers(context: RunContext<P>): Promise<void> {
+    const { pruner, registry, isManagedElsewhere } = this.#options;
+    await tendStoredObjects(context, pruner);
+    await reportRemovedFleets(context, (name) =>
+      Boolean(registry.get(name)?.isFleet || isManagedElsewhere?.(name)),
+    );
   }
 
   /** A primary that is gone can never be resumed, so its last run is not held back. */

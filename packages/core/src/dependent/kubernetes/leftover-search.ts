@@ -6,7 +6,7 @@
  * watches. Without an inventory, every other kind that the server serves is listed once.
  */
 import type { Context } from '../../api/context.ts';
-import type { Inventory } from '../../api/inventory.ts';
+import { EVERYWHERE, inventoryEntriesOf, parseInventoryEntry, type Inventory } from '../../api/inventory.ts';
 import { isTransient } from '../../cache/diagnosis.ts';
 import type { InformerPool } from '../../cache/informer-pool.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
@@ -23,9 +23,6 @@ import { listStoredObjects, type StoredObject } from './stored-objects.ts';
 
 /** Runs wait for the search, so an extension API server or a conversion webhook that hangs must not hold it up. */
 const TIME_LIMIT = 20_000;
-
-/** Stands for all namespaces in an entry of the inventory. */
-const EVERYWHERE = '*';
 
 type Source<P extends KubernetesObject> = KubernetesDependentSource<KubernetesObject, P>;
 
@@ -162,17 +159,13 @@ export class LeftoverSearch<P extends KubernetesObject> {
       this.#inventory?.[searched.remaining > 0 ? 'add' : 'remove'](searched.entries);
   }
 
-  /** `<plural>.<group>`, followed by `/<namespace>` if the dependent names its own. */
-  #entriesOf({ resourceType, options }: Source<P>): string[] {
-    const kind = qualifiedName(resourceType);
-    if (!options.namespaces) return [kind];
-    const namespaces = resolveNamespaces(options.namespaces, this.#pool);
-    return (namespaces === 'all' ? [EVERYWHERE] : namespaces).map((namespace) => `${kind}/${namespace}`);
+  #entriesOf({ resourceType, options: { namespaces } }: Source<P>): string[] {
+    return inventoryEntriesOf(resourceType, namespaces && resolveNamespaces(namespaces, this.#pool));
   }
 }
 
 function kindIn(entry: string): string {
-  return entry.split('/')[0] as string;
+  return parseInventoryEntry(entry).kind;
 }
 
 /** Nothing tells which primaries are affected, so the Event goes to the one whose run has made the search. */

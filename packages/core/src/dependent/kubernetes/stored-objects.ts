@@ -4,6 +4,7 @@ import { discoverKinds } from '../../client/discovery.ts';
 import { isApiError } from '../../client/errors.ts';
 import { listAll } from '../../client/reads.ts';
 import type { Connection } from '../../client/transport/connection.ts';
+import { OBJECT_OVERHEAD } from '../../client/transport/size-limit.ts';
 import type { ObjectMeta } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
@@ -44,13 +45,21 @@ export async function listStoredObjects(
   const managedBy = managedByValue(fieldManager);
   const labelSelector = `${MANAGED_BY_LABEL}=${managedBy}`;
   const { objects, failures }: StoredObjects = { objects: [], failures: [] };
+  const account = connection.sizeLimit?.newAccount();
 
   const listIn = async (type: ResourceType, namespace: string | undefined): Promise<void> => {
     const collection = { type, namespace, labelSelector, metadataOnly: true, isProbe: true };
-    const { items } = await listAll(connection, collection, ({ metadata }) => metadata, signal);
-    for (const metadata of items) {
+    const { items } = await listAll(
+      connection,
+      collection,
+      ({ metadata, length }) => ({ metadata, length }),
+      signal,
+    );
+    for (const { metadata, length } of items) {
       const marks = marksOf(metadata, managedBy);
-      if (marks) objects.push({ ...marks, type, metadata });
+      if (!marks) continue;
+      account?.addOrThrow(length + OBJECT_OVERHEAD);
+      objects.push({ ...marks, type, metadata });
     }
   };
   const list = async (type: ResourceType): Promise<void> => {
@@ -70,6 +79,7 @@ export async function listStoredObjects(
       await list(type).catch((error: unknown) => failures.push({ type, error: toError(error) }));
   };
   await Promise.all(Array.from({ length: CONCURRENCY }, work));
+  account?.clear();
   return { objects, failures };
 }
 

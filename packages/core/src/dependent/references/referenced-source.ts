@@ -49,8 +49,13 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     this.#options = options;
   }
 
+  /** Absent if it follows the controller's. */
+  get namespaces(): Namespaces | undefined {
+    return this.#options.namespaces;
+  }
+
   get permissions(): Permission[] {
-    const { namespaces } = this.#options;
+    const { namespaces } = this;
     return [{ resource: this.resourceType, verbs: ['get', 'list', 'watch', 'patch'], namespaces }];
   }
 
@@ -274,7 +279,7 @@ function isHeld<P extends KubernetesObject>(
 }
 
 /** The framework's own client, which a unit test does not have to stub. */
-function clientOf<P extends KubernetesObject>(
+export function clientOf<P extends KubernetesObject>(
   { runtime: { pool, writer, guard }, configuration }: EventSourceHost<P>,
   primaryKey?: string,
 ): KubernetesClient {
@@ -287,6 +292,7 @@ function clientOf<P extends KubernetesObject>(
   });
 }
 
-function unlessNotFound(error: unknown): undefined {
+/** Lets a write pass whose object has gone. */
+export function unlessNotFound(error: unknown): undefined {
   if (!isObjectNotFound(error)) throw error;
 }

@@ -1,0 +1,87 @@
+import type { ServerResponse } from 'node:http';
+import { createServer } from 'node:https';
+import { Readable } from 'node:stream';
+import { gzipSync } from 'node:zlib';
+import { expect, test } from '@jest/globals';
+import { FleetDependentResource, getCondition, Operator } from '@steersman/core';
+import { Secret } from '@steersman/core/kinds';
+import { eventually } from '@steersman/testing';
+import { useTestCluster } from '@steersman/testing/jest';
+import { certificate, useNetwork } from '../client/network.fixture.ts';
+import { captureLog } from '../support/log.fixture.ts';
+import { copy, kubeConfigIn, Spread } from './fleet.fixture.ts';
+
+const env = useTestCluster({ crds: [Spread] });
+const network = useNetwork();
+const MIB = 2 ** 20;
+
+async function start(maxBytes: number) {
+  const members = ({ spec }: Spread) => spec.members;
+  const dependents = [new FleetDependentResource({ members, dependents: [copy('text')], maxBytes })];
+  const options = { kubeConfig: env.kubeConfig, namespaces: [env.namespace], logger: captureLog().logger };
+  return env.start(
+    new Operator(options).register({ reconcile() {} }, { resource: Spread, workflow: { dependents } }),
+  );
+}
+
+/** A member, and a primary of the same name that chooses it. */
+async function place(name: string, kubeconfig: string) {
+  await env.client.create(Secret, { metadata: { name }, stringData: { kubeconfig } });
+  await env.client.create(Spread, { metadata: { name }, spec: { members: [name] } });
+}
+const realMember = async () => kubeConfigIn(await env.cluster.createNamespace(), env.cluster.kubeConfigPath);
+const reports = (name: string, message: string | RegExp) =>
+  eventually(async () =>
+    expect(getCondition(await env.client.get(Spread, name), 'Ready')?.message).toMatch(message),
+  );
+
+function sendForEver(response: ServerResponse, piece: (index: number) => string) {
+  function* pieces() {
+    for (let index = 0; ; index++) yield piece(index);
+  }
+  const source = Readable.from(pieces());
+  source.pipe(response).on('close', () => source.destroy());
+}
+
+test('a member that sends without end is given up, and the others go on', async () => {
+  const filler = ' '.repeat(MIB / 4);
+  const zipped = gzipSync(' '.repeat(9 * MIB));
+  const event = (index: number) => {
+    const metadata = { name: `n${index}`, namespace: 'default', resourceVersion: `${index + 2}` };
+    return `${JSON.stringify({ type: 'ADDED', object: { metadata, data: { filler } } })}\n`;
+  };
+  const [oneAnswer, inAll] = ['an answer of more than 8 MiB', `more than the ${12 * MIB} bytes`];
+  const cases: Record<string, ['probe' | 'list' | 'watch', (response: ServerResponse) => void, string]> = {
+    body: ['probe', (response) => sendForEver(response, () => filler), oneAnswer],
+    gzip: ['list', (response) => response.setHeader('content-encoding', 'gzip').end(zipped), oneAnswer],
+    pages: ['list', (response) => response.end(`{"metadata":{"continue":"x"},"items":[${filler}]}`), inAll],
+    items: ['list', (response) => response.end(`{"items":[${'{},'.repeat(20_000)}{}]}`), inAll],
+    line: ['watch', (response) => sendForEver(response, () => filler), oneAnswer],
+    events: ['watch', (response) => sendForEver(response, event), inAll],
+  };
+  const tls = await certificate('member', undefined, ['127.0.0.1']);
+  const port = await network.listen(
+    createServer(tls, ({ url = '', headers, method }, response) => {
+      const [when, answer] = cases[headers.authorization!.replace('Bearer token-', '')]!;
+      const asked = url === '/api' ? 'probe' : url.includes('watch=') ? 'watch' : 'list';
+      // The requests of a run stay unanswered, so that only the limit can end it.
+      if (method !== 'GET' || url.includes('/configmaps/')) return;
+      if (asked === when) answer(response);
+      else response.end('{"metadata":{"resourceVersion":"1"},"items":[]}');
+    }),
+  );
+  const cluster = { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': btoa(tls.cert) };
+  const kubeConfigOf = (name: string) =>
+    JSON.stringify({
+      clusters: [{ name, cluster }],
+      users: [{ name, user: { token: `token-${name}` } }],
+      contexts: [{ name, context: { cluster: name, user: name } }],
+    });
+  await Promise.all(Object.keys(cases).map((name) => place(name, kubeConfigOf(name))));
+  await place('good', await realMember());
+
+  const operator = await start(12 * MIB);
+  for (const [name, [, , message]] of Object.entries(cases)) await reports(name, message);
+  await reports('good', /^$/);
+  expect(operator.getRuntimeInfo().unhealthyEventSources).toEqual([]);
+});

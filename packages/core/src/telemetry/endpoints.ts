@@ -6,6 +6,7 @@ import { ConfigurationError, toError } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
 import type { ExplainTarget, Explanation } from './explain.ts';
 import type { Metrics } from './metrics.ts';
+import { prepareSecureMetrics } from './secure-metrics.ts';
 
 /** What the endpoints show. */
 export interface Inspected {
@@ -96,7 +97,6 @@ export async function serveEndpoints(
   };
   const listenSecurely = async (host: string | undefined): Promise<number | undefined> => {
     if (!metrics || !secureMetrics) return undefined;
-    const { prepareSecureMetrics } = await import('./secure-metrics.ts');
     const { server, refusalOf } = await prepareSecureMetrics(
       secureMetrics.certificateFolder,
       inspected.connection,

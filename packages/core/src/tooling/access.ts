@@ -35,7 +35,8 @@ export const SECURE_METRICS_RULES: readonly Rule[] = toAccess(
 ).cluster;
 
 /** Whether the operator needs {@link SECURE_METRICS_RULES}. */
-export function hasSecureMetrics({ manager: { options } }: Operator): boolean {
+export function hasSecureMetrics(operator: Operator): boolean {
+  const { options } = operator.manager;
   return options.metrics && options.secureMetrics !== undefined;
 }
 

@@ -24,7 +24,7 @@ export function describeRemovedFleet(fleet: string, members: readonly string[]):
 }
 
 /**
- * Reports those objects, once in each process and again when the primary is deleted. Nothing can delete them, because
+ * Reports those objects, once in each process, and again if the primary gets a cleanup. Nothing can delete them, because
  * only the fleet knew their kinds, and whether they hold data.
  */
 export async function reportRemovedFleets<P extends KubernetesObject>(

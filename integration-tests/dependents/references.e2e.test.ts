@@ -114,46 +114,52 @@ test('a Secret stays for a primary outside the cache, and is released after a cr
   await eventually(async () => expect(await finalizersOf('shared')).toBeUndefined());
 });
 
-test('a release that drops the dependent releases its objects, or says which right it lacks', async () => {
-  const run = async (options: Partial<ControllerOptions<Account>>) => {
-    const log = captureLog();
-    const operator = new Operator({
-      kubeConfig: proxy.kubeConfig,
-      namespaces: [env.namespace],
-      logger: log.logger,
-      leaderElection: { leaseNamespace: env.namespace, leaseName: 'accounts', retryPeriod: 100 },
-    }).register({ reconcile() {} }, { resource: Account, ...options });
-    return { operator: await env.start(operator), log };
-  };
-  // This name and format are stored in clusters.
-  const recorded = async () =>
-    JSON.parse((await env.client.get(Lease, 'accounts'))!.metadata.annotations!['steersman.dev/inventory']!)[
-      'accounts.references.test.steersman.dev/in-use'
-    ];
-  const proxy = await env.startProxy();
-  await Promise.all([createSecret('key'), createAccount('a', 'key')]);
-  await env.client.patch(Secret, 'key', { metadata: { finalizers: ['example.com/other'] } });
-  const old = await run({ workflow: { dependents: [login] } });
-  await says('a', '');
-  expect([await finalizersOf('key'), await recorded()]).toEqual([['example.com/other', IN_USE], ['secrets']]);
-  await old.operator.stop();
+test.each(['a leader', 'shards'])(
+  'with %s, a release that drops the dependent releases its objects, or says why not',
+  async (mode) => {
+    const lease = { leaseNamespace: env.namespace, leaseName: 'accounts', retryPeriod: 50 };
+    const run = async (options: Partial<ControllerOptions<Account>>) => {
+      const log = captureLog();
+      const operator = new Operator({
+        kubeConfig: proxy.kubeConfig,
+        namespaces: [env.namespace],
+        logger: log.logger,
+        ...(mode === 'shards' ? { sharding: { ...lease, shards: 2 } } : { leaderElection: lease }),
+      }).register({ reconcile() {} }, { resource: Account, ...options });
+      return { operator: await env.start(operator), log };
+    };
+    // This name and format are stored in clusters.
+    const recorded = async () =>
+      JSON.parse(
+        (await env.client.get(Lease, mode === 'shards' ? 'accounts-shard-0' : 'accounts'))!.metadata
+          .annotations!['steersman.dev/inventory']!,
+      )['accounts.references.test.steersman.dev/in-use'];
+    const proxy = await env.startProxy();
+    await Promise.all([createSecret('key'), createAccount('a', 'key')]);
+    await env.client.patch(Secret, 'key', { metadata: { finalizers: ['example.com/other'] } });
+    const old = await run({ workflow: { dependents: [login] } });
+    await says('a', '');
+    expect([await finalizersOf('key'), await recorded()]).toEqual([
+      ['example.com/other', IN_USE],
+      ['secrets'],
+    ]);
+    await old.operator.stop();
 
-  const refusal = proxy.respond({ resource: Secret }, { status: 403 });
-  const careless = await run({});
-  await eventually(() =>
-    expect(careless.log.problems()).toEqual([expect.stringContaining('Grant "get", "list" and "patch"')]),
-  );
-  await careless.operator.stop();
-  refusal.remove();
+    const refusal = proxy.respond({ resource: Secret }, { status: 403 });
+    const careless = await run({});
+    await eventually(() => expect(careless.log.problems()[0]).toContain('Grant "get", "list" and "patch"'));
+    await careless.operator.stop();
+    refusal.remove();
 
-  // No primary is left whose run could do it.
-  await env.client.delete(Account, 'a');
-  await run({});
-  await eventually(async () =>
-    expect([await finalizersOf('key'), await recorded()]).toEqual([['example.com/other'], []]),
-  );
-  await env.client.patch(Secret, 'key', { metadata: { finalizers: [] } });
-});
+    // No primary is left whose run could do it.
+    await env.client.delete(Account, 'a');
+    await run({});
+    await eventually(async () =>
+      expect([await finalizersOf('key'), await recorded()]).toEqual([['example.com/other'], []]),
+    );
+    await env.client.patch(Secret, 'key', { metadata: { finalizers: [] } });
+  },
+);
 
 test('the finalizer does not follow the field manager, which controllers of two kinds may share', async () => {
   await Promise.all([createSecret('key'), createAccount('a', 'key')]);

@@ -172,6 +172,11 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   /** Lets runs start, because this replica may now write. */
   activate(): void {
     this.processor.resume();
+    this.releaseFormerReferences();
+  }
+
+  /** Call it when this replica takes over from another, which may have been of an earlier release. */
+  releaseFormerReferences(): void {
     this.#formerReferences?.release();
   }
 
@@ -239,8 +244,6 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     return {
       changed: ({ key, uid, unobserved, marked }, trigger) => {
         if (trigger.reason === 'startup') this.#pruner.search.invalidate(this.configuration);
-        // The replica that had this shard may have been of an earlier release.
-        if (trigger.reason === 'startup' && partition.primarySelector()) this.#formerReferences?.release();
         if (!partition.owns(key)) return;
         const atStartup = unobserved || marked ? Priority.unobserved : Priority.backlog;
         processor.primaryChanged(

@@ -101,7 +101,8 @@ export class ShardLoader {
     }
   }
 
-  #activate({ configuration, primaries }: Controller): void {
+  #activate(controller: Controller): void {
+    const { configuration, primaries } = controller;
     const shards = this.#shards;
     const running = shards.runningIn(configuration.name);
     const gained = new Set([...shards.watched].filter((shard) => !running.has(shard) && this.#mayRun(shard)));
@@ -109,6 +110,7 @@ export class ShardLoader {
     const activeBefore = shards.active.size;
     for (const shard of gained) running.add(shard);
     primaries.replay((key) => gained.has(shards.shardOf(key)));
+    controller.releaseFormerReferences();
     if (shards.active.size > activeBefore)
       this.#options.log.info({ shards: this.#announce() }, 'Working on shards');
   }

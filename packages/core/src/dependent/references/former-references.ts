@@ -50,7 +50,6 @@ export class FormerReferences<P extends KubernetesObject> {
   readonly #inventory: Inventory;
   readonly #isShared: () => boolean;
   readonly #queue: ReleaseQueue;
-  #isPending = false;
 
   /** `isShared` tells whether another controller uses the same finalizer, and so the same inventory. */
   constructor(host: EventSourceHost<P>, inventory: Inventory, isShared: () => boolean) {
@@ -64,15 +63,9 @@ export class FormerReferences<P extends KubernetesObject> {
 
   /** Starts the work in the background. It sends no request unless a kind or a namespace has been dropped. */
   release(): void {
-    if (this.#isPending) return;
-    this.#isPending = true;
-    // All primaries of a shard come into view in one go, and each asks for this.
-    queueMicrotask(() => {
-      this.#isPending = false;
-      const current = this.#current;
-      const former = this.#inventory.read()?.filter((entry) => !current.includes(entry)) ?? [];
-      if (former.length > 0 && !this.#isShared()) for (const entry of former) this.#queue.add(entry);
-    });
+    const current = this.#current;
+    const former = this.#inventory.read()?.filter((entry) => !current.includes(entry)) ?? [];
+    if (former.length > 0 && !this.#isShared()) for (const entry of former) this.#queue.add(entry);
   }
 
   get #current(): string[] {

@@ -1,7 +1,9 @@
 import { field, isJsonObject } from '../util/json.ts';
 import { ApiError } from './errors.ts';
+import { partsOf } from './secret-parts.ts';
 
-const HIDDEN = '[hidden]';
+/** What stands in a text in place of a secret. */
+export const HIDDEN = '[hidden]';
 /** Hiding shorter values would garble the message, and show by its gaps what they are. */
 const SHORTEST_HIDDEN = 3;
 /** When the API server cannot reach a node, it quotes the URL that it tried. */
@@ -21,24 +23,44 @@ export function withoutValues(error: ApiError, values: readonly string[]): ApiEr
   return reworded(error, (text = '') => hide(text.replace(COMMAND_IN_URL, HIDDEN)));
 }
 
-/** A function that takes the values in `secrets`, at any depth, out of a text. Each may be base64 there or here. */
+/**
+ * A function that takes the values in `secrets`, at any depth, and their {@link partsOf | parts} out of a text. Each may
+ * be base64 there or here.
+ */
 export function redactorOf(secrets: unknown): (text?: string) => string {
   return hiderOf(
-    leaves(secrets).flatMap((value) => [
-      value,
-      Buffer.from(value, 'base64').toString(),
-      Buffer.from(value).toString('base64'),
-    ]),
+    leaves(secrets)
+      .flatMap((value) => [value, Buffer.from(value, 'base64').toString()])
+      .flatMap((value) => [...new Set([value, ...partsOf(value)])])
+      .flatMap((value) => {
+        const bytes = Buffer.from(value);
+        return [value, bytes.toString('base64'), encodeURIComponent(bytes.toString())];
+      }),
   );
 }
 
+/** A plan hides all Secrets in all its lines, so the time for a text must not grow with the number of values. */
 function hiderOf(values: readonly string[]): (text?: string) => string {
-  const forms = values
-    // A token that was read from a file ends in a line break, which is not sent along.
-    .flatMap((value) => [value, value.trim(), JSON.stringify(value).slice(1, -1)])
-    .filter((value) => value.length >= SHORTEST_HIDDEN)
-    .toSorted((a, b) => b.length - a.length);
-  return (text = '') => forms.reduce((rest, form) => rest.replaceAll(form, HIDDEN), text);
+  // A token that was read from a file ends in a line break, which is not sent along.
+  const forms = new Set(values.flatMap((value) => [value, value.trim(), JSON.stringify(value).slice(1, -1)]));
+  const lengthsByStart = new Map<string, Set<number>>();
+  for (const form of forms) {
+    if (form.length < SHORTEST_HIDDEN) continue;
+    const start = form.slice(0, SHORTEST_HIDDEN);
+    lengthsByStart.set(start, (lengthsByStart.get(start) ?? new Set<number>()).add(form.length));
+  }
+  return (text = '') => {
+    let [shown, hiddenUntil] = ['', 0];
+    for (let at = 0; at < text.length; at++) {
+      const wasHidden = at < hiddenUntil;
+      for (const length of lengthsByStart.get(text.slice(at, at + SHORTEST_HIDDEN)) ?? []) {
+        const end = at + length;
+        if (end > hiddenUntil && end <= text.length && forms.has(text.slice(at, end))) hiddenUntil = end;
+      }
+      if (!wasHidden) shown += at < hiddenUntil ? HIDDEN : text.charAt(at);
+    }
+    return shown;
+  };
 }
 
 function reworded(error: ApiError, reword: (text: string | undefined) => string): ApiError {

@@ -33,3 +33,23 @@ test('an error that holds a secret anywhere is replaced by one that means the sa
   ]);
   expect(clean).toBeInstanceOf(RangeError);
 });
+
+test.each([
+  ['a field of a JSON key file', '\uFEFF{"type":"account","auth":{"id":"sesame-street"}}', 'sesame-street'],
+  ['a short password in JSON', '{"type":"account","password":"s3s"}', 's3s'],
+  ['a line of a key in JSON', '{"pem":"-----BEGIN-----\\nMIIEsesame\\n-----END-----"}', 'MIIEsesame'],
+  ['a setting in an INI file', '[default]\r\naws_secret_access_key = se/same+==\r\n', 'se/same+=='],
+  ['a setting in YAML', 'users:\n- token: "sesame" # rotated\n', 'sesame'],
+  ['a variable in an env file', "export LOGIN='open sesame'", 'open sesame'],
+  ['the password in a URL', 'postgres://app:s%40me@db/app', 's@me'],
+  ['a parameter in a connection string', 'Name=shop;AccountKey=sesame==;Suffix=net', 'sesame=='],
+  ['a value that was put into a URL', 'open/sesame', 'open%2Fsesame'],
+])('%s is hidden too', (_, value, part) => {
+  const secrets = secretValuesOf(
+    { kind: 'Secret', data: { file: Buffer.from(value).toString('base64') } },
+    undefined,
+  );
+  expect(redactedError(new Error(`The account refuses ${part}.`), secrets)).toMatchObject({
+    message: 'The account refuses [hidden].',
+  });
+});

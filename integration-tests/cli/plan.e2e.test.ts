@@ -94,6 +94,7 @@ test('shows what a new release would do, and does none of it', async () => {
     'change Secret home',
     'note: "record" is not planned: "dns" is not ready.',
   ]);
+  expect(home).toContain('copy: key=[hidden]');
   expect(home).toMatch(/- +Hello\n +\+ +Welcome/);
   expect(home).toMatch(/\+ +token: \(hidden, changed\)\n +user: \(hidden\)/);
   expect(home).toMatch(/\+ +steersman\.dev\/inputs:/);

@@ -47,8 +47,11 @@ export function siteOperator(release: string, options: OperatorOptions = {}) {
   const extras = new KubernetesBulkDependentResource(ConfigMap, {
     name: 'extras',
     onImmutableChange: 'recreate',
-    desired: ({ metadata: { name } }: Site) => [
-      { metadata: { name: `${name}-${isNew ? 'added' : 'dropped'}` } },
+    desired: ({ metadata: { name } }: Site, context) => [
+      {
+        metadata: { name: `${name}-${isNew ? 'added' : 'dropped'}` },
+        data: { copy: `key=${atob(context.getSecondaryResource(Secret)?.data?.['token'] ?? '')}` },
+      },
       { metadata: { name: `${name}-frozen` }, immutable: true, data: { isNew: String(isNew) } },
     ],
   });
@@ -94,7 +97,7 @@ export function siteOperator(release: string, options: OperatorOptions = {}) {
         dependents: [
           page,
           keys,
-          extras,
+          { dependent: extras, dependsOn: [keys] },
           { dependent: server, dependsOn: [page], readyPostcondition: isReady },
           ...(isNew ? [dns, { dependent: record, dependsOn: [dns] }] : []),
         ],

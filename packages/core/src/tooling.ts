@@ -18,6 +18,7 @@ export {
 } from './resource/stored-names.ts';
 export { Connection, type Interceptor } from './client/transport/connection.ts';
 export { directClient } from './client/create-client.ts';
+export { HIDDEN, redactorOf } from './client/redaction.ts';
 export { listAll } from './client/reads.ts';
 export type { Informer } from './cache/informer.ts';
 export type { SchemaNode } from './crd/schema-node.ts';

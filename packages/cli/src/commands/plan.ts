@@ -1,9 +1,10 @@
 import { createClient, isApiError, type InstallationTarget } from '@steersman/core';
-import { kubeConfigAt, type ControllerPlan, type Effect } from '@steersman/core/tooling';
+import { kubeConfigAt, redactorOf, type ControllerPlan, type Effect } from '@steersman/core/tooling';
 import { aside, loadEntry, type Loaded } from '../entry.ts';
 import { podEnvironment } from '../manifests/deployment.ts';
 import { checkCrdChange, type CrdReport } from '../plan/crd-check.ts';
 import { leftoversIn } from '../plan/leftovers.ts';
+import { redactedLines } from '../plan/redacted-lines.ts';
 import { findRetiredKinds, isAllowed } from '../plan/rights.ts';
 import { risksOf } from '../plan/risks.ts';
 import { diffOf, type ObjectDiff } from '../plan/object-diff.ts';
@@ -43,12 +44,14 @@ export async function plan(entry: string, options: Options): Promise<void> {
       ),
     ),
   ]).finally(() => client.close());
+  const secretValues = new Set<string>();
   const controllers = await aside(() =>
     core.planOperator(operator, {
       kubeConfig,
       namespace: target.namespace,
       initContext: options.initContext ?? false,
       newDefinitions: crds.filter(({ change }) => change === 'create').map(({ name }) => name),
+      secretValues,
       onProgress: progress,
     }),
   );
@@ -62,11 +65,14 @@ export async function plan(entry: string, options: Options): Promise<void> {
   });
   const risks = risksOf(effects.filter(({ before }) => !leftovers.isLeftover(before)));
 
+  const hide = redactorOf([...secretValues]);
   // Leftovers are reported separately, because their fate depends on the operator's RBAC, and the dry run uses the
   // user's.
   const sections = [
     ...crds.flatMap(crdSections),
-    ...controllers.flatMap((each) => controllerSections(each, ({ before }) => !leftovers.isLeftover(before))),
+    ...controllers
+      .flatMap((each) => controllerSections(each, ({ before }) => !leftovers.isLeftover(before)))
+      .map((section) => withoutSecrets(section, hide)),
   ];
   const failures = sections.flatMap(({ title, problems }) =>
     problems.map((problem) => `${title}: ${problem}`),
@@ -135,6 +141,16 @@ function controllerSections(
     { title: `Controller ${name}`, diffs: [], problems: error ? [error] : [], notes },
     ...sections,
   ].filter((section) => section.diffs.length + section.problems.length + section.notes.length > 0);
+}
+
+/** `desired` may copy a Secret's value into any kind, and an error may quote it. */
+function withoutSecrets({ title, diffs, problems, notes }: Section, hide: (text: string) => string): Section {
+  return {
+    title,
+    diffs: diffs.map((diff) => ({ ...diff, lines: redactedLines(diff.lines, hide) })),
+    problems: problems.map(hide),
+    notes: notes.map(hide),
+  };
 }
 
 function render({ title, diffs, problems, notes }: Section): string {

@@ -17,6 +17,7 @@ import { contentChangesBetween, isEmpty } from '../util/json.ts';
 import { previewApply, previewPatch } from '../dependent/kubernetes/apply-preview.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts';
 import { asEstablished, PlannedKinds } from './planned-kinds.ts';
+import { noteSecretValues } from './secret-values.ts';
 
 /** What a write would do to one object. `before` is absent for a creation, and `after` for a deletion. */
 export interface Effect {
@@ -44,6 +45,8 @@ export interface DryRunClusterOptions {
   readonly clock: Clock;
   readonly log: Logger;
   readonly watchIdleTimeout: number;
+  /** Takes the values of each Secret that is read or would be written, in any cluster. */
+  readonly secretValues: Set<string>;
 }
 
 /** A real cluster that stays as it is: reads are live, every write is a dry run, and Events are dropped. */
@@ -55,12 +58,14 @@ export class DryRunCluster implements Cluster {
   readonly #effects = new AsyncLocalStorage<Effect[]>();
   readonly #connection: DryRunConnection;
 
-  constructor({ kubeConfig, namespace, clock, log, watchIdleTimeout }: DryRunClusterOptions) {
-    this.#connection = new DryRunConnection({ kubeConfig, clock }, this.#effects, { namespace });
+  constructor({ kubeConfig, namespace, clock, log, watchIdleTimeout, secretValues }: DryRunClusterOptions) {
+    this.#connection = new DryRunConnection({ kubeConfig, clock, secretValues }, this.#effects, {
+      namespace,
+    });
     this.members = {
       clusters: new Map(),
       connect: (given, member) =>
-        new DryRunConnection({ kubeConfig: given, clock }, this.#effects, { member }),
+        new DryRunConnection({ kubeConfig: given, clock, secretValues }, this.#effects, { member }),
     };
     this.pool = new PlanningPool({ connection: this.#connection, log, watchIdleTimeout });
   }
@@ -113,6 +118,7 @@ class DryRunConnection extends Connection {
   /** The list that takes the effects of the run that is sending. */
   readonly #effects: AsyncLocalStorage<Effect[]>;
   readonly #place: { readonly namespace?: string; readonly member?: string };
+  readonly #secretValues: Set<string>;
   /** Paths of objects that would be gone, and of namespaces that would be new. */
   readonly #deleted = new Set<string>();
   readonly #newNamespaces = new Set<string>();
@@ -129,11 +135,12 @@ class DryRunConnection extends Connection {
   >();
 
   constructor(
-    options: ConnectionOptions,
+    options: ConnectionOptions & Pick<DryRunClusterOptions, 'secretValues'>,
     effects: AsyncLocalStorage<Effect[]>,
     place: { readonly namespace?: string; readonly member?: string },
   ) {
     super(options);
+    this.#secretValues = options.secretValues;
     this.#effects = effects;
     this.#place = place;
   }
@@ -143,7 +150,11 @@ class DryRunConnection extends Connection {
     return this.#place.namespace ?? super.namespace;
   }
 
-  override async send(request: ApiRequest): Promise<ApiResponse> {
+  override send(request: ApiRequest): Promise<ApiResponse> {
+    return noteSecretValues(this.#secretValues, request, (passed) => this.#sendAsDryRun(passed));
+  }
+
+  async #sendAsDryRun(request: ApiRequest): Promise<ApiResponse> {
     if (request.method === 'GET') {
       // The server would wait in vain for the version of a planned write.
       const path = request.path.replace(`resourceVersion=${PLANNED_VERSION}`, 'resourceVersion=0');

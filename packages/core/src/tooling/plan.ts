@@ -26,6 +26,8 @@ export interface PlanOptions {
   readonly initContext: boolean;
   /** The names of CRDs that the cluster does not have yet. */
   readonly newDefinitions: readonly string[];
+  /** Takes the values of each Secret that the plan reads or would write, so that its report can hide them. */
+  readonly secretValues?: Set<string>;
   onProgress(message: string): void;
 }
 
@@ -81,7 +83,7 @@ async function planController(
   const { reconciler, workflow, notes } = toPlannable(original, original.workflow);
   const [clock, log] = [systemClock, createDefaultLogger('silent')];
   const { watchIdleTimeout, cacheSyncTimeout } = manager.options;
-  const cluster = new DryRunCluster({ ...options, clock, log, watchIdleTimeout });
+  const cluster = new DryRunCluster({ secretValues: new Set(), ...options, clock, log, watchIdleTimeout });
   const results = new Map<Run<unknown>, readonly DependentResult[]>();
   const controller: Controller = new Controller({
     configuration,

@@ -1,5 +1,6 @@
 import type { Document, ScalarTag } from 'yaml';
 import { loadYaml } from '../util/lazy-libraries.cts';
+import { roundedIntegersIn } from './json-patch.ts';
 
 /** The most that a document may hold with its aliases written out. */
 const MAX_VALUES = 1_000_000;
@@ -34,6 +35,8 @@ export interface YamlOptions {
   readonly mayHoldSecrets?: boolean;
   /** The last of equal keys counts, as in kubectl. Many charts repeat a label. */
   readonly allowsRepeatedKeys?: boolean;
+  /** An integer that would reach the server as another one is an error. */
+  readonly refusesRounding?: boolean;
 }
 
 /** One document of a YAML file. */
@@ -64,7 +67,7 @@ export class YamlError extends Error {
  */
 export function readYaml(
   text: string,
-  { mayHoldSecrets, allowsRepeatedKeys }: YamlOptions = {},
+  { mayHoldSecrets, allowsRepeatedKeys, refusesRounding }: YamlOptions = {},
 ): YamlDocument[] {
   const { isNode, LineCounter, parseAllDocuments } = loadYaml();
   const lineCounter = new LineCounter();
@@ -91,6 +94,12 @@ export function readYaml(
         : message;
       fail(pos[0], `this is no valid YAML or JSON. ${cause}.`);
     }
+    const rounded = refusesRounding ? offsetOfRoundedInteger(document) : undefined;
+    if (rounded !== undefined)
+      fail(
+        rounded,
+        'this integer is beyond 2^53, so JavaScript would round it. Put it in quotes if the field takes text, or else use a smaller one.',
+      );
     const offsetOf = (path: readonly PropertyKey[]): number => {
       const node = document.getIn(path, true);
       if (isNode(node) && node.range) return node.range[0];
@@ -101,6 +110,24 @@ export function readYaml(
       lineOf: (path) => lineCounter.linePos(offsetOf(path)).line,
     };
   });
+}
+
+function offsetOfRoundedInteger(document: Document): number | undefined {
+  const { isPair, visit } = loadYaml();
+  const isDefinition = document.get('kind') === 'CustomResourceDefinition';
+  let offset: number | undefined;
+  visit(document, {
+    Scalar(_, { value, source = '', range }, ancestors) {
+      if (roundedIntegersIn(value).length === 0) return;
+      // Generated schemas often name the limits of an int64, and the server keeps those as floats anyway.
+      const parent = ancestors.at(-1);
+      if (isDefinition && isPair(parent) && /^(?:max|min)imum$/.test(String(parent.key))) return;
+      const digits = source.replace(/^[-+]|_/g, '').replace(/^0(?=[0-7]+$)/, '0o');
+      const isInteger = /^(?:\d+|0[box][\da-f]+)$/i.test(digits);
+      if (isInteger && String(BigInt(digits)) !== String(Math.abs(value as number))) offset ??= range?.[0];
+    },
+  });
+  return offset;
 }
 
 function valueOf(

@@ -62,6 +62,11 @@ test.each([
     'x.yaml:5: the alias here has no anchor.',
   ],
   ['a value that looks like a block', `${document('a')}password: |s3cret`, 'x.yaml:5: this is no valid YAML'],
+  ...['9007199254740993', '-9_007_199_254_740_993', '0x20000000000001', '9223372036854775807'].map((text) => [
+    `the integer ${text}`,
+    `${document('a')}spec:\n  ids: [1, ${text}]`,
+    'x.yaml:6: this integer is beyond 2^53',
+  ]),
   ['another encoding', Buffer.from('a: \xe4', 'latin1'), 'x.yaml is not UTF-8 text.'],
   ['the file of a failed command', '\n', 'x.yaml is empty.'],
   ['a missing file', undefined as never, 'x.yaml: parseManifests() needs text or bytes'],
@@ -70,6 +75,21 @@ test.each([
   expect(parse).toThrow(TerminalError);
   expect(parse).toThrow(message);
   expect(parse).not.toThrow('s3cret');
+});
+
+test('large numbers that lose nothing are read', () => {
+  const text = '[9007199254740991, 9007199254740992, 1e30, "9007199254740993"]';
+  expect(parseManifests(`${document('a')}values: ${text}`)[0]?.['values']).toEqual([
+    2 ** 53 - 1,
+    2 ** 53,
+    1e30,
+    '9007199254740993',
+  ]);
+});
+
+test("a CRD's schema may name the limits of an int64", () => {
+  const definition = document('a').replace('ConfigMap', 'CustomResourceDefinition');
+  expect(parseManifests(`${definition}spec: { maximum: 9223372036854775807 }`)).toHaveLength(1);
 });
 
 test('kinds are ordered by what they need, and otherwise as given', () => {

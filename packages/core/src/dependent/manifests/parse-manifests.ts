@@ -24,7 +24,12 @@ export function parseManifests(content: string | Uint8Array, origin = 'manifests
   // Taking a missing file or key for an empty one would delete every object.
   if (typeof content !== 'string' && !ArrayBuffer.isView(content))
     throw new TerminalError(`${origin}: parseManifests() needs text or bytes, but got ${typeof content}.`);
-  const options = { mayHoldSecrets: true, allowsRepeatedKeys: true, error: TerminalError };
+  const options = {
+    mayHoldSecrets: true,
+    allowsRepeatedKeys: true,
+    refusesRounding: true,
+    error: TerminalError,
+  };
   const entries = readManifestFile(content, origin, options);
   // A failed `helm template > file` leaves such a file.
   if (

@@ -257,14 +257,14 @@ describe('Retain', () => {
     for (const name of ['one', 'two', 'three', 'removed']) expect(await uidOf(name)).toBeDefined();
   });
 
-  test('covers an object that has been recreated', async () => {
+  test('covers an object that prune: true has let be recreated', async () => {
     const desired = ({ spec }) => ({
       metadata: { name: 'data' },
       immutable: true,
       data: { value: spec.value },
     });
     await releases()([
-      configMap('data', { desired, deletionPolicy: policyOf, onImmutableChange: 'recreate' }),
+      configMap('data', { desired, deletionPolicy: policyOf, onImmutableChange: 'recreate', prune: true }),
     ]);
     await create();
     await ready();

@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import { ExternalDependentResource, isReady, KubernetesDependentResource } from '@steersman/core';
-import { ConfigMap, Job, Secret } from '@steersman/core/kinds';
+import { ConfigMap, EventsV1Event, Job, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
-import { App, configMap, harnessFor } from './harness.fixture.ts';
+import { App, configMap, foreignKind, harnessFor } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App], garbageCollector: true });
 const { start, create, get, exists, gone, ready, change } = harnessFor(env);
@@ -82,6 +82,45 @@ describe('deletionPolicy', () => {
     expect(rig.writes()).toEqual([]);
   });
 
+  test('keeps an object from being recreated, for as long as it retains it', async () => {
+    const desired = ({ spec }) => ({ immutable: true, data: { value: spec.value } });
+    await start([configMap('data', { desired, deletionPolicy: policyOf, onImmutableChange: 'recreate' })]);
+    await create({ on: false });
+    await ready();
+    expect((await change({ value: 'two' }, 'ReconcileFailed')).message).toContain('holds data');
+    expect((await get(ConfigMap)).data).toEqual({ value: 'one' });
+    await change({ on: true });
+    expect((await get(ConfigMap)).data).toEqual({ value: 'two' });
+  });
+
+  test('takes the owner reference off the objects of a dependent that is active for no primary', async () => {
+    const release = (options) => [
+      { dependent: configMap('data', options), activationCondition: (app) => app.spec.on },
+      {
+        dependent: new KubernetesDependentResource(foreignKind('Unserved').type, {
+          desired: () => ({}),
+          ...options,
+        }),
+        activationCondition: () => false,
+      },
+    ];
+    const rig = await start(release({}));
+    await create();
+    await ready();
+    await change({ on: false });
+    await rig.restart(release({ deletionPolicy: 'Retain' }));
+    await rig.run();
+    const { metadata } = await get(ConfigMap, 'data');
+    expect([metadata.ownerReferences, metadata.annotations['steersman.dev/prunable']]).toEqual([
+      undefined,
+      undefined,
+    ]);
+    await rig.run();
+    rig.proxy.clearLog();
+    await rig.run();
+    expect([rig.proxy.requests(), rig.log.problems()]).toEqual([[], []]);
+  });
+
   test('deletes nothing if the function gives no valid answer', async () => {
     await start([configMap('data', { deletionPolicy: () => 'retain' })]);
     await create();
@@ -90,6 +129,35 @@ describe('deletionPolicy', () => {
     expect((await ready('CleanupFailed')).message).toContain(`must return 'Delete' or 'Retain'`);
     expect(await get(ConfigMap, 'data')).toBeDefined();
   });
+});
+
+test('a cleanup reports what inactive dependents leave behind', async () => {
+  const { buckets, dependent } = bucket();
+  const whileOn = [
+    dependent(),
+    configMap('explicit', { garbageCollected: false }),
+    configMap('collected'),
+    configMap('retained', { deletionPolicy: 'Retain' }),
+  ];
+  const never = [dependent({ name: 'unused' }), dependent({ name: 'stateless', state: undefined })];
+  await start([
+    ...whileOn.map((one) => ({ dependent: one, activationCondition: (app) => app.spec.on })),
+    ...never.map((one) => ({ dependent: one, activationCondition: () => false })),
+  ]);
+  await create();
+  await ready();
+  await change({ on: false });
+  await env.client.delete(App, 'app');
+  await gone(App);
+  await eventually(async () => {
+    const events = (await env.client.list(EventsV1Event)).filter(({ reason }) => reason === 'CleanupSkipped');
+    expect(events.map(({ type, note }) => `${type} ${note}`).toSorted()).toEqual([
+      expect.stringMatching(/^Normal .*"stateless"/),
+      expect.stringMatching(/^Warning .*"bucket".* recorded in Secret/),
+      expect.stringMatching(/^Warning .*"explicit".* ConfigMap ".*\/explicit"/),
+    ]);
+  });
+  expect([...buckets]).toEqual(['b1']);
 });
 
 describe('the finalizer of a state object', () => {

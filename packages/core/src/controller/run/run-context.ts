@@ -83,6 +83,11 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.#writer.beginRun();
   }
 
+  /** The informers of the operator's own cluster. */
+  get pool(): Cluster['pool'] {
+    return this.#options.cluster.pool;
+  }
+
   get client(): KubernetesClient {
     const { wrapClient } = this.#options.cluster;
     return (this.#client ??= wrapClient ? wrapClient(this.#createClient(true)) : this.#createClient(true));

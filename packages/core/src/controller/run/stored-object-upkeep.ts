@@ -7,6 +7,7 @@ import { addMissingInputsKeys, holdsSecretInputs } from '../../dependent/kuberne
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
 import { hasOutdatedOwner, updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { detachUnwatched, reportSkippedCleanups } from './inactive-dependents.ts';
 import type { RunContext } from './run-context.ts';
 import { detach, mayRetain } from '../../dependent/kubernetes/retention.ts';
 
@@ -18,6 +19,7 @@ export async function tendStoredObjects<P extends KubernetesObject>(
   context: RunContext<P>,
   pruner: LeftoverPruner<P>,
 ): Promise<void> {
+  if (context.isLeaving) await reportSkippedCleanups(context);
   const sources: KubernetesDependentSource<KubernetesObject, P>[] = [];
   for (const declared of internalsOf(context).sources) {
     if (declared instanceof ExternalDependentSource)
@@ -45,6 +47,7 @@ export async function detachRetained<P extends KubernetesObject>(context: RunCon
     const source = objectSourceOf<P>(declared);
     if (!source) continue;
     const reference = mayRetain(source.options);
+    if (reference && !source.isRunning) await detachUnwatched(context, source);
     const pruneMark = holdsData(source.resourceType, source.options);
     for (const entry of reference || pruneMark ? source.objectsOf(context.getPrimaryResource()) : [])
       if (reference || entry.extracted.isPrunable)

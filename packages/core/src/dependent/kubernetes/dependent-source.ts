@@ -10,6 +10,7 @@ import {
   isMarkedForDeletion,
   keyOf,
   type KubernetesObject,
+  type ObjectMeta,
   type OwnerReference,
 } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
@@ -163,6 +164,8 @@ export class KubernetesDependentSource<
   readonly beingTakenOver = new Map<string, DependentEntry<T>[]>();
   /** @internal The UIDs of the primaries that the watch has shown with the `orphan` finalizer. */
   readonly orphaning = new Set<string>();
+  /** @internal By namespace and then by owner annotation, what a list has found while this was not running. */
+  readonly unwatched = new Map<string | undefined, Promise<Map<string, ObjectMeta[]> | undefined>>();
   /** @internal */
   readonly options: SourceOptions<T, P>;
   /** @internal As the user gave it. In a member of a fleet, `name` has a prefix. */

@@ -127,7 +127,10 @@ export abstract class KubernetesDependent<
     const source = (await context.eventSources.of(this)) as KubernetesDependentSource<T, P>;
     const pruneMark =
       step?.isManaged && !this.holdsData ? pruneMarkFor(context.configuration, this.resourceType) : undefined;
-    const options = optionsIn(source, this.#options);
+    let options = optionsIn(source, this.#options);
+    // Recreating an object deletes it.
+    if (options.onImmutableChange && this.holdsData && this.retains(primary))
+      options = { ...options, onImmutableChange: 'report' };
     return { options, source, primary, owner: ownerValue(primary), pruneMark, context };
   }
 

@@ -49,7 +49,10 @@ export interface KubernetesObjectOptions<
    * `{ field, token }`, when the token changes.
    */
   fixedAtCreation?: readonly FixedField<P>[];
-  /** What to do when the server refuses a change to an immutable field. By default the refusal is reported. */
+  /**
+   * What to do when the server refuses a change to an immutable field. By default the refusal is reported, and so it is
+   * for an object that `deletionPolicy` retains.
+   */
   onImmutableChange?: 'report' | 'recreate' | { recreate: Propagation };
   /** Restarts the workload's pods, or replaces the bare Pod, when the content of these dependents' or sources' objects changes. */
   rollOnChange?: readonly SecondarySource<KubernetesObject, P>[];

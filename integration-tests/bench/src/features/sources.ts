@@ -38,7 +38,8 @@ export const reference: Feature = {
       client.apply(ConfigMap, { metadata: { name: 'settings' }, data: { edit: String(turn) } });
     await edit(0);
     await measure({ name: 'start', unit: 'run' }, () => start().then(() => until('saw 0', size)));
-    await measure({ name: 'edit the ConfigMap', unit: 'run', isSilent: true }, async () => {
+    // The watch carries only metadata, so each edit is fetched once.
+    await measure({ name: 'edit the ConfigMap', unit: 'run' }, async () => {
       for (let turn = 1; turn <= EDITS; turn++) await edit(turn).then(() => until(`saw ${turn}`, size));
     });
   },

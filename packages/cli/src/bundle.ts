@@ -79,6 +79,8 @@ export const NODE_FLAGS: readonly string[] = [
   // V8 would let the heap grow fourfold between collections, and from Node 24 on reserve over 100 MB for new objects.
   '--heap-growing-percent=50',
   '--max-semi-space-size=8',
+  // On Node 24, incremental marking keeps the garbage of a long list alive: 100 MB more to start with 10,000 primaries.
+  '--no-incremental-marking',
 ];
 
 /** The entry's absolute path. Throws unless it is a file. */

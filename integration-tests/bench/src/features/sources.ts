@@ -6,6 +6,7 @@ import {
   PollingEventSource,
 } from '@steersman/core';
 import { ConfigMap } from '@steersman/core/kinds';
+import { waitFor } from '@steersman/testing';
 import type { Feature, Stage, Workshop } from './feature.ts';
 import { createItems, forEach, Item, nameOf, range } from './items.ts';
 
@@ -101,6 +102,8 @@ export const relist: Feature = {
     await start();
     await measure({ name: 'after a 410', unit: 'object', units: size * RELISTS }, async () => {
       for (let turn = 1; turn <= RELISTS; turn++) {
+        // A watch that is still on its way to the server would escape the expiry.
+        await waitFor(() => proxy().openWatches() === 1);
         const list = proxy().hold({ verb: 'list' });
         const expiry = proxy().expire({ verb: 'watch' });
         await list.reached();

@@ -60,7 +60,12 @@ test('objects of any kinds are applied in order, repaired, pruned across a resta
     service: object(Service, 'web', { spec: { ports: [{ port: 80 }] } }, { namespace }),
     settings: object(ConfigMap, 'settings', { data: { a: '1' } }),
     crd: object(CustomResourceDefinition, `mice.${GROUP}`, {
-      spec: { ...spec, names: { kind: 'Mouse', plural: 'mice' } },
+      spec: {
+        ...spec,
+        names: { kind: 'Mouse', plural: 'mice' },
+        // Without this, each run would ask for the kind's schema until the server has published it, which takes seconds.
+        versions: spec.versions.map((version) => ({ ...version, subresources: { status: {} } })),
+      },
     }),
     namespace: object(Namespace, namespace),
   };

@@ -38,6 +38,8 @@ async function call(
 
 const volume = new ExternalDependentResource({
   name: 'volume',
+  // The soak resizes volumes behind the operator's back, and does not wait the five minutes of a settled one's poll.
+  period: '5s',
   desired: (tenant: Tenant) => ({ owner: firstUidOf(tenant), size: tenant.spec.size }),
   fetch: (tenant, { recorded, signal }) => call('fetch', tenant, signal, { id: recorded }),
   state: { in: Secret, of: ({ id }) => id },

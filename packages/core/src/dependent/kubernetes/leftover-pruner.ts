@@ -64,7 +64,7 @@ export class LeftoverPruner<P extends KubernetesObject> {
     const primary = context.getPrimaryResource();
     const primaryKey = keyOf(primary.metadata);
     const candidates = [...this.search.foundFor(primaryKey)];
-    for (const source of onePerCache(sources)) {
+    for (const source of sources) {
       const type = source.resourceType;
       for (const entry of source.markedFor(primaryKey)) {
         const { dependent = '', owner, deletion } = entry.extracted;
@@ -156,17 +156,6 @@ export class LeftoverPruner<P extends KubernetesObject> {
       settle(context, found, isPrunable(found.metadata) ? 'forbidden' : 'kept');
     }
   }
-}
-
-/** Sources of one kind and the same namespaces see the same objects, so asking each would repeat the work for each. */
-function onePerCache<P extends KubernetesObject>(sources: readonly Source<P>[]): Source<P>[] {
-  const chosen: Source<P>[] = [];
-  for (const source of sources) {
-    const isAlike = ({ resourceType, options }: Source<P>): boolean =>
-      resourceType === source.resourceType && options.namespaces === source.options.namespaces;
-    if (source.isRunning && !chosen.some(isAlike)) chosen.push(source);
-  }
-  return chosen;
 }
 
 /**

@@ -96,6 +96,20 @@ function selector(parse: (text: string) => unknown): z.ZodString {
   });
 }
 
+/** A label selector in the form of an object, as in a Deployment's spec. */
+export const labelSelectorSchema = z.strictObject({
+  matchLabels: z.record(z.string(), z.string()).optional(),
+  matchExpressions: z
+    .array(
+      z.strictObject({
+        key: z.string(),
+        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+        values: z.array(z.string()).optional(),
+      }),
+    )
+    .optional(),
+});
+
 /** The options that choose objects on the server. */
 export const selectorShape = {
   labelSelector: selector(parseLabelSelector).optional(),

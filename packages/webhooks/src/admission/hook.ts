@@ -3,26 +3,13 @@ import { optionSchemas, parseOptions } from '@steersman/core/extension';
 import * as z from 'zod';
 import type { AdmissionHandler, Operation } from './types.ts';
 
-const selector = z.strictObject({
-  matchLabels: z.record(z.string(), z.string()).optional(),
-  matchExpressions: z
-    .array(
-      z.strictObject({
-        key: z.string(),
-        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-        values: z.array(z.string()).optional(),
-      }),
-    )
-    .optional(),
-});
-
 const operations = (...allowed: Operation[]) => z.array(z.enum(allowed)).min(1).default(['CREATE', 'UPDATE']);
 
 const shared = z.strictObject({
   name: optionSchemas.dnsName.max(63).optional(),
   namespaces: optionSchemas.namespaces.optional(),
-  namespaceSelector: selector.optional(),
-  objectSelector: selector.optional(),
+  namespaceSelector: optionSchemas.labelSelector.optional(),
+  objectSelector: optionSchemas.labelSelector.optional(),
   includeStatus: z.boolean().default(false),
   includeFinalizerRemoval: z.boolean().default(false),
   timeout: optionSchemas.positiveDuration

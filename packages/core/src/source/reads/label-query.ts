@@ -1,27 +1,14 @@
 import * as z from 'zod';
-import { selectorShape } from '../../api/option-schemas.ts';
+import { labelSelectorSchema, selectorShape } from '../../api/option-schemas.ts';
 import { equalitiesOf, parseLabelSelector, type Selects } from '../../cache/selectors.ts';
 import { matchesLabelSelector } from '../../resource/label-selector.ts';
-
-const selectorObject = z.strictObject({
-  matchLabels: z.record(z.string(), z.string()).optional(),
-  matchExpressions: z
-    .array(
-      z.strictObject({
-        key: z.string(),
-        operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-        values: z.array(z.string()).optional(),
-      }),
-    )
-    .optional(),
-});
 
 const placeShape = { namespace: z.string().optional(), allNamespaces: z.boolean().optional() };
 
 /** The options of `context.list`, with each form of selector. A union would hide what is wrong with the given form. */
 export const listOptionsSchemas = {
   text: z.strictObject({ ...placeShape, labelSelector: selectorShape.labelSelector }),
-  object: z.strictObject({ ...placeShape, labelSelector: selectorObject }),
+  object: z.strictObject({ ...placeShape, labelSelector: labelSelectorSchema }),
 };
 
 /** A label selector, ready to be looked up. */
@@ -36,7 +23,7 @@ export interface LabelQuery {
 }
 
 /** Compiles a selector that one of the {@link listOptionsSchemas} has accepted. */
-export function toLabelQuery(selector: string | z.infer<typeof selectorObject> = ''): LabelQuery {
+export function toLabelQuery(selector: string | z.infer<typeof labelSelectorSchema> = ''): LabelQuery {
   const id = JSON.stringify(selector);
   if (typeof selector === 'string')
     return {

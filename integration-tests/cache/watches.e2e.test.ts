@@ -148,6 +148,23 @@ describe('a watch', () => {
     await eventually(() => expect(unhealthy()).toEqual([]));
   });
 
+  test('warns of a missing kind only if it stays missing', async () => {
+    const clock = fastClock(2);
+    const { proxy, edit, ran, log } = await running({ clock });
+    const missing = { status: 404, body: 'page not found' };
+    const briefly = proxy.respond({ verb: 'watch' }, missing, { times: 1 });
+    proxy.endWatches();
+    await briefly.reached();
+    await edit('a', 'back');
+    await ran('a:back');
+    expect(log.problems()).toEqual([]);
+    const forGood = proxy.respond({ verb: 'watch' }, missing);
+    proxy.endWatches();
+    await forGood.reached(2);
+    clock.skip(5000);
+    await eventually(() => expect(log.problems()).toEqual([expect.stringContaining('Install the Custom')]));
+  });
+
   test('waits out a long Retry-After', async () => {
     const clock = fastClock(200);
     const { proxy, edit, ran } = await running({ clock });

@@ -47,6 +47,24 @@ describe('a removed dependent', () => {
     expect(rig.log.problems()).toEqual([]);
   });
 
+  test('is searched for in silence while other kinds come and go', async () => {
+    const rig = await converge([configMap('a'), configMap('b'), budget]);
+    await rig.stop();
+    // Discovery still shows both kinds. One goes before it is listed, and the other before its leftover is pruned.
+    const faults = [
+      rig.proxy.respond({ verb: 'list', resource: 'limitranges' }, { status: 404, body: 'page not found' }),
+      rig.proxy.respond(
+        { verb: 'get', resource: PodDisruptionBudget },
+        { status: 404, body: 'page not found' },
+      ),
+    ];
+    await rig.restart([configMap('a')]);
+    await gone(ConfigMap, 'b');
+    await rig.run();
+    await rig.run();
+    expect([faults.map(({ hits }) => hits), rig.log.problems()]).toEqual([[1, 1], []]);
+  });
+
   test('loses them with shards too', async () => {
     const release = (dependents) =>
       env.start(

@@ -9,7 +9,7 @@ import type { Logger } from '../util/logger.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { sleep } from '../util/clock.ts';
-import { checkScope, describeCollection, diagnose, isTransient } from './diagnosis.ts';
+import { checkScope, describeCollection, diagnose, isKindMissing, isTransient } from './diagnosis.ts';
 import { CacheEntry, ReducedEntry, type Projection } from './entry.ts';
 import type { PendingWrite } from './pending-write.ts';
 import { parseSelectors, type Selects } from './selectors.ts';
@@ -49,6 +49,9 @@ const SHORTEST_HEALTHY_WATCH = 1000;
 /** The first sync survives this many closed sockets, which a server that is being replaced may cause. */
 const CUTS_TOLERATED_AT_START = 2;
 
+/** A kind may be missing for this long without a warning. Its CRD may be coming back, or its watch about to stop. */
+const MISSING_KIND_GRACE = 5000;
+
 /** Why we end a watch ourselves: it is silent, a catch-up asks for a new one, or the server has gone back in time. */
 type Cut = 'idle' | 'renewed' | 'expired';
 
@@ -71,6 +74,9 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   /** When the current watch opened; -Infinity while none is open. */
   #openedAt = -Infinity;
   #lastActivity = 0;
+  #failingSince = 0;
+  /** The message of the failure that was last logged, or passed to those who wait. */
+  #reported: string | undefined;
   #waiting: { resolve(): void; reject(error: Error): void }[] | undefined = [];
 
   constructor(
@@ -286,9 +292,9 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   }
 
   #recover(): void {
-    if (this.failure && !this.#waiting)
+    if (this.#reported !== undefined && !this.#waiting)
       this.#environment.log.info(`Watching ${describeCollection(this.spec)} again`);
-    this.failure = undefined;
+    this.failure = this.#reported = undefined;
     for (const waiter of this.#waiting ?? []) waiter.resolve();
     this.#waiting = undefined;
   }
@@ -296,10 +302,13 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   async #fail(verb: 'list' | 'watch', cause: Error): Promise<void> {
     const failure = await diagnose(this.#environment.connection, this.spec, verb, cause);
     if (this.#stopping.signal.aborted) return;
-    const isNews = failure.message !== this.failure?.message;
+    const now = this.#environment.connection.clock.now();
+    if (!this.failure) this.#failingSince = now;
     this.failure = failure;
     if (this.#waiting && !isTransient(cause)) this.#rejectWaiting(failure);
-    else if (isNews) this.#environment.log.warn(failure.message);
+    else if (isKindMissing(failure) && now - this.#failingSince < MISSING_KIND_GRACE) return;
+    else if (failure.message !== this.#reported) this.#environment.log.warn(failure.message);
+    this.#reported = failure.message;
   }
 
   #rejectWaiting(error: Error): void {

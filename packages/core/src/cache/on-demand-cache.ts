@@ -18,7 +18,7 @@ import { randomUUID } from 'node:crypto';
 import type { WireObject } from '../client/wire/wire-object.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
-import { isTransient } from './diagnosis.ts';
+import { isKindMissing, isTransient } from './diagnosis.ts';
 import type { CacheEntry, Projection } from './entry.ts';
 import { HeldObject, isAhead, isAtVersion } from './held-object.ts';
 import type { InformerPool } from './informer-pool.ts';
@@ -301,7 +301,8 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
 
   #onFailed(held: HeldObject<T>, error: Error): void {
     const { connection, log } = this.#pool.environment;
-    if (this.#failures.size === 0) log.warn(error.message);
+    // The catalog's watch reports a kind that stays missing.
+    if (this.#failures.size === 0 && !isKindMissing(error)) log.warn(error.message);
     this.#endFetch(held);
     this.#failures.set(held, error);
     this.#report(held, true);

@@ -1,7 +1,7 @@
 import { finishesWithin } from '../util/clock.ts';
 import { toError } from '../util/errors.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
-import { confinedTo, failsEverywhere, NamespaceFailure } from './diagnosis.ts';
+import { confinedTo, failsEverywhere, isKindMissing, NamespaceFailure } from './diagnosis.ts';
 import type { CacheEntry } from './entry.ts';
 import { IndexMap } from './index-map.ts';
 import type { InformerPool } from './informer-pool.ts';
@@ -291,8 +291,9 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
 
   async #joinOnceRead(name: string, informer: Informer<T, S>): Promise<void> {
     const isAwaited = (): boolean => this.#unread.get(name) === informer;
-    for (let reported; isAwaited() && !informer.isSynced;) {
-      const message = informer.failure?.message;
+    for (let reported: string | undefined; isAwaited() && !informer.isSynced;) {
+      // A missing kind is not this namespace's problem. The watches of the others report it, if it stays missing.
+      const message = isKindMissing(informer.failure) ? reported : informer.failure?.message;
       if (message !== reported)
         this.#pool.environment.log.error(`${message} The other namespaces go on meanwhile.`);
       reported = message;

@@ -152,6 +152,8 @@ export class LeftoverPruner<P extends KubernetesObject> {
       this.search.forget(found);
       settle(context, found, 'pruned');
     } catch (error) {
+      // The object has gone since the search, perhaps with its CRD.
+      if (isApiError(error, 404)) return this.search.forget(found);
       if (!isApiError(error, 403)) throw error;
       settle(context, found, isPrunable(found.metadata) ? 'forbidden' : 'kept');
     }

@@ -151,6 +151,8 @@ export class LeftoverSearch<P extends KubernetesObject> {
     for (const { type, error } of failures) {
       const isFormer = this.#searched.get(qualifiedName(type))?.entries.length;
       this.#searched.delete(qualifiedName(type));
+      // Discovery lags behind a CRD that is arriving or going. The next search decides about the kind's entries.
+      if (isApiError(error, 404)) continue;
       if (isFormer) reportUnlisted(context, type, error);
       else if (!isApiError(error, 403))
         log.warn({ err: error }, `Cannot search ${qualifiedName(type)} for objects of removed dependents`);

@@ -91,8 +91,10 @@ export class FormerReferences<P extends KubernetesObject> {
         if (!type && staleGroups.some((group) => kind.endsWith(`.${group}`))) left.push(entry);
         else this.#inventory.remove([entry]);
       } catch (error) {
-        if (!isApiError(error, 403)) throw error;
-        this.#reportForbidden(kind, error);
+        // Discovery lags behind a CRD that is going.
+        if (isApiError(error, 404)) left.push(entry);
+        else if (isApiError(error, 403)) this.#reportForbidden(kind, error);
+        else throw error;
       }
     }
     return left;

@@ -3,7 +3,7 @@ import type { Namespaces } from '../../api/options.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import { KubernetesClient } from '../../client/client.ts';
-import { isObjectNotFound } from '../../client/errors.ts';
+import { isApiError, isObjectNotFound } from '../../client/errors.ts';
 import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { parseObject } from '../../resource/parse.ts';
 import type { Permission } from '../../resource/permission.ts';
@@ -231,7 +231,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
           if (!this.#users.has(entry.key) && !host.signal.aborted)
             metadata.finalizers = metadata.finalizers?.filter((other) => other !== finalizer);
         })
-        .catch((error: unknown) => isObjectNotFound(error) || failures.push(error));
+        .catch((error: unknown) => isApiError(error, 404) || failures.push(error));
     }
     if (failures.length > 0) throw failures[0];
     // No event tells us when a primary outside our cache goes, and somebody is waiting for a marked object.

@@ -45,7 +45,8 @@ export type { ControllerOutline, Description, NodeOutline } from './tooling/desc
 export type { Effect } from './tooling/dry-run-cluster.ts';
 export { planOperator, type ControllerPlan } from './tooling/plan.ts';
 export type { Access, Rule } from './tooling/rules.ts';
-export { scanCluster, type ClusterScan, type ScannedObject } from './tooling/cluster-scan.ts';
+export { scanCluster, type ClusterScan } from './tooling/cluster-scan.ts';
+export type { ScannedObject } from './tooling/object-classifier.ts';
 export { describeRemovedFleet } from './controller/run/removed-fleets.ts';
 export { discoverKinds } from './client/discovery.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';

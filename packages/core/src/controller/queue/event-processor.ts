@@ -1,35 +1,28 @@
 import type { Trigger } from '../../api/context.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import { toError } from '../../util/errors.ts';
-import { backoffDelay } from '../../util/backoff.ts';
-import { finishesWithin, type Clock } from '../../util/clock.ts';
+import { finishesWithin } from '../../util/clock.ts';
 import { DeadlineHeap } from '../../util/deadline-heap.ts';
-import { parseDuration } from '../../util/duration.ts';
 import { FairQueue, Priority } from './fair-queue.ts';
-import { QueueItem, ResourceState } from './resource-state.ts';
+import { QueueItem, ResourceState, type TimerPurpose } from './resource-state.ts';
+import { RunTimers, type RunTimersOptions } from './run-timers.ts';
 import { Run, type Outcome } from './run.ts';
 
 /** What an {@link EventProcessor} works with. */
-export interface EventProcessorOptions<D> {
+export interface EventProcessorOptions<D> extends RunTimersOptions {
   readonly configuration: Pick<
     ResolvedConfiguration,
     'concurrency' | 'retry' | 'rateLimit' | 'maxReconciliationInterval' | 'timeout'
   >;
-  readonly clock: Clock;
   dispatch(run: Run<D>): Promise<Outcome>;
   /** The run has used up its time. Its name stays busy until its promise settles. */
   onTimeout?(run: Run<D>): void;
   /** The processor has no state and no run for this key any more. */
   onForgotten?(key: string): void;
-  /** The source of jitter. */
-  readonly random?: () => number;
 }
 
 /** Chooses primaries by their keys. */
 export type KeyFilter = (key: string) => boolean;
-
-/** If a run that an event caused fails, a retry that is more than this many milliseconds away keeps its time. */
-const RETRY_KEPT_BEYOND = 5000;
 
 /** The milliseconds that a drain waits for a run to end after it has aborted that run's signal. */
 const ABORT_GRACE = 1000;
@@ -49,7 +42,7 @@ export class EventProcessor<D> {
   readonly #options: EventProcessorOptions<D>;
   readonly #items = new Map<string, QueueItem<D>>();
   readonly #queue = new FairQueue<QueueItem<D>>();
-  readonly #timers: DeadlineHeap<ResourceState<D>>;
+  readonly #timers: RunTimers<D>;
   readonly #timeouts: DeadlineHeap<Run<D>>;
   /** Runs whose promise has not settled. */
   readonly #runs = new Map<Run<D>, Promise<void>>();
@@ -65,7 +58,7 @@ export class EventProcessor<D> {
 
   constructor(options: EventProcessorOptions<D>) {
     this.#options = options;
-    this.#timers = new DeadlineHeap(options.clock, (state) => this.#onTimer(state));
+    this.#timers = new RunTimers(options, (state, purpose) => this.#onTimer(state, purpose));
     this.#timeouts = new DeadlineHeap(options.clock, (run) => this.#onTimeout(run));
   }
 
@@ -213,7 +206,7 @@ export class EventProcessor<D> {
     state.isFinalized = false;
     state.retry = undefined;
     state.notBefore = 0;
-    this.#setTimer(state, undefined);
+    this.#timers.set(state, undefined);
     this.#trigger(state, DELETED, Priority.change);
   }
 
@@ -244,7 +237,7 @@ export class EventProcessor<D> {
 
   #discard(item: QueueItem<D>, isDiscarded: (state: ResourceState<D>) => boolean): void {
     const discarded = item.states.filter(isDiscarded);
-    for (const state of discarded) this.#setTimer(state, undefined);
+    for (const state of discarded) this.#timers.set(state, undefined);
     if (discarded.length > 0) item.states = item.states.filter((state) => !discarded.includes(state));
     for (const { deletion } of discarded) deletion?.onDone?.();
     if (this.#onCleanupsEnded && discarded.some(isOwedCleanup) && this.owedCleanups.length === 0)
@@ -258,9 +251,9 @@ export class EventProcessor<D> {
     state.addTrigger(trigger, priority);
     if (state.hotLoopLimiter) {
       state.hotLoopLimiter.noteTrigger(trigger, this.#options.clock.now());
-      // A run that the hot-loop limiter has postponed is judged anew if this trigger is one that the hot-loop limiter lets pass.
+      // A trigger that is not part of the hot loop ends the postponement, and the run is judged anew.
       if (state.timer === 'postponed' && state.hotLoopLimiter.holdsUntil([trigger]) === 0)
-        this.#setTimer(state, undefined);
+        this.#timers.set(state, undefined);
     }
     this.#requeue(state.item);
   }
@@ -310,13 +303,13 @@ export class EventProcessor<D> {
     const now = clock.now();
     const postponedUntil = state.admit(now, configuration.rateLimit);
     if (postponedUntil !== undefined) {
-      this.#setTimer(state, 'postponed', postponedUntil);
+      this.#timers.set(state, 'postponed', postponedUntil);
       return this.#requeue(state.item);
     }
     const triggers = state.triggers ?? [];
     state.triggers = undefined;
     state.item.isRunning = true;
-    this.#setTimer(state, undefined);
+    this.#timers.set(state, undefined);
     if (state.retry && !state.deletion && triggers.some(({ reason }) => reason === 'specChanged'))
       state.retry = undefined;
 
@@ -337,68 +330,16 @@ export class EventProcessor<D> {
     this.#timeouts.delete(run);
     state.item.isRunning = false;
     if (run.deletion && !outcome.isCleanup) run.deletion.blocksSuccessor = false;
-    const isDone = !run.isObsolete && this.#schedule(state, outcome) === 'done';
-    if (run.nextRunBy !== undefined && !run.isObsolete) this.#bringForward(state, run.nextRunBy);
+    const isDone = !run.isObsolete && this.#timers.afterRun(state, outcome) === 'done';
+    if (run.nextRunBy !== undefined && !run.isObsolete) this.#timers.bringForward(state, run.nextRunBy);
     if (isDone) this.#discard(state.item, (other) => other === state);
     else this.#requeue(state.item);
     this.#startRunsSoon();
   }
 
-  /** Sets the timer that follows from an outcome. A deleted primary that needs no further run is `'done'`. */
-  #schedule(state: ResourceState<D>, outcome: Outcome): 'done' | 'kept' {
-    const now = this.#options.clock.now();
-    if (outcome.pause) state.notBefore = now + outcome.pause;
-    if (outcome.kind === 'failed' && !outcome.isTerminal) {
-      this.#scheduleRetry(state, outcome.error, now);
-      return 'kept';
-    }
-    state.retry = undefined;
-    const delay = outcome.kind === 'succeeded' ? outcome.rescheduleAfter : undefined;
-    if (state.deletion && delay === undefined) return 'done';
-    if (outcome.kind === 'finalized') {
-      state.isFinalized = true;
-      state.triggers = undefined;
-    } else if (!state.triggers) {
-      if (delay === undefined)
-        this.#setTimer(state, 'maxInterval', now + this.#options.configuration.maxReconciliationInterval);
-      else this.#setTimer(state, 'reschedule', now + delay);
-    }
-    return 'kept';
-  }
-
-  /** A schedule keeps its time through a long backoff and a terminal failure too. It ends with its primary. */
-  #bringForward(state: ResourceState<D>, deadline: number): void {
-    if (state.triggers || state.isFinalized || state.deletion) return;
-    if (!state.timer || deadline < state.deadline) this.#setTimer(state, 'reschedule', deadline);
-  }
-
-  #scheduleRetry(state: ResourceState<D>, error: Error, now: number): void {
-    const { retry: policy, maxReconciliationInterval } = this.#options.configuration;
-    const retry = (state.retry ??= { attempts: 0, deadline: 0 });
-    // A waiting event causes the next run anyway, and that run does not count as a retry.
-    if (state.triggers) return;
-    if (retry.deadline - now <= RETRY_KEPT_BEYOND) {
-      if (retry.attempts >= policy.maxAttempts)
-        return this.#setTimer(state, 'maxInterval', now + maxReconciliationInterval);
-      retry.attempts++;
-      const chosen = parseDuration(policy.delay?.(retry.attempts, error)) ?? -1;
-      retry.deadline =
-        now + (chosen >= 0 ? chosen : backoffDelay(policy, retry.attempts, this.#options.random));
-    }
-    this.#setTimer(state, 'retry', retry.deadline);
-  }
-
-  #setTimer(state: ResourceState<D>, purpose: ResourceState<D>['timer'], deadline = Infinity): void {
-    state.timer = deadline === Infinity ? undefined : purpose;
-    if (state.timer) this.#timers.set(state, deadline);
-    else this.#timers.delete(state);
-  }
-
-  #onTimer(state: ResourceState<D>): void {
-    const reason = state.timer;
-    state.timer = undefined;
-    if (reason === 'postponed' || reason === undefined) return this.#requeue(state.item);
-    this.#trigger(state, { reason }, reason === 'maxInterval' ? Priority.backlog : Priority.change);
+  #onTimer(state: ResourceState<D>, purpose: TimerPurpose): void {
+    if (purpose === 'postponed') return this.#requeue(state.item);
+    this.#trigger(state, { reason: purpose }, purpose === 'maxInterval' ? Priority.backlog : Priority.change);
   }
 
   #onTimeout(run: Run<D>): void {

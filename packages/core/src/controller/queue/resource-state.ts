@@ -11,6 +11,9 @@ const MAX_TRIGGERS = 16;
 /** A rate-limited run waits at least this many milliseconds, so that the window has ended when its timer fires. */
 const SHORTEST_POSTPONEMENT = 50;
 
+/** Why a primary has a timer. A `postponed` run is due already, and a rate limit or a pause holds it back. */
+export type TimerPurpose = 'retry' | 'reschedule' | 'maxInterval' | 'postponed';
+
 /** A deleted primary that is owed a run. */
 export interface Deletion<D> {
   readonly lastKnown: D;
@@ -65,7 +68,7 @@ export class ResourceState<D> implements Scheduled {
   /** When the first of those triggers came, in whole milliseconds. */
   triggeredAt = 0;
   /** What its one timer is for. */
-  timer: 'retry' | 'reschedule' | 'maxInterval' | 'postponed' | undefined;
+  timer: TimerPurpose | undefined;
   deadline = 0;
   heapIndex = -1;
   /** Present from a failure until a success. `deadline` is that of the last retry that was scheduled. */

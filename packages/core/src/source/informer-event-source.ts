@@ -21,7 +21,6 @@ import { informerOptionsSchema, type InformerEventSourceOptions } from './inform
 import {
   EVERY_KEY,
   Mappers,
-  readsOnlyMetadata,
   resolveReferences,
   type ResolvedReference,
   type SecondaryToPrimaryMapper,
@@ -70,9 +69,10 @@ export class InformerEventSource<
   readonly #belonging = new MappingIndex<T>((entry) =>
     this.#callOrLog('secondaryToPrimaryMapper', entry.key, (host) =>
       resolveReferences(
-        this.#toPrimaries && readsOnlyMetadata(this.#toPrimaries)
-          ? this.#toPrimaries(entry.readMetadata(), host)
-          : this.#toPrimaries?.(entry.read(), host),
+        this.#toPrimaries?.(
+          this.#toPrimaries.readsOnlyMetadata ? (entry.readMetadata() as T) : entry.read(),
+          host,
+        ),
         host.configuration.resource,
         idOf(entry.key).namespace,
       ),
@@ -227,8 +227,7 @@ export class InformerEventSource<
   protected override beforeFirstWatch(): void {
     this.#referenced?.start();
     // With a primaryToSecondaryMapper, reads do not use this index.
-    const isIndexed = this.#toPrimaries && !this.#options.primaryToSecondaryMapper;
-    if (isIndexed && readsOnlyMetadata(this.#toPrimaries))
+    if (this.#toPrimaries?.readsOnlyMetadata && !this.#options.primaryToSecondaryMapper)
       this.#belonging.prepare(this.#mustBeRunning().cache);
   }
 

@@ -14,10 +14,14 @@ export type Reference = string | (ResourceID & { readonly uid?: string | undefin
 export type References = Reference | undefined | readonly (Reference | undefined)[];
 
 /** Names the primaries that a secondary resource belongs to. */
-export type SecondaryToPrimaryMapper<T, P extends KubernetesObject> = (
-  secondary: T,
-  context: EventSourceContext<P>,
-) => References;
+export interface SecondaryToPrimaryMapper<T, P extends KubernetesObject> {
+  (secondary: T, context: EventSourceContext<P>): References;
+  /**
+   * @internal The ready-made mappers set this, so that a source parses only the metadata for them. It affects speed
+   * alone: a function that wraps one of them gives the same results.
+   */
+  readonly readsOnlyMetadata?: true;
+}
 
 /** Names the secondary resources that a primary refers to. They need not exist. */
 export type PrimaryToSecondaryMapper<P> = (primary: P) => References;
@@ -28,11 +32,7 @@ export type AnyMapper = <P extends KubernetesObject>(
   context: EventSourceContext<P>,
 ) => References;
 
-/** Flags a mapper that needs no more of an object than its metadata, so that the rest is not parsed for it. */
 const ofMetadata = (mapper: AnyMapper): AnyMapper => Object.assign(mapper, { readsOnlyMetadata: true });
-
-/** Whether the mapper has that flag. */
-export const readsOnlyMetadata = (mapper: object): mapper is AnyMapper => 'readsOnlyMetadata' in mapper;
 
 const fromMetadata = (
   map: 'labels' | 'annotations',

@@ -27,6 +27,7 @@ import { shared } from '../../util/shared-text.ts';
 import { compactManagedFields } from './field-owners.ts';
 import type { KubernetesObjectOptions } from './options.ts';
 import { managedByValue, marksOf, ownerKeyOf, ownerValue } from './owner.ts';
+import type { InputDigests } from './rollout.ts';
 import { extended } from '../../util/hot-path.ts';
 
 /** What the cache keeps beside a dependent's object, so that a run which finds it in order need not parse it. */
@@ -53,6 +54,8 @@ export interface DependentMetadata {
   matches: string | undefined;
   /** What our delete request did to it, until the watch says so too. */
   deletion: 'gone' | 'terminating' | undefined;
+  /** On the first input of a `rollOnChange`: the digests of all its inputs, and the versions that were digested. */
+  inputDigests?: { readonly versions: string; readonly digests: InputDigests };
 }
 
 /** A dependent's object as the cache holds it. */

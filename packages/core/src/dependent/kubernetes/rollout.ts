@@ -43,9 +43,6 @@ const TEMPLATE_PATHS = [
   ['spec', 'jobTemplate', 'spec', 'template'],
 ];
 
-/** By the first input's cache entry, which never changes. `versions` names all the inputs that were digested. */
-const knownDigests = new WeakMap<object, { readonly versions: string; readonly digests: InputDigests }>();
-
 /** Reads the inputs that `rollOnChange` names. */
 export function readInputs<P extends KubernetesObject>(
   sources: readonly SecondarySource<KubernetesObject, P>[],
@@ -67,9 +64,10 @@ export function readInputs<P extends KubernetesObject>(
   const [first] = entries;
   if (!first) return compute();
   const versions = entries.map(({ uid, resourceVersion }) => `${uid} ${resourceVersion}`).join();
-  let known = knownDigests.get(first);
-  if (known?.versions !== versions) knownDigests.set(first, (known = { versions, digests: compute() }));
-  return known.digests;
+  const { extracted } = first;
+  if (extracted.inputDigests?.versions !== versions)
+    extracted.inputDigests = { versions, digests: compute() };
+  return extracted.inputDigests.digests;
 }
 
 /**

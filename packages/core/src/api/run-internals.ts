@@ -1,3 +1,4 @@
+import type { StatusSupport } from '../client/status-support.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Context, MemberContext } from './context.ts';
@@ -85,6 +86,8 @@ export interface RunInternals<P extends KubernetesObject> {
     /** Throws if another member that the primary has chosen is in charge of the object that has this mark. */
     readonly assertMayTakeOver: (mark: string, subject: string) => void;
   };
+  /** What the controller has learnt about which custom kinds have a status. */
+  readonly statusSupport: StatusSupport;
   /** The controller's event sources, running or not. */
   readonly sources: readonly EventSource<P>[];
   /** Keeps the source of a dependent with an activation condition running while it is active for any primary. */

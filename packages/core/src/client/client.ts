@@ -1,4 +1,4 @@
-import { isDeeperThan, MAX_DEPTH, TOO_DEEP, withinDepthLimit } from '../resource/depth-limit.ts';
+import { withinDepthLimit } from '../resource/depth-limit.ts';
 import { TerminalError } from '../util/errors.ts';
 import { isJsonObject, jsonCopy } from '../util/json.ts';
 import {
@@ -9,21 +9,21 @@ import {
   type WithAnyMetadata,
 } from '../resource/object.ts';
 import { Pod } from '../resource/kinds.ts';
-import { checkIsNoPartialCopyOf, checkIsWhole, reductionOf } from '../resource/partial-copy.ts';
+import { reductionOf } from '../resource/partial-copy.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { sleep } from '../util/clock.ts';
 import { confirmKind } from './discovery.ts';
 import { eventsOf } from './event-stream.ts';
-import { listAll, readObject, uidAtVersion, type Collection, type WatchEvent } from './reads.ts';
+import { listAll, readObject, type Collection, type WatchEvent } from './reads.ts';
 import type { Connection } from './transport/connection.ts';
 import { ApiError, hasOtherUid, isApiError, isBlockedByBudget, isObjectNotFound } from './errors.ts';
-import { patchBetween, roundedIntegersIn } from './json-patch.ts';
+import { patchBetween } from './json-patch.ts';
 import { objectPath } from './paths.ts';
 import type { EvictOptions, EvictResult, ExecOptions, ExecResult, LogOptions } from './pods/types.ts';
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
-import { supportsStatus } from './status-support.ts';
 import type { WireObject } from './wire/wire-object.ts';
 import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
+import { checkErasesNothing, checkMayMerge, checkMayReplace } from './write-checks.ts';
 import { extended } from '../util/hot-path.ts';
 
 /** What a client is bound to. */
@@ -51,6 +51,11 @@ export class KubernetesClient {
   /** @internal Users get a client from `context.client` or `createClient`. */
   constructor(scope: ClientScope) {
     this.#scope = scope;
+  }
+
+  /** @internal For the framework's requests that have no method here, such as those of discovery. */
+  get connection(): Connection {
+    return this.#scope.connection;
   }
 
   /** The same client with another default namespace. */
@@ -81,16 +86,6 @@ export class KubernetesClient {
       if (isObjectNotFound(error)) return undefined;
       throw error;
     }
-  }
-
-  /** @internal Whether the object existed at its own resourceVersion, which in a deletion event is that of the event. */
-  async existedAtVersion(type: ResourceType, { metadata }: KubernetesObject): Promise<boolean> {
-    return (await uidAtVersion(this.#scope.connection, type, metadata)) === metadata.uid;
-  }
-
-  /** @internal Whether objects of this custom kind can have a status. */
-  supportsStatus(kind: Pick<KubernetesObject, 'apiVersion' | 'kind'>): Promise<boolean | undefined> {
-    return supportsStatus(this.#scope.connection, kind);
   }
 
   /** All matching objects, fetched in pages. */
@@ -387,41 +382,6 @@ function deleteOptionsFor(target: Target, options: DeleteOptions): object {
     preconditions: (uid ?? resourceVersion) === undefined ? undefined : { uid, resourceVersion },
     dryRun: dryRun ? ['All'] : undefined,
   };
-}
-
-/** An update stores the whole object, so it has to be a whole and exact copy of one version. */
-function checkMayReplace(type: ResourceType, object: KubernetesObject): void {
-  if (!object.metadata.resourceVersion) {
-    throw new TerminalError(
-      `update() needs metadata.resourceVersion, or it could undo another writer's change to ${type.kind} ` +
-        `"${object.metadata.name}". Pass an object that you have read, or use edit(), patch() or apply().`,
-    );
-  }
-  checkIsWhole('update()', object);
-  if (isDeeperThan(object, MAX_DEPTH))
-    throw new TerminalError(`update() cannot send ${type.kind} "${object.metadata.name}": ${TOO_DEEP}`);
-  if (roundedIntegersIn(object).length > 0) {
-    throw new TerminalError(
-      `${type.kind} "${object.metadata.name}" holds an integer beyond 2^53, which update() would store rounded. ` +
-        `Use edit() or patch().`,
-    );
-  }
-}
-
-/** An apply drops what its manager applied before and now omits, and a patch can replace the whole object. */
-function checkErasesNothing({ verb, type, namespace, name = '', body }: Write): void {
-  const key = keyOf({ namespace, name });
-  if (verb === 'apply') checkIsNoPartialCopyOf('apply()', body, type.kind, key);
-  else if (verb === 'mergePatch' || verb === 'strategicPatch') checkMayMerge('patch()', body, type, key);
-  else if (verb === 'jsonPatch') {
-    for (const operation of body as JsonPatchOperation[])
-      if (operation.path === '' && 'value' in operation) checkIsWhole('patch()', operation.value);
-  }
-}
-
-/** A merge keeps the fields that a copy lacks, but not the parts that were taken out of its lists and values. */
-function checkMayMerge(action: string, content: unknown, type: ResourceType, key: string): void {
-  if (reductionOf(content) !== 'metadataOnly') checkIsNoPartialCopyOf(action, content, type.kind, key);
 }
 
 /** The target, if it is an object rather than a name. */

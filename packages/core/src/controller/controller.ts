@@ -9,6 +9,7 @@ import type { CacheEntry } from '../cache/entry.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
+import { StatusSupport } from '../client/status-support.ts';
 import { LeftoverPruner } from '../dependent/kubernetes/leftover-pruner.ts';
 import { FormerReferences } from '../dependent/references/former-references.ts';
 import { inUseFinalizerOf, inUseInventoryOf } from '../dependent/references/in-use-finalizer.ts';
@@ -140,6 +141,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       primaries,
       registry: sources,
       pruner: this.#pruner,
+      statusSupport: new StatusSupport(),
       usesFinalizer: this.usesFinalizer,
       recordEvent: (regarding, event) => this.recorder.record(regarding, event),
     });

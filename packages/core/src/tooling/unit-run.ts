@@ -114,6 +114,7 @@ function createRun<P extends KubernetesObject>(
       lastKnown: entry,
       isFinalStateUnknown: false,
       blocksSuccessor: true,
+      isConfirmed: true,
       onDone: undefined,
     };
   return new Run(state, triggers, retryInfo, clock.now());

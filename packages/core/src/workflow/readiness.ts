@@ -1,7 +1,7 @@
 import type { Context } from '../api/context.ts';
 import { internalsOf } from '../api/run-internals.ts';
 import type { ConditionDetails } from '../api/workflow.ts';
-import type { KubernetesClient } from '../client/client.ts';
+import { resolveContext } from '../client/auth/kube-config.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { splitApiVersion } from '../resource/resource-type.ts';
 import { isJsonObject } from '../util/json.ts';
@@ -67,24 +67,23 @@ export function isReady(
   return waiting === undefined ? { met: true } : { met: false, message: waiting };
 }
 
-/** Milliseconds until the server is asked again for a schema that it has not published yet. */
-const SCHEMA_POLL = 2000;
-
 /**
  * A dependent's resource as a ready condition should get it. Objects whose kind has no status are replaced with copies
  * that tell {@link isReady} not to wait for one. The server is asked once for each kind.
  */
 export async function markKindsWithoutStatus<R, P extends KubernetesObject>(
   resource: R,
-  client: () => KubernetesClient,
   context: Context<P>,
 ): Promise<R> {
   const mark = async (object: unknown): Promise<unknown> => {
-    if (!mayLackStatus(object)) return object;
-    const hasStatus = await client().supportsStatus(object);
+    const { isUnitRun, member, statusSupport } = internalsOf(context);
+    if (isUnitRun || !mayLackStatus(object)) return object;
+    const { connection } = member?.client ?? context.client;
+    const server = member ? resolveContext(connection.kubeConfig).cluster.server : '';
+    const answer = await statusSupport.of(object, connection, server);
     // No event tells of a schema that has been published, and an object without a status may never change.
-    if (hasStatus === undefined) internalsOf(context).runAgainBy(context.clock.now() + SCHEMA_POLL);
-    return hasStatus === false ? { ...object, [NEVER_HAS_STATUS]: true } : object;
+    if (typeof answer === 'object') internalsOf(context).runAgainBy(answer.askAgainAt);
+    return answer === false ? { ...object, [NEVER_HAS_STATUS]: true } : object;
   };
   if (!Array.isArray(resource)) return (await mark(resource)) as R;
   return resource.some(mayLackStatus) ? ((await Promise.all(resource.map(mark))) as R) : resource;

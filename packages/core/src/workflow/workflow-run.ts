@@ -210,11 +210,10 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (outcome.error) throw outcome.error;
     if (outcome.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
     if (conditions.readyPostcondition) {
-      const client = () => this.#internals.member?.client ?? this.#context.client;
       const observed = outcome.observed ?? outcome.resource;
       // The kind of an object that a plan has written may itself be only planned.
       const isPlanned = this.#internals.isPlan && outcome.operation !== 'unchanged';
-      const actual = isPlanned ? observed : await markKindsWithoutStatus(observed, client, this.#context);
+      const actual = isPlanned ? observed : await markKindsWithoutStatus(observed, this.#context);
       const answer = conditions.readyPostcondition(actual, this.#primary, this.#context);
       if (!(await run.ask('readyPostcondition', answer))) {
         const { message, failed } = run.conditions.readyPostcondition ?? {};

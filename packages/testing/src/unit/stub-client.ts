@@ -9,7 +9,7 @@ export type ClientStubs = { [M in ClientMethod]?: (...call: Parameters<Kubernete
 
 /** `applyUnparsed` is how dependents write. It is left to the real client, so that it reaches the cluster in memory. */
 const METHODS = Object.getOwnPropertyNames(ClientClass.prototype).filter(
-  (name) => !['constructor', 'inNamespace', 'withScope', 'applyUnparsed', 'supportsStatus'].includes(name),
+  (name) => !['constructor', 'connection', 'inNamespace', 'withScope', 'applyUnparsed'].includes(name),
 );
 
 const isMethod = (name: string | symbol): name is ClientMethod => METHODS.includes(String(name));

@@ -1,6 +1,7 @@
 import type { EventSource, SourceOwner } from '../../api/event-source.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { PrimaryEdits, PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
+import type { StatusSupport } from '../../client/status-support.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
 import type { Cluster } from '../cluster.ts';
@@ -11,6 +12,7 @@ interface ControllerParts<P extends KubernetesObject> {
   readonly cluster: Pick<Cluster, 'isDryRun' | 'pool'>;
   readonly registry: EventSourceRegistry<P>;
   readonly observer: Pick<RunObserver, 'dependent'>;
+  readonly statusSupport: StatusSupport;
 }
 
 /** The parts of a run that they reach. */
@@ -48,6 +50,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   get isPlan(): boolean | undefined {
     return this.#controller.cluster.isDryRun;
+  }
+
+  get statusSupport(): StatusSupport {
+    return this.#controller.statusSupport;
   }
 
   get sources(): readonly EventSource<P>[] {

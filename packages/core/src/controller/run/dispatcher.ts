@@ -4,6 +4,7 @@ import type { Registrable } from '../../api/reconciler.ts';
 import type { ManagedWorkflow, WorkflowResult } from '../../api/workflow.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import { isApiError, isObjectNotFound } from '../../client/errors.ts';
+import { uidAtVersion } from '../../client/reads.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
 import { retryAfterOf, TerminalError, toError } from '../../util/errors.ts';
 import { describePaths } from '../../util/json.ts';
@@ -348,10 +349,12 @@ export class Dispatcher<P extends KubernetesObject> {
     if (!this.#hasSelector) return true;
     if (await this.#hasOnlyLeftSelector(context)) return false;
     try {
-      return !(await context.client.existedAtVersion(
-        context.configuration.resource,
-        context.getPrimaryResource(),
-      ));
+      // A deletion event carries the resourceVersion of the event itself.
+      const { metadata } = context.getPrimaryResource();
+      return (
+        (await uidAtVersion(context.pool.connection, context.configuration.resource, metadata)) !==
+        metadata.uid
+      );
     } catch (error) {
       if (!isApiError(error, 410)) throw error;
       context.log.warn(

@@ -15,6 +15,7 @@ import { INTERNALS, type RunInternals } from '../../api/run-internals.ts';
 import type { CachingWriter } from '../../write/caching-writer.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { ClientScope, KubernetesClient } from '../../client/client.ts';
+import type { StatusSupport } from '../../client/status-support.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import type { Target } from '../../client/request-options.ts';
 import type { Logger } from '../../util/logger.ts';
@@ -47,6 +48,7 @@ export interface RunContextOptions<P extends KubernetesObject> {
   readonly log: Logger;
   readonly observer: RunObserver;
   readonly partition: Partition;
+  readonly statusSupport: StatusSupport;
   recordEvent(regarding: KubernetesObject, event: RecordedEvent): void;
 }
 

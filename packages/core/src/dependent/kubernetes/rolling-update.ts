@@ -25,7 +25,6 @@ import { detailsOf } from '../../workflow/condition-details.ts';
 import { isReady, markKindsWithoutStatus } from '../../workflow/readiness.ts';
 import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
-import { objectClientOf } from './object-client.ts';
 import { ObjectWriter } from './object-writer.ts';
 import { isPodType, replacesPods } from './pod-replacement.ts';
 import { isImmutableChange, isRejection } from './refusals.ts';
@@ -196,10 +195,10 @@ export class RollingUpdate<T extends KubernetesObject, P extends KubernetesObjec
   }
 
   async #readinessOf(object: T | undefined): Promise<ConditionDetails> {
-    const { options, primary, context } = this.#scope;
+    const { primary, context } = this.#scope;
     if (!object || object.metadata.deletionTimestamp)
       return { met: false, message: 'it is missing or being deleted' };
-    const marked = await markKindsWithoutStatus(object, () => objectClientOf(options, context), context);
+    const marked = await markKindsWithoutStatus(object, context);
     if (!this.#options.isReady) return isReady(marked);
     return detailsOf('rollingUpdate.isReady', await this.#options.isReady(marked, primary, context));
   }

@@ -25,6 +25,7 @@ import type { Duration } from '../util/duration.ts';
 import { ConfigurationError, TerminalError } from '../util/errors.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import { LinkedWorkflow } from '../workflow/workflow.ts';
+import { allowedHostsSchema } from './allowed-hosts.ts';
 import { FleetRun, type MemberOutcome } from './fleet-run.ts';
 import { createSecretSource, FleetSource, type FleetSettings } from './fleet-source.ts';
 import { memberNameOf } from './member-record.ts';
@@ -43,6 +44,11 @@ export interface FleetDependentOptions<
   dependents: WorkflowOptions<P, Rs>['dependents'];
   /** Where the Secrets may be. By default a namespaced primary can use only those in its own namespace. */
   namespaces?: Namespaces;
+  /**
+   * The only servers and proxies that a kubeconfig may name: host names, `*.<domain>`, addresses and ranges such as
+   * `10.0.0.0/8`. By default it may name no proxy, and any server but a link-local, metadata or loopback address.
+   */
+  allowedHosts?: readonly string[];
   /** How long a member may take to answer a request. 15 s by default. */
   timeout?: Duration;
   /** How much of one member's objects and answers the operator holds at a time. 64 MiB by default. */
@@ -54,6 +60,7 @@ const optionsSchema = z.strictObject({
   members: callback,
   dependents: z.array(z.unknown()).min(1),
   namespaces: namespacesSchema.optional(),
+  allowedHosts: allowedHostsSchema.optional(),
   timeout: positiveDuration.default(15_000),
   maxBytes: z
     .int()
@@ -92,7 +99,11 @@ export class FleetDependentResource<
   readonly #members: FleetDependentOptions<P>['members'];
 
   constructor(options: FleetDependentOptions<P, Rs>) {
-    const { name, timeout, maxBytes } = parseOptions(optionsSchema, options, 'FleetDependentResource');
+    const { name, timeout, maxBytes, allowedHosts } = parseOptions(
+      optionsSchema,
+      options,
+      'FleetDependentResource',
+    );
     const workflow = new LinkedWorkflow({ dependents: options.dependents } as WorkflowOptions<P>, true);
     const dependents = workflow.graph.nodes.map(({ dependent }) => dependent);
     const local = dependents.find(isLocalOnly);
@@ -111,7 +122,15 @@ export class FleetDependentResource<
     }
     const secretsName = `${name}:kubeconfigs`;
     this.name = name;
-    this.settings = { name, workflow, namespaces: options.namespaces, timeout, maxBytes, secretsName };
+    this.settings = {
+      name,
+      workflow,
+      namespaces: options.namespaces,
+      timeout,
+      maxBytes,
+      allowedHosts,
+      secretsName,
+    };
     this.reads = dependents.flatMap(({ reads = [] }) => reads);
     this.uses = [
       { name: secretsName, createEventSource: (context) => createSecretSource(this.settings, context) },

@@ -23,6 +23,7 @@ export interface FleetSettings<P extends KubernetesObject> {
   readonly namespaces: Namespaces | undefined;
   readonly timeout: number;
   readonly maxBytes: number;
+  readonly allowedHosts: readonly string[] | undefined;
   readonly secretsName: string;
 }
 
@@ -151,6 +152,7 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
         markPrefix: this.markPrefixOf(key),
         timeout: settings.timeout,
         maxBytes: settings.maxBytes,
+        allowedHosts: settings.allowedHosts,
       });
       this.#members.set(key, member);
     }

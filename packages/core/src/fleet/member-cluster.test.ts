@@ -22,13 +22,13 @@ async function rig() {
     new Promise((resolve, reject) => {
       sent.push(path);
       const answer = answers.get(path);
-      if (answer === 'ok') resolve({ status: 200, body: Buffer.from('{}') });
+      if (answer === 'ok') resolve({ status: 200, body: Buffer.from('{"kind":"APIVersions"}') });
       else if (answer) reject(answer);
       signal?.addEventListener('abort', () => reject(signal.reason));
     });
   const log = createDefaultLogger('silent');
   const home = new InformerPool({ connection, log, watchIdleTimeout: 1 });
-  const cluster = new MemberCluster({ connection, kubeConfig, home, log, timeout: 1000 });
+  const cluster = new MemberCluster({ connection, kubeConfig, home, log, timeout: 1000, maxBytes: 1 });
   const outages: (string | undefined)[] = [];
   cluster.listeners.add(() => outages.push(cluster.outage));
   await cluster.probed;

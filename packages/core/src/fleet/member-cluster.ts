@@ -1,16 +1,21 @@
 import { InformerPool } from '../cache/informer-pool.ts';
 import type { MemberKubeConfig } from '../client/auth/member-kube-config.ts';
-import { ApiError, ConnectionError, isApiError } from '../client/errors.ts';
+import { ApiError, ConnectionError, isApiError, parseBody } from '../client/errors.ts';
 import type { Connection, Interceptor } from '../client/transport/connection.ts';
 import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
 import { SizeLimit, TooLargeError } from '../client/transport/size-limit.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { ConfigurationError } from '../util/errors.ts';
+import { field } from '../util/json.ts';
 import type { Logger } from '../util/logger.ts';
+import { HOST_NOT_ALLOWED, HOST_REFUSAL } from './allowed-hosts.ts';
 
 type Send = Parameters<Interceptor>[1];
 
-/** Every account may ask this, and one whose credentials have expired gets a 401. */
+/**
+ * Every account may ask this, and one whose credentials have expired gets a 401. It is the only request that a server
+ * gets until it has answered as an API server does.
+ */
 const PROBE: ApiRequest = Object.freeze({ method: 'GET', path: '/api', isProbe: true });
 /** A member that fails again within this many milliseconds goes on with its backoff. */
 const STABLE_AFTER = 60_000;
@@ -140,8 +145,11 @@ export class MemberCluster {
     return (this.#probing ??= connection
       .send(PROBE)
       .then(
-        () => undefined,
-        (error: unknown) => (error instanceof TooLargeError ? error.message : outageIn(error)),
+        ({ body }) => (isApiVersions(body) ? undefined : NO_API_SERVER),
+        (error: unknown) => {
+          if (error instanceof TooLargeError) return error.message;
+          return outageIn(error) ?? (isStatus(error) ? undefined : NO_API_SERVER);
+        },
       )
       .then((outage) => {
         this.#probing = undefined;
@@ -181,11 +189,27 @@ export class MemberCluster {
 class NoAnswerInTime extends ConnectionError {}
 
 const UNAUTHORIZED = 'It does not accept the credentials. Put new ones into its Secret.';
+const NO_API_SERVER =
+  'It does not answer as a Kubernetes API server does. Check the server in its kubeconfig.';
+
+function isApiVersions(body: ApiResponse['body']): boolean {
+  try {
+    return field(parseBody(body), 'kind') === 'APIVersions';
+  } catch {
+    return false;
+  }
+}
+
+/** Whether it is a refusal with the body that an API server gives one. */
+function isStatus(error: unknown): boolean {
+  return isApiError(error) && !error.message.startsWith(`The API server answered ${error.code}`);
+}
 
 /** What the error says about the member as a whole, if anything. It quotes neither the kubeconfig nor the server. */
 function outageIn(error: unknown): string | undefined {
   if (error instanceof NoAnswerInTime || error instanceof ConfigurationError) return error.message;
-  if (error instanceof ConnectionError) return `It does not answer${codeOf(error)}.`;
+  if (error instanceof ConnectionError)
+    return error.cause === HOST_NOT_ALLOWED ? HOST_REFUSAL : `It does not answer${codeOf(error)}.`;
   if (isApiError(error, 401)) return UNAUTHORIZED;
   return isApiError(error) && error.code > 501 ? `It answers with the status ${error.code}.` : undefined;
 }
@@ -207,7 +231,6 @@ function withoutKubeConfig(error: unknown, { confidential }: MemberKubeConfig): 
   const hide = (text: string | undefined): string | undefined =>
     text && confidential.reduce((rest, value) => rest.replaceAll(value, '(hidden)'), String(text));
   const { code, reason, objectName: name, retryAfter } = error;
-  const isStatus = !error.message.startsWith(`The API server answered ${code}: `);
   // The dispatcher takes the end of a namespace that has the name of the primary's own for the end of the primary.
   const causes = error.causes.map((cause) => ({
     ...cause,
@@ -217,7 +240,7 @@ function withoutKubeConfig(error: unknown, { confidential }: MemberKubeConfig): 
   return new ApiError({
     code,
     reason,
-    message: isStatus ? hide(error.message) : undefined,
+    message: isStatus(error) ? hide(error.message) : undefined,
     details: { name, causes, retryAfterSeconds: retryAfter && retryAfter / 1000 },
   });
 }

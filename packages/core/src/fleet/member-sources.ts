@@ -26,6 +26,7 @@ export interface MemberSourcesOptions<P extends KubernetesObject> {
   readonly markPrefix: string;
   readonly timeout: number;
   readonly maxBytes: number;
+  readonly allowedHosts: readonly string[] | undefined;
   readonly isUser: (primaryKey: string) => boolean;
 }
 

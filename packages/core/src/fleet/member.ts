@@ -1,10 +1,12 @@
 import { hash } from 'node:crypto';
 import type { MemberAccess } from '../api/event-source.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
+import { resolveContext } from '../client/auth/kube-config.ts';
 import { parseMemberKubeConfig } from '../client/auth/member-kube-config.ts';
 import type { Secret } from '../resource/kinds.ts';
 import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
 import { ConfigurationError, toError } from '../util/errors.ts';
+import { AllowedHosts } from './allowed-hosts.ts';
 import { MemberCluster } from './member-cluster.ts';
 import { MemberSources, type MemberSourcesOptions } from './member-sources.ts';
 
@@ -115,21 +117,18 @@ export class Member<P extends KubernetesObject> {
   #connect(content: string | undefined, access: MemberAccess): void {
     if (content === undefined)
       throw new ConfigurationError('Its Secret has no kubeconfig. Put one under the key "kubeconfig".');
-    const { host, key, timeout, maxBytes } = this.#options;
-    const id = `${key} ${timeout} ${maxBytes} ${hash('sha256', content)}`;
+    const { host, key, timeout, maxBytes, allowedHosts } = this.#options;
+    const id = `${key} ${timeout} ${maxBytes} ${allowedHosts?.join()} ${hash('sha256', content)}`;
     let cluster = access.clusters.get(id) as MemberCluster | undefined;
     if (!cluster) {
       const kubeConfig = parseMemberKubeConfig(Buffer.from(content, 'base64').toString());
       const { pool: home } = host.runtime;
+      const hosts = new AllowedHosts(allowedHosts, resolveContext(home.connection.kubeConfig).cluster.server);
+      hosts.check(kubeConfig);
+      const connection = access.connect(kubeConfig, key);
+      connection.lookup = hosts.lookup;
       const log = home.environment.log.child({ member: key });
-      cluster = new MemberCluster({
-        connection: access.connect(kubeConfig, key),
-        kubeConfig,
-        home,
-        log,
-        timeout,
-        maxBytes,
-      });
+      cluster = new MemberCluster({ connection, kubeConfig, home, log, timeout, maxBytes });
       access.clusters.set(id, cluster);
     }
     const { listeners } = (this.#cluster = cluster);

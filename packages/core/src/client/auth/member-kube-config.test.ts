@@ -27,6 +27,7 @@ test.each([
   ['no credentials', textOf({ user: {} })],
   ['no credentials', textOf({ context: { user: 'hush-other' } })],
   ['a server such as', textOf({ cluster: { server: 'http://hush.example' } })],
+  ['"insecure-skip-tls-verify"', textOf({ cluster: { 'insecure-skip-tls-verify': true } })],
   ['proxy-url', textOf({ cluster: { 'proxy-url': 'hush' } })],
   ['no valid name', textOf({ context: { namespace: '../hush' } })],
   ['selects no context', textOf({ top: { 'current-context': 'hush-other' } })],

@@ -10,6 +10,8 @@ import type { KubeConfigLike } from './kube-config.ts';
 
 /** A member's kubeconfig, reduced to its one context. */
 export interface MemberKubeConfig extends KubeConfigLike {
+  readonly server: string;
+  readonly proxyUrl: string | undefined;
   /** The texts in it that no message may repeat. */
   readonly confidential: readonly string[];
 }
@@ -32,6 +34,10 @@ export function parseMemberKubeConfig(text: string): MemberKubeConfig {
   const user = users.find(({ name }) => name === context.user);
   if (!cluster?.server.startsWith('https://') || !URL.canParse(cluster.server))
     throw refusal('needs a cluster with a server such as https://example.com:6443 for its context.');
+  if (cluster.skipTLSVerify)
+    throw refusal(
+      'has "insecure-skip-tls-verify". Put the authority in "certificate-authority-data" instead.',
+    );
   if (cluster.proxyUrl && !isProxyUrl(cluster.proxyUrl))
     throw refusal('needs a proxy-url such as http://example.com:3128, or none.');
   if (!user?.token?.trim() && !user?.certData && !user?.username)
@@ -39,6 +45,8 @@ export function parseMemberKubeConfig(text: string): MemberKubeConfig {
   const { namespace = 'default' } = context;
   if (!NAMESPACE.test(namespace)) throw refusal('has a context whose namespace is no valid name.');
   return {
+    server: cluster.server,
+    proxyUrl: cluster.proxyUrl,
     getClusters: () => [{ ...cluster, name: NAME, ignoresProxyVariables: true }],
     getUsers: () => [{ ...user, name: NAME }],
     getContexts: () => [{ name: NAME, cluster: NAME, user: NAME, namespace }],

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { validateHeaderValue, type OutgoingHttpHeaders } from 'node:http';
+import type { LookupFunction } from 'node:net';
 import type { Logger } from '../../util/logger.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { sleep, type Clock } from '../../util/clock.ts';
@@ -50,6 +51,8 @@ export class Connection {
   interceptor: Interceptor | undefined;
   /** Set for a member of a fleet, whose server is a tenant's. */
   sizeLimit: SizeLimit | undefined;
+  /** Set for a member too. It resolves the name of the server or proxy to the addresses that may be reached. */
+  lookup: LookupFunction | undefined;
   readonly #options: ConnectionOptions;
   /** The present pool, and earlier ones that still carry requests. */
   readonly #pools = new Set<Pool>();
@@ -167,7 +170,8 @@ export class Connection {
     this.#retirePool();
     const { server, proxyUrl } = this.#endpoint.credentials;
     // The route outlives its sockets, because building one may parse the system's whole trust store.
-    const route = this.#route?.tls === tls ? this.#route : (this.#route = routeTo(server, proxyUrl, tls));
+    const route =
+      this.#route?.tls === tls ? this.#route : (this.#route = routeTo(server, proxyUrl, tls, this.lookup));
     this.#pool = new Pool(route, this.#endpoint.origin);
     this.#pools.add(this.#pool);
     return this.#pool;

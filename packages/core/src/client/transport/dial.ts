@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import { once } from 'node:events';
-import { connect as connectTcp, isIP, type Socket } from 'node:net';
+import { connect as connectTcp, isIP, type LookupFunction, type Socket } from 'node:net';
 import {
   checkServerIdentity,
   connect as connectTls,
@@ -22,23 +22,35 @@ const TCP_KEEP_ALIVE = 60_000;
 export type Dial = (protocols?: string[], tunnel?: Socket) => Promise<Socket>;
 
 /** Dials the API server. Only the kubeconfig's authority is trusted, or the system's if it names none. */
-export function serverDialer(server: URL, tls: TlsOptions): Dial {
+export function serverDialer(server: URL, tls: TlsOptions, lookup?: LookupFunction): Dial {
   const authorities = () => (tls.ca ? [tls.ca] : systemAuthorities(process.env));
-  return dialer(server, tls, [tls.servername ?? server.hostname], authorities);
+  return dialer(server, tls, [tls.servername ?? server.hostname], authorities, lookup);
 }
 
 /**
  * Dials a proxy. kubectl gives an `https://` proxy all of the cluster's TLS settings, `tls-server-name` included, so
  * these are accepted. So are the proxy's own name and the system's authorities, as for any other HTTPS host.
  */
-export function proxyDialer(proxy: URL, tls: TlsOptions): Dial {
+export function proxyDialer(proxy: URL, tls: TlsOptions, lookup?: LookupFunction): Dial {
   const authorities = () => [...(tls.ca ? [tls.ca] : []), ...systemAuthorities(process.env)];
-  return dialer(proxy, tls, [proxy.hostname, ...(tls.servername ? [tls.servername] : [])], authorities);
+  return dialer(
+    proxy,
+    tls,
+    [proxy.hostname, ...(tls.servername ? [tls.servername] : [])],
+    authorities,
+    lookup,
+  );
 }
 
 /** The peer's certificate must be valid for one of `names`. The first is announced by SNI. */
-function dialer(url: URL, tls: TlsOptions, names: [string, ...string[]], authorities: () => string[]): Dial {
-  const address = addressOf(url);
+function dialer(
+  url: URL,
+  tls: TlsOptions,
+  names: [string, ...string[]],
+  authorities: () => string[],
+  lookup: LookupFunction | undefined,
+): Dial {
+  const address = { ...addressOf(url), lookup };
   const dialTcp = (): Promise<Socket> =>
     untilOpen(connectTcp(address).setNoDelay().setKeepAlive(true, TCP_KEEP_ALIVE), 'connect');
   if (url.protocol !== 'https:') return async (_, tunnel) => tunnel ?? dialTcp();

@@ -72,4 +72,5 @@ function exempts(entry: string, host: string, port: string): boolean {
   return range.check(host, familyOf(host));
 }
 
-const familyOf = (address: string) => (isIP(address) === 4 ? 'ipv4' : 'ipv6');
+/** The family of an address, as a `BlockList` names it. */
+export const familyOf = (address: string) => (isIP(address) === 4 ? 'ipv4' : 'ipv6');

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { request, type Agent, type AgentOptions, type IncomingMessage } from 'node:http';
-import type { Socket } from 'node:net';
+import type { LookupFunction, Socket } from 'node:net';
 import { toError } from '../../util/errors.ts';
 import type { TlsOptions } from '../auth/credentials.ts';
 import { CONNECT_TIMEOUT, proxyDialer, serverDialer } from './dial.ts';
@@ -23,7 +23,12 @@ export interface Route {
 }
 
 /** Chooses the route as kubectl does. Without a `proxyUrl`, the environment decides whether there is a proxy. */
-export function routeTo(serverUrl: string, proxyUrl: string | false | undefined, tls: TlsOptions): Route {
+export function routeTo(
+  serverUrl: string,
+  proxyUrl: string | false | undefined,
+  tls: TlsOptions,
+  lookup?: LookupFunction,
+): Route {
   const server = new URL(serverUrl);
   const plain = {
     tls,
@@ -31,12 +36,12 @@ export function routeTo(serverUrl: string, proxyUrl: string | false | undefined,
     pathPrefix: server.pathname.replace(/\/$/, ''),
     headers: {},
   };
-  const dialServer = serverDialer(server, tls);
+  const dialServer = serverDialer(server, tls, lookup);
   const chosen = proxyUrl !== false && (proxyUrl || proxyFromEnvironment(serverUrl, process.env));
   if (!chosen) return { ...plain, connect: (_, protocols) => dialServer(protocols) };
 
   const proxy = new URL(chosen);
-  const dialProxy = proxyDialer(proxy, tls);
+  const dialProxy = proxyDialer(proxy, tls, lookup);
   // The original error is dropped, because that of a SOCKS proxy holds the password.
   const blameProxy = (error: unknown): never => {
     const { message, code } = toError(error) as NodeJS.ErrnoException;

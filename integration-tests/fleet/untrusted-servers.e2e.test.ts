@@ -15,9 +15,9 @@ const env = useTestCluster({ crds: [Spread] });
 const network = useNetwork();
 const MIB = 2 ** 20;
 
-async function start(maxBytes: number) {
+async function start(limits: { maxBytes?: number; allowedHosts?: string[] }) {
   const members = ({ spec }: Spread) => spec.members;
-  const dependents = [new FleetDependentResource({ members, dependents: [copy('text')], maxBytes })];
+  const dependents = [new FleetDependentResource({ members, dependents: [copy('text')], ...limits })];
   const options = { kubeConfig: env.kubeConfig, namespaces: [env.namespace], logger: captureLog().logger };
   return env.start(
     new Operator(options).register({ reconcile() {} }, { resource: Spread, workflow: { dependents } }),
@@ -29,6 +29,12 @@ async function place(name: string, kubeconfig: string) {
   await env.client.create(Secret, { metadata: { name }, stringData: { kubeconfig } });
   await env.client.create(Spread, { metadata: { name }, spec: { members: [name] } });
 }
+const kubeConfigOf = (name: string, cluster: object) =>
+  JSON.stringify({
+    clusters: [{ name, cluster }],
+    users: [{ name, user: { token: `token-${name}` } }],
+    contexts: [{ name, context: { cluster: name, user: name } }],
+  });
 const realMember = async () => kubeConfigIn(await env.cluster.createNamespace(), env.cluster.kubeConfigPath);
 const reports = (name: string, message: string | RegExp) =>
   eventually(async () =>
@@ -67,21 +73,40 @@ test('a member that sends without end is given up, and the others go on', async 
       // The requests of a run stay unanswered, so that only the limit can end it.
       if (method !== 'GET' || url.includes('/configmaps/')) return;
       if (asked === when) answer(response);
+      else if (asked === 'probe') response.end('{"kind":"APIVersions"}');
       else response.end('{"metadata":{"resourceVersion":"1"},"items":[]}');
     }),
   );
   const cluster = { server: `https://127.0.0.1:${port}`, 'certificate-authority-data': btoa(tls.cert) };
-  const kubeConfigOf = (name: string) =>
-    JSON.stringify({
-      clusters: [{ name, cluster }],
-      users: [{ name, user: { token: `token-${name}` } }],
-      contexts: [{ name, context: { cluster: name, user: name } }],
-    });
-  await Promise.all(Object.keys(cases).map((name) => place(name, kubeConfigOf(name))));
+  await Promise.all(Object.keys(cases).map((name) => place(name, kubeConfigOf(name, cluster))));
   await place('good', await realMember());
 
-  const operator = await start(12 * MIB);
+  const operator = await start({ maxBytes: 12 * MIB });
   for (const [name, [, , message]] of Object.entries(cases)) await reports(name, message);
   await reports('good', /^$/);
   expect(operator.getRuntimeInfo().unhealthyEventSources).toEqual([]);
+});
+
+test('a host that is not allowed gets no connection, and one that is no API server only the probe', async () => {
+  const tls = await certificate('member', undefined, ['127.0.0.1']);
+  const asked = new Set<string>();
+  let connections = 0;
+  const server = createServer(tls, ({ method, url = '' }, response) => {
+    asked.add(`${method} ${url}`);
+    response.writeHead(url.startsWith('/page') ? 200 : 404).end('{"private":"hush"}');
+  }).on('connection', () => connections++);
+  const port = await network.listen(server);
+  const trust = { 'certificate-authority-data': btoa(tls.cert), 'tls-server-name': '127.0.0.1' };
+  await place('address', kubeConfigOf('address', { server: `https://127.0.0.1:${port}/page`, ...trust }));
+  await place('name', kubeConfigOf('name', { server: `https://localhost:${port}/missing`, ...trust }));
+
+  const restricted = await start({ allowedHosts: ['member.invalid'] });
+  for (const name of ['address', 'name']) await reports(name, `outside the fleet's option "allowedHosts"`);
+  await restricted.stop();
+  expect(connections).toBe(0);
+
+  await start({ allowedHosts: ['127.0.0.1'] });
+  for (const name of ['address', 'name']) await reports(name, 'does not answer as a Kubernetes API server');
+  expect([...asked].toSorted()).toEqual(['GET /missing/api', 'GET /page/api']);
+  expect(JSON.stringify(await env.client.list(Spread))).not.toContain('hush');
 });

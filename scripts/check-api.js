@@ -17,6 +17,7 @@ const UNEXPORTED = [
   // Steps in computing a type. The type aliases that such a step uses are allowed with it.
   ['Flat', 'Names', 'ReadMetadata', 'ReadFields', 'WrittenFields'], // What defineResource returns
   ['BuiltIn', 'WireName', 'WireNames', 'WireField'], // The built-in kinds, from client-node's models
+  ['V1PodCertificateRequest', 'V1DeviceTaintRule', 'V1StorageVersionMigration'], // Models that client-node lacks
   ['Written', 'UnknownPaths', 'CheckedOptions', 'CheckedConversion'], // The check for misspelt fields
   ['WorkflowEntries', 'PrimaryHint', 'Serving'], // Inferring a workflow's primary from its dependents
   ['ConditionOf', 'ScalarKey'], // Picking from the caller's own type

@@ -50,5 +50,5 @@ test('the built-in kinds are exactly the stable ones that the server has', async
   );
   expect(declared).toEqual(expect.arrayContaining(served));
   // An older server lacks the kinds that became stable since.
-  if ((await minorVersion(env.kubeConfig)) >= 34) expect(declared.toSorted()).toEqual(served.toSorted());
+  if ((await minorVersion(env.kubeConfig)) >= 37) expect(declared.toSorted()).toEqual(served.toSorted());
 });

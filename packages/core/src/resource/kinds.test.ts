@@ -14,7 +14,6 @@ test('a bundle holds only the kinds that it imports, and no library', async () =
     metafile: true,
     write: false,
   });
-  expect(outputFiles[0]?.text).toContain('coordination.k8s.io/v1');
-  expect(outputFiles[0]?.text).not.toContain('apps/v1');
+  expect(outputFiles[0]?.text.match(/"[\w./]*v\d"/g)).toEqual(['"coordination.k8s.io/v1"']);
   expect(Object.keys(metafile.inputs).filter((path) => path.includes('node_modules'))).toEqual([]);
 });

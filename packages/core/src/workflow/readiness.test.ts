@@ -5,6 +5,8 @@ const API_VERSIONS = Object.fromEntries(
   Object.entries({
     batch: ['Job'],
     'networking.k8s.io': ['Ingress'],
+    'certificates.k8s.io': ['PodCertificateRequest'],
+    'storagemigration.k8s.io': ['StorageVersionMigration'],
     'example.com': ['Database'],
     'gateway.networking.k8s.io': [
       'Gateway',
@@ -119,6 +121,10 @@ test.each([
     },
     'listener "tls": no key',
   ],
+  ['StorageVersionMigration', {}, saying('Running', 'True'), 'it has not finished yet'],
+  ['StorageVersionMigration', {}, saying('Succeeded', 'True'), undefined],
+  ['PodCertificateRequest', {}, {}, 'it is not issued yet'],
+  ['PodCertificateRequest', {}, saying('Issued', 'True'), undefined],
   ['GatewayClass', {}, accepted, undefined],
   ['ReferenceGrant', {}, undefined, undefined],
   ['HTTPRoute', toGateways('a'), undefined, 'parent "a": it is not accepted yet'],
@@ -153,6 +159,8 @@ test.each([
     { ...rolledOut, ...saying('Progressing', 'False', { reason: 'ProgressDeadlineExceeded' }) },
     'ProgressDeadlineExceeded',
   ],
+  ['StorageVersionMigration', {}, saying('Failed', 'True', { message: 'no such kind' }), 'no such kind'],
+  ['PodCertificateRequest', {}, saying('Denied', 'True', { message: 'by policy' }), 'by policy'],
   ['Pod', {}, { phase: 'Failed', reason: 'Evicted' }, 'Evicted'],
   ['Pod', {}, stuckIn('CrashLoopBackOff'), 'the container "db" keeps crashing'],
   ['Pod', {}, stuckIn('ErrImagePull'), 'the container "db" cannot pull its image'],

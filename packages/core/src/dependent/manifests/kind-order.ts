@@ -49,6 +49,7 @@ const STAGES = [
     'APIService.apiregistration.k8s.io',
     'MutatingWebhookConfiguration.admissionregistration.k8s.io',
     'ValidatingWebhookConfiguration.admissionregistration.k8s.io',
+    'MutatingAdmissionPolicyBinding.admissionregistration.k8s.io',
     'ValidatingAdmissionPolicyBinding.admissionregistration.k8s.io',
   ],
 ];

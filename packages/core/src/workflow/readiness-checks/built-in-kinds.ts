@@ -87,7 +87,7 @@ const claim: Check = (object) => {
     : `it is still growing from ${capacity} to ${wanted}`;
 };
 
-/** The kinds that every cluster has. */
+/** The kinds that Kubernetes itself serves. */
 export const BUILT_IN_CHECKS: Checks = {
   'Deployment.apps': deployment,
   'ReplicaSet.apps': replicaSet,
@@ -121,4 +121,10 @@ export const BUILT_IN_CHECKS: Checks = {
   'CustomResourceDefinition.apiextensions.k8s.io': (object) =>
     failed(conditionMessage(object, 'NamesAccepted', 'False')) || lacking(object, 'Established'),
   'APIService.apiregistration.k8s.io': (object) => lacking(object, 'Available'),
+  'StorageVersionMigration.storagemigration.k8s.io': (object) =>
+    failed(conditionMessage(object, 'Failed', 'True')) ||
+    (!conditionMessage(object, 'Succeeded', 'True') && 'it has not finished yet'),
+  'PodCertificateRequest.certificates.k8s.io': (object) =>
+    failed(conditionMessage(object, 'Denied', 'True') || conditionMessage(object, 'Failed', 'True')) ||
+    lacking(object, 'Issued'),
 };

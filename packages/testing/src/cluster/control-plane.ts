@@ -5,11 +5,8 @@ import { Agent, request } from 'undici';
 import { freePort } from '../process/free-port.ts';
 import { Sandbox } from '../process/sandbox.ts';
 import type { SupervisedProcess } from '../process/supervised-process.ts';
-import {
-  findKubernetesPrograms,
-  versionOf,
-  type KubernetesPrograms,
-} from '../programs/kubernetes-programs.ts';
+import { findKubernetesPrograms, type KubernetesPrograms } from '../programs/kubernetes-programs.ts';
+import { isBefore, supportsStreamingLists, versionOf } from '../programs/versions.ts';
 import {
   createLoopbackCertificate,
   createToken,
@@ -73,27 +70,22 @@ function flagName(flag: string): string {
   return flag.replace(/=.*/s, '');
 }
 
-function isBefore(version: string, than: string): boolean {
-  return version.localeCompare(than, 'en', { numeric: true }) < 0;
-}
-
-/** The API server's feature gates that have to be off with these versions. */
+/** The API server's feature gates that have to be off with these versions. Kubernetes 1.38 locks both of them. */
 function featureGateFlags(etcd: string, server: string, { nodes }: ControlPlaneOptions): string[] {
   const off = [];
-  // From 1.32 the API server serves a watch that names no resourceVersion as a streaming list. That needs progress
-  // reports, which an old etcd such as conda-forge's cannot give, and the watch then fails with a 504.
-  const reportsProgress = !isBefore(etcd, etcd.startsWith('3.4.') ? '3.4.31' : '3.5.13');
-  if (!reportsProgress && !isBefore(server, '1.32')) off.push('WatchList');
+  // From 1.32 the API server serves a watch that names no resourceVersion as a streaming list. With an old etcd, such
+  // as conda-forge's, that watch fails with a 504. A server that locks the gate is never given such an etcd.
+  if (!supportsStreamingLists(etcd) && !isBefore(server, '1.32')) off.push('WatchList');
   // From 1.30 it turns the WebSocket of an exec into SPDY, which the simulated kubelet does not speak.
-  if (nodes && !isBefore(server, '1.30')) off.push('TranslateStreamCloseWebsocketRequests');
+  // From 1.36 it leaves the WebSocket alone if the node declares that it speaks that.
+  if (nodes && !isBefore(server, '1.30') && isBefore(server, '1.36'))
+    off.push('TranslateStreamCloseWebsocketRequests');
   return off.map((gate) => `--feature-gates=${gate}=false`);
 }
 
 /** The processes of a local cluster. */
 export class ControlPlane {
   readonly programs: KubernetesPrograms;
-  /** Of the API server, such as `1.34.3`. */
-  readonly version: string;
   readonly kubeConfigPath: string;
   readonly certificate: Certificate;
   readonly #sandbox: Sandbox;
@@ -109,13 +101,11 @@ export class ControlPlane {
   private constructor(
     sandbox: Sandbox,
     programs: KubernetesPrograms,
-    version: string,
     options: ControlPlaneOptions,
     certificate: Certificate,
     ports: { etcd: number; peer: number; api: number },
   ) {
     this.programs = programs;
-    this.version = version;
     this.#sandbox = sandbox;
     this.#options = options;
     this.certificate = certificate;
@@ -141,19 +131,18 @@ export class ControlPlane {
       scheduler: nodes > 0,
       onProgress: options.onProgress,
     });
-    const [certificate, etcdVersion, version] = await Promise.all([
+    const [certificate, etcdVersion] = await Promise.all([
       createLoopbackCertificate(),
       versionOf(programs.etcd),
-      versionOf(programs.apiServer),
     ]);
-    const flags = featureGateFlags(etcdVersion, version, options);
+    const flags = featureGateFlags(etcdVersion, programs.version, options);
     // Repeated feature gates add up, and the last word on each is the caller's.
     options = { ...options, apiServerFlags: [...flags, ...(options.apiServerFlags ?? [])] };
     for (let attempt = 1; ; attempt++) {
       const ports = { etcd: await freePort(), peer: await freePort(), api: await freePort() };
       const sandbox = await Sandbox.create('cluster');
       try {
-        const plane = new ControlPlane(sandbox, programs, version, options, certificate, ports);
+        const plane = new ControlPlane(sandbox, programs, options, certificate, ports);
         plane.#writeCredentials();
         await plane.#startEtcd();
         await plane.#startApiServer();
@@ -282,7 +271,7 @@ export class ControlPlane {
   #startWorkloadPrograms(): void {
     if (!this.#options.nodes) return;
     const names = [...WORKLOAD_CONTROLLERS];
-    if (!isBefore(this.version, '1.29')) names.push('taint-eviction-controller');
+    if (!isBefore(this.programs.version, '1.29')) names.push('taint-eviction-controller');
     this.#scheduler = this.#spawnClient(this.programs.scheduler);
     this.#workloadControllers = this.#spawnClient(
       this.programs.controllerManager,

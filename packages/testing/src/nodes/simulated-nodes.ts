@@ -1,6 +1,7 @@
 import type { KubernetesClient } from '@steersman/core';
 import { Node, Pod, PodDisruptionBudget } from '@steersman/core/kinds';
 import type { ControlPlane } from '../cluster/control-plane.ts';
+import { isBefore } from '../programs/versions.ts';
 import { runAll } from '../run-all.ts';
 import { Kubelet, NODE_ADDRESS } from './kubelet.ts';
 import { KubeletServer } from './kubelet-server.ts';
@@ -10,6 +11,16 @@ import { Provisioner } from './provisioner.ts';
 
 const ZONES = ['zone-a', 'zone-b', 'zone-c'];
 const CAPACITY = { cpu: '64', memory: '256Gi', 'ephemeral-storage': '1Ti', pods: '1000' };
+/**
+ * What a kubelet declares by default from 1.36 on, sorted as the server demands. Without the first, the API server turns
+ * the WebSocket of an exec into SPDY. Without the others, a Pod that uses them cannot be resized or scheduled.
+ */
+const DECLARED_FEATURES = [
+  'ExtendWebSocketsToKubelet',
+  'InPlacePodLevelResourcesVerticalScaling',
+  'InPlacePodVerticalScalingInitContainers',
+  'RestartAllContainersOnContainerExits',
+];
 const NOT_READY = 'node.kubernetes.io/not-ready';
 const UNREACHABLE = 'node.kubernetes.io/unreachable';
 
@@ -79,10 +90,11 @@ export class SimulatedNodes {
 
   async #register(name: string): Promise<void> {
     const index = [...this.#isNodeUp.keys()].indexOf(name);
+    const { version } = this.#plane.programs;
     const nodeInfo = {
       operatingSystem: 'linux',
       architecture: 'amd64',
-      kubeletVersion: `v${this.#plane.version}`,
+      kubeletVersion: `v${version}`,
     };
     const labels = {
       'kubernetes.io/hostname': name,
@@ -92,6 +104,7 @@ export class SimulatedNodes {
     };
     const status = {
       capacity: CAPACITY,
+      ...(!isBefore(version, '1.36') && { declaredFeatures: DECLARED_FEATURES }),
       addresses: [
         { type: 'InternalIP', address: NODE_ADDRESS },
         { type: 'Hostname', address: name },

@@ -6,11 +6,13 @@ import { pipeline } from 'node:stream/promises';
 import { EnvHttpProxyAgent, interceptors, request, type Dispatcher } from 'undici';
 import type { Sandbox } from '../process/sandbox.ts';
 
-/** A release file: an executable, or an archive that holds some. */
+/** A release file: an executable, or an archive that holds some. It needs either `checksumUrl` or `sha512`. */
 export interface Download {
   url: string;
   /** A file with the SHA-256 alone, or with lines of `<SHA-256>  <file name>`. */
-  checksumUrl: string;
+  checksumUrl?: string;
+  /** The file's SHA-512, in hexadecimal. */
+  sha512?: string;
   /** The paths of the executables within the archive. Leave it out if the file is itself the executable. */
   extract?: readonly string[];
 }
@@ -46,17 +48,24 @@ function checksumOf(file: string, listing: string): string {
   throw new Error(`The checksum file holds no SHA-256 for ${file}.`);
 }
 
-/** Downloads a file, verifies it, and only then puts its executables into `<prefix>/bin`. */
+async function publishedHash(name: string, { checksumUrl, sha512 }: Download) {
+  if (sha512) return { bits: 512, expected: sha512.toLowerCase() };
+  if (checksumUrl) return { bits: 256, expected: checksumOf(name, await downloadText(checksumUrl)) };
+  throw new TypeError(`${name} cannot be verified. Give its download a checksumUrl or a sha512.`);
+}
+
+/** Downloads a file, verifies it, and only then puts its executables into `<prefix>/bin`. Returns their paths. */
 export async function downloadInto(
   sandbox: Sandbox,
   prefix: string,
-  { url, checksumUrl, extract }: Download,
+  download: Download,
   progress: (line: string) => void,
-): Promise<void> {
+): Promise<string[]> {
+  const { url, extract } = download;
   const name = basename(new URL(url).pathname);
-  const expected = checksumOf(name, await downloadText(checksumUrl));
+  const { bits, expected } = await publishedHash(name, download);
   const file = join(sandbox.folder, name);
-  const hash = createHash('sha256');
+  const hash = createHash(`sha${bits}`);
   await get(url, ({ body, headers }) => {
     const size = Number(headers['content-length']);
     async function* measure(chunks: AsyncIterable<Buffer>) {
@@ -74,15 +83,20 @@ export async function downloadInto(
   });
   const actual = hash.digest('hex');
   if (actual !== expected) {
-    throw new Error(`${name} has the SHA-256 ${actual}, not the published ${expected}, so it was discarded.`);
+    throw new Error(
+      `${name} has the SHA-${bits} ${actual}, not the published ${expected}, so it was discarded.`,
+    );
   }
 
   if (extract) await sandbox.run('tar', ['--no-same-owner', '-xf', file, '--', ...extract]);
   await mkdir(join(prefix, 'bin'), { recursive: true });
+  const executables = [];
   for (const member of extract ?? [name]) {
     const target = join(prefix, 'bin', basename(member));
     await rename(join(sandbox.folder, member), target);
     await chmod(target, 0o755);
+    executables.push(target);
   }
   await rm(file, { force: true });
+  return executables;
 }

@@ -3,7 +3,8 @@ import { chmod, mkdir, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, delimiter, join, resolve } from 'node:path';
 import { Sandbox } from '../process/sandbox.ts';
-import type { Download } from './download.ts';
+import { downloadInto, type Download } from './download.ts';
+import { micromambaDownload } from './releases.ts';
 
 /** Which programs are needed, and where they can be had. */
 export interface ProgramSpec<Name extends string> {
@@ -58,6 +59,7 @@ export function pathFolders(): string[] {
 /**
  * Returns the path of each program. It looks in `folders`, the per-user cache and `PATH`. What is still missing
  * is installed into the cache: from conda-forge if a conda client is on `PATH`, or else from `downloads`.
+ * If there are neither, micromamba is downloaded for that one installation.
  * Several processes may call it at once, and an interrupted installation leaves nothing in the cache.
  */
 export async function findPrograms<const Name extends string>(
@@ -114,29 +116,40 @@ async function installOnce(spec: ProgramSpec<string>, home: string): Promise<voi
   }
 }
 
+/** The ways to install the programs, best first, by the name of their source. */
+function installersFor(
+  { conda, downloads }: ProgramSpec<string>,
+  client: string | undefined,
+  progress: (line: string) => void,
+): Map<string, Installer> {
+  const installers = new Map<string, Installer>();
+  if (conda && (client || !downloads)) {
+    installers.set('conda-forge', async (sandbox, prefix) => {
+      const args = ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...conda];
+      if (client) return sandbox.run(client, args);
+      // This micromamba keeps its packages in a folder of its own, which is removed with it.
+      const root = join(sandbox.folder, 'micromamba');
+      const [micromamba = ''] = await downloadInto(sandbox, root, micromambaDownload(), progress);
+      await sandbox.run(micromamba, [...args, '--root-prefix', root]);
+      return rm(root, { recursive: true });
+    });
+  }
+  if (downloads) {
+    installers.set('its release files', async (sandbox, prefix) => {
+      for (const download of await downloads()) await downloadInto(sandbox, prefix, download, progress);
+    });
+  }
+  return installers;
+}
+
 async function install(
   spec: ProgramSpec<string>,
   home: string,
   progress: (line: string) => void,
 ): Promise<void> {
-  const { conda, downloads } = spec;
   const [client] = CONDA_CLIENTS.flatMap((name) => executablesIn(pathFolders(), name));
-  const installers = new Map<string, Installer>();
-  if (conda && client) {
-    const channel = ['--override-channels', '-c', 'conda-forge'];
-    installers.set('conda-forge', (sandbox, prefix) =>
-      sandbox.run(client, ['create', '-y', '-q', '-p', prefix, ...channel, ...conda]),
-    );
-  }
-  if (downloads) {
-    installers.set('its release files', async (sandbox, prefix) => {
-      const { downloadInto } = await import('./download.ts');
-      for (const download of await downloads()) await downloadInto(sandbox, prefix, download, progress);
-    });
-  }
-
   const failures: string[] = [];
-  for (const [source, installer] of installers) {
+  for (const [source, installer] of installersFor(spec, client, progress)) {
     progress(`installing ${spec.name} from ${source} into ${home} (first use only)`);
     const started = Date.now();
     const elapsed = () => `${Math.round((Date.now() - started) / 1000)} s`;
@@ -160,7 +173,8 @@ async function install(
       await sandbox.close();
     }
   }
-  const orConda = conda && !client ? ', or install micromamba, which can fetch them from conda-forge' : '';
+  const orConda =
+    spec.conda && !client ? ', or install micromamba, which can fetch them from conda-forge' : '';
   const summary = `Cannot find or install ${spec.name}. Put ${spec.programs.join(', ')} on PATH${orConda}.`;
   throw new Error([summary, ...failures].join('\n'));
 }

@@ -1,15 +1,19 @@
-import { execFile } from 'node:child_process';
 import { dirname } from 'node:path';
-import { promisify } from 'node:util';
-import type { Download } from './download.ts';
 import { executablesIn, findPrograms, pathFolders } from './find-programs.ts';
+import { envtestDownloads, etcdDownloads, kubernetesDownloads } from './releases.ts';
+import { isBefore, minorOf, parseVersion, satisfies, supportsStreamingLists, versionOf } from './versions.ts';
 
 /** The version of Kubernetes that is installed unless another is asked for. */
 const DEFAULT_KUBERNETES_VERSION = '1.34.3';
-const ETCD_RELEASE = 'v3.6.5';
+const CONTROLLERS = ['kube-controller-manager', 'kube-scheduler'] as const;
+
+/** From this version on, the API server's streaming lists cannot be switched off. */
+const STREAMING_LISTS_LOCKED = '1.38';
 
 /** The paths of a control plane's programs. */
 export interface KubernetesPrograms {
+  /** Of the API server, such as `1.34.3`. */
+  version: string;
   etcd: string;
   apiServer: string;
   controllerManager: string | undefined;
@@ -24,89 +28,85 @@ interface Wanted {
   onProgress?: ((line: string) => void) | undefined;
 }
 
-/** Finds or installs the programs of a control plane. */
+/** Where to look first, and whom to tell of an installation. */
+interface Search {
+  folders: string[];
+  onProgress: Wanted['onProgress'];
+}
+
+const isMac = () => process.platform === 'darwin';
+/** conda-forge builds Kubernetes for Linux and for Apple silicon. */
+const isIntelMac = () => isMac() && process.arch !== 'arm64';
+
+/** Finds or installs the programs of a control plane. The API server comes first, and the others have to suit it. */
 export async function findKubernetesPrograms(wanted: Wanted): Promise<KubernetesPrograms> {
-  const asked = parseVersion(
-    wanted.version ?? (process.env['STEERSMAN_TEST_KUBERNETES_VERSION'] || undefined),
-  );
-  const version = asked ?? DEFAULT_KUBERNETES_VERSION;
+  const asked = wanted.version ?? (process.env['STEERSMAN_TEST_KUBERNETES_VERSION'] || undefined);
   const assets = process.env['KUBEBUILDER_ASSETS'];
-  const common = { folders: assets ? [assets] : [], onProgress: wanted.onProgress };
+  const search = { folders: assets ? [assets] : [], onProgress: wanted.onProgress };
 
-  const programs: ('kube-apiserver' | 'kube-controller-manager' | 'kube-scheduler')[] = ['kube-apiserver'];
-  if (wanted.controllerManager) programs.push('kube-controller-manager');
-  if (wanted.scheduler) programs.push('kube-scheduler');
-
-  const servers = await findPrograms({
-    ...common,
-    name: `kubernetes-${version}`,
-    programs,
-    accept: async (path) => asked === undefined || `${await versionOf(path)}.`.startsWith(`${asked}.`),
-    conda: [`kubernetes-server=${version}`, `kubernetes-client=${version}`],
-    downloads: () => kubernetesDownloads(version),
-  });
-  // 3.4.16 is the oldest that was tried; --unsafe-no-fsync is missing from early releases of 3.4.
-  const { etcd } = await findPrograms({
-    ...common,
-    name: 'etcd-3',
-    programs: ['etcd'],
-    conda: ['etcd>=3.4.16,<4'],
-    downloads: etcdDownloads,
-  });
-  const apiServer = servers['kube-apiserver'];
-  const [kubectl] = executablesIn([dirname(apiServer), ...pathFolders()], 'kubectl');
+  const apiServer = await findApiServer(asked === undefined ? undefined : parseVersion(asked), search);
+  const version = await versionOf(apiServer);
+  search.folders.push(dirname(apiServer));
+  const controllers = await findControllers(wanted, { path: apiServer, version }, search);
   return {
-    etcd,
+    version,
+    etcd: await findEtcd(version, search),
     apiServer,
-    controllerManager: servers['kube-controller-manager'],
-    scheduler: servers['kube-scheduler'],
-    kubectl,
+    controllerManager: controllers['kube-controller-manager'],
+    scheduler: controllers['kube-scheduler'],
+    kubectl: executablesIn([dirname(apiServer), ...pathFolders()], 'kubectl')[0],
   };
 }
 
-function parseVersion(version: unknown): string | undefined {
-  if (version === undefined) return undefined;
-  // A number is refused, since 1.30 would be read as 1.3.
-  const parsed = typeof version === 'string' && /^v?(1\.\d+(?:\.\d+)?)$/.exec(version.trim())?.[1];
-  if (parsed) return parsed;
-  throw new TypeError(
-    `${JSON.stringify(version)} is no Kubernetes version; use text such as '1.33' or '1.33.4'.`,
+async function findApiServer(asked: string | undefined, search: Search): Promise<string> {
+  // envtest skips most patch releases.
+  const version = asked ?? (isMac() ? minorOf(DEFAULT_KUBERNETES_VERSION) : DEFAULT_KUBERNETES_VERSION);
+  const found = await findPrograms({
+    ...search,
+    name: `kubernetes-${version}`,
+    programs: ['kube-apiserver'],
+    accept: async (path) => asked === undefined || satisfies(await versionOf(path), asked),
+    ...(!isIntelMac() && { conda: [`kubernetes-server=${version}`, `kubernetes-client=${version}`] }),
+    downloads: () =>
+      isMac()
+        ? envtestDownloads(version)
+        : kubernetesDownloads(version, ['kube-apiserver', ...CONTROLLERS, 'kubectl']),
+  });
+  return found['kube-apiserver'];
+}
+
+/** Unless they are installed beside the API server, these must have its minor version. */
+async function findControllers(wanted: Wanted, server: { path: string; version: string }, search: Search) {
+  const version = minorOf(server.version || DEFAULT_KUBERNETES_VERSION);
+  const programs = CONTROLLERS.filter((name) =>
+    name === 'kube-scheduler' ? wanted.scheduler : wanted.controllerManager,
   );
-}
-
-/** The version that a program reports, such as `1.34.3`. Empty if it reports none. */
-export async function versionOf(path: string): Promise<string> {
-  const { stdout } = await promisify(execFile)(path, ['--version']).catch(() => ({ stdout: '' }));
-  return /\d+\.\d+\.\d+/.exec(stdout)?.[0] ?? '';
-}
-
-function origin(variable: string, official: string): string {
-  return (process.env[variable] || official).replace(/\/+$/, '');
-}
-
-function goArchitecture(): string {
-  return ({ x64: 'amd64', ppc64: 'ppc64le' } as Record<string, string>)[process.arch] ?? process.arch;
-}
-
-async function kubernetesDownloads(version: string): Promise<Download[]> {
-  if (process.platform !== 'linux') {
+  try {
+    return await findPrograms({
+      ...search,
+      name: `kubernetes-controllers-${version}`,
+      programs,
+      accept: async (path) =>
+        dirname(path) === dirname(server.path) || satisfies(await versionOf(path), version),
+      ...(!isIntelMac() && { conda: [`kubernetes-server=${version}`] }),
+      ...(!isMac() && { downloads: () => kubernetesDownloads(version, CONTROLLERS) }),
+    });
+  } catch (cause) {
+    const source = isIntelMac()
+      ? '\nNobody publishes them for an Intel Mac. Build them with "make WHAT=cmd/PROGRAM" in a checkout of Kubernetes.'
+      : '';
     throw new Error(
-      'Kubernetes publishes its servers for Linux only. Set KUBEBUILDER_ASSETS to a build of them.',
+      `${(cause as Error).message}${source}\nA test cluster starts without them if it has "garbageCollector: false" ` +
+        'and no "nodes". Owned objects and deleted namespaces then stay, and workloads get no Pods.',
+      { cause },
     );
   }
-  const base = origin('STEERSMAN_TEST_KUBERNETES_MIRROR', 'https://dl.k8s.io/release');
-  const { downloadText } = await import('./download.ts');
-  const isMinor = version.split('.').length === 2;
-  const release = isMinor ? parseVersion(await downloadText(`${base}/stable-${version}.txt`)) : version;
-  return ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'].map((program) => {
-    const url = `${base}/v${release}/bin/linux/${goArchitecture()}/${program}`;
-    return { url, checksumUrl: `${url}.sha256` };
-  });
 }
 
-function etcdDownloads(): Download[] {
-  const base = `${origin('STEERSMAN_TEST_ETCD_MIRROR', 'https://github.com/etcd-io/etcd/releases/download')}/${ETCD_RELEASE}`;
-  const name = `etcd-${ETCD_RELEASE}-${process.platform}-${goArchitecture()}`;
-  const url = `${base}/${name}.${process.platform === 'linux' ? 'tar.gz' : 'zip'}`;
-  return [{ url, checksumUrl: `${base}/SHA256SUMS`, extract: [`${name}/etcd`] }];
+async function findEtcd(serverVersion: string, search: Search): Promise<string> {
+  // 3.4.16 is the oldest that was tried; --unsafe-no-fsync is missing from early releases of 3.4.
+  const suitable = isBefore(serverVersion, STREAMING_LISTS_LOCKED)
+    ? { name: 'etcd-3', conda: ['etcd>=3.4.16,<4'] }
+    : { name: 'etcd-3.6', accept: async (path: string) => supportsStreamingLists(await versionOf(path)) };
+  return (await findPrograms({ ...search, ...suitable, programs: ['etcd'], downloads: etcdDownloads })).etcd;
 }

@@ -193,7 +193,7 @@ test('graph keeps names as text', async () => {
 const IMPORT = "import { Operator } from '@steersman/core';";
 test.each([
   ['starts its operator', `${IMPORT} await new Operator().run();`, /starts its operator\. Export it/],
-  ['exports something else', 'export default 1;', /default export .* is no Operator/],
+  ['exports something else', 'export default 1;', /default export .* is not an Operator/],
   ['does not compile', '\nexport default = 1;', /entry\.ts:2:15/],
   ['throws', "\n\nthrow new Error('Out of stock');", /Out of stock\n.*entry\.ts:3:/],
 ])('an entry that %s is told so', async (name, source, message) => {

@@ -82,7 +82,7 @@ test('shows what a new release would do, and does none of it', async () => {
     '  Deployment home',
   ]);
   expect(headlines).toMatch(/^Problems:\n {2}Site bad: page: No such theme/);
-  expect(controller).toContain('"dns" is no Kubernetes dependent');
+  expect(controller).toContain('"dns" is not a Kubernetes dependent');
   expect(bad).toContain('problem: page: No such theme');
   expect(home.match(/(?<=^ {2})\w.*/gm)).toEqual([
     'change ConfigMap home',

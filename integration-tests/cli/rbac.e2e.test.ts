@@ -89,6 +89,6 @@ test('the cluster enforces the permissions of owner references', async () => {
 test('a verb of the client that RBAC does not know is refused at registration', () => {
   const permissions = [{ resource: Secret, verbs: ['apply'] }];
   expect(() => new Operator().register({ reconcile() {} }, { resource: Tenant, permissions })).toThrow(
-    "needs 'create' and 'patch'",
+    "grant 'create' and 'patch'",
   );
 });

@@ -241,7 +241,7 @@ test.each<[string, () => Partial<ExploreOptions<App>>, RegExp]>([
     }),
     /fails after every step, so no fault can be tried: No such class/,
   ],
-  ['a torn replay', () => ({ replay: '0 crash' }), /is no replay/],
+  ['a torn replay', () => ({ replay: '0 crash' }), /is not a valid replay/],
   ['a replay from other options', () => ({ replay: '0,7' }), /names a step that these options do not have/],
 ])('refuses %s', async (_, more, message) => {
   await expect(explore(optionsFor(keepsSize, more()))).rejects.toThrow(message);

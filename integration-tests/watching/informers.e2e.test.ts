@@ -433,7 +433,7 @@ test('a result of the wrong type is reported, and the source goes on', async () 
   await change('m', { data: { n: '2' } });
   await w.expectToSee('a', { n: '2' });
   expect(w.log.problems().join()).toMatch(
-    /^(?=.*A mapper returns)(?=.*An indexer returns)(?=.*return the reduced)/,
+    /^(?=.*A mapper must return)(?=.*An indexer must return)(?=.*return the reduced)/,
   );
 });
 

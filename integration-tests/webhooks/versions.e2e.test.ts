@@ -137,7 +137,7 @@ test('a migration resumes where it stopped, loses no edit, and leaves nothing in
   await env.client.delete(V1, 'p220');
   edited.release();
   await expect(first).rejects.toThrow(
-    `1 of the ${crdName(V2)} cannot be rewritten. Mend or delete them. "${env.namespace}/p210"`,
+    `1 of the ${crdName(V2)} cannot be rewritten. Fix or delete them. "${env.namespace}/p210"`,
   );
   expect((await crd()).status?.storedVersions).toEqual(['v1', 'v2']);
   // Clusters store this.

@@ -84,7 +84,7 @@ export async function importEntry(entry: string, compiled: string): Promise<Load
     throw new CommandError(
       isLookAlike
         ? `The Operator of ${entry} comes from a second copy of @steersman/core. Run "npm dedupe", and name a source file, not a bundle.`
-        : `The default export of ${entry} is no Operator, nor a promise of one. End it with: ${EXAMPLE}`,
+        : `The default export of ${entry} is not an Operator or a promise of one. End the file with: ${EXAMPLE}`,
     );
   } finally {
     delete process.env[core.START_REFUSAL_VARIABLE];

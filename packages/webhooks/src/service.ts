@@ -95,7 +95,7 @@ export class WebhookService {
       );
     }
     this.#parts.log.warn(
-      'The webhooks are not served: this is no pod, and the cluster is no TestCluster. Its webhook configurations ' +
+      'The webhooks are not served: this process does not run in a pod or against a TestCluster. The webhook configurations ' +
         'and CRDs stay as they are. To try the webhooks, run "steersman dev" on the local control plane.',
     );
     return undefined;

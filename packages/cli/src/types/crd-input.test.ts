@@ -73,7 +73,7 @@ test.each([
   ],
   ['the removed API version', CLEAN.replace('io/v1', 'io/v1beta1'), /^crd\.yaml:1: .*removed v1beta1/],
   ['no CRD', 'kind: Point', /^crd\.yaml holds no CustomResourceDefinition: only Point/],
-  ['plain text', '\n404: Not Found', /^crd\.yaml:2: this is no Kubernetes object/],
+  ['plain text', '\n404: Not Found', /^crd\.yaml:2: this is not a Kubernetes object/],
   ['another encoding', Buffer.from(CLEAN, 'utf16le'), /^crd\.yaml is not UTF-8/],
   ['an alias bomb', bomb.join('\n'), /^crd\.yaml:1: .*alias/],
   ['an alias within itself', 'a: &a [*a]', /^crd\.yaml:1: .*alias/],

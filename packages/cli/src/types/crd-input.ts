@@ -13,7 +13,13 @@ export function readCrds(bytes: Uint8Array, file: string): Crd[] {
   const otherKinds = new Set<string>();
   const crds = readManifestFile(bytes, file).flatMap(({ kind, value, fail }) => {
     if (kind === 'CustomResourceDefinition') return [checkCrd(value, fail)];
-    otherKinds.add(kind ?? fail([], 'this is no Kubernetes object, as it has no "kind".'));
+    otherKinds.add(
+      kind ??
+        fail(
+          [],
+          'this is not a Kubernetes object, because it has no "kind". Check that the file holds a CRD.',
+        ),
+    );
     return [];
   });
   if (crds.length > 0) return crds;

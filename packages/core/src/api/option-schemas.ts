@@ -77,7 +77,7 @@ export const permissionsSchema = z.array(
           .regex(/^(\*|[a-z]+)$/, "must be one verb, such as 'get'")
           .refine(
             (verb) => verb !== 'apply' && verb !== 'edit',
-            "is no verb of RBAC: apply() needs 'create' and 'patch', and edit() 'get' and 'patch'",
+            "is not an RBAC verb. For apply(), grant 'create' and 'patch'; for edit(), grant 'get' and 'patch'",
           ),
       )
       .min(1),

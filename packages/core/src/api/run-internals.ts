@@ -58,13 +58,13 @@ export interface PrimaryState {
   isFinalizerStuck?: boolean;
   /** For each of the primary's finalizers with a name that this controller once used, whether the controller added it. */
   ownsFinalizer?: Map<string, boolean>;
-  /** The records of finished Jobs on the primary hold none of a removed dependent that could be dropped. */
+  /** The primary's records of finished Jobs have been checked for those of removed dependents. */
   areJobRecordsTidy?: boolean;
   /** What stays of removed dependents, and has been reported: the UIDs of objects, and `fleet <name>`. */
   settledLeftovers?: Set<string>;
 }
 
-/** A run's writes of records to its primary, which take turns. */
+/** The queue of a run's writes to the annotations of its primary, which are sent one after another. */
 export interface PrimaryEdits {
   /** The changes that the next write will make. */
   waiting: ((primary: KubernetesObject) => void)[] | undefined;
@@ -75,7 +75,7 @@ export interface PrimaryEdits {
 export interface RunInternals<P extends KubernetesObject> {
   readonly runState: RunState;
   readonly primaryState: PrimaryState;
-  /** Unlike the two states, all members of a fleet share this. */
+  /** All members of a fleet share this, whereas each has its own `runState` and `primaryState`. */
   readonly primaryEdits: PrimaryEdits;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;

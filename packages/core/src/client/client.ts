@@ -187,7 +187,9 @@ export class KubernetesClient {
       const edited = jsonCopy(original);
       const returned = await change(edited);
       if (returned !== edited && isJsonObject(returned) && returned.kind === type.kind && returned.metadata)
-        throw new TerminalError('edit() ignores a returned object. Change the one that it passes in.');
+        throw new TerminalError(
+          'edit() ignores a returned object. Change the object that your function is given, in place.',
+        );
       const { resourceVersion, uid } = current.metadata;
       const key = keyOf(current.metadata);
       checkMayMerge('edit()', edited, type, key);
@@ -363,7 +365,7 @@ export class KubernetesClient {
     const namespace = given ?? this.#scope.namespace;
     if (namespace !== undefined) return namespace;
     throw new TerminalError(
-      `A ${type.kind} lives in a namespace, and this client has no default one, as with a cluster-scoped primary. Name the namespace.`,
+      `A ${type.kind} is namespaced, and this client has no default namespace, as in a run of a cluster-scoped primary. Name the namespace.`,
     );
   }
 }

@@ -7,7 +7,7 @@ type Path = readonly PropertyKey[];
 
 /** A document of a file, or an item of a List in it. */
 export interface FileEntry {
-  /** `undefined` if it is no Kubernetes object. */
+  /** `undefined` if it is not a Kubernetes object. */
   readonly kind: string | undefined;
   readonly value: unknown;
   /** Throws an error that names the file, and the line of the value at `path`. */

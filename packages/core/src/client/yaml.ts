@@ -92,7 +92,7 @@ export function readYaml(
       const cause = mayHoldSecrets
         ? `The parser reports: ${code.toLowerCase().replaceAll('_', ' ')}`
         : message;
-      fail(pos[0], `this is no valid YAML or JSON. ${cause}.`);
+      fail(pos[0], `this is not valid YAML or JSON. ${cause}.`);
     }
     const rounded = refusesRounding ? offsetOfRoundedInteger(document) : undefined;
     if (rounded !== undefined)
@@ -157,7 +157,9 @@ function valueOf(
   let count = 0;
   const walk = (node: unknown, depth: number): void => {
     if (++count > MAX_VALUES || depth > MAX_LEVELS)
-      fail(`with its aliases written out, this has over ${MAX_VALUES} values or ${MAX_LEVELS} levels.`);
+      fail(
+        `with its aliases written out, this has over ${MAX_VALUES} values or ${MAX_LEVELS} levels. Split or flatten it.`,
+      );
     if (typeof node === 'object' && node !== null)
       for (const child of Object.values(node)) walk(child, depth + 1);
   };

@@ -47,7 +47,7 @@ export interface ControllerConstructorOptions<
   readonly managesStatus: () => boolean;
   /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
   readonly sharesFinalizer?: (finalizer: string) => boolean;
-  /** Whether objects under the name of a dependent that it does not have are somebody else's, and so no leftovers. */
+  /** Whether a dependent that this controller lacks belongs to another one, so that its objects are not leftovers. */
   readonly isManagedElsewhere?: (dependent: string) => boolean;
 }
 

@@ -3,7 +3,7 @@ import { ResourceCache, type NamespaceSet } from '../cache/resource-cache.ts';
 import { Namespace } from '../resource/kinds.ts';
 import type { Clock } from '../util/clock.ts';
 
-/** How often, in milliseconds, a deleted namespace is looked at while it still has primaries. */
+/** How often, in milliseconds, a deleted namespace is checked while it still has primaries. */
 const LINGERING_CHECK = 1000;
 
 /** What a {@link NamespaceSelection} tells, and what it asks. */

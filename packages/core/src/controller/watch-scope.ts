@@ -58,7 +58,7 @@ export class WatchScope<P extends KubernetesObject> {
     }
   }
 
-  /** Why it does not follow its `namespaceSelector`, if it does not. */
+  /** Present while the controller cannot follow its `namespaceSelector`. */
   get failure(): Error | undefined {
     return this.#selection?.failure ?? this.#retry?.failure;
   }

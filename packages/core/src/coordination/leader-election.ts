@@ -53,8 +53,8 @@ export class LeaderElection implements Coordinator {
     const denied = leaseCache.leaseNames.filter((name) => !names.includes(name));
     if (denied.length > 0) {
       log.warn(
-        `The account may use the Leases ${names.join(', ')}, but not ${denied.join(', ')}. A later release without the ` +
-          `controllers of the former could lead beside this one. Add the latter to the Role, or set "leaseName" to "${names[0]}".`,
+        `The account may use the Leases ${names.join(', ')}, but not ${denied.join(', ')}. If a later release drops the ` +
+          `controllers of the allowed Leases, two replicas could lead at once. Add the denied Leases to the Role, or set "leaseName" to "${names[0]}".`,
       );
     }
     const onLost = (reason: Error): void => this.#onLost(reason);

@@ -58,7 +58,7 @@ export type ResolvedLeaseOptions = z.output<z.ZodObject<typeof leaseShape>>;
 const isOrdered = (options: ResolvedLeaseOptions): boolean =>
   options.leaseDuration > options.renewDeadline && options.renewDeadline > 1.2 * options.retryPeriod;
 const ORDER =
-  'leaseDuration must be longer than renewDeadline, and that longer than 1.2 times retryPeriod, or two replicas could write at once';
+  'leaseDuration must be longer than renewDeadline, and renewDeadline longer than 1.2 times retryPeriod, or two replicas could write at once';
 
 /** The `leaderElection` option. */
 export const leaderElectionSchema = z

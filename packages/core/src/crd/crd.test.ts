@@ -85,7 +85,7 @@ describe('a schema that a CRD cannot hold is refused with its path and a remedy'
     ],
     ['a rule on a list of any values', kube.immutable(z.array(z.unknown())), /no single type/],
     ['a set of sets', kube.listSet(z.array(kube.listSet(z.array(z.int())))), /inner list/],
-    ['an atomic string', z.string().meta({ 'x-kubernetes-map-type': 'atomic' }), /is no object/],
+    ['an atomic string', z.string().meta({ 'x-kubernetes-map-type': 'atomic' }), /is not an object/],
     ['a backreference', z.string().regex(/(a)\1/), /\.refine/],
     ['a random default', z.string().default(randomUUID), /changes from call to call/],
     [

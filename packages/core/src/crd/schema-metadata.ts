@@ -63,7 +63,7 @@ export function withMetadata(node: SchemaNode, metadata: SchemaNode, path: strin
   if (metadata['x-kubernetes-list-type']) checkList(result, path);
   for (const keyword of ['x-kubernetes-map-type', 'x-kubernetes-embedded-resource'] as const) {
     if (metadata[keyword] && result.type !== 'object')
-      refuse(path, `has ${keyword} but is no object`, 'Put it on a z.object()');
+      refuse(path, `has ${keyword} but is not an object`, 'Put it on a z.object()');
   }
   return result;
 }
@@ -76,7 +76,7 @@ function hasCelType(node: SchemaNode): boolean {
 
 function checkList(list: SchemaNode, path: string): void {
   const { items, 'x-kubernetes-list-type': listType } = list;
-  if (!items) refuse(path, 'has a list type but is no list', 'Put it on a z.array()');
+  if (!items) refuse(path, 'has a list type but is not a list', 'Put it on a z.array()');
   if (listType === 'atomic') return;
   if (items.nullable) refuse(`${path}[*]`, `may be null in a list of type ${listType}`, 'Remove .nullable()');
   if (listType === 'set' && items.type === 'object' && items['x-kubernetes-map-type'] !== 'atomic') {

@@ -157,7 +157,7 @@ function valuesNode(values: unknown[], path: string): SchemaNode {
     .filter((value) => value !== null && value !== undefined)
     .map((value) => {
       if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) {
-        refuse(path, `allows ${value}, which is no JSON value`, 'Use a string or a finite number');
+        refuse(path, `allows ${value}, which is not a JSON value`, 'Use a string or a finite number');
       }
       return { type: Number.isSafeInteger(value) ? 'integer' : typeof value, enum: [value] };
     });
@@ -256,7 +256,7 @@ function recordNode(def: z.core.$ZodRecordDef, place: Place): SchemaNode {
 function intersectionNode(left: SchemaNode, right: SchemaNode, path: string): SchemaNode {
   const remedy = 'Write it as one schema, such as with .extend()';
   if ([left, right].some((side) => !side.properties || side.anyOf || side.nullable)) {
-    refuse(path, 'is an intersection of other than plain objects', remedy);
+    refuse(path, 'is an intersection of schemas that are not all plain objects', remedy);
   }
   for (const [name, field] of Object.entries(left.properties ?? {})) {
     if (!isDeepStrictEqual(fieldOf(right, name) ?? field, field)) {

@@ -24,7 +24,7 @@ import { withTestOverrides } from './test-overrides.ts';
 
 /**
  * The `steersman` command sets this variable while it imports an entry, to the error for an entry that starts its
- * operator. A variable reaches every copy of this package. It is no option, so it lacks the prefix of those.
+ * operator. A variable reaches every copy of this package. It lacks the prefix `STEERSMAN_`, which is for options.
  */
 export const START_REFUSAL_VARIABLE = '__STEERSMAN_START_REFUSAL';
 

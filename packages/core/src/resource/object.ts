@@ -103,7 +103,7 @@ export function isNewerVersion(version: string, than: string): boolean {
   return version.length === than.length ? version > than : version.length > than.length;
 }
 
-/** The same, but false unless both are decimals. An extension API server's versions need not be, and then have no order. */
+/** Like {@link isNewerVersion}, but false unless both are decimals. An extension API server's versions need not be, and then have no order. */
 export function isLaterVersion(version: string, than: string): boolean {
   return isNewerVersion(version, than) && /^\d+$/.test(version) && /^\d+$/.test(than);
 }

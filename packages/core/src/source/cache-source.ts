@@ -25,7 +25,7 @@ export function resolveNamespaces(namespaces: Namespaces, pool: InformerPool): N
 /** What a {@link CacheSource} has while it runs. */
 export interface Running<T extends KubernetesObject, S, P extends KubernetesObject> {
   readonly host: EventSourceHost<P>;
-  /** With `onDemand`, this is its catalog, and has no content. */
+  /** With `onDemand`, this is that cache's catalog, which holds only metadata. */
   readonly cache: ResourceCache<T, S>;
   readonly onDemand: OnDemandCache<T> | undefined;
   readonly pool: InformerPool;
@@ -85,7 +85,7 @@ export abstract class CacheSource<
           });
       },
       onLateNamespace: (namespace) => {
-        // These have waited for it. A primary elsewhere that has asked for it has failed, and is retried.
+        // The primaries in this namespace have waited for it. Any other that tried to read it has failed, and is retried.
         const isClusterScoped = host.configuration.resource.scope === 'Cluster';
         for (const { key } of host.runtime.primaries.inNamespace(isClusterScoped ? undefined : namespace))
           host.runtime.triggerKey(key, { reason: 'secondary', source: host.sourceName }, true);
@@ -145,7 +145,7 @@ export abstract class CacheSource<
       (unread) => unread.namespace === (namespace ?? unread.namespace),
     );
     throw new Error(
-      `Event source "${running.host.sourceName}" has not read all that this run needs. ${failure?.message}`,
+      `Event source "${running.host.sourceName}" has not yet read every namespace that this run needs. ${failure?.message}`,
     );
   }
 
@@ -165,7 +165,7 @@ export abstract class CacheSource<
     return undefined;
   }
 
-  /** @internal The source counts as running, and has read nothing yet. */
+  /** @internal Called once the source counts as running, before it has read anything. */
   protected beforeFirstWatch(): void {}
 
   /** @internal Narrows the cache to this replica's share. Only objects that we label can be divided. */

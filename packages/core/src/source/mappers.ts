@@ -114,7 +114,7 @@ export function resolveReferences(
 /** The parts of one reference, with empty ones absent. `rule` is the message for a malformed one. */
 export function partsOf(
   reference: unknown,
-  rule = 'A mapper returns a name, { name, namespace }, an object, an array of those, or undefined.',
+  rule = 'A mapper must return a name, { name, namespace }, an object, an array of those, or undefined.',
 ): Record<'name' | 'namespace' | 'uid', string | undefined> {
   const given = typeof reference === 'string' ? { name: reference } : reference;
   const id = isJsonObject(given) && 'metadata' in given ? given['metadata'] : given;

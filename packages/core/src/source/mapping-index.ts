@@ -6,7 +6,7 @@ import { EVERY_KEY, type ResolvedReference } from './mappers.ts';
 /** The index value of objects whose mapper has read a cache. No key begins with a slash. */
 const NOT_INDEXABLE = '/';
 
-/** No key holds this. */
+/** Separates a key from a UID in an index value. No key contains it. */
 const BEFORE_UID = '//';
 
 /** The UID is included where a reference has one, so that a new object of the same name does not match. */

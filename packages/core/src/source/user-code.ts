@@ -43,7 +43,7 @@ export function entryIndexer<T extends KubernetesObject>(
     callOrLog(log, what, entry.key, [], () => {
       const values = present(requireSync(indexer(entry.read())));
       if (values.every((value) => typeof value === 'string')) return values;
-      throw new TypeError('An indexer returns a string, an array of strings, or undefined.');
+      throw new TypeError('An indexer must return a string, an array of strings, or undefined.');
     });
 }
 

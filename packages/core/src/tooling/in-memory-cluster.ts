@@ -33,7 +33,7 @@ export interface InMemoryClusterOptions {
 const WATCH_IDLE_TIMEOUT = 86_400_000;
 
 /**
- * The cluster of a unit run. It is no API server, and merges, defaults and validates nothing. It answers only what the
+ * The cluster of a unit run. It is not an API server, and merges, defaults and validates nothing. It answers only what the
  * framework itself sends: the lists and watches of informers, the applies of dependents, and changes of finalizers.
  */
 export class InMemoryCluster implements Cluster {

@@ -45,7 +45,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
   );
   const notes = [
     ...skipped.map(
-      ({ dependent }) => `"${dependent.name}" is no Kubernetes dependent, so it is not planned.`,
+      ({ dependent }) => `"${dependent.name}" is not a Kubernetes dependent, so it is not planned.`,
     ),
     ...(others.length > 0 ? ['Dependents that reconcile() runs itself are not planned.'] : []),
     ...(unread.length > 0 ? ['Event sources outside this cluster are not started.'] : []),

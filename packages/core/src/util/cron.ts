@@ -29,7 +29,7 @@ function search(now: number, cron: string, timeZone: string): CronTimes {
   try {
     next = times.nextRun(new Date(now));
   } catch {
-    throw new Error(`"${timeZone}" is no time zone. Use an IANA name, such as "Europe/Berlin".`);
+    throw new Error(`"${timeZone}" is not a known time zone. Use an IANA name, such as "Europe/Berlin".`);
   }
   if (!next) throw new Error(`The cron expression "${cron}" never comes due. Check its day and month.`);
   return { latest: times.previousRuns(1, next)[0]?.getTime() ?? -Infinity, next: next.getTime() };
@@ -44,7 +44,7 @@ function parse(cron: string, timezone: string): Cron {
   } catch (error) {
     const cause = toError(error).message.replace(/^CronPattern: |\.$/g, '');
     throw new Error(
-      `"${cron}" is no cron expression (${cause}). Give the minute, hour, day, month and weekday, such as "30 2 * * SUN".`,
+      `"${cron}" is not a valid cron expression (${cause}). Give the minute, hour, day, month and weekday, such as "30 2 * * SUN".`,
       { cause: error },
     );
   }

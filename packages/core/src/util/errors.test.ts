@@ -28,7 +28,7 @@ test.each([
   [{ message: 'text', password: 'secret' }, 'text'],
   [
     { message: '', password: 'secret' },
-    "An object that is no Error was thrown, with the keys [ 'message', 'password' ]",
+    "An object that is not an Error was thrown, with the keys [ 'message', 'password' ]",
   ],
 ])('any other value becomes an Error with text (%#)', (thrown, message) => {
   expect(toError(thrown).message).toBe(message);

@@ -61,7 +61,7 @@ function textOf(thrown: unknown, depth: number): string {
   const { message, errors, cause, name, code } = thrown;
   if (hasText(message)) return message;
   if (!isError(thrown))
-    return `An object that is no Error was thrown, with the keys ${inspect(Object.keys(thrown))}`;
+    return `An object that is not an Error was thrown, with the keys ${inspect(Object.keys(thrown))}`;
   // Node throws an AggregateError with no message when every address of a host refuses the connection.
   const reasons = [message, errors, cause].flat().filter((each) => hasText(each) || isError(each));
   if (reasons.length > 0 && depth < MAX_QUOTED) {

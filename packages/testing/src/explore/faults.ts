@@ -60,7 +60,7 @@ export function fromReplay(replay: string): { ids: number[]; fault: Fault | unde
     /^(\d+(?:,\d+)*)(?: (\w+) (\d+) (\S+) (\d+))?$/.exec(replay.trim()) ?? [];
   if (!key || (type && !FAULT_TYPES.includes(type as FaultType)))
     throw new ConfigurationError(
-      `"${replay}" is no replay. Copy the whole text that a finding gives as its "replay".`,
+      `"${replay}" is not a valid replay. Copy the whole text that a finding gives as its "replay".`,
     );
   const fault = type && {
     type: type as FaultType,

@@ -33,7 +33,7 @@ export interface View {
   readonly listings: ReadonlyMap<Informer, Listing>;
 }
 
-/** Events and Leases are no state, and the other groups take questions, which are not stored. */
+/** Events and Leases do not count as state. The other groups hold reviews, which are not stored. */
 const UNTRACKED =
   /^(events\.(events\.k8s\.io)?|leases\.coordination\.k8s\.io|\w+\.auth(entic|oriz)ation\.k8s\.io)$/;
 

@@ -27,7 +27,7 @@ export interface SpawnOptions {
 
 /**
  * A temporary folder and the programs that run in it. Both are gone after `close()`, and after this process
- * has ended in any way, `SIGKILL` included. It is no security boundary.
+ * has ended in any way, `SIGKILL` included. It is not a security boundary.
  */
 export class Sandbox {
   readonly #supervisor: ChildProcess;

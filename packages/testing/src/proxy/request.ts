@@ -76,7 +76,7 @@ export function toPredicate(filter: RequestFilter): (request: ProxiedRequest) =>
 function fieldTest(field: string, value: unknown): (request: ProxiedRequest) => boolean {
   if (field === 'verb' && value === 'write') return ({ verb }) => !READS.includes(verb);
   if (field === 'verb' && !VERBS.includes(value as Verb)) {
-    throw new TypeError(`"${String(value)}" is no verb; use ${VERBS.join(', ')} or write.`);
+    throw new TypeError(`"${String(value)}" is not a verb; use ${VERBS.join(', ')} or write.`);
   }
   if (field === 'resource' && typeof value !== 'string') {
     const type = value as ResourceType;

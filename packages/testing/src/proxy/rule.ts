@@ -45,7 +45,7 @@ export class Rule implements FaultRule {
   constructor(filter: RequestFilter, effects: Effects, { times = Infinity }: RuleOptions) {
     if (times !== Infinity && !(Number.isInteger(times) && times > 0)) {
       throw new TypeError(
-        `times: ${times} is not a positive whole number; leave it out to strike every request.`,
+        `times: ${times} is not a positive whole number; leave it out to affect every request.`,
       );
     }
     this.#matches = toPredicate(filter);

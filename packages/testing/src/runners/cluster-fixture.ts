@@ -185,7 +185,7 @@ function* drain<T>(items: T[]): Generator<T> {
 
 function tooEarly(property: string): never {
   throw new Error(
-    `"${property}" of useTestCluster() is not there now. Keep the returned object, and read it inside a test. ` +
+    `"${property}" of useTestCluster() is only available while a test runs. Keep the returned object, and read it inside a test. ` +
       'Concurrent tests are not supported.',
   );
 }

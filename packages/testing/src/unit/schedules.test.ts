@@ -74,10 +74,10 @@ describe('a schedule', () => {
 
   test.each([
     [{ cron: '* * * * * *' }, 'Give the minute, hour, day, month and weekday'],
-    [{ cron: '2031-01-01T00:00:00' }, 'is no cron expression'],
+    [{ cron: '2031-01-01T00:00:00' }, 'is not a valid cron expression'],
     [{ cron: '0 0 30 2 *' }, 'never comes due'],
     [{ cron: '1,'.repeat(1000) }, 'option "cron"'],
-    [{ timeZone: 'Berlin' }, '"Berlin" is no time zone'],
+    [{ timeZone: 'Berlin' }, '"Berlin" is not a known time zone'],
     [{ lastScheduleTime: '2030-03-02 02:30' }, 'option "lastScheduleTime": must be a Date'],
   ])('refuses wrong options for good (%#)', async (options, message) => {
     const refused = scheduleAt('2030-03-05T12:00Z', options);

@@ -60,7 +60,7 @@ export function resolveHook(role: Hook['role'], type: ResourceType, given: unkno
   if (hook.enforceSchema && !type.spec && !(type.status && hook.includeStatus))
     refuse('"enforceSchema" needs a type from defineResource() that has a "spec"');
   if (type.scope === 'Cluster' && type.id !== 'namespaces.v1' && (hook.namespaces ?? hook.namespaceSelector))
-    refuse(`a ${type.kind} is in no namespace, so choose its objects with "objectSelector"`);
+    refuse(`a ${type.kind} is cluster-scoped, so choose its objects with "objectSelector"`);
   return hook;
 }
 

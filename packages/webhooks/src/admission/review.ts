@@ -193,9 +193,9 @@ class Review implements AdmissionRequest<KubernetesObject> {
     const subject = input ? parseObject(type, input).object : (this.oldObject as KubernetesObject);
     const returned: unknown = await handler(subject, this);
     if (role === 'validate' && returned !== undefined)
-      throw new TypeError('A validating handler returns nothing. To refuse, call request.deny().');
+      throw new TypeError('A validating handler must not return a value. To refuse, call request.deny().');
     if (returned !== subject && field(returned, 'kind') === type.kind)
-      throw new TypeError('A mutating handler returns nothing. Change the object that it is given.');
+      throw new TypeError('A mutating handler must not return a value. Change the object that it is given.');
     if (role === 'mutate' && object) this.#patch = patchForEdits(type, object, subject);
   }
 

@@ -40,7 +40,9 @@ test('a conversion changes only labels and annotations in the metadata, and leav
   }).convert(object, V2);
   expect(converted.metadata).toStrictEqual({ name: 'a', uid: 'u', labels: { kept: '1', added: '3' } });
   expect(JSON.stringify(object)).toBe(before);
-  expect(() => conversionWith(() => Promise.reject(new Error())).convert(object, V2)).toThrow('no promise');
+  expect(() => conversionWith(() => Promise.reject(new Error())).convert(object, V2)).toThrow(
+    'must not be async',
+  );
 });
 
 test('a review is split into the same items wherever its chunks end', () => {

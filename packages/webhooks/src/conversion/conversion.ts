@@ -125,7 +125,7 @@ export class Conversion<
       if (!isJsonObject(result) || typeof result.then === 'function') {
         // Left alone, a promise that rejects would end the process.
         Promise.resolve(result).catch(() => {});
-        throw new TypeError('A conversion function returns { spec, status }, and no promise.');
+        throw new TypeError('A conversion function must return { spec, status }, and must not be async.');
       }
     } catch (error) {
       throw new Error(

@@ -165,7 +165,7 @@ class Pass {
   async #finish(): Promise<void> {
     if (this.#failures.length > 0) {
       throw new Error(
-        `${this.#failures.length} of the ${qualifiedName(this.#type)} cannot be rewritten. Mend or delete them. ` +
+        `${this.#failures.length} of the ${qualifiedName(this.#type)} cannot be rewritten. Fix or delete them. ` +
           this.#failures.slice(0, MAX_REPORTED_FAILURES).join('; '),
       );
     }

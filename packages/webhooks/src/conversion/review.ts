@@ -89,7 +89,7 @@ function headerIn(envelope: readonly Buffer[]): Header | Refusal {
 
 function objectIn(item: unknown): KubernetesObject {
   if (typeof field(item, 'apiVersion') !== 'string' || !isJsonObject(field(item, 'metadata')))
-    throw new Refusal(400, 'An item of "request.objects" is no Kubernetes object.');
+    throw new Refusal(400, 'An item of "request.objects" is not a Kubernetes object.');
   return item as KubernetesObject;
 }
 

@@ -108,7 +108,7 @@ export function readConfiguredFile(what: string, path: string): string {
   }
 }
 
-/** Parses a kubeconfig that is no file. Its errors quote nothing of the text, and its paths stay as they are. */
+/** Parses a kubeconfig that does not come from a file. Its errors quote nothing of the text, and its paths stay as they are. */
 export function parseKubeConfig(content: string): KubeConfigEntries {
   const result = fileSchema.safeParse(parseDocument(content, 'The kubeconfig'), { jitless: true });
   if (!result.success) {

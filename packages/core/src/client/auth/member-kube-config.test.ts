@@ -29,7 +29,7 @@ test.each([
   ['a server such as', textOf({ cluster: { server: 'http://hush.example' } })],
   ['"insecure-skip-tls-verify"', textOf({ cluster: { 'insecure-skip-tls-verify': true } })],
   ['proxy-url', textOf({ cluster: { 'proxy-url': 'hush' } })],
-  ['no valid name', textOf({ context: { namespace: '../hush' } })],
+  ['invalid namespace', textOf({ context: { namespace: '../hush' } })],
   ['selects no context', textOf({ top: { 'current-context': 'hush-other' } })],
   ['selects no context', ''],
   ['two users of one name', textOf({ top: { users: twice } })],

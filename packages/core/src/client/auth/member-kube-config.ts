@@ -43,7 +43,10 @@ export function parseMemberKubeConfig(text: string): MemberKubeConfig {
   if (!user?.token?.trim() && !user?.certData && !user?.username)
     throw refusal('has no credentials for its context. Give its user a token or a client certificate.');
   const { namespace = 'default' } = context;
-  if (!NAMESPACE.test(namespace)) throw refusal('has a context whose namespace is no valid name.');
+  if (!NAMESPACE.test(namespace))
+    throw refusal(
+      'has a context with an invalid namespace. Use up to 63 lower-case letters, digits and "-".',
+    );
   return {
     server: cluster.server,
     proxyUrl: cluster.proxyUrl,

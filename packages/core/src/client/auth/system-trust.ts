@@ -14,7 +14,7 @@ const BUNDLES = [
 const FOLDERS = ['/etc/ssl/certs', '/etc/pki/tls/certs'];
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
-/** Node has this function from 22.15 on. It is the only way to the stores of macOS and Windows, which are no files. */
+/** Node has this function from 22.15 on. It is the only way to the stores of macOS and Windows, which are not files. */
 const { getCACertificates } = tls as { getCACertificates?: (type: 'default' | 'system') => string[] };
 
 /**

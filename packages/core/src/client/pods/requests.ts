@@ -52,7 +52,7 @@ export async function runCommand(
   checkCommand(command);
   const path = objectPath(Pod, pod.namespace, pod.name, 'exec');
   const maxBytes = maxBytesOf(options);
-  // A first word that is no plain path may be a whole command line, with its secrets.
+  // A first word that is not a plain path may be a whole command line, with its secrets.
   const program = /^[\w./+-]+$/.test(command[0]) ? command[0] : undefined;
   const subject = `The command ${program ? `"${program}" ` : ''}in Pod ${keyOf(pod)}`;
   const hidden = (program ? command.slice(1) : command).filter((word) => !path.includes(word));

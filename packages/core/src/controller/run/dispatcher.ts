@@ -32,7 +32,7 @@ export interface DispatcherOptions<P extends KubernetesObject> extends RunContex
   readonly managesStatus: () => boolean;
   /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
   readonly sharesFinalizer?: (finalizer: string) => boolean;
-  /** Whether objects under the name of a dependent that it does not have are somebody else's, and so no leftovers. */
+  /** Whether a dependent that this controller lacks belongs to another one, so that its objects are not leftovers. */
   readonly isManagedElsewhere?: (dependent: string) => boolean;
 }
 
@@ -256,7 +256,7 @@ export class Dispatcher<P extends KubernetesObject> {
     } catch (handlerError) {
       error = toError(handlerError);
       if (error !== thrown)
-        context.log.error({ err: thrown }, 'The run failed, and then so did updateErrorStatus');
+        context.log.error({ err: thrown }, 'updateErrorStatus() threw while it was handling this failure');
     }
 
     const reason = isCleanup ? 'CleanupFailed' : 'ReconcileFailed';
@@ -358,7 +358,7 @@ export class Dispatcher<P extends KubernetesObject> {
     } catch (error) {
       if (!isApiError(error, 410)) throw error;
       context.log.warn(
-        'It gets no cleanup, because the server no longer knows whether it left the selector before it was deleted.',
+        'This deleted primary gets no cleanup: it may have left the selector before its deletion, and the server can no longer tell. Remove what it has left by hand.',
       );
       return false;
     }

@@ -9,7 +9,7 @@ import type { KubernetesObject, ManagedFieldsEntry } from '../../resource/object
 const NOT_CONTENT = new Set(['apiVersion', 'kind', 'metadata', 'status', PARTIAL_MARK]);
 
 /**
- * Whether `resource` was built afresh, and is no spread or clone of `stored`. Such an object holds only the fields
+ * Whether `resource` was built afresh, and is not a spread or clone of `stored`. Such an object holds only the fields
  * that its author cares about, so a field that it lacks is no request to remove that field.
  */
 export function isFreshObject(resource: KubernetesObject, stored: KubernetesObject): boolean {

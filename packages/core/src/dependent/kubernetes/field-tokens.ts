@@ -53,7 +53,9 @@ export function tokensFor<P extends KubernetesObject>(
       const token: unknown = entry.token(primary, context) ?? '';
       if (typeof token === 'string' || typeof token === 'number')
         return [name, token === '' ? '' : digest([String(token)])];
-      throw new TerminalError(`token() of ${name} must return text, a number or undefined, and no promise.`);
+      throw new TerminalError(
+        `token() of ${name} must return a string, a number or undefined, and must not be async.`,
+      );
     }),
   );
 }

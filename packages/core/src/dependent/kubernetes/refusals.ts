@@ -62,7 +62,7 @@ export function describeImmutableChange(subject: string, refusal: ApiError, hold
       ? `${fields.join(', ')} of ${subject} ${fields.length > 1 ? 'are' : 'is'} immutable`
       : `A field of ${subject} is immutable`;
   const remedy = holdsData
-    ? 'The object holds data, so undo the change, or desire a new object under another name and move the data there'
+    ? 'The object holds data, so undo the change, or have desired() return a new object under another name, and move the data there'
     : `Undo the change, or have the object replaced with "onImmutableChange: 'recreate'"`;
   return `${problem}. ${remedy}. In detail: ${refusal.message}`;
 }

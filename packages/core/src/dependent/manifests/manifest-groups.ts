@@ -11,9 +11,9 @@ export interface ManifestGroup extends KindName {
   readonly manifests: UntypedObject[];
 }
 
-/** Why the value is no whole object, and the path at which to look. */
+/** Why the value is not a whole object, and the path at which to look. */
 export function problemOf(value: unknown): { path: string[]; problem: string } | undefined {
-  if (!isJsonObject(value)) return { path: [], problem: 'is no Kubernetes object' };
+  if (!isJsonObject(value)) return { path: [], problem: 'is not a Kubernetes object' };
   const rules: [path: string[], given: unknown, pattern: RegExp][] = [
     [['apiVersion'], value['apiVersion'], /^([a-z\d][a-z\d.-]*\/)?[a-z\d-]+$/],
     [['kind'], value['kind'], /^[a-z][a-z\d-]*$/i],
@@ -24,7 +24,7 @@ export function problemOf(value: unknown): { path: string[]; problem: string } |
     const name = path.join('.');
     if (given === undefined || given === null) return { path, problem: `has no ${name}` };
     if (typeof given !== 'string')
-      return { path, problem: `has a ${name} that is no text. In YAML, put it in quotes` };
+      return { path, problem: `has a ${name} that is not a string. In YAML, put it in quotes` };
     if (!pattern.test(given)) return { path, problem: `has the invalid ${name} ${JSON.stringify(given)}` };
   }
   return undefined;

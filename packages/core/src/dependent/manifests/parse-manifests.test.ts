@@ -55,13 +55,21 @@ test.each([
     'apiVersion: v1\nkind: Pod\nmetadata:\n  generateName: a-',
     'x.yaml:4: this document has no metadata.name.',
   ],
-  ['a number as a name', document('123'), 'x.yaml:4: this document has a metadata.name that is no text.'],
+  [
+    'a number as a name',
+    document('123'),
+    'x.yaml:4: this document has a metadata.name that is not a string.',
+  ],
   [
     'a value that looks like an alias',
     `${document('a')}password: *s3cret`,
     'x.yaml:5: the alias here has no anchor.',
   ],
-  ['a value that looks like a block', `${document('a')}password: |s3cret`, 'x.yaml:5: this is no valid YAML'],
+  [
+    'a value that looks like a block',
+    `${document('a')}password: |s3cret`,
+    'x.yaml:5: this is not valid YAML',
+  ],
   ...['9007199254740993', '-9_007_199_254_740_993', '0x20000000000001', '9223372036854775807'].map((text) => [
     `the integer ${text}`,
     `${document('a')}spec:\n  ids: [1, ${text}]`,
@@ -111,5 +119,5 @@ test('kinds are ordered by what they need, and otherwise as given', () => {
 
 test('a result that is no list of whole objects is refused, and not taken for an empty one', () => {
   expect(() => groupManifests(CLEAN)).toThrow('must return a list');
-  expect(() => groupManifests([A, undefined])).toThrow('Object 2 of desired() is no Kubernetes object');
+  expect(() => groupManifests([A, undefined])).toThrow('Object 2 of desired() is not a Kubernetes object');
 });

@@ -84,7 +84,7 @@ export class WatchedKinds<P extends KubernetesObject> {
         await this.watch(await this.#source.inAnyVersion(name));
     } catch (cause) {
       const error = new Error(
-        `The ${name.kind} objects of this primary cannot be read. ${toError(cause).message} To give them up, ` +
+        `The ${name.kind} objects of this primary cannot be read. ${toError(cause).message} To leave them in the cluster unmanaged, ` +
           `remove "${versionedKindOf(name)}" from the primary's annotation ${MANIFEST_KINDS_ANNOTATION}.`,
         { cause },
       );

@@ -64,7 +64,7 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
   protected readonly sequence = new Sequence();
   /** @internal Absent while the source is stopped. */
   protected host: EventSourceHost<P> | undefined;
-  /** @internal Whether a primary runs when its resources can no longer be observed, and when they can again. */
+  /** @internal Whether to trigger a primary when polls of its resources begin to fail, and when they recover. */
   triggersOnFailure = false;
   /** @internal Whether a primary is known to have no resources, so that the service need not be asked. */
   hasNone: ((primary: P) => boolean) | undefined;
@@ -217,8 +217,8 @@ export abstract class ExternalSource<R, P extends KubernetesObject> implements R
       if (items.has(id)) {
         throw new Error(
           id === ''
-            ? 'A primary has several external resources, and no "id" tells them apart.'
-            : `Two external resources of one primary have the id "${id}".`,
+            ? 'A primary has several external resources, and no "id" tells them apart. Give each an "id" field, or set the "id" option.'
+            : `Two external resources of one primary have the id "${id}". Give the "id" option a value that tells them apart.`,
         );
       }
       items.set(id, copyData(resource));

@@ -37,7 +37,7 @@ export async function waitOut(pause: Pause, clock: Clock, signal: AbortSignal): 
 }
 
 function pausedError(retryAfter: number): Error {
-  const message = 'The service has asked for a pause, and is not called until that has passed.';
+  const message = 'The service has asked for a pause, so it is not called until the pause is over.';
   return Object.assign(new Error(message), { retryAfter });
 }
 

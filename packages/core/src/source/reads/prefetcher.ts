@@ -1,7 +1,7 @@
 import { isWorthListing } from '../../cache/object-fetcher.ts';
 import type { OnDemandCache } from '../../cache/on-demand-cache.ts';
 
-/** Runs have to have asked for this share of a cache's objects before anything is concluded about the others. */
+/** The share of a cache's objects that runs must have asked for before a prefetch is considered. */
 const SAMPLE = 1 / 20;
 
 /**

@@ -28,7 +28,7 @@ const NAMESPACE = new RegExp(`^${DNS_LABEL}$`);
  */
 export class ReadSource implements EventSource, RunHooks<KubernetesObject> {
   readonly name: string;
-  /** It is no `resourceType`, because `getSecondaryResources` must not look here. */
+  /** It is not called `resourceType`, because `getSecondaryResources` must not look here. */
   readonly readType: ResourceType;
   readonly #watches = new Map<string, ReadWatch>();
   readonly #reads = new ReadSets<Subscription>((primaryKey, subscription) =>
@@ -70,7 +70,7 @@ export class ReadSource implements EventSource, RunHooks<KubernetesObject> {
 
   changeNamespaces(namespaces: NamespaceSet): void {
     if (jsonEqual(namespaces, this.#namespaces)) return;
-    // Their next runs move to watches of single namespaces, for which the rights will remain.
+    // The readers' next runs move to watches of single namespaces, for which the rights will remain.
     if (this.#namespaces === 'all') this.#watches.get('/')?.triggerReaders();
     this.#namespaces = namespaces;
     for (const key of this.#readersOfAll)
@@ -162,7 +162,7 @@ export class ReadSource implements EventSource, RunHooks<KubernetesObject> {
     const namespace = given || idOf(reader.key).namespace;
     if (namespace !== undefined) return namespace;
     throw new TypeError(
-      `A ${kind} lives in a namespace, and a cluster-scoped primary has none. Name the namespace.`,
+      `A ${kind} is namespaced, and the primary is cluster-scoped, so there is no default namespace. Name the namespace.`,
     );
   }
 

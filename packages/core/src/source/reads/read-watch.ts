@@ -36,7 +36,7 @@ export class Subscription {
 export class QuerySubscription extends Subscription implements Query {
   readonly namespace: string | undefined;
   readonly labels: Query['labels'];
-  /** The keys that matched when it was last read. It holds these. */
+  /** The keys that matched at the last read. The subscription keeps their objects in the cache. */
   keys: readonly string[] = [];
 
   constructor(watch: ReadWatch, id: string, query: Query) {

@@ -18,7 +18,7 @@ export class NotFetchedError extends Error {
     this.fetched = fetched;
   }
 
-  /** The one that has caused this failure, also a workflow's, if any has. */
+  /** Finds a `NotFetchedError` in a failure, also among the errors of a workflow. */
   static in(error: unknown): NotFetchedError | undefined {
     if (error instanceof NotFetchedError) return error;
     const parts: unknown[] = error instanceof AggregateError ? error.errors : [];

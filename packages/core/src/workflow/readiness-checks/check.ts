@@ -26,7 +26,7 @@ export const itemsOf = (list: unknown): unknown[] => (Array.isArray(list) ? list
 /** The value, if it is text. */
 export const textOf = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
-/** Makes a failure of the text, if there is one. */
+/** Turns a message, if there is one, into the verdict that waiting will not help. */
 export const failed = (text: string | undefined | false): Verdict => (text ? { failure: text } : undefined);
 
 /** A condition of anything that has a list of them, such as a status. */
@@ -55,7 +55,7 @@ export function lacking(object: KubernetesObject, type: string): string | false 
   );
 }
 
-/** Objects to a generation that is earlier than the object's. A controller need not report one. */
+/** A reason to wait if the observed generation is earlier than the object's. A controller need not report one. */
 export function outdated({ metadata }: KubernetesObject, observed: unknown): string | false {
   return typeof observed === 'number' && observed < (metadata.generation ?? 0) && UNOBSERVED;
 }

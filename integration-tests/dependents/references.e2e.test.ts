@@ -8,9 +8,10 @@ import {
   ReferencedDependentResource,
   ReferrersDependentResource,
   type ControllerOptions,
+  type OperatorOptions,
   type ResourceOf,
 } from '@steersman/core';
-import { ConfigMap, Lease, Secret } from '@steersman/core/kinds';
+import { ConfigMap, Lease, Namespace, Secret } from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import * as z from 'zod';
@@ -39,10 +40,15 @@ const users = new ReferrersDependentResource(ConfigMap, {
 });
 
 /** Starts an operator, and returns it with the password that each cleanup was given. */
-async function start(labelSelector?: string) {
+async function start(controller: Partial<ControllerOptions<Account>> = {}, options: OperatorOptions = {}) {
   const { kubeConfig } = env;
   const cleaned: string[] = [];
-  const operator = new Operator({ kubeConfig, namespaces: [env.namespace], logger: captureLog().logger });
+  const operator = new Operator({
+    kubeConfig,
+    namespaces: [env.namespace],
+    logger: captureLog().logger,
+    ...options,
+  });
   operator.register(
     {
       reconcile() {},
@@ -51,7 +57,7 @@ async function start(labelSelector?: string) {
         return DeleteControl.defaultDelete();
       },
     },
-    { resource: Account, labelSelector, workflow: { dependents: [login, users] } },
+    { resource: Account, workflow: { dependents: [login, users] }, ...controller },
   );
   await env.start(operator);
   return { operator, cleaned };
@@ -99,7 +105,7 @@ test('a Secret is waited for, kept for every cleanup that needs it, and released
 test('a Secret stays for a primary outside the cache, and is released after a crash', async () => {
   await Promise.all([createSecret('shared'), createSecret('own')]);
   await Promise.all([createAccount('a', 'shared'), createAccount('b', 'shared'), createAccount('c', 'own')]);
-  const first = await start('name in (a, c)');
+  const first = await start({ labelSelector: 'name in (a, c)' });
   await Promise.all([says('a', ''), says('c', '')]);
   await env.client.delete(Account, 'a');
   await isGone(Account, 'a');
@@ -113,6 +119,93 @@ test('a Secret stays for a primary outside the cache, and is released after a cr
   await start();
   await eventually(async () => expect(await finalizersOf('shared')).toBeUndefined());
 });
+
+/** A Secret that nothing needs. Releases are made in order, so its own shows that the earlier ones have been decided. */
+async function releasesAreDecided() {
+  await env.client.create(Secret, { metadata: { name: 'marker', finalizers: [IN_USE] } });
+  await env.client.delete(Secret, 'marker');
+  await isGone(Secret, 'marker');
+}
+
+test('a Secret stays for a primary that has only a former finalizer; a referrer counts before the watch shows it', async () => {
+  const leaderElection = { leaseNamespace: env.namespace, leaseName: 'accounts', retryPeriod: 50 };
+  await Promise.all([createSecret('key'), createAccount('a', 'key')]);
+  const old = await start({ finalizerName: 'example.com/old' }, { leaderElection });
+  await says('a', '');
+  await old.operator.stop();
+
+  const proxy = await env.startProxy();
+  const lagging = proxy.hold({ verb: 'watch', resource: ConfigMap }, { phase: 'events' });
+  const cleanup = proxy.hold({ verb: 'get', resource: Account });
+  await Promise.all([env.client.delete(Account, 'a'), env.client.delete(Secret, 'key')]);
+  const { cleaned } = await start({}, { leaderElection, kubeConfig: proxy.kubeConfig });
+  await releasesAreDecided();
+  await env.client.create(ConfigMap, { metadata: { name: 'late' }, data: { account: 'a' } });
+  cleanup.release();
+  await says('a', 'users: it is still in use by ConfigMap "late"');
+  expect(await finalizersOf('key')).toEqual([IN_USE]);
+
+  lagging.release();
+  await env.client.delete(ConfigMap, 'late');
+  await isGone(Secret, 'key');
+  expect(cleaned).toEqual(['a: for key']);
+});
+
+test('a Secret stays for a primary whose namespace is no longer selected', async () => {
+  const namespace = await env.cluster.createNamespace({ labels: { tenantOf: env.namespace } });
+  const shared = new ReferencedDependentResource(Secret, {
+    reference: (account: Account) => ({ name: account.spec.secret, namespace: env.namespace }),
+    namespaces: [env.namespace],
+  });
+  await createSecret('shared');
+  await env.client.create(Account, { metadata: { name: 'a', namespace }, spec: { secret: 'shared' } });
+  const { operator } = await start(
+    { workflow: { dependents: [shared] } },
+    { namespaces: 'all', namespaceSelector: `tenantOf=${env.namespace}` },
+  );
+  await eventually(async () => expect(await finalizersOf('shared')).toEqual([IN_USE]));
+  await env.client.patch(Namespace, namespace, { metadata: { labels: { tenantOf: null } } });
+  await eventually(() => expect(operator.explain({ name: 'a', namespace })[0]?.state).toBe('unknown'));
+  await releasesAreDecided();
+  expect(await finalizersOf('shared')).toEqual([IN_USE]);
+  await env.client.patch(Secret, 'shared', { metadata: { finalizers: [] } });
+});
+
+test.each([
+  ['no reference', []],
+  ['another reference', [new ReferencedDependentResource(Secret, { reference: () => undefined })]],
+])(
+  'a replica with %s releases nothing while one with this reference works beside it',
+  async (_, dependents) => {
+    const sharding = { leaseNamespace: env.namespace, leaseName: 'accounts', retryPeriod: 50, shards: 2 };
+    await Promise.all([createSecret('key'), createAccount('a', 'key')]);
+    const next = await start({}, { sharding });
+    await says('a', '');
+    const proxy = await env.startProxy();
+    await start(
+      { workflow: dependents.length > 0 ? { dependents } : undefined },
+      { sharding, kubeConfig: proxy.kubeConfig },
+    );
+    // Its renewals of a shard measure a time in which it may write, and has tried to release more than once.
+    const renewals = () =>
+      proxy.requests({ verb: 'update', resource: Lease }).filter(({ name }) => /shard/.test(name));
+    await eventually(() => expect(renewals().length).toBeGreaterThan(12));
+    expect([await finalizersOf('key'), proxy.count({ verb: 'write', resource: Secret })]).toEqual([
+      [IN_USE],
+      0,
+    ]);
+    // This name and format are stored in clusters.
+    const { annotations } = (await env.client.get(Lease, 'accounts-shard-0'))!.metadata;
+    expect(
+      JSON.parse(annotations!['steersman.dev/inventory']!)[
+        'accounts.references.test.steersman.dev/references'
+      ],
+    ).toContain('login@secrets');
+
+    await next.operator.stop();
+    await eventually(async () => expect(await finalizersOf('key')).toBeUndefined());
+  },
+);
 
 test.each(['a leader', 'shards'])(
   'with %s, a release that drops the dependent releases its objects, or says why not',

@@ -11,6 +11,7 @@ import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Clock } from '../util/clock.ts';
 import type { PrimaryReference, RecordedEvent, Trigger } from './context.ts';
+import type { Inventory } from './inventory.ts';
 import type { ResolvedConfiguration } from './options.ts';
 import type { Partition } from './partition.ts';
 import type { MaybePromise } from './reconciler.ts';
@@ -95,6 +96,8 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly connectTo: ((kubeConfig: KubeConfigSource, log: Logger) => Connection) | undefined;
   /** Absent in a unit test, where the given objects stand for every member. */
   readonly members: MemberAccess | undefined;
+  /** Absent unless the operator has a Lease. */
+  readonly inventoryOf: ((name: string) => Inventory) | undefined;
   /** Lets another run have this one's worker until `work` has settled, and resolves once it has a worker again. */
   readonly lendWorker: (run: object, work: Promise<unknown>) => Promise<void>;
   /** Throws unless this process may write. */

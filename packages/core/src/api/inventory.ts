@@ -1,5 +1,7 @@
 import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
+import { storedNameOf } from './configuration.ts';
+import type { ResolvedConfiguration } from './options.ts';
 
 /**
  * What a controller's releases have used: the kinds of its objects, or the names of its finalizer. A release that has
@@ -11,6 +13,15 @@ export interface Inventory {
   /** Like `remove`, this sends no request of its own. */
   add(entries: readonly string[]): void;
   remove(entries: readonly string[]): void;
+  /** Whether a replica that works beside this one has added an entry that this one has not, as during a rollout. */
+  isLargerOnPeers(): boolean;
+}
+
+/** The name of the inventory that holds the names of a controller's finalizer. */
+export function finalizerInventoryOf(
+  configuration: Pick<ResolvedConfiguration, 'name' | 'resource' | 'fieldManager'>,
+): string {
+  return `${storedNameOf(configuration)}/finalizers`;
 }
 
 /** Stands for all namespaces in an entry. */

@@ -52,6 +52,8 @@ export interface PrimaryState {
   rollingUpdates?: Map<object, RollingUpdateState>;
   /** The external dependents, by name, for which the server has shown that there is no state object. */
   absentStateObjects?: Set<string>;
+  /** The referrers dependents, by name, for which the server has shown that nothing refers to the deleted primary. */
+  absentReferrers?: Set<string>;
   /** The dependents, by name, that have no objects and are not watched, because their CRD is missing or not wanted. */
   unwatchedDependents?: Set<string>;
   /** The operator may not remove the finalizer that it no longer needs, and has said so. */

@@ -1,6 +1,6 @@
 /*
- * An on-demand cache watches a kind's metadata, of which it keeps names, versions and labels: the catalog. It has the
- * content only of the objects that somebody holds, and fetches that whenever the catalog shows another version.
+ * An on-demand cache watches a kind's metadata, of which it keeps names, versions, labels and finalizers: the catalog.
+ * It has the content only of the objects that somebody holds, and fetches that whenever the catalog shows another version.
  *
  * For example, it holds a Secret at resourceVersion 7.
  *
@@ -35,8 +35,8 @@ import type { CacheEvent } from './store.ts';
 
 /** Annotations are left out, because `kubectl apply` copies a whole object into one, a Secret's values included. */
 const CATALOG: Projection = {
-  transform: ({ metadata: { name, namespace, labels, resourceVersion } }) => ({
-    metadata: { name, namespace, labels },
+  transform: ({ metadata: { name, namespace, labels, finalizers, resourceVersion } }) => ({
+    metadata: { name, namespace, labels, finalizers },
     // Without a version the metadata cannot show a change of content, so each sighting has to count as one.
     sighting: resourceVersion ? undefined : randomUUID(),
   }),
@@ -56,7 +56,7 @@ export interface OnDemandListener<T extends KubernetesObject> extends Omit<
 /** The chosen objects of one kind in a changing set of namespaces. The watch of their metadata is shared through the pool. */
 export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
   readonly spec: Omit<InformerSpec<T>, 'namespace'>;
-  /** Every object that the selectors match, reduced to its name, version and labels. */
+  /** Every object that the selectors match, reduced to its name, version, labels and finalizers. */
   readonly catalog: ResourceCache<T>;
   readonly #pool: InformerPool;
   readonly #listener: OnDemandListener<T>;

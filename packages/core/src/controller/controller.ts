@@ -306,6 +306,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       guard,
       connectTo: cluster.connectTo,
       members: cluster.members,
+      inventoryOf: cluster.inventoryOf,
       lendWorker: (run, work) => processor.lendWorker(run as Run<CacheEntry<P>>, work),
       partition,
       sources: () => this.sources.list,

@@ -2,7 +2,7 @@ import { storedNameOf } from '../api/configuration.ts';
 import { parseInventoryEntry } from '../api/inventory.ts';
 import { parseBody } from '../client/errors.ts';
 import type { Controller } from '../controller/controller.ts';
-import { finalizerInventoryOf } from '../controller/run/former-finalizers.ts';
+import { finalizerInventoryOf } from '../api/inventory.ts';
 import { inventoriesIn } from '../coordination/lease-inventory.ts';
 import { hasAddedFinalizer } from '../resource/managed-fields.ts';
 import { STATE_FINALIZER } from '../dependent/external/state-format.ts';

@@ -5,21 +5,13 @@
  * the name on the operator's Leases, and the primary's `managedFields` show that our field manager added it. The second
  * alone would also fit a finalizer of the reconciler's own, or that of another process with the same field manager.
  */
-import { storedNameOf } from '../../api/configuration.ts';
-import type { Inventory } from '../../api/inventory.ts';
+import { finalizerInventoryOf, type Inventory } from '../../api/inventory.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { hasAddedFinalizer } from '../../resource/managed-fields.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { Cluster } from '../cluster.ts';
 import type { RunContext } from './run-context.ts';
-
-/** The name of the inventory that holds the names of a controller's finalizer. */
-export function finalizerInventoryOf(
-  configuration: Pick<ResolvedConfiguration, 'name' | 'resource' | 'fieldManager'>,
-): string {
-  return `${storedNameOf(configuration)}/finalizers`;
-}
 
 /** The names that one controller's finalizer has had. */
 export class FormerFinalizers<P extends KubernetesObject> {

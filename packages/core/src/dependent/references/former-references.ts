@@ -13,7 +13,7 @@ import { listAll } from '../../client/reads.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
-import { inUseFinalizerOf } from './in-use-finalizer.ts';
+import { hasPeerWithOtherReferences, inUseFinalizerOf, referenceInventoryOf } from './in-use-finalizer.ts';
 import { clientOf, ReferencedSource, unlessNotFound } from './referenced-source.ts';
 import { ReleaseQueue } from './release-queue.ts';
 
@@ -57,8 +57,13 @@ export class FormerReferences<P extends KubernetesObject> {
     this.#host = host;
     this.#inventory = inventory;
     this.#queue = new ReleaseQueue(host, (entries) => this.#release(entries));
-    const current = this.#current;
-    if (current.length > 0) inventory.add(current);
+    const { runtime, configuration } = host;
+    const references = runtime
+      .sources()
+      .flatMap((source) => this.#entriesOf([source]).map((entry) => `${source.name}@${entry}`));
+    if (references.length === 0) return;
+    inventory.add(this.#current);
+    runtime.inventoryOf?.(referenceInventoryOf(configuration)).add(references);
   }
 
   /** Starts the work in the background. It sends no request unless a kind or a namespace has been dropped. */
@@ -69,8 +74,11 @@ export class FormerReferences<P extends KubernetesObject> {
   }
 
   get #current(): string[] {
-    const { runtime } = this.#host;
-    return referenceEntriesOf(runtime.sources(), () => runtime.pool.connection.namespace);
+    return this.#entriesOf(this.#host.runtime.sources());
+  }
+
+  #entriesOf(sources: readonly EventSource<P>[]): string[] {
+    return referenceEntriesOf(sources, () => this.#host.runtime.pool.connection.namespace);
   }
 
   get #watched(): NamespaceSet {
@@ -81,15 +89,18 @@ export class FormerReferences<P extends KubernetesObject> {
   async #release(entries: readonly string[]): Promise<string[]> {
     const { runtime, signal } = this.#host;
     runtime.guard();
+    if (hasPeerWithOtherReferences(this.#host)) return [...entries];
     const { types, staleGroups } = await discoverVersions(runtime.pool.connection, ['list'], signal);
     const left: string[] = [];
     for (const entry of entries) {
       const { kind, namespaces = this.#watched } = parseInventoryEntry(entry);
       const type = types.find((served) => qualifiedName(served) === kind);
       try {
-        if (type) await this.#releaseAll(type, namespaces);
-        if (!type && staleGroups.some((group) => kind.endsWith(`.${group}`))) left.push(entry);
-        else this.#inventory.remove([entry]);
+        const isDone = type
+          ? await this.#releaseAll(type, namespaces)
+          : !staleGroups.some((group) => kind.endsWith(`.${group}`));
+        if (isDone) this.#inventory.remove([entry]);
+        else left.push(entry);
       } catch (error) {
         // Discovery lags behind a CRD that is going.
         if (isApiError(error, 404)) left.push(entry);
@@ -100,7 +111,8 @@ export class FormerReferences<P extends KubernetesObject> {
     return left;
   }
 
-  async #releaseAll(type: ResourceType, namespaces: NamespaceSet): Promise<void> {
+  /** Returns false if it has stopped, because a replica that may need the objects has started meanwhile. */
+  async #releaseAll(type: ResourceType, namespaces: NamespaceSet): Promise<boolean> {
     const host = this.#host;
     const finalizer = inUseFinalizerOf(host.configuration);
     for (const namespace of namespaces === 'all' || type.scope === 'Cluster' ? [undefined] : namespaces) {
@@ -112,6 +124,7 @@ export class FormerReferences<P extends KubernetesObject> {
       );
       for (const metadata of items) {
         if (!metadata || coversObject(this.#current, this.#watched, type, metadata.namespace)) continue;
+        if (hasPeerWithOtherReferences(host)) return false;
         await clientOf(host)
           .edit<KubernetesObject>(
             type,
@@ -123,6 +136,7 @@ export class FormerReferences<P extends KubernetesObject> {
           .catch(unlessNotFound);
       }
     }
+    return true;
   }
 
   /** Nothing tells which primaries had referred to the objects, so the Event goes to any one. */

@@ -1,3 +1,5 @@
+import type { EventSourceHost } from '../../api/event-source.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName } from '../../resource/resource-type.ts';
 import { IN_USE_FINALIZER_PREFIX } from '../../resource/stored-names.ts';
 import { managedByValue, type ControllerNames } from '../kubernetes/owner.ts';
@@ -13,6 +15,19 @@ export function inUseFinalizerOf(controller: ControllerNames): string {
 /** The name of the inventory that holds the kinds on which a controller puts that finalizer. */
 export function inUseInventoryOf(controller: ControllerNames): string {
   return `${nameWithoutVersion(controller)}/in-use`;
+}
+
+/** The name of the inventory that holds a controller's references, each as `<dependent>@<entry for its kind>`. */
+export function referenceInventoryOf(controller: ControllerNames): string {
+  return `${nameWithoutVersion(controller)}/references`;
+}
+
+/**
+ * Whether a replica of another release is at work that has a reference which this one lacks. Only that replica can tell
+ * which objects its primaries need, so this one releases none meanwhile.
+ */
+export function hasPeerWithOtherReferences<P extends KubernetesObject>(host: EventSourceHost<P>): boolean {
+  return host.runtime.inventoryOf?.(referenceInventoryOf(host.configuration)).isLargerOnPeers() ?? false;
 }
 
 /** The field manager would not do. Controllers of two kinds may share one, and would release each other's objects. */

@@ -1,6 +1,11 @@
 import type { EventSourceHost, PrimaryChange } from '../../api/event-source.ts';
+import { finalizerInventoryOf } from '../../api/inventory.ts';
 import type { Namespaces } from '../../api/options.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
+import type { InformerPool } from '../../cache/informer-pool.ts';
+import type { InformerSpec } from '../../cache/informer.ts';
+import { OnDemandCache } from '../../cache/on-demand-cache.ts';
+import type { CacheListener, NamespaceOrigin } from '../../cache/resource-cache.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import { KubernetesClient } from '../../client/client.ts';
 import { isApiError, isObjectNotFound } from '../../client/errors.ts';
@@ -10,9 +15,11 @@ import type { Permission } from '../../resource/permission.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
 import { CacheSource } from '../../source/cache-source.ts';
 import { resolveReferences, type PrimaryToSecondaryMapper } from '../../source/mappers.ts';
+import { NotFetchedError } from '../../source/reads/referenced-objects.ts';
 import { callOrLog } from '../../source/user-code.ts';
 import { jsonCopy } from '../../util/json.ts';
-import { inUseFinalizerOf } from './in-use-finalizer.ts';
+import { hasPeerWithOtherReferences, inUseFinalizerOf } from './in-use-finalizer.ts';
+import { listLive } from './live-list.ts';
 import { ReleaseQueue } from './release-queue.ts';
 
 /** What a {@link ReferencedSource} watches. */
@@ -35,17 +42,15 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   P
 > {
   readonly #options: ReferencedSourceOptions<P>;
-  /** The keys of the objects that each cached primary needs, by the primary's key. */
-  readonly #needs = new Map<string, readonly string[]>();
+  /** The keys of the objects that each cached primary refers to, by the primary's key. */
+  readonly #references = new Map<string, readonly string[]>();
   /** The same relation, by the object's key. */
-  readonly #users = new Map<string, Set<string>>();
-  /** The Secrets that are in use. Of all others, which may be many and large, only the metadata is cached. */
-  readonly #secrets = new Map<string, SecretRead<T>>();
+  readonly #referrers = new Map<string, Set<string>>();
   readonly #holding = new Map<string, Promise<T | undefined>>();
   #releases: ReleaseQueue | undefined;
 
   constructor(type: ResourceType<T>, options: ReferencedSourceOptions<P>) {
-    super(options.name, { type, metadataOnly: isSecretType(type) }, options.namespaces);
+    super(options.name, { type }, options.namespaces);
     this.#options = options;
   }
 
@@ -60,15 +65,15 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   }
 
   override async start(host: EventSourceHost<P>): Promise<void> {
-    const releases = (this.#releases = new ReleaseQueue(host, (keys) => this.#release(keys, host)));
+    this.#releases = new ReleaseQueue(host, (keys) => this.#release(keys, host));
     host.signal.addEventListener('abort', () => {
-      for (const map of [this.#needs, this.#users, this.#secrets]) map.clear();
+      this.#references.clear();
+      this.#referrers.clear();
     });
-    host.onPrimaryChange((change) => this.#onPrimaryChange(change, host));
     await super.start(host);
     // The process may have ended between a primary's last write and the release.
     for (const entry of this.running?.cache.values() ?? [])
-      if (this.#isHeldInVain(entry, host)) releases.add(entry.key);
+      if (this.#isHeldInVain(entry, host)) this.#releases.add(entry.key);
   }
 
   /** The keys of the objects that the primary refers to. */
@@ -93,21 +98,16 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
 
   /** A copy of the object, if it exists. A Secret takes one request for each of its versions. */
   async read(key: string): Promise<T | undefined> {
-    const entry = this.#entryOf(key);
-    if (!entry || !this.running) return undefined;
-    if (!isSecretType(this.resourceType)) return entry.read();
-    let read = this.#secrets.get(key);
-    if (read?.version !== entry.resourceVersion) {
-      const request = clientOf(this.running.host).get(this.resourceType, idOf(key));
-      read = { version: entry.resourceVersion, request, secret: read?.secret };
-      if (this.#users.has(key)) this.#secrets.set(key, read);
-    }
+    const onDemand = this.running?.onDemand;
+    onDemand?.hold(key);
     try {
-      read.secret = await read.request;
-      return read.secret && jsonCopy(read.secret);
-    } catch (error) {
-      if (this.#secrets.get(key) === read) this.#secrets.delete(key);
-      throw error;
+      await onDemand?.whenFetched([key]);
+      // An earlier version would do harm, because it may hold credentials that have been replaced.
+      const failure = onDemand?.failureOf(key);
+      if (failure) throw failure;
+      return this.#entryOf(key)?.read();
+    } finally {
+      onDemand?.release(key);
     }
   }
 
@@ -121,38 +121,45 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     if (object && host && !isHeld(object, host) && !isMarkedForDeletion(object)) {
       object = await this.#addFinalizer(object, primary, host);
       // The primary may have gone, or changed its reference, while this run was under way.
-      if (!this.#users.has(key)) this.#releases?.add(key);
+      if (!this.#isNeeded(key, host)) this.#releases?.add(key);
     }
     if (!object || !host) return { waitingFor: `${this.describe(key)} does not exist` };
     if (isHeld(object, host) || isMarkedForDeletion(primary)) return { resource: object };
     return { waitingFor: `${this.describe(key)} is being deleted` };
   }
 
-  /** A Secret is among them only once a run has read it. */
   getSecondaryResources(primary: P): T[] {
-    return this.keysOf(primary).flatMap((key) => {
-      const entry = this.#entryOf(key);
-      if (!entry || !isSecretType(this.resourceType)) return entry ? [entry.read()] : [];
-      const secret = this.#secrets.get(key)?.secret;
-      if (secret) return [jsonCopy(secret)];
-      throw new Error(
-        `${this.describe(key)} has not been read yet. Depend on "${this.name}", and use context.workflow.resultOf().`,
-      );
-    });
+    return this.keysOf(primary).flatMap((key) => this.#entryOf(key)?.read() ?? []);
+  }
+
+  /** @internal Secrets may be many and large, so only those that are referred to are cached with their content. */
+  protected override onDemandCache(
+    _host: EventSourceHost<P>,
+    pool: InformerPool,
+    spec: Omit<InformerSpec<T>, 'namespace'>,
+    listener: CacheListener<T, unknown>,
+    options: NamespaceOrigin,
+  ): OnDemandCache<T> | undefined {
+    return isSecretType(spec.type) ? new OnDemandCache(pool, spec, listener, options) : undefined;
+  }
+
+  /** @internal */
+  protected override beforeFirstWatch(): void {
+    const host = this.running?.host;
+    host?.onPrimaryChange((change) => this.#onPrimaryChange(change, host));
   }
 
   /** @internal */
   protected primariesOf({ action, entry }: CacheEvent<T>, host: EventSourceHost<P>): Iterable<string> {
-    if (action === 'deleted') this.#secrets.delete(entry.key);
     // Other updates are passed over, so that two installations that disagree do not undo each other's writes for ever.
-    else if ((action === 'added' || entry.marked) && this.#isHeldInVain(entry, host))
-      this.#releases?.add(entry.key);
+    const mayRelease = action === 'added' || (action === 'updated' && entry.marked);
+    if (mayRelease && this.#isHeldInVain(entry, host)) this.#releases?.add(entry.key);
     return this.referrersOf(entry);
   }
 
   /** @internal */
   protected override referrersOf({ key }: CacheEntry<T>): string[] {
-    return [...(this.#users.get(key) ?? [])];
+    return [...(this.#referrers.get(key) ?? [])];
   }
 
   /** Runs that need an object at the same time share one write, or all but the first would conflict. */
@@ -175,8 +182,13 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
 
   #entryOf(key: string): CacheEntry<T> | undefined {
     const { namespace } = idOf(key);
-    const cache = this.running?.cache;
-    if (cache?.covers(namespace)) return cache.get(key);
+    const { cache, onDemand } = this.running ?? {};
+    if (onDemand?.lacks(key)) {
+      const fetched = onDemand.whenFetched([key]);
+      if (fetched) throw new NotFetchedError(`${this.describe(key)} is still being fetched.`, fetched);
+      throw onDemand.failureOf(key) ?? new Error(`No cached primary refers to ${this.describe(key)}.`);
+    }
+    if (cache?.covers(namespace)) return (onDemand ?? cache).get(key);
     this.checkIsRead(namespace);
     throw new Error(
       `"${this.name}" does not watch the namespace of ${this.describe(key)}. Refer to one in a watched namespace, ` +
@@ -185,33 +197,43 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   }
 
   #isHeldInVain(entry: CacheEntry<T>, host: EventSourceHost<P>): boolean {
-    return !this.#users.has(entry.key) && isHeld(entry.read(), host);
+    return !this.#isNeeded(entry.key, host) && isHeld(entry.readMetadata(), host);
   }
 
-  /** A primary needs its objects until it is marked for deletion and the controller's finalizer is off. */
-  #neededBy(primary: P, { configuration, log }: EventSourceHost<P>): readonly string[] {
+  /** Whether a cached primary needs the object. */
+  #isNeeded(key: string, host: EventSourceHost<P>): boolean {
+    for (const primaryKey of this.#referrers.get(key) ?? []) {
+      const primary = host.runtime.primaries.get(primaryKey);
+      if (primary && !(primary.marked && isCleanedUp(primary.readMetadata(), host))) return true;
+    }
+    return false;
+  }
+
+  #referencesOf(primary: P, { configuration, log }: EventSourceHost<P>): readonly string[] {
     const key = keyOf(primary.metadata);
-    if (isMarkedForDeletion(primary) && !primary.metadata.finalizers?.includes(configuration.finalizerName))
-      return [];
     const { object, problem } = parseObject(configuration.resource, primary);
     // A spec that has become invalid may no longer name the object that the cleanup is going to need.
-    const earlier = this.#needs.get(key) ?? [];
+    const earlier = this.#references.get(key) ?? [];
     const keys = callOrLog(log, `The reference of "${this.name}"`, key, earlier, () => this.keysOf(object));
     return problem ? [...new Set([...keys, ...earlier])] : keys;
   }
 
   #onPrimaryChange(change: PrimaryChange<P>, host: EventSourceHost<P>): void {
-    const before = this.#needs.get(change.key) ?? [];
-    const after = change.isRemoval ? [] : this.#neededBy(change.read(), host);
-    if (after.length > 0) this.#needs.set(change.key, after);
-    else this.#needs.delete(change.key);
-    for (const key of after) this.#users.set(key, (this.#users.get(key) ?? new Set()).add(change.key));
+    const onDemand = this.running?.onDemand;
+    const before = this.#references.get(change.key) ?? [];
+    const after = change.isRemoval ? [] : this.#referencesOf(change.read(), host);
+    if (after.length > 0) this.#references.set(change.key, after);
+    else this.#references.delete(change.key);
+    for (const key of after) {
+      this.#referrers.set(key, (this.#referrers.get(key) ?? new Set()).add(change.key));
+      onDemand?.hold(key);
+    }
     for (const key of before) {
-      const users = this.#users.get(key);
-      if (after.includes(key) || !users?.delete(change.key) || users.size > 0) continue;
-      this.#users.delete(key);
-      this.#secrets.delete(key);
-      this.#releases?.add(key);
+      const referrers = this.#referrers.get(key);
+      if (!after.includes(key) && referrers?.delete(change.key) && referrers.size === 0)
+        this.#referrers.delete(key);
+      onDemand?.release(key);
+      if (!this.#isNeeded(key, host)) this.#releases?.add(key);
     }
   }
 
@@ -222,13 +244,14 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
       .filter((entry) => this.#isHeldInVain(entry, host));
     if (entries.length === 0) return [];
     host.runtime.guard();
+    if (hasPeerWithOtherReferences(host)) return entries.map(({ key }) => key);
     const neededElsewhere = await this.#neededElsewhere(host);
     const finalizer = inUseFinalizerOf(host.configuration);
     const failures: unknown[] = [];
     for (const entry of entries.filter(({ key }) => !neededElsewhere.has(key))) {
       await clientOf(host)
         .edit(this.resourceType, entry.read(), ({ metadata }) => {
-          if (!this.#users.has(entry.key) && !host.signal.aborted)
+          if (!this.#isNeeded(entry.key, host) && !host.signal.aborted)
             metadata.finalizers = metadata.finalizers?.filter((other) => other !== finalizer);
         })
         .catch((error: unknown) => isApiError(error, 404) || failures.push(error));
@@ -239,36 +262,36 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   }
 
   /**
-   * What is needed by primaries that this source does not know: those of other shards, those outside the selector, and
+   * What is needed by primaries that this source does not know: those of other shards, those outside the selectors, and
    * those that refer through another source of this controller, which shares the finalizer.
    */
   async #neededElsewhere(host: EventSourceHost<P>): Promise<Set<string>> {
-    const { configuration, runtime, namespaces } = host;
+    const { configuration, runtime } = host;
     const sources = runtime
       .sources()
       .filter(
         (source): source is ReferencedSource<T, P> =>
           source instanceof ReferencedSource && source.resourceType.id === this.resourceType.id,
       );
-    const { labelSelector, fieldSelector, resource } = configuration;
-    const isSelected = labelSelector || fieldSelector || runtime.partition.primarySelector();
+    const { labelSelector, fieldSelector, namespaceSelector, resource } = configuration;
+    const isSelected =
+      labelSelector || fieldSelector || namespaceSelector || runtime.partition.primarySelector();
     if (sources.length === 1 && !isSelected && !runtime.primaries.failure) return new Set();
-    const scopes =
-      namespaces === 'all' || resource.scope === 'Cluster'
-        ? [{ allNamespaces: true }]
-        : namespaces.map((namespace) => ({ namespace }));
-    const primaries = await Promise.all(scopes.map((scope) => clientOf(host).list(resource, scope)));
-    return new Set(
-      primaries.flat().flatMap((primary) => sources.flatMap((source) => source.#neededBy(primary, host))),
-    );
+    const neededBy = (primary: P): string[] =>
+      isCleanedUp(primary, host) ? [] : sources.flatMap((source) => source.#referencesOf(primary, host));
+    return new Set(await listLive(host, resource, undefined, neededBy));
   }
 }
 
-/** The read of one version of a Secret. `secret` is the latest answer, which may be that of an earlier version. */
-interface SecretRead<T> {
-  readonly version: string;
-  readonly request: Promise<T | undefined>;
-  secret: T | undefined;
+/** Whether the primary is marked for deletion, and has the controller's finalizer under none of its names. */
+function isCleanedUp<P extends KubernetesObject>(
+  primary: KubernetesObject,
+  { configuration, runtime }: EventSourceHost<P>,
+): boolean {
+  const { finalizers = [] } = primary.metadata;
+  if (!isMarkedForDeletion(primary) || finalizers.includes(configuration.finalizerName)) return false;
+  const formerNames = runtime.inventoryOf?.(finalizerInventoryOf(configuration)).read() ?? [];
+  return !formerNames.some((name) => finalizers.includes(name));
 }
 
 function isHeld<P extends KubernetesObject>(

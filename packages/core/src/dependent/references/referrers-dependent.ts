@@ -3,15 +3,16 @@ import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult } from '../../api/dependent.ts';
 import { callback, namespacesSchema, resourceTypeSchema } from '../../api/option-schemas.ts';
 import type { Namespaces } from '../../api/options.ts';
-import { keyOf, type KubernetesObject } from '../../resource/object.ts';
-import { parseObject } from '../../resource/parse.ts';
+import { internalsOf } from '../../api/run-internals.ts';
+import { keyOf, type KubernetesObject, type ObjectMeta } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { OWNER_ANNOTATION } from '../../resource/stored-names.ts';
-import { InformerEventSource } from '../../source/informer-event-source.ts';
+import type { InformerEventSource } from '../../source/informer-event-source.ts';
 import type { References } from '../../source/mappers.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { dependentName } from '../kubernetes/options.ts';
 import { ownerValue } from '../kubernetes/owner.ts';
+import { ReferrersSource } from './referrers-source.ts';
 
 /** Options of a {@link ReferrersDependentResource}. */
 export interface ReferrersDependentOptions<T extends KubernetesObject> {
@@ -31,6 +32,8 @@ const optionsSchema = z.strictObject({
 
 /** How many referrers a message names. */
 const MAX_NAMED = 5;
+/** The milliseconds after which a referrer that only the server has shown is looked for again. */
+const UNWATCHED_POLL = 5000;
 
 /**
  * Makes a primary's deletion wait for the objects that refer to it. While there are any, no other dependent is deleted,
@@ -65,16 +68,11 @@ export class ReferrersDependentResource<T extends KubernetesObject> implements D
   }
 
   createEventSource<P extends KubernetesObject>(): InformerEventSource<T, P> {
-    const primariesOf = (referrer: T) => this.#options.reference(parseObject(this.#type, referrer).object);
-    return new InformerEventSource<T, P>(this.#type, {
+    const reference = (referrer: T): References => this.#options.reference(referrer);
+    return new ReferrersSource(this.#type, {
       name: this.name,
+      reference,
       namespaces: this.#options.namespaces,
-      secondaryToPrimaryMapper: primariesOf,
-      // Only a referrer that goes or turns elsewhere can let a deletion go on.
-      onAddFilter: () => false,
-      onUpdateFilter: (now, before) =>
-        JSON.stringify([now.metadata.ownerReferences, primariesOf(now)]) !==
-        JSON.stringify([before.metadata.ownerReferences, primariesOf(before)]),
     });
   }
 
@@ -83,23 +81,37 @@ export class ReferrersDependentResource<T extends KubernetesObject> implements D
   }
 
   async cleanup<P extends KubernetesObject>(primary: P, context: Context<P>): Promise<DeleteResult<void>> {
-    const source = await context.eventSources.of<InformerEventSource<T, P>>(this);
-    // A failing watch may be hiding a referrer.
-    if (source.failure) throw source.failure;
-    const { uid, namespace } = primary.metadata;
-    // What the primary owns goes only with it or after it, so waiting for that would never end.
-    const isOwn = ({ metadata }: T): boolean =>
-      metadata.uid === uid ||
-      metadata.annotations?.[OWNER_ANNOTATION] === ownerValue(primary) ||
-      Boolean(metadata.ownerReferences?.some((owner) => owner.uid === uid));
-    const names = source
-      .getSecondaryResources(primary)
-      .filter((referrer) => !isOwn(referrer))
-      .map(({ metadata }) => `"${metadata.namespace === namespace ? metadata.name : keyOf(metadata)}"`)
+    const { namespace } = primary.metadata;
+    const names = (await this.#referrersOf(primary, context))
+      .map((metadata) => `"${metadata.namespace === namespace ? metadata.name : keyOf(metadata)}"`)
       .toSorted();
     if (names.length === 0) return { operation: 'unchanged' };
     const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
     const waitingFor = `it is still in use by ${this.#type.kind} ${names.slice(0, MAX_NAMED).join(', ')}${more}`;
     return { operation: 'unchanged', waitingFor };
+  }
+
+  async #referrersOf<P extends KubernetesObject>(primary: P, context: Context<P>): Promise<ObjectMeta[]> {
+    const source = (await context.eventSources.of<InformerEventSource<T, P>>(this)) as ReferrersSource<T, P>;
+    // A failing watch may be hiding a referrer.
+    if (source.failure) throw source.failure;
+    const { uid } = primary.metadata;
+    // What the primary owns goes only with it or after it, so waiting for that would never end.
+    const counts = (metadata: ObjectMeta): boolean =>
+      metadata.uid !== uid &&
+      metadata.annotations?.[OWNER_ANNOTATION] !== ownerValue(primary) &&
+      !metadata.ownerReferences?.some((owner) => owner.uid === uid);
+    const cached = source
+      .getSecondaryResources(primary)
+      .map(({ metadata }) => metadata)
+      .filter(counts);
+    const run = internalsOf(context);
+    if (cached.length > 0 || run.primaryState.absentReferrers?.has(this.name)) return cached;
+    // The watch may be behind. One list is enough, because whoever comes after it finds the primary marked for deletion.
+    const live = (await source.liveReferrersOf(primary)).filter(counts);
+    if (live.length === 0) (run.primaryState.absentReferrers ??= new Set()).add(this.name);
+    // A watch that is followed by a new list may never show these, nor their end.
+    else run.runAgainBy(context.clock.now() + UNWATCHED_POLL);
+    return live;
   }
 }

@@ -27,6 +27,8 @@ test('a CRD and its instance, of an irregular plural, stand in one workflow', as
     { dependent: definition, reconcilePrecondition: (app) => app.spec.on },
     { dependent: goose, dependsOn: [definition] },
   ]);
+  // Discovery lags behind a new CRD. Here it never catches up.
+  rig.proxy.respond({ path: `/apis/${GROUP}/v1` }, { status: 404 });
   await create({ on: false });
   await ready();
   await change({ on: true });

@@ -242,8 +242,11 @@ test('Ready tells a failed Job from a running one, and waits for a status only w
   );
   const rig = await start([job, ...others].map((dependent) => ({ dependent, readyPostcondition: isReady })));
   await create();
-  expect((await ready('WaitingForDependents')).message).toBe(
-    'Job: it is not complete yet; Tracked: it has no status yet',
+  // The other kind is waited for too, until the server has published the schema that shows it to have no status.
+  await eventually(async () =>
+    expect((await ready('WaitingForDependents')).message).toBe(
+      'Job: it is not complete yet; Tracked: it has no status yet',
+    ),
   );
   const conditions = [{ type: 'FailureTarget', status: 'True', reason: 'BackoffLimitExceeded' }];
   await env.client.patch(Job, 'app', { status: { conditions } }, { subresource: 'status' });

@@ -48,7 +48,7 @@ export type { Access, Rule } from './tooling/rules.ts';
 export { scanCluster, type ClusterScan } from './tooling/cluster-scan.ts';
 export type { ScannedObject } from './tooling/object-classifier.ts';
 export { describeRemovedFleet } from './controller/run/removed-fleets.ts';
-export { discoverKinds } from './client/discovery.ts';
+export { discoverKinds, isDiscovered } from './client/discovery.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';

@@ -1,4 +1,7 @@
+import type { CustomResourceDefinition } from '../resource/kinds.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
+import { field } from '../util/json.ts';
+import type { KubernetesClient } from './client.ts';
 import { parseBody } from './errors.ts';
 import { apiPath } from './paths.ts';
 import type { Connection } from './transport/connection.ts';
@@ -87,15 +90,33 @@ export function discoverKind(connection: Connection, type: ResourceType): Promis
     .catch(() => undefined);
 }
 
+/** Whether discovery lists the kind. It does so a moment after the server has begun to serve a new CRD. */
+export async function isDiscovered(client: KubernetesClient, type: ResourceType): Promise<boolean> {
+  return (await discoverKind(client.connection, type)) !== undefined;
+}
+
 /**
  * Replaces the plural and the scope that `untypedResource` has guessed with the server's. It changes the type in place,
  * because programs hold it in constants. If the server does not know the kind, the guess stays until the next use.
  */
 export async function confirmKind(connection: Connection, type: ResourceType): Promise<void> {
   const served = await discoverKind(connection, type);
+  if (served) replaceGuess(type, served.name, served.namespaced ? 'Namespaced' : 'Cluster');
+}
+
+/** Like {@link confirmKind}, but from the kind's CRD if that is among `objects`. Discovery lags behind a new CRD. */
+export function confirmKindFrom(objects: readonly unknown[], type: ResourceType): void {
+  for (const object of objects) {
+    if (field(object, 'kind') !== 'CustomResourceDefinition') continue;
+    const { group, names, scope } = (object as Partial<CustomResourceDefinition>).spec ?? {};
+    if (group === type.group && names?.kind === type.kind)
+      replaceGuess(type, names.plural, scope as ResourceType['scope']);
+  }
+}
+
+function replaceGuess(type: ResourceType, plural: string, scope: ResourceType['scope']): void {
   const { guessed } = type;
-  if (!served || !guessed) return;
-  const plural = guessed.plural ? served.name : type.plural;
-  const scope = guessed.scope ? (served.namespaced ? 'Namespaced' : 'Cluster') : type.scope;
-  Object.assign(type, resourceType({ ...type, plural, scope }), { guessed: undefined });
+  if (!guessed) return;
+  const confirmed = { ...type, ...(guessed.plural && { plural }), ...(guessed.scope && { scope }) };
+  Object.assign(type, resourceType(confirmed), { guessed: undefined });
 }

@@ -9,6 +9,7 @@ import type {
 } from '../api/workflow.ts';
 import { internalsOf, type RunInternals } from '../api/run-internals.ts';
 import { isKindMissing } from '../cache/diagnosis.ts';
+import { confirmKindFrom } from '../client/discovery.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { detailsOf } from './condition-details.ts';
@@ -202,6 +203,11 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (run.isUnwanted) return run.end('absent');
 
     if (node.awaitsKind) this.#unwatched.delete(dependent.name);
+    if (node.awaitsKind && dependent.resourceType?.guessed)
+      confirmKindFrom(
+        this.#runs.flatMap(({ resource }) => resource),
+        dependent.resourceType,
+      );
     const outcome = (run.outcome = await this.#internals.observe(run.name, 'reconcile', () =>
       dependent.reconcile(this.#primary, this.#context, run),
     ));

@@ -13,7 +13,7 @@ import {
 } from '@steersman/core';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
 import { waitFor } from '../wait-for.ts';
-import { readManifestFile } from '@steersman/core/tooling';
+import { isDiscovered, readManifestFile } from '@steersman/core/tooling';
 
 /** A resource type, a CRD, or the path of a YAML or JSON file, or of a folder of them, that holds CRDs. */
 export type CrdSource = ResourceType | Manifest<CustomResourceDefinition> | UntypedObject | string | URL;
@@ -62,7 +62,7 @@ export function isEstablished(crd: CustomResourceDefinition): boolean {
   return isConditionTrue(crd, 'Established');
 }
 
-/** Applies the CRD and waits until it is served. Several processes may do so at once. */
+/** Applies the CRD and waits until it is served and discovery lists it. Several processes may do so at once. */
 export async function installCrd(
   client: KubernetesClient,
   crd: CustomResourceDefinition,
@@ -91,5 +91,8 @@ export async function installCrd(
   const version = served.find(({ storage }) => storage) ?? served[0];
   if (!version) return;
   const nothing = { namespace: 'default', fieldSelector: 'metadata.name=steersman-probe' };
-  await waitFor(() => client.list(typeOfCrd(crd, version.name), nothing), { description });
+  const type = typeOfCrd(crd, version.name);
+  await waitFor(() => client.list(type, nothing), { description });
+  // kubectl, untypedResource() and the search for leftovers all go by discovery.
+  await waitFor(() => isDiscovered(client, type), { description });
 }

@@ -62,7 +62,8 @@ test('harmless writes go through, and the mark is never sent', async () => {
   await client.patch(ConfigMap, 'whole', { ...partial, metadata: { labels: { a: '1' } } });
   await client.create(ConfigMap, { ...partial, metadata: { name: 'created' } });
   await client.apply(ConfigMap, { ...partial, metadata: { name: 'applied' } });
-  await client.create(Item, { metadata: { name: 'holder' }, spec: { nested: [partial] } as any });
+  const spec: object = { nested: [partial] };
+  await client.create(Item, { metadata: { name: 'holder' }, spec });
   expect(await stored()).toEqual(data);
   const bodies = proxy.requests({ verb: 'write' }).map(({ body }) => body);
   expect(bodies.length).toBeGreaterThanOrEqual(5);

@@ -237,7 +237,7 @@ describe('edit', () => {
       ],
     ];
     for (const [change, expected] of edits) {
-      await env.client.edit(Box, 'a', (box) => change(box.spec.items as any[]));
+      await env.client.edit(Box, 'a', (box) => change(box.spec.items as unknown[]));
       expect(await raw('GET', '/a')).toContain(`"spec":{"items":[${expected}],"top":${one}}`);
     }
     await expect(env.client.update(Box, (await env.client.get(Box, 'a'))!)).rejects.toThrow(
@@ -303,7 +303,9 @@ describe('text', () => {
       metadata: { name: 'a' },
       spec: JSON.parse('{"__proto__":{"polluted":1}}'),
     });
-    const box = await env.client.edit(Box, 'a', ({ spec }) => ((spec['__proto__'] as any).polluted = 2));
+    const box = await env.client.edit(Box, 'a', ({ spec }) =>
+      Object.assign(spec['__proto__'] as object, { polluted: 2 }),
+    );
     expect(JSON.stringify(box.spec)).toBe('{"__proto__":{"polluted":2}}');
     expect('polluted' in {}).toBe(false);
   });

@@ -13,6 +13,14 @@ import { dashboardOf } from '../../packages/cli/src/monitoring/dashboard.ts';
 import { send } from '../webhooks/https.fixture.ts';
 import { Job, NEVER, useProduction } from './production.fixture.ts';
 
+interface Dashboard {
+  panels: { targets: [{ expr: string; legendFormat: string }] }[];
+  templating: { list: { query: string }[] };
+}
+interface AlertRules {
+  groups: [{ rules: { expr: string; annotations: Record<string, string> }[] }];
+}
+
 const { env, define, serve, create, done } = useProduction();
 
 const scrape = (port: number, token: string | undefined, ca?: string) =>
@@ -115,13 +123,13 @@ test('webhooks are counted, and the alerts and the dashboard use only metrics an
   const served = ['up{}', ...Object.keys(await metrics())];
   const added = ['job', 'namespace', 'instance'];
   const target = { name: 'jobs', namespace: 'jobs-system', podLabels: {} };
-  const { panels, templating } = dashboardOf(target) as any;
+  const { panels, templating } = dashboardOf(target) as Dashboard;
   const uses: [query: string, text: string][] = [
-    ...(alertRulesOf(target) as any).groups[0].rules.map((rule: any) => [
+    ...(alertRulesOf(target) as AlertRules).groups[0].rules.map((rule) => [
       rule.expr,
       inspect(rule.annotations),
     ]),
-    ...panels.map(({ targets: [{ expr, legendFormat }] }: any) => [expr, legendFormat]),
+    ...panels.map(({ targets: [{ expr, legendFormat }] }) => [expr, legendFormat]),
     [templating.list[2].query, ''],
   ];
   for (const [query, text] of uses) {

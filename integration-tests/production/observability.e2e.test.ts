@@ -16,6 +16,7 @@ import {
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { systemClock } from '../../packages/core/src/util/clock.ts';
+import { managerOf } from '../support/manager.fixture.ts';
 import { CONTROLLER, gate, Job, parseMetrics, useProduction } from './production.fixture.ts';
 
 const { env, define, start, serve, create, edit, done } = useProduction();
@@ -228,7 +229,7 @@ describe('metrics', () => {
       return Object.keys(await waitFor(metrics, (series) => series[`steersman_primaries{${OF}}`] === 0));
     };
     expect(await round('second')).toEqual(await round('first'));
-    expect((operator as any).manager.controllers[0].observer.history.size).toBe(0);
+    expect(managerOf(operator).controllers[0]!.observer.history.size).toBe(0);
   });
 
   it('are not served when they are off', async () => {

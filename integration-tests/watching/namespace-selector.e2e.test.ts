@@ -13,6 +13,7 @@ import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import * as z from 'zod';
 import { captureLog } from '../support/log.fixture.ts';
+import { managerOf } from '../support/manager.fixture.ts';
 
 const kind = { group: 'selected.steersman.dev', version: 'v1', spec: z.object({}) } as const;
 const Lodger = defineResource({ ...kind, kind: 'Lodger' });
@@ -108,7 +109,7 @@ test('a namespace that is refused or silent holds up neither the others nor read
   expect(operator.getRuntimeInfo().unhealthyEventSources).toMatchObject([
     { source: 'map', namespace: refused },
   ]);
-  expect((operator as any).manager.readinessProblems()).toEqual([]);
+  expect(managerOf(operator).readinessProblems()).toEqual([]);
   expect(log.problems()).toEqual([expect.stringContaining(`in namespace "${refused}"`)]);
 
   refusal.remove();

@@ -26,11 +26,9 @@ const Fleet = defineResource({
 });
 // The cluster's CRD is that of a later release, and stores fields which `Fleet` does not know.
 const crd = toCustomResourceDefinition(Fleet);
-const [{ schema }] = toCustomResourceDefinition(
-  defineResource({ ...names, spec: kube.preserveUnknownFields(z.looseObject({})) }),
-).spec.versions as any;
-(crd.spec.versions[0]!.schema!.openAPIV3Schema as any).properties.spec =
-  schema.openAPIV3Schema.properties.spec;
+const later = defineResource({ ...names, spec: kube.preserveUnknownFields(z.looseObject({})) });
+const fieldsOf = ({ spec }: typeof crd) => spec.versions[0]!.schema!.openAPIV3Schema!.properties!;
+fieldsOf(crd).spec = fieldsOf(toCustomResourceDefinition(later)).spec;
 
 const env = useTestCluster({ crds: [crd] });
 const here = () => ({ namespaces: [env.namespace] });

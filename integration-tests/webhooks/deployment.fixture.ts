@@ -10,6 +10,7 @@ import { Service, ServiceAccount } from '@steersman/core/kinds';
 import { freePort, type TestCluster } from '@steersman/testing';
 import type { WebhooksOptions } from '@steersman/webhooks';
 import { captureLog } from '../support/log.fixture.ts';
+import { managerOf } from '../support/manager.fixture.ts';
 import { poolOperator } from './operator.fixture.ts';
 
 export const NAME = 'pools';
@@ -82,7 +83,7 @@ export async function deploy(cluster: TestCluster) {
       { kubeConfig, logger: log.logger, leaderElection: { leaseName: NAME } },
       { port, host: '127.0.0.1', shutdownDelay: 0, ...options },
     );
-    const endpoint = { port, isReady: () => (operator as any).manager.readinessProblems().length === 0 };
+    const endpoint = { port, isReady: () => managerOf(operator).readinessProblems().length === 0 };
     return {
       ...endpoint,
       log,

@@ -1,6 +1,7 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Readable } from 'node:stream';
 import { expect, test } from '@jest/globals';
-import { defineResource } from '@steersman/core';
+import { defineResource, type Logger } from '@steersman/core';
 import { z } from 'zod';
 import { MAX_BYTES } from '../server/request-body.ts';
 import { Conversion } from './conversion.ts';
@@ -35,10 +36,10 @@ async function answerTo(members: string) {
     for (let at = 0; at < body.length; at += 65_536) yield body.subarray(at, at + 65_536);
   }
   let sent = '';
-  const route = conversionRoute(conversion, { error() {} } as any);
+  const route = conversionRoute(conversion, { error() {} } as unknown as Logger);
   const rest = await route(
-    Readable.from(chunks()) as any,
-    { write: (text: string) => (sent += text) } as any,
+    Readable.from(chunks()) as IncomingMessage,
+    { write: (text: string) => (sent += text) } as unknown as ServerResponse,
   );
   return JSON.parse(sent + rest).response;
 }

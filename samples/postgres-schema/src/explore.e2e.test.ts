@@ -3,7 +3,6 @@ import { Operator } from '@steersman/core';
 import { assertSurvives } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { Secret } from '@steersman/core/kinds';
-import { Pool } from 'pg';
 import { PostgresSchema } from './postgres-schema.ts';
 import { startPostgres } from './postgres.fixture.ts';
 import { registerPostgresSchemas } from './reconciler.ts';
@@ -13,14 +12,7 @@ const env = useTestCluster({ crds: [PostgresSchema] });
 test('the login in the Secret opens the database, and nothing is left, whatever the fault', async () => {
   const postgres = await startPostgres();
   env.defer(postgres.stop);
-  await postgres.asSuperuser(`CREATE ROLE operator LOGIN CREATEDB CREATEROLE PASSWORD 'test'`);
-  const pool = new Pool({
-    host: '127.0.0.1',
-    port: postgres.port,
-    user: 'operator',
-    password: 'test',
-    database: 'postgres',
-  });
+  const pool = await postgres.connectAsOperator();
   env.defer(() => pool.end());
   // By namespace, the marks of all primaries that a trial has had. A role has no other tie to its trial.
   const marks = new Map<string, Set<string>>();

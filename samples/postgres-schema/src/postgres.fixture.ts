@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { findPrograms, freePort, Sandbox } from '@steersman/testing';
-import { Client, type ClientConfig } from 'pg';
+import { Client, Pool, type ClientConfig } from 'pg';
 
 const DEBIAN = '/usr/lib/postgresql';
 
@@ -50,5 +50,10 @@ export async function startPostgres() {
   }
   const log = async (): Promise<string> =>
     (await asSuperuser(`SELECT pg_read_file('log/server.log') AS text`))[0].text;
-  return { port, query, asSuperuser, log, stop: () => sandbox.close() };
+  /** Creates the role that the operator logs in with, which is not a superuser, and connects as it. */
+  const connectAsOperator = async (): Promise<Pool> => {
+    await asSuperuser(`CREATE ROLE operator LOGIN CREATEDB CREATEROLE PASSWORD 'test'`);
+    return new Pool({ host: '127.0.0.1', port, user: 'operator', password: 'test', database: 'postgres' });
+  };
+  return { port, query, asSuperuser, connectAsOperator, log, stop: () => sandbox.close() };
 }

@@ -4,7 +4,7 @@ import { getCondition, Operator } from '@steersman/core';
 import { Event, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
-import { Pool } from 'pg';
+import type { Pool } from 'pg';
 import { PostgresSchema } from './postgres-schema.ts';
 import { startPostgres } from './postgres.fixture.ts';
 import { registerPostgresSchemas } from './reconciler.ts';
@@ -17,14 +17,7 @@ const logged: unknown[] = [];
 beforeAll(async () => {
   postgres = await startPostgres();
   env.defer(postgres.stop);
-  await postgres.asSuperuser(`CREATE ROLE operator LOGIN CREATEDB CREATEROLE PASSWORD 'test'`);
-  pool = new Pool({
-    host: '127.0.0.1',
-    port: postgres.port,
-    user: 'operator',
-    password: 'test',
-    database: 'postgres',
-  });
+  pool = await postgres.connectAsOperator();
   env.defer(() => pool.end());
 }, 300_000);
 

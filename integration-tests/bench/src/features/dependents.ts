@@ -2,7 +2,16 @@ import assert from 'node:assert/strict';
 import { KubernetesBulkDependentResource, KubernetesDependentResource } from '@steersman/core';
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import type { Feature, Stage } from './feature.ts';
-import { checkCopies, copyOfText, createItems, forEach, Item, nameOf, range } from './items.ts';
+import {
+  checkCopies,
+  copyOfText,
+  createItems,
+  forEach,
+  Item,
+  measureSettledAndPruning,
+  nameOf,
+  range,
+} from './items.ts';
 
 const NODES = 20;
 const SETTLED_ROUNDS = 50;
@@ -59,17 +68,11 @@ export const bulk: Feature = {
     operator.register({ reconcile() {} }, { resource: Item, workflow: { dependents: [copies] } });
   },
   async drive(stage) {
-    const { client, size, measure, rerun, until } = stage;
+    const { client, size, measure } = stage;
     await createItems(client, 1);
     await measure({ name: 'create', unit: 'object', units: size }, converge(stage, 1));
     await checkCopies(client, 1, size);
-    const settled = { name: 'settled', unit: 'object', units: size * SETTLED_ROUNDS, isSilent: true };
-    await measure(settled, () => rerun(SETTLED_ROUNDS));
-    const runs = await until('run', SETTLED_ROUNDS + 1);
-    await measure({ name: 'prune', unit: 'object', units: size }, async () => {
-      await client.patch(Item, nameOf(0), { spec: { text: '' } });
-      await until('run', runs + 1);
-    });
+    await measureSettledAndPruning(stage, SETTLED_ROUNDS);
     assert.equal((await client.list(ConfigMap)).length, 0, 'The surplus was not deleted.');
   },
 };

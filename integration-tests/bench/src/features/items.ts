@@ -8,6 +8,7 @@ import {
 } from '@steersman/core';
 import { ConfigMap } from '@steersman/core/kinds';
 import * as z from 'zod';
+import type { Stage } from './feature.ts';
 
 const kind = { group: 'features.bench.steersman.dev', version: 'v1' } as const;
 const spec = z.object({ text: z.string() });
@@ -66,4 +67,19 @@ export async function checkCopies(client: KubernetesClient, count: number, each 
     ({ metadata, data }) => data && texts.get(metadata.ownerReferences?.[0]?.uid ?? '') === data['text'],
   );
   assert.deepEqual({ items: texts.size, copies: right.length }, { items: count, copies: count * each });
+}
+
+/** Measures settled runs of the one Item, which has `size` objects, and then the run that prunes them all. */
+export async function measureSettledAndPruning(
+  { client, size, measure, rerun, until }: Stage,
+  rounds: number,
+): Promise<void> {
+  await measure({ name: 'settled', unit: 'object', units: size * rounds, isSilent: true }, () =>
+    rerun(rounds),
+  );
+  const runs = await until('run', rounds + 1);
+  await measure({ name: 'prune', unit: 'object', units: size }, async () => {
+    await client.patch(Item, nameOf(0), { spec: { text: '' } });
+    await until('run', runs + 1);
+  });
 }

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { ManifestsDependentResource, parseManifests, type ResourceType } from '@steersman/core';
 import { ConfigMap, Role, Secret, ServiceAccount } from '@steersman/core/kinds';
 import type { Feature } from './feature.ts';
-import { createItems, Item, nameOf, range } from './items.ts';
+import { createItems, Item, measureSettledAndPruning, range } from './items.ts';
 
 const KINDS: ResourceType[] = [ConfigMap, Secret, ServiceAccount, Role];
 const SETTLED_ROUNDS = 20;
@@ -28,19 +28,14 @@ export const manifests: Feature = {
     });
     operator.register({ reconcile() {} }, { resource: Item, workflow: { dependents: [objects] } });
   },
-  async drive({ client, size, measure, start, rerun, until }) {
+  async drive(stage) {
+    const { client, size, measure, start, until } = stage;
     const count = async (): Promise<number> =>
       (await Promise.all(KINDS.map((type) => client.list(type, { labelSelector: LABEL })))).flat().length;
     await createItems(client, 1);
     await measure({ name: 'create', unit: 'object', units: size }, () => start().then(() => until('run', 1)));
     assert.equal(await count(), size, 'Not every object was created.');
-    const settled = { name: 'settled', unit: 'object', units: size * SETTLED_ROUNDS, isSilent: true };
-    await measure(settled, () => rerun(SETTLED_ROUNDS));
-    const runs = await until('run', SETTLED_ROUNDS + 1);
-    await measure({ name: 'prune', unit: 'object', units: size }, async () => {
-      await client.patch(Item, nameOf(0), { spec: { text: '' } });
-      await until('run', runs + 1);
-    });
+    await measureSettledAndPruning(stage, SETTLED_ROUNDS);
     assert.equal(await count(), 0, 'The surplus was not deleted.');
   },
 };

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { InformerEventSource } from '@steersman/core';
+import { InformerEventSource, type Context } from '@steersman/core';
 import { ConfigMap, Secret } from '@steersman/core/kinds';
 import type { Feature, Stage } from './feature.ts';
 import { createItems, forEach, Item, nameOf } from './items.ts';
@@ -7,6 +7,17 @@ import { createItems, forEach, Item, nameOf } from './items.ts';
 const EDITS = 200;
 const MATCHES_EACH = 10;
 const USED_SECRETS = 20;
+
+/** An operator whose one controller has only this `reconcile`. */
+const reconcilingItems =
+  (
+    reconcile: (item: Item, context: Context<Item>, count: (what: string) => void) => Promise<void>,
+  ): Feature['operate'] =>
+  ({ operator, count }) =>
+    void operator.register(
+      { reconcile: (item, context) => reconcile(item, context, count) },
+      { resource: Item },
+    );
 
 async function driveOwnObjects({ client, size, start, measure, until }: Stage): Promise<void> {
   const write = (count: number, state: string) =>
@@ -45,16 +56,9 @@ export const ownReferences: Feature = {
 export const ownReads: Feature = {
   ...ownReferences,
   name: 'own-reads',
-  operate({ operator, count }) {
-    operator.register(
-      {
-        async reconcile({ spec }, context) {
-          count(`saw ${(await context.get(ConfigMap, spec.text))?.data?.['state']}`);
-        },
-      },
-      { resource: Item },
-    );
-  },
+  operate: reconcilingItems(async ({ spec }, context, count) => {
+    count(`saw ${(await context.get(ConfigMap, spec.text))?.data?.['state']}`);
+  }),
 };
 
 /** Each primary lists its ConfigMaps with a selector of its own. */
@@ -62,19 +66,12 @@ export const selectorReads: Feature = {
   name: 'selector-reads',
   of: 'secondaries',
   sizes: [500, 5000],
-  operate({ operator, count }) {
-    operator.register(
-      {
-        async reconcile({ metadata }, context) {
-          const labelSelector = { matchLabels: { role: 'part', item: metadata.name } };
-          const parts = await context.list(ConfigMap, { labelSelector });
-          const states = new Set(parts.map(({ data }) => data?.['state']));
-          if (parts.length === MATCHES_EACH && states.size === 1) count(`all ${[...states].join()}`);
-        },
-      },
-      { resource: Item },
-    );
-  },
+  operate: reconcilingItems(async ({ metadata }, context, count) => {
+    const labelSelector = { matchLabels: { role: 'part', item: metadata.name } };
+    const parts = await context.list(ConfigMap, { labelSelector });
+    const states = new Set(parts.map(({ data }) => data?.['state']));
+    if (parts.length === MATCHES_EACH && states.size === 1) count(`all ${[...states].join()}`);
+  }),
   async drive({ client, size, start, measure, until }) {
     const primaries = Math.ceil(size / MATCHES_EACH);
     const units = primaries * MATCHES_EACH;
@@ -100,16 +97,9 @@ export const unusedSecrets: Feature = {
   name: 'unused-secrets',
   of: 'Secrets',
   sizes: [200, 2000],
-  operate({ operator, count }) {
-    operator.register(
-      {
-        async reconcile({ spec }, context) {
-          if ((await context.get(Secret, spec.text))?.data?.['blob']) count('found');
-        },
-      },
-      { resource: Item },
-    );
-  },
+  operate: reconcilingItems(async ({ spec }, context, count) => {
+    if ((await context.get(Secret, spec.text))?.data?.['blob']) count('found');
+  }),
   async drive({ client, size, start, measure, until }) {
     const used = Math.min(USED_SECRETS, size);
     await createItems(client, used);

@@ -8,17 +8,13 @@ import { isEnabled } from './values.ts';
 export function policiesTemplate(description: Description, target: InstallationTarget): Documents {
   const { name, namespace, podLabels: labels } = target;
   const metadata = { name, namespace, labels };
-  const budget = {
-    apiVersion: 'policy/v1',
-    kind: 'PodDisruptionBudget',
-    metadata,
-    spec: {
-      selector: { matchLabels: labels },
-      maxUnavailable: value('dig "maxUnavailable" 1 .Values.podDisruptionBudget'),
-      // Otherwise an operator that keeps crashing would block the draining of its node.
-      unhealthyPodEvictionPolicy: 'AlwaysAllow',
-    },
-  };
+  const objectOf = (apiVersion: string, kind: string, spec: object) => ({ apiVersion, kind, metadata, spec });
+  const budget = objectOf('policy/v1', 'PodDisruptionBudget', {
+    selector: { matchLabels: labels },
+    maxUnavailable: value('dig "maxUnavailable" 1 .Values.podDisruptionBudget'),
+    // Otherwise an operator that keeps crashing would block the draining of its node.
+    unhealthyPodEvictionPolicy: 'AlwaysAllow',
+  });
   // No selector can name the API server, so the ports of webhooks are open to all. Probes come from the pod's own
   // node, which a policy never blocks.
   const served = description.ports.map(({ containerPort }) => ({ ports: [{ port: containerPort }] }));
@@ -26,17 +22,12 @@ export function policiesTemplate(description: Description, target: InstallationT
     ports: [{ port: metricsPortName(description) }],
     from: value('.Values.networkPolicy.metricsFrom'),
   };
-  const policy = {
-    apiVersion: 'networking.k8s.io/v1',
-    kind: 'NetworkPolicy',
-    metadata,
-    spec: {
-      podSelector: { matchLabels: labels },
-      policyTypes: ['Ingress', ...when('.Values.networkPolicy.egress', ['Egress'])],
-      ingress: [...served, ...when('.Values.networkPolicy.metricsFrom', [scraped])],
-      egress: optional('.Values.networkPolicy.egress'),
-    },
-  };
+  const policy = objectOf('networking.k8s.io/v1', 'NetworkPolicy', {
+    podSelector: { matchLabels: labels },
+    policyTypes: ['Ingress', ...when('.Values.networkPolicy.egress', ['Egress'])],
+    ingress: [...served, ...when('.Values.networkPolicy.metricsFrom', [scraped])],
+    egress: optional('.Values.networkPolicy.egress'),
+  });
   const blocked =
     'The NetworkPolicy would block the ServiceMonitor. Name Prometheus in networkPolicy.metricsFrom.';
   return [

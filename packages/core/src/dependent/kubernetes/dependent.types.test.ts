@@ -1,11 +1,9 @@
 import { expect, test } from '@jest/globals';
 import * as z from 'zod';
 import {
-  ControllerConfiguration,
   crdPresent,
   createWorkflow,
   defineResource,
-  DeleteControl,
   isDeleted,
   isReady,
   kube,
@@ -14,12 +12,9 @@ import {
   Operator,
   ReadOnlyDependentResource,
   untypedResource,
-  UpdateControl,
   Workflow,
-  type Cleaner,
   type Context,
   type Desired,
-  type Reconciler,
   type ResourceOf,
 } from '../../index.ts';
 import {
@@ -70,30 +65,8 @@ const token = new ReadOnlyDependentResource(Secret, {
 });
 const ofSecret = new KubernetesDependentResource(ConfigMap, { desired: (_other: Secret) => ({}) });
 
-@ControllerConfiguration({ resource: WebPage })
-@Workflow({
-  dependents: [
-    html,
-    {
-      dependent: server,
-      dependsOn: [html],
-      readyPostcondition: (actual: Deployment) => !!actual.status?.readyReplicas,
-    },
-    { dependent: ingress, dependsOn: [server], reconcilePrecondition: (page: WebPage) => page.spec.exposed },
-  ],
-})
-class WebPageReconciler implements Reconciler<WebPage>, Cleaner<WebPage> {
-  reconcile(page: WebPage, context: Context<WebPage>) {
-    page.status = { ...page.status, configMap: context.getSecondaryResource(ConfigMap)?.metadata.name };
-    return UpdateControl.patchStatus(page);
-  }
-  cleanup(_page: WebPage, _context: Context<WebPage>) {
-    return DeleteControl.defaultDelete();
-  }
-}
-
-test('a decorated reconciler with a workflow registers', () => {
-  expect(new Operator().register(new WebPageReconciler()).getRegisteredControllers()).toHaveLength(1);
+test('a dependent without a name is named after its kind', () => {
+  expect([html.name, server.name, ingress.name]).toEqual(['ConfigMap', 'Deployment', 'Ingress']);
 });
 
 export function results(context: Context<WebPage>) {

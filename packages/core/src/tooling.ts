@@ -52,4 +52,4 @@ export { discoverKinds, isDiscovered } from './client/discovery.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';
-export { UNSAFE_IN_YAML, withUnicodeEscapes } from './util/unicode-escapes.ts';
+export { UNSAFE_IN_YAML, withUnicodeEscapes } from './util/text.ts';

@@ -22,7 +22,22 @@ interface Stored<P extends KubernetesObject> {
   readonly deadline: number;
 }
 
-/** Holds one expectation for each primary, in memory. It is forgotten with the primary. */
+/**
+ * Holds one expectation for each primary, in memory. It is forgotten with the primary.
+ *
+ * @example
+ * ```ts
+ * import { ExpectationManager, type Context } from '@steersman/core';
+ * import { Pod, type Service } from '@steersman/core/kinds';
+ *
+ * const expectations = new ExpectationManager<Service>();
+ *
+ * function awaitThreePods(context: Context<Service>) {
+ *   const isFulfilled = (_: Service, later: Context<Service>) => later.getSecondaryResources(Pod).length === 3;
+ *   expectations.setExpectation(context, { name: 'three Pods', isFulfilled }, '5m');
+ * }
+ * ```
+ */
 export class ExpectationManager<P extends KubernetesObject> {
   /** Sets the primary's expectation, in place of any earlier one. */
   setExpectation(context: Context<P>, expectation: Expectation<P>, timeout: Duration): void {

@@ -45,7 +45,23 @@ export class ConnectionError extends Error {
   override readonly name = 'ConnectionError';
 }
 
-/** Whether the error is a refusal by the API server; with `code`, one with that HTTP status. */
+/**
+ * Whether the error is a refusal by the API server; with `code`, one with that HTTP status.
+ *
+ * @example
+ * ```ts
+ * import { isApiError, type KubernetesClient } from '@steersman/core';
+ * import { Namespace } from '@steersman/core/kinds';
+ *
+ * async function ensureNamespace(client: KubernetesClient, name: string) {
+ *   try {
+ *     await client.create(Namespace, { metadata: { name } });
+ *   } catch (error) {
+ *     if (!isApiError(error, 409)) throw error;
+ *   }
+ * }
+ * ```
+ */
 export function isApiError(error: unknown, code?: number): error is ApiError {
   return error instanceof ApiError && (code === undefined || error.code === code);
 }

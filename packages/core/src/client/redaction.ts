@@ -1,6 +1,6 @@
 import { field, isJsonObject } from '../util/json.ts';
 import { ApiError } from './errors.ts';
-import { partsOf } from './secret-parts.ts';
+import { secretPartsOf } from './secret-parts.ts';
 
 /** What stands in a text in place of a secret. */
 export const HIDDEN = '[hidden]';
@@ -24,14 +24,14 @@ export function withoutValues(error: ApiError, values: readonly string[]): ApiEr
 }
 
 /**
- * A function that takes the values in `secrets`, at any depth, and their {@link partsOf | parts} out of a text. Each may
+ * A function that takes the values in `secrets`, at any depth, and their {@link secretPartsOf | parts} out of a text. Each may
  * be base64 there or here.
  */
 export function redactorOf(secrets: unknown): (text?: string) => string {
   return hiderOf(
     leaves(secrets)
       .flatMap((value) => [value, Buffer.from(value, 'base64').toString()])
-      .flatMap((value) => [...new Set([value, ...partsOf(value)])])
+      .flatMap((value) => [...new Set([value, ...secretPartsOf(value)])])
       .flatMap((value) => {
         const bytes = Buffer.from(value);
         return [value, bytes.toString('base64'), encodeURIComponent(bytes.toString())];

@@ -17,7 +17,7 @@ const SETTINGS = [
 const PASSWORD_IN_URL = /:\/\/[^\s:/@]*:([^\s/]+)@/g;
 
 /** The fields of a JSON text. Of any other text, and of each field: its lines, its settings and the passwords in its URLs. */
-export function partsOf(value: string): string[] {
+export function secretPartsOf(value: string): string[] {
   return (fieldsOf(value) ?? [['', value]])
     .flatMap((field) => [field, ...piecesOf(field[1])])
     .filter(([name, part]) => part.trim().length >= SHORTEST_PART || CONFIDENTIAL_NAME.test(name))

@@ -8,7 +8,7 @@ import { JsonCursor } from './wire/json-cursor.ts';
 import { collectionPath, objectPath, withQuery } from './paths.ts';
 import { withoutSecretContent } from './redaction.ts';
 import { WireObject } from './wire/wire-object.ts';
-import { UNSAFE_IN_YAML, withUnicodeEscapes } from '../util/unicode-escapes.ts';
+import { UNSAFE_IN_YAML, withUnicodeEscapes } from '../util/text.ts';
 
 /** One step of a JSON Patch (RFC 6902). */
 export type JsonPatchOperation =

@@ -24,8 +24,8 @@ export interface Recorder {
 export interface Cluster {
   /** The shared informers, and the connection that carries every request. */
   readonly pool: InformerPool;
-  /** Whether no write is stored. */
-  readonly isDryRun?: boolean;
+  /** Whether this is the cluster of `steersman plan`, in which every write is a dry run. */
+  readonly isPlan?: boolean;
   /** Throws unless this process may write: on behalf of that primary, if one is given. */
   readonly assertMayWrite: (primaryKey?: string) => void;
   createRecorder(controller: Pick<ResolvedConfiguration, 'name' | 'fieldManager'>, log: Logger): Recorder;

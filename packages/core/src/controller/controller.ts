@@ -18,7 +18,7 @@ import type { Outcome, Run } from './queue/run.ts';
 import type { Logger } from '../util/logger.ts';
 import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import { MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
-import { Dispatcher } from './run/dispatcher.ts';
+import { Dispatcher, type Siblings } from './run/dispatcher.ts';
 import { EventProcessor } from './queue/event-processor.ts';
 import { Priority } from './queue/fair-queue.ts';
 import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
@@ -35,7 +35,7 @@ import { WatchScope } from './watch-scope.ts';
 export interface ControllerConstructorOptions<
   P extends KubernetesObject,
   O extends RunObserver = RunObserver,
-> {
+> extends Siblings {
   readonly configuration: ResolvedConfiguration<P>;
   readonly reconciler: Registrable<P>;
   readonly workflow: LinkedWorkflow<P> | undefined;
@@ -43,12 +43,6 @@ export interface ControllerConstructorOptions<
   readonly log: Logger;
   readonly observer: O;
   readonly partition: Partition;
-  /** Whether it keeps `observedGeneration` and `Ready`. A controller that is registered later can take that over. */
-  readonly managesStatus: () => boolean;
-  /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
-  readonly sharesFinalizer?: (finalizer: string) => boolean;
-  /** Whether a dependent that this controller lacks belongs to another one, so that its objects are not leftovers. */
-  readonly isManagedElsewhere?: (dependent: string) => boolean;
 }
 
 const ON_REQUEST = Object.freeze({ reason: 'reschedule', source: 'reconcileAll' } as const);

@@ -4,8 +4,7 @@ import { toError } from '../util/errors.ts';
 import { Lease } from '../resource/kinds.ts';
 import type { Logger } from '../util/logger.ts';
 import { HOLDER_ANNOTATION, LEASE_NAMES_ANNOTATION } from '../resource/stored-names.ts';
-import { finishesWithin, sleep } from '../util/clock.ts';
-import { microTime } from '../util/micro-time.ts';
+import { microTime, finishesWithin, sleep } from '../util/clock.ts';
 import type { LeaseCache, ObservedLease } from './lease-cache.ts';
 
 /** What a {@link LeaseLock} is for. */

@@ -1,4 +1,4 @@
-import { cutToBytes } from '../util/cut-text.ts';
+import { cutToBytes } from '../util/text.ts';
 import type { KubernetesObject } from './object.ts';
 
 /** One aspect of an object's state, in the standard shape of Kubernetes. */

@@ -59,7 +59,18 @@ const EVERY_PRIMARY = Symbol('every primary');
 const everyPrimary = Object.freeze({ name: '', [EVERY_PRIMARY]: true });
 const toAll = ofMetadata(() => everyPrimary);
 
-/** Ready-made values for `secondaryToPrimaryMapper`. */
+/**
+ * Ready-made values for `secondaryToPrimaryMapper`.
+ *
+ * @example
+ * ```ts
+ * import { InformerEventSource, Mappers } from '@steersman/core';
+ * import { Pod } from '@steersman/core/kinds';
+ *
+ * // A Pod with the label app=shop belongs to the primary "shop" in its namespace.
+ * const pods = new InformerEventSource(Pod, { secondaryToPrimaryMapper: Mappers.fromLabel('app') });
+ * ```
+ */
 export const Mappers = {
   /** Each owner of the primary's kind and group, in any version, whether or not it is the controller. The default. */
   fromOwnerReferences: (): AnyMapper => ofMetadata(ownersOf),
@@ -97,7 +108,7 @@ export function resolveReferences(
   defaultNamespace: string | undefined,
 ): ResolvedReference[] {
   return present(requireSync(references)).flatMap((reference): ResolvedReference[] => {
-    const { name, namespace: given, uid } = partsOf(reference);
+    const { name, namespace: given, uid } = parseReference(reference);
     if (EVERY_PRIMARY in Object(reference)) return [{ key: EVERY_KEY, namespace: undefined, uid }];
     if (!name || name.includes('/')) return [];
     if (type.scope === 'Cluster') return [{ key: name, namespace: undefined, uid }];
@@ -112,7 +123,7 @@ export function resolveReferences(
 }
 
 /** The parts of one reference, with empty ones absent. `rule` is the message for a malformed one. */
-export function partsOf(
+export function parseReference(
   reference: unknown,
   rule = 'A mapper must return a name, { name, namespace }, an object, an array of those, or undefined.',
 ): Record<'name' | 'namespace' | 'uid', string | undefined> {

@@ -3,13 +3,12 @@ import { randomBytes } from 'node:crypto';
 import type { RecordedEvent } from '../api/context.ts';
 import type { KubernetesClient } from '../client/client.ts';
 import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../client/errors.ts';
-import { cutToBytes } from '../util/cut-text.ts';
+import { cutToBytes } from '../util/text.ts';
 import { toError } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
 import type { KubernetesObject, UntypedObject } from '../resource/object.ts';
 import { resourceType } from '../resource/resource-type.ts';
-import type { Clock } from '../util/clock.ts';
-import { microTime } from '../util/micro-time.ts';
+import { microTime, type Clock } from '../util/clock.ts';
 
 const Event = resourceType<UntypedObject>({
   group: 'events.k8s.io',

@@ -4,7 +4,7 @@ import type { DependentResult } from '../api/workflow.ts';
 import type { JsonPatchOperation, Write } from '../client/write.ts';
 import type { ObservedRun } from '../controller/run/run-observer.ts';
 import { fromPointer } from '../util/json.ts';
-import { shared } from '../util/shared-text.ts';
+import { shared } from '../util/text.ts';
 import type { RunResult } from './events.ts';
 
 /** How a run ended, and what became of each dependent. */

@@ -74,7 +74,7 @@ export function accessOf(
 /** The RBAC rules that the operator's fleets need in each member. `current` is the namespace of its kubeconfig. */
 export function memberAccessOf(operator: Operator): Access {
   const permissionsIn = (member: Pick<Controller, 'sources'>): Permission[] => {
-    const parts = partsOf(member);
+    const parts = sourcesAndDependentsOf(member);
     return [...definitionWatchesOf(member, parts), ...parts.flatMap(statedBy)];
   };
   return toAccess(
@@ -150,7 +150,7 @@ function checked(permissions: readonly Permission[] = [], subject: string): read
 /** An event source or a dependent. */
 type Part = Pick<EventSource, 'name' | 'permissions'>;
 
-function partsOf(controller: Pick<Controller, 'sources'>): Part[] {
+function sourcesAndDependentsOf(controller: Pick<Controller, 'sources'>): Part[] {
   return [...controller.sources.list, ...dependentsOf(controller)];
 }
 
@@ -160,7 +160,7 @@ function statedBy({ name, permissions }: Part): readonly Permission[] {
 
 function permissionsOf(controller: Controller, namespaces: Namespaces): Permission[] {
   const { resource, permissions = [] } = controller.configuration;
-  const parts = partsOf(controller);
+  const parts = sourcesAndDependentsOf(controller);
   const stated = [...permissions, ...parts.flatMap(statedBy)];
   const isOwn = resource.origin === 'own';
   const derived: Permission[] = [

@@ -52,7 +52,7 @@ export interface DryRunClusterOptions {
 /** A real cluster that stays as it is: reads are live, every write is a dry run, and Events are dropped. */
 export class DryRunCluster implements Cluster {
   readonly pool: InformerPool;
-  readonly isDryRun = true;
+  readonly isPlan = true;
   readonly assertMayWrite = (): void => {};
   readonly members: MemberAccess;
   readonly #effects = new AsyncLocalStorage<Effect[]>();
@@ -92,8 +92,9 @@ class PlanningPool extends InformerPool {
 
   override recordWrite(object: WireObject, pendingWrite: PendingWrite): void {
     const { id } = pendingWrite.write.type;
-    if (pendingWrite.resourceVersion === PLANNED_VERSION)
-      (this.#planned.get(id) ?? this.#planned.set(id, []).get(id))?.push([object, pendingWrite]);
+    const planned = this.#planned.get(id) ?? [];
+    if (pendingWrite.resourceVersion === PLANNED_VERSION) planned.push([object, pendingWrite]);
+    this.#planned.set(id, planned);
     super.recordWrite(object, pendingWrite);
   }
 

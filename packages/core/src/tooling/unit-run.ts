@@ -107,7 +107,7 @@ function createRun<P extends KubernetesObject>(
   const state = new ResourceState(item, entry.uid);
   item.states = [state];
   state.memory = memory;
-  state.dependents = { expectations: memory?.get(EXPECTATIONS) as PrimaryState['expectations'] };
+  state.primaryState = { expectations: memory?.get(EXPECTATIONS) as PrimaryState['expectations'] };
   memory?.delete(EXPECTATIONS);
   if (triggers.some(({ reason }) => reason === 'deleted'))
     state.deletion = {

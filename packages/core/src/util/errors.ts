@@ -77,10 +77,12 @@ function textOf(thrown: unknown, depth: number): string {
 
 /** A longer wait is more likely a mistake, such as a date in place of a duration, and would stop all work for good. */
 const LONGEST_RETRY_AFTER = 3_600_000;
+/** Causes can form a cycle. */
+const DEEPEST_CAUSE = 5;
 
 /** The longest wait that the error, its parts or its causes ask for in a field `retryAfter`, in milliseconds. */
 export function retryAfterOf(error: unknown, depth = 0): number {
-  if (!isObject(error) || depth > MAX_QUOTED) return 0;
+  if (!isObject(error) || depth > DEEPEST_CAUSE) return 0;
   const { retryAfter, errors, cause } = error;
   const own =
     typeof retryAfter === 'number' && retryAfter > 0 ? Math.min(retryAfter, LONGEST_RETRY_AFTER) : 0;

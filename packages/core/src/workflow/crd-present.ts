@@ -44,6 +44,15 @@ function servedVersions(definition: CustomResourceDefinition | undefined): strin
 /**
  * An `activationCondition` that is met while the cluster serves the kind. It watches that one CRD, so primaries
  * run again whenever it arrives or goes; the operator needs `list` and `watch` on it.
+ *
+ * @example
+ * ```ts
+ * import { crdPresent, createWorkflow, KubernetesDependentResource, untypedResource } from '@steersman/core';
+ *
+ * const PodMonitor = untypedResource({ apiVersion: 'monitoring.coreos.com/v1', kind: 'PodMonitor' });
+ * const monitor = new KubernetesDependentResource(PodMonitor, { desired: () => ({ spec: { selector: {} } }) });
+ * createWorkflow({ dependents: [{ dependent: monitor, activationCondition: crdPresent(PodMonitor) }] });
+ * ```
  */
 export function crdPresent(
   type: ResourceType,

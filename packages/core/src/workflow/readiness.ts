@@ -50,6 +50,23 @@ const byConditions: Check = (object) => {
  * A `readyPostcondition` for any object, or for all of a bulk dependent's. Workloads are ready once rolled out, Jobs
  * once complete, PersistentVolumeClaims once bound and grown, load balancers once they have an address, and other kinds
  * by their conditions. The answer has `failed` if waiting will not help, as with a Job that has used up its attempts.
+ *
+ * @example
+ * ```ts
+ * import { createWorkflow, isReady, KubernetesDependentResource, type KubernetesObject } from '@steersman/core';
+ * import type { Deployment, Job } from '@steersman/core/kinds';
+ *
+ * declare const migration: KubernetesDependentResource<Job, KubernetesObject>;
+ * declare const server: KubernetesDependentResource<Deployment, KubernetesObject>;
+ *
+ * // The Deployment is written only once the Job is complete.
+ * createWorkflow({
+ *   dependents: [
+ *     { dependent: migration, readyPostcondition: isReady },
+ *     { dependent: server, dependsOn: [migration] },
+ *   ],
+ * });
+ * ```
  */
 export function isReady(
   actual: KubernetesObject | readonly KubernetesObject[] | undefined,
@@ -115,4 +132,12 @@ export function isDeleted(actual: unknown): ConditionDetails {
   const left: unknown[] = actual === undefined ? [] : [actual].flat();
   const isGone = left.every((object) => isJsonObject(object) && LEFT_TO_COLLECTOR in object);
   return isGone ? { met: true } : { met: false, message: 'it still exists' };
+}
+
+/** A condition's answer in its long form. */
+export function detailsOf(name: string, answer: boolean | ConditionDetails): ConditionDetails {
+  const details = typeof answer === 'object' && answer !== null ? answer : { met: Boolean(answer) };
+  // Taking a malformed answer for "no" could delete something.
+  if (typeof details.met !== 'boolean') throw new TypeError(`${name} must return true, false or { met }.`);
+  return details;
 }

@@ -12,9 +12,8 @@ import { isKindMissing } from '../cache/diagnosis.ts';
 import { confirmKindFrom } from '../client/discovery.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
-import { detailsOf } from './condition-details.ts';
 import type { Graph, GraphNode } from './graph.ts';
-import { markKindsWithoutStatus, markLeftToCollector } from './readiness.ts';
+import { detailsOf, markKindsWithoutStatus, markLeftToCollector } from './readiness.ts';
 
 /** Some of a workflow's dependents failed. */
 export class WorkflowError extends AggregateError {

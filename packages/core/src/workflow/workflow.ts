@@ -80,7 +80,26 @@ export interface StandaloneWorkflow<P extends KubernetesObject> {
   cleanup(primary: P, context: Context<P>): Promise<WorkflowResult>;
 }
 
-/** Links dependents into a workflow for use from `reconcile` and `cleanup`. Throws on a cycle or an unknown reference. */
+/**
+ * Links dependents into a workflow for use from `reconcile` and `cleanup`. Throws on a cycle or an unknown reference.
+ *
+ * @example
+ * ```ts
+ * import { createWorkflow, KubernetesDependentResource, type Reconciler } from '@steersman/core';
+ * import { ConfigMap, type Service } from '@steersman/core/kinds';
+ *
+ * const address = new KubernetesDependentResource(ConfigMap, {
+ *   desired: (service: Service) => ({ data: { host: service.metadata.name } }),
+ * });
+ * const workflow = createWorkflow({ dependents: [address] });
+ * const reconciler: Reconciler<Service> = {
+ *   prepareEventSources: () => [workflow],
+ *   async reconcile(service, context) {
+ *     await workflow.reconcile(service, context);
+ *   },
+ * };
+ * ```
+ */
 export function createWorkflow<P extends KubernetesObject, const Rs extends readonly unknown[]>(
   options: Omit<WorkflowOptions<P, Rs>, 'explicitInvocation'>,
 ): StandaloneWorkflow<P> {

@@ -10,6 +10,8 @@ export type Leaf = string | number | boolean;
  * `ConfigMap`, `/example`, `.data` and `.size`. What is empty, null or masked is left out.
  */
 export type Tree = Leaf | Branch;
+
+/** An inner node of a {@link Tree}. */
 export type Branch = ReadonlyMap<string, Tree>;
 
 /** The root key of what `observe` returns. */

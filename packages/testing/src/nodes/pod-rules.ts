@@ -52,6 +52,7 @@ export interface PodBehaviour {
   exec?: (request: ExecRequest) => ExecResult | Promise<ExecResult>;
 }
 
+/** The fields of a filter that selects objects of any kind. */
 export const OBJECT_FIELDS = ['namespace', 'name', 'labels'];
 
 /** Refuses a misspelt field, which would otherwise make a rule select everything or do nothing. */
@@ -62,11 +63,13 @@ export function checkFields(value: unknown, known: readonly string[], subject: s
   if (unknown !== undefined) throw new TypeError(`${subject} has no "${unknown}"; ${hint}.`);
 }
 
+/** Returns the filter, or throws if it has an unknown field. */
 export function checkedPodFields(filter: PodFields): PodFields {
   checkFields(filter, [...OBJECT_FIELDS, 'image', 'container'], 'The filter of simulatePods');
   return filter;
 }
 
+/** Whether the object has the namespace, the name and the labels that the filter gives. */
 export function matchesObject(
   { namespace, name, labels }: ObjectFilter,
   { metadata }: KubernetesObject,

@@ -13,6 +13,7 @@ export const CONTAINER_STATES = [
 /** What a simulated container does. */
 export type ContainerState = (typeof CONTAINER_STATES)[number];
 
+/** A container in a Pod's spec. */
 export type Container = NonNullable<Pod['spec']>['containers'][number];
 type PodStatus = NonNullable<Pod['status']>;
 type ContainerStatus = NonNullable<PodStatus['containerStatuses']>[number];

@@ -82,8 +82,8 @@ export class ResourceState<D> implements Scheduled {
   deletion: Deletion<D> | undefined;
   /** The user's `context.memory`. The framework keeps nothing in it. */
   memory: Map<unknown, unknown> | undefined;
-  /** What its dependents keep between runs. */
-  dependents: PrimaryState | undefined;
+  /** What workflows and dependents keep between runs. */
+  primaryState: PrimaryState | undefined;
   /** When its first cleanup run began. */
   cleanupBegan: number | undefined;
   /** Who owned the status at one version. Kept only for a reconciler that returns fresh objects. */

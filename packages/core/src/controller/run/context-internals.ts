@@ -9,7 +9,7 @@ import type { RunObserver } from './run-observer.ts';
 
 /** The parts of a controller that workflows and dependents reach through a run. */
 interface ControllerParts<P extends KubernetesObject> {
-  readonly cluster: Pick<Cluster, 'isDryRun' | 'pool'>;
+  readonly cluster: Pick<Cluster, 'isPlan' | 'pool'>;
   readonly registry: EventSourceRegistry<P>;
   readonly observer: Pick<RunObserver, 'dependent'>;
   readonly statusSupport: StatusSupport;
@@ -19,7 +19,7 @@ interface ControllerParts<P extends KubernetesObject> {
 interface RunParts {
   readonly key: string;
   nextRunBy: number | undefined;
-  readonly state: { dependents: PrimaryState | undefined };
+  readonly state: { primaryState: PrimaryState | undefined };
 }
 
 /** The controller's side of {@link RunInternals}. */
@@ -37,7 +37,7 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   /** Most primaries never need one, so it is made on first use. */
   get primaryState(): PrimaryState {
-    return (this.#run.state.dependents ??= {});
+    return (this.#run.state.primaryState ??= {});
   }
 
   get primaryEdits(): PrimaryEdits {
@@ -49,7 +49,7 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
   }
 
   get isPlan(): boolean | undefined {
-    return this.#controller.cluster.isDryRun;
+    return this.#controller.cluster.isPlan;
   }
 
   get statusSupport(): StatusSupport {

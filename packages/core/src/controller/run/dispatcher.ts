@@ -22,18 +22,22 @@ import { FormerFinalizers } from './former-finalizers.ts';
 import { reportRemovedFleets } from './removed-fleets.ts';
 import { releaseRetiredFinalizer } from './retired-finalizer.ts';
 
-/** What a {@link Dispatcher} works with. */
-export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P> {
-  readonly reconciler: Registrable<P>;
-  readonly pruner: LeftoverPruner<P>;
-  /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
-  readonly usesFinalizer: boolean;
-  /** Whether this is the one controller of its kind that keeps `observedGeneration` and `Ready`. */
+/** What a controller has to know about the other controllers of its operator. */
+export interface Siblings {
+  /** Whether this is the one controller of its kind that keeps `observedGeneration` and `Ready`. A later one can take over. */
   readonly managesStatus: () => boolean;
   /** Whether another controller of this operator uses a finalizer of this name, so that this one must not remove it. */
   readonly sharesFinalizer?: (finalizer: string) => boolean;
   /** Whether a dependent that this controller lacks belongs to another one, so that its objects are not leftovers. */
   readonly isManagedElsewhere?: (dependent: string) => boolean;
+}
+
+/** What a {@link Dispatcher} works with. */
+export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P>, Siblings {
+  readonly reconciler: Registrable<P>;
+  readonly pruner: LeftoverPruner<P>;
+  /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
+  readonly usesFinalizer: boolean;
 }
 
 const SUCCEEDED: Outcome = { kind: 'succeeded' };

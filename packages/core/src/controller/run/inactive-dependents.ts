@@ -119,8 +119,10 @@ async function listByOwner<P extends KubernetesObject>(
       const { items } = await listAll(pool.connection, collection, ({ metadata }) => metadata, signal);
       for (const metadata of items) {
         const marks = marksOf(metadata, managedBy);
-        if (marks && marks.dependent === name)
-          (byOwner.get(marks.owner) ?? byOwner.set(marks.owner, []).get(marks.owner))?.push(metadata);
+        if (!marks || marks.dependent !== name) continue;
+        const owned = byOwner.get(marks.owner) ?? [];
+        owned.push(metadata);
+        byOwner.set(marks.owner, owned);
       }
     } catch (error) {
       if (isApiError(error, 404)) continue;

@@ -23,7 +23,7 @@ import {
 } from '../../resource/stored-names.ts';
 import { CacheSource } from '../../source/cache-source.ts';
 import { passesFilters } from '../../source/user-code.ts';
-import { shared } from '../../util/shared-text.ts';
+import { shared } from '../../util/text.ts';
 import { compactManagedFields } from './field-owners.ts';
 import type { KubernetesObjectOptions } from './options.ts';
 import { managedByValue, marksOf, ownerKeyOf, ownerValue } from './owner.ts';

@@ -2,7 +2,7 @@ import { JsonCursor } from '../../client/wire/json-cursor.ts';
 import type { WireObject } from '../../client/wire/wire-object.ts';
 import type { ManagedFieldsEntry } from '../../resource/object.ts';
 import { field, isJsonObject, type JsonObject } from '../../util/json.ts';
-import { shared } from '../../util/shared-text.ts';
+import { shared } from '../../util/text.ts';
 
 /** Where a value begins and ends. */
 type Blank = readonly [start: number, end: number];

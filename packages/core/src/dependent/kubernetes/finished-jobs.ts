@@ -14,12 +14,7 @@ import { isApiError, isObjectNotFound } from '../../client/errors.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
-import {
-  FINISHED_JOBS_ANNOTATION,
-  JOB_SPEC_ANNOTATION,
-  MANIFEST_KINDS_ANNOTATION,
-  MEMBERS_ANNOTATION,
-} from '../../resource/stored-names.ts';
+import { FINISHED_JOBS_ANNOTATION, JOB_SPEC_ANNOTATION } from '../../resource/stored-names.ts';
 import { field, jsonEqual } from '../../util/json.ts';
 import { isBeingDeleted, type DependentScope } from './dependent-source.ts';
 import { digest, type DesiredObject } from './desired-object.ts';
@@ -51,16 +46,6 @@ type JobRecords = Record<string, JobRecord | undefined>;
 /** Whether the kind is Kubernetes' own Job. */
 export function isJobType({ group, kind }: ResourceType): boolean {
   return kind === 'Job' && group === 'batch';
-}
-
-const RECORDS = [FINISHED_JOBS_ANNOTATION, MANIFEST_KINDS_ANNOTATION, MEMBERS_ANNOTATION];
-
-/** The primary as `desired` gets it. If our records reached a pod template, each finished Job or new member would change it. */
-export function withoutJobRecords<P extends KubernetesObject>(primary: P): P {
-  const { annotations } = primary.metadata;
-  if (!annotations || !RECORDS.some((key) => key in annotations)) return primary;
-  const others = Object.fromEntries(Object.entries(annotations).filter(([key]) => !RECORDS.includes(key)));
-  return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
 }
 
 /** Reconciles one object. Anything but a Job is simply passed on to the reconciler. */

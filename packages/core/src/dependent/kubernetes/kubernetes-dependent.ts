@@ -35,8 +35,9 @@ import {
   type KubernetesObjectOptions,
   type UnknownField,
 } from './options.ts';
+import { withoutRecords } from './primary-records.ts';
 import { ownerValue, pruneMarkFor } from './owner.ts';
-import { forgetJobs, isJobType, reconcileObject, withoutJobRecords } from './finished-jobs.ts';
+import { forgetJobs, isJobType, reconcileObject } from './finished-jobs.ts';
 import { isRetained, mayRetain, retains } from './retention.ts';
 import { RollingUpdate, rollingUpdateSchema, type BulkOptions } from './rolling-update.ts';
 
@@ -237,7 +238,7 @@ export class KubernetesDependentResource<
 
   async #desiredObject(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject> {
     const { primary, context } = reconciler.scope;
-    return reconciler.toDesired(await this.#options.desired(withoutJobRecords(primary), context));
+    return reconciler.toDesired(await this.#options.desired(withoutRecords(primary), context));
   }
 
   /** @internal */
@@ -344,7 +345,7 @@ export class KubernetesBulkDependentResource<
   /** @internal */
   protected async desiredObjects(reconciler: ObjectReconciler<T, P>): Promise<DesiredObject[]> {
     const { primary, context } = reconciler.scope;
-    const manifests = await this.#options.desired(withoutJobRecords(primary), context);
+    const manifests = await this.#options.desired(withoutRecords(primary), context);
     // Taking anything else for an empty list would delete every object.
     if (!Array.isArray(manifests))
       throw new TerminalError(

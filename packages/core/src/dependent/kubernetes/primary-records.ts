@@ -2,6 +2,22 @@
 import type { Context } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import {
+  FINISHED_JOBS_ANNOTATION,
+  MANIFEST_KINDS_ANNOTATION,
+  MEMBERS_ANNOTATION,
+} from '../../resource/stored-names.ts';
+import { withField } from './field-paths.ts';
+
+const RECORDS = [FINISHED_JOBS_ANNOTATION, MANIFEST_KINDS_ANNOTATION, MEMBERS_ANNOTATION];
+
+/** The primary as `desired` gets it. If our records reached a pod template, each finished Job or new member would change it. */
+export function withoutRecords<P extends KubernetesObject>(primary: P): P {
+  const { annotations } = primary.metadata;
+  if (!annotations || !RECORDS.some((key) => key in annotations)) return primary;
+  const others = Object.fromEntries(Object.entries(annotations).filter(([key]) => !RECORDS.includes(key)));
+  return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
+}
 
 /** Unlike the run's copy, the cache shows what this run has recorded so far. */
 export function newestPrimary<P extends KubernetesObject>(context: Context<P>): P {

@@ -8,7 +8,7 @@ import { toError } from '../../util/errors.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { isReady } from '../../workflow/readiness.ts';
 import { wasDeletedWithOrphaning } from '../kubernetes/deletion.ts';
-import { withoutJobRecords } from '../kubernetes/finished-jobs.ts';
+import { withoutRecords } from '../kubernetes/primary-records.ts';
 import { objectPermissions } from '../kubernetes/object-client.ts';
 import { isRetained, retains } from '../kubernetes/retention.ts';
 import { Installation } from './installation.ts';
@@ -180,6 +180,6 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
   }
 
   async #render(primary: P, context: Context<P>): Promise<ManifestGroup[]> {
-    return groupManifests(await this.options.desired(withoutJobRecords(primary), context));
+    return groupManifests(await this.options.desired(withoutRecords(primary), context));
   }
 }

@@ -82,7 +82,7 @@ export const rateLimiterSchema = z.instanceof(RateLimiter, { error: 'must be a R
  * @internal The calls that wait for their turn. The queue stays short, because polls and runs each have a limit on their
  * concurrency. A backlog of polls therefore holds no run up for long.
  */
-export class CallQueue {
+class CallQueue {
   readonly #clock: Clock;
   readonly #maxCalls: number;
   readonly #within: number;

@@ -7,7 +7,7 @@ import type { ResourceType } from '../../resource/resource-type.ts';
 import { jsonEqual } from '../../util/json.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { untilAborted } from '../../util/until-aborted.ts';
-import { partsOf } from '../mappers.ts';
+import { parseReference } from '../mappers.ts';
 import { listOptionsSchemas, toLabelQuery } from './label-query.ts';
 import { Prefetcher } from './prefetcher.ts';
 import { ReadSets } from './read-sets.ts';
@@ -84,7 +84,7 @@ export class ReadSource implements EventSource, RunHooks<KubernetesObject> {
       name,
       namespace: given,
       uid,
-    } = partsOf(target, 'context.get() takes a name, { name, namespace }, or an object.');
+    } = parseReference(target, 'context.get() takes a name, { name, namespace }, or an object.');
     const namespace = this.#namespaceOf(reader, given);
     // The names come from users' objects. As a key, the name "other/x" would reach into another namespace.
     if (!name || name.includes('/') || !canExist(namespace)) return undefined;

@@ -33,7 +33,7 @@ export class Subscription {
 }
 
 /** A subscription to a selector. */
-export class QuerySubscription extends Subscription implements Query {
+class QuerySubscription extends Subscription implements Query {
   readonly namespace: string | undefined;
   readonly labels: Query['labels'];
   /** The keys that matched at the last read. The subscription keeps their objects in the cache. */

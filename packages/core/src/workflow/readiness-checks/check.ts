@@ -11,9 +11,6 @@ export type Check = (object: KubernetesObject) => Verdict;
 /** Checks by `<kind>.<group>`. The kind `*` stands for the other kinds of a group. */
 export type Checks = Readonly<Record<string, Check | undefined>>;
 
-/** The verdict on a status that speaks of an earlier generation. */
-export const UNOBSERVED = 'its controller has not seen the latest change yet';
-
 /** A value in an object's `spec`. */
 export const spec = (object: unknown, ...path: string[]): unknown => valueAt(object, ['spec', ...path]);
 
@@ -57,7 +54,11 @@ export function lacking(object: KubernetesObject, type: string): string | false 
 
 /** A reason to wait if the observed generation is earlier than the object's. A controller need not report one. */
 export function outdated({ metadata }: KubernetesObject, observed: unknown): string | false {
-  return typeof observed === 'number' && observed < (metadata.generation ?? 0) && UNOBSERVED;
+  return (
+    typeof observed === 'number' &&
+    observed < (metadata.generation ?? 0) &&
+    'its controller has not seen the latest change yet'
+  );
 }
 
 /** The first failure, or else the first reason to wait. */

@@ -1,6 +1,20 @@
 import { describe, expect, test } from '@jest/globals';
-import { defineResource, InformerEventSource, kube, KubernetesDependentResource } from '@steersman/core';
-import { ClusterRole, ConfigMap, Namespace, PersistentVolumeClaim, Secret } from '@steersman/core/kinds';
+import {
+  defineResource,
+  InformerEventSource,
+  kube,
+  KubernetesDependentResource,
+  ExternalDependentResource,
+  ManifestsDependentResource,
+} from '@steersman/core';
+import {
+  ClusterRole,
+  ConfigMap,
+  Namespace,
+  PersistentVolumeClaim,
+  Secret,
+  PodTemplate,
+} from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { z } from 'zod';
@@ -129,10 +143,51 @@ describe('a deletion that orphans', () => {
   test('spares them if it happened while the operator was down', async () => {
     const rig = await converge([role(), explicit(), configMap('collected')]);
     await rig.stop();
+    // Release 0.1.0 made no marker.
+    await env.client.delete(PodTemplate, (await names(PodTemplate))[0]);
     await orphan();
     await collectorHasFinished();
     await rig.restart();
     await expectSpared();
+  });
+
+  test('spares them by its marker alone, and a plain deletion while the operator is down does not', async () => {
+    const servers = new Set();
+    const rig = await converge([
+      explicit(),
+      new ManifestsDependentResource({
+        name: 'chart',
+        desired: () => [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'chart' } }],
+      }),
+      new ExternalDependentResource({
+        name: 'server',
+        desired: () => ({}),
+        fetch: () => (servers.has('one') ? {} : undefined),
+        create: () => (servers.add('one'), {}),
+        delete: () => void servers.delete('one'),
+      }),
+    ]);
+    const [marker] = await env.client.list(PodTemplate);
+    expect(marker.metadata.name).toBe(`steersman-orphan-marker-2f0f42d0-${(await get(App)).metadata.uid}`);
+    await rig.stop();
+    await orphan();
+    await collectorHasFinished();
+    await rig.restart();
+    await gone(App);
+    expect([await names(ConfigMap), [...servers], await names(PodTemplate)]).toEqual([
+      ['chart', 'explicit'],
+      ['one'],
+      [],
+    ]);
+
+    await create();
+    await ready();
+    await rig.expectSettled();
+    await rig.stop();
+    await env.client.delete(App, 'app');
+    await rig.restart();
+    await gone(App);
+    expect([await names(ConfigMap), [...servers]]).toEqual([[], []]);
   });
 
   test('spares them if another process finishes the cleanup', async () => {

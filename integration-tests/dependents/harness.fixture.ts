@@ -154,11 +154,13 @@ export function harnessFor(env) {
         await ended;
         return runs.at(-1);
       },
-      /** The writes that have been sent, as `<verb> <plural>/<name>`, but for those to primaries and events. */
+      /** The writes that have been sent, as `<verb> <plural>/<name>`, but for those to primaries, their markers and events. */
       writes: () =>
         proxy
           .requests({ verb: 'write' })
-          .filter(({ resource, query }) => !['apps', 'events'].includes(resource) && !query.dryRun)
+          .filter(
+            ({ resource, query }) => !['apps', 'podtemplates', 'events'].includes(resource) && !query.dryRun,
+          )
           .map(({ verb, resource, name }) => `${verb} ${resource}/${name}`),
       /** Ten forced runs send no request at all, and a restart sends no write. */
       async expectSettled() {

@@ -69,6 +69,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readonly uses?: readonly SourceOwner<P>[] | undefined;
   /** @internal Its `cleanup` comes before all others, the reconciler's included, and they wait until it is done. */
   readonly precedesCleanup?: boolean;
+  /** @internal Its `cleanup` deletes nothing if the primary was deleted with `--cascade=orphan`. */
+  readonly honoursOrphaning?: boolean;
   /** @internal The kind of its objects, if they are Kubernetes objects of one kind. */
   readonly resourceType?: ResourceType | undefined;
   /** @internal Whether it may install CRDs, so that the kinds of those that depend on it may not exist before. */
@@ -86,8 +88,6 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readiness?(actual: R | undefined): ConditionDetails;
   /** Removes the resource because the primary is going. By default, `delete` does that too. */
   cleanup?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
-  /** @internal Called at the start of a workflow's cleanup, even if the dependent then has to wait for its turn. */
-  beforeCleanup?(primary: P, context: Context<P>): Promise<void>;
   /** Whether primaries need a finalizer for its sake. By default they do if it can be deleted. */
   needsFinalizer?(primaryType: ResourceType): boolean;
   /** Creates the source that reports changes to the resource. Called once for each controller. */

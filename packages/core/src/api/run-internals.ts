@@ -26,6 +26,9 @@ export interface RunState {
   finalizerAdded?: Promise<boolean>;
   /** A dependent or the reconciler has asked for the controller's finalizer in this run. */
   needsFinalizer?: boolean;
+  /** The one write of the primary's orphan marker, and the one look at it in a cleanup. */
+  orphanMarkerWritten?: Promise<void>;
+  isOrphaning?: Promise<boolean>;
   /** The objects of removed dependents that this run has dealt with. */
   leftovers?: Leftover[];
   /** The results of the dependents in the members of fleets, each named `<member>/<dependent>`. */
@@ -56,6 +59,8 @@ export interface PrimaryState {
   absentReferrers?: Set<string>;
   /** The dependents, by name, that have no objects and are not watched, because their CRD is missing or not wanted. */
   unwatchedDependents?: Set<string>;
+  /** The primary has its orphan marker, or the server's refusal of it has been reported. */
+  hasOrphanMarker?: boolean;
   /** The operator may not remove the finalizer that it no longer needs, and has said so. */
   isFinalizerStuck?: boolean;
   /** For each of the primary's finalizers with a name that this controller once used, whether the controller added it. */
@@ -79,6 +84,10 @@ export interface RunInternals<P extends KubernetesObject> {
   readonly primaryState: PrimaryState;
   /** All members of a fleet share this, whereas each has its own `runState` and `primaryState`. */
   readonly primaryEdits: PrimaryEdits;
+  /** The namespace that the operator runs in. */
+  readonly operatorNamespace: string;
+  /** The watch has shown that the primary was deleted with `--cascade=orphan`. */
+  readonly wasSeenOrphaning?: boolean;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
   /** The run is a unit test's, so a dependent can apply objects and do nothing else. */

@@ -12,7 +12,7 @@ import {
   ExternalBulkDependentResource,
   ExternalDependentResource,
 } from '../dependent/external/external-dependent.ts';
-import { wasDeletedWithOrphaning } from '../dependent/kubernetes/deletion.ts';
+import { wasDeletedWithOrphaning } from '../dependent/kubernetes/orphaning.ts';
 import { dependentName } from '../dependent/kubernetes/options.ts';
 import { ReferencedDependentResource } from '../dependent/references/referenced-dependent.ts';
 import type { ReferencedSource } from '../dependent/references/referenced-source.ts';
@@ -96,6 +96,8 @@ export class FleetDependentResource<
   readonly uses: readonly [Required<SourceOwner<P, ReferencedSource<Secret, P>>>];
   /** @internal */
   readonly settings: FleetSettings<P>;
+  /** @internal */
+  readonly honoursOrphaning = true;
   readonly #members: FleetDependentOptions<P>['members'];
 
   constructor(options: FleetDependentOptions<P, Rs>) {
@@ -159,11 +161,6 @@ export class FleetDependentResource<
   /** Leaves every member. What holds data stays there until the primary is deleted. */
   async delete(_primary: P, context: Context<P>): Promise<DeleteResult<MemberResult[]>> {
     return toDeleteResult(await (await this.#runFor(context, [])).reconcile(true), context);
-  }
-
-  /** @internal Records an orphaning deletion at once, since Kubernetes may no longer show it when our turn comes. */
-  async beforeCleanup(primary: P, context: Context<P>): Promise<void> {
-    await wasDeletedWithOrphaning(primary, context);
   }
 
   /** Cleans up each member that can be reached, and waits for the others. */

@@ -3,7 +3,6 @@ import { storedNameOf } from '../api/configuration.ts';
 import type { EventSource, EventSourceContext, EventSourceHost } from '../api/event-source.ts';
 import type { Namespaces } from '../api/options.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
-import { trackOrphaning } from '../dependent/kubernetes/dependent-source.ts';
 import { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import { Secret } from '../resource/kinds.ts';
 import { recordedMembers } from '../resource/members-annotation.ts';
@@ -74,8 +73,6 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
   readonly recordKey: string;
   /** Stands for the fleet's dependents. If a primary has recorded another, some may have been removed since. */
   readonly digest: string;
-  /** The UIDs of the primaries that the watch has shown with the `orphan` finalizer. */
-  readonly orphaning = new Set<string>();
   readonly settings: FleetSettings<P>;
   /** The dependents to run in each member. A plan replaces those that it may not run. */
   workflow: LinkedWorkflow<P>;
@@ -114,7 +111,6 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
 
   start(host: EventSourceHost<P>): void {
     this.#host = host;
-    trackOrphaning(host, this.orphaning);
     host.onPrimaryChange(({ key, isRemoval }) => {
       if (isRemoval) this.releaseAll(key);
     });

@@ -45,6 +45,9 @@ export const FIELD_TOKENS_ANNOTATION = 'steersman.dev/field-tokens';
 /** Annotation on a primary, with its own UID as the value: it was deleted with the propagation policy `Orphan`. */
 export const ORPHAN_ANNOTATION = 'steersman.dev/orphan-dependents';
 
+/** The name of a primary's orphan marker begins so. A digest of the controller's name and the primary's UID follow. */
+export const ORPHAN_MARKER_PREFIX = 'steersman-orphan-marker-';
+
 /** Annotation on a primary, which users set: with the value `true`, the controller leaves the primary alone. */
 export const PAUSED_ANNOTATION = 'steersman.dev/paused';
 

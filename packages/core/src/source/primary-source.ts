@@ -67,6 +67,8 @@ const KINDS_WITHOUT_GENERATION = new Set([
 /** Watches a controller's primaries, and decides which of their events deserve a run. */
 export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P> {
   readonly cache: ResourceCache<P>;
+  /** The UIDs of the primaries that have had the finalizer `orphan`. It may be gone before a cleanup gets its turn. */
+  readonly orphaning = new Set<string>();
   /**
    * The keys of primaries that a run may have seen in an outdated version. Such a run finds nothing to write although
    * the stored status is wrong, so for these a change of status alone triggers a run too.
@@ -160,6 +162,9 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     isRemoval: boolean,
     listeners: Iterable<(change: PrimaryChange<P>) => void>,
   ): void {
+    if (isRemoval) this.orphaning.delete(entry.uid);
+    else if (entry.marked && entry.read().metadata.finalizers?.includes('orphan'))
+      this.orphaning.add(entry.uid);
     if (this.#cleaningUp.has(entry.key)) return;
     for (const listener of listeners) {
       const change = { key: entry.key, uid: entry.uid, isRemoval, read: () => entry.read() };

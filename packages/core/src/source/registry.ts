@@ -81,6 +81,16 @@ export class EventSourceRegistry<P extends KubernetesObject> {
     return (this.#list ??= Array.from(this.#byName.values(), ({ source }) => source));
   }
 
+  /** The dependents among what was declared, those of standalone workflows too. */
+  get declaredDependents(): SourceOwner<P>[] {
+    return this.declared.flatMap((entry) => {
+      if (entry.kind === 'source') return [];
+      return entry.kind === 'workflow'
+        ? entry.workflow.sourceOwners.map(({ owner }) => owner)
+        : [entry.dependent];
+    });
+  }
+
   /** Adds a source, or those of a dependent or workflow, to be started with the controller. */
   add(entry: EventSource<P> | EventSourceProvider<P>): void {
     if (typeof entry !== 'object' || entry === null || !('start' in entry || 'reconcile' in entry)) {

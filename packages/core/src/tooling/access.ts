@@ -18,7 +18,7 @@ import {
 } from '../resource/kinds.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { Permission } from '../resource/permission.ts';
-import { qualifiedName } from '../resource/resource-type.ts';
+import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import type { Controller } from '../controller/controller.ts';
 import { ELECTION_VERBS } from '../coordination/leader-election.ts';
 import { SHARDING_VERBS } from '../coordination/sharding.ts';
@@ -28,6 +28,8 @@ import { EnvironmentReader } from '../manager/environment.ts';
 import { controllerOptionsFrom } from '../manager/options.ts';
 import { toAccess, type Access, type Rule } from './rules.ts';
 import { isJobType } from '../dependent/kubernetes/finished-jobs.ts';
+import { orphanMarkerPermission } from '../dependent/kubernetes/orphaning.ts';
+import { needsOrphanMarker } from '../workflow/workflow.ts';
 
 /** The cluster-wide rules that `secureMetrics` needs. They are a role of their own, which a chart can add later. */
 export const SECURE_METRICS_RULES: readonly Rule[] = toAccess(
@@ -121,12 +123,7 @@ export function impersonate(operator: Operator, user: string, onRefusal: (messag
 export function dependentsOf({
   sources,
 }: Pick<Controller, 'sources'>): Pick<DependentResource, 'name' | 'permissions'>[] {
-  return sources.declared.flatMap((entry) => {
-    if (entry.kind === 'source') return [];
-    return entry.kind === 'workflow'
-      ? entry.workflow.sourceOwners.map(({ owner }) => owner)
-      : [entry.dependent];
-  });
+  return sources.declaredDependents;
 }
 
 /** Whether the controller has a variable of its own for its namespaces, which wins over the operator's. */
@@ -180,8 +177,12 @@ function permissionsOf(controller: Controller, namespaces: Namespaces): Permissi
       one instanceof ManifestsDependentResource ||
       (one instanceof KubernetesDependent && isJobType(one.resourceType)),
   );
-  if (isOwn || hasRecords || mayAddFinalizer(controller, namespaces))
-    derived.push({ resource, verbs: ['patch'] });
+  const mayFinalize = mayAddFinalizer(controller, namespaces);
+  if (isOwn || hasRecords || mayFinalize) derived.push({ resource, verbs: ['patch'] });
+  const needsMarker = (one: object): boolean =>
+    needsOrphanMarker(one, resource) || mayLeaveNamespace(one, resource, namespaces);
+  if (mayFinalize && dependentsOf(controller).some(needsMarker))
+    derived.push(orphanMarkerPermission(resource));
   if (isOwn && resource.status) derived.push({ resource, subresource: 'status', verbs: ['patch'] });
   // The admission plugin OwnerReferencesPermissionEnforcement demands this for setting blockOwnerDeletion.
   if (stated.some(({ verbs, subresource }) => !subresource && verbs.includes('create')))
@@ -214,13 +215,17 @@ function mayAddFinalizer(
 ): boolean {
   const { resource, triggerReconcilerOnAllEvents } = configuration;
   if (usesFinalizer || triggerReconcilerOnAllEvents) return true;
-  const hasSeveral = namespaces === 'all' || (namespaces !== 'current' && namespaces.length > 1);
-  const mayLeaveNamespace = (dependent: object): boolean =>
-    dependent instanceof KubernetesDependent &&
-    (hasSeveral || dependent.permissions.some((permission) => permission.namespaces !== undefined));
   return (
-    resource.scope === 'Namespaced' &&
-    (workflow?.graph.nodes.some(({ dependent }) => mayLeaveNamespace(dependent)) ?? false)
+    workflow?.graph.nodes.some(({ dependent }) => mayLeaveNamespace(dependent, resource, namespaces)) ?? false
+  );
+}
+
+function mayLeaveNamespace(dependent: object, primaryType: ResourceType, namespaces: Namespaces): boolean {
+  const hasSeveral = namespaces === 'all' || (namespaces !== 'current' && namespaces.length > 1);
+  return (
+    primaryType.scope === 'Namespaced' &&
+    dependent instanceof KubernetesDependent &&
+    (hasSeveral || dependent.permissions.some((permission) => permission.namespaces !== undefined))
   );
 }
 

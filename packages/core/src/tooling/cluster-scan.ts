@@ -11,7 +11,7 @@ import { sharesLeaseName } from '../coordination/lease-names.ts';
 import type { Operator } from '../manager/operator.ts';
 import { CustomResourceDefinition, Lease, Namespace } from '../resource/kinds.ts';
 import { qualifiedName, resourceType, type ResourceType } from '../resource/resource-type.ts';
-import { MANAGED_BY_LABEL } from '../resource/stored-names.ts';
+import { MANAGED_BY_LABEL, ORPHAN_MARKER_PREFIX } from '../resource/stored-names.ts';
 import { systemClock } from '../util/clock.ts';
 import {
   ObjectClassifier,
@@ -122,6 +122,8 @@ class Search {
         ? undefined
         : `${MANAGED_BY_LABEL} in (${classifier.managedBy.join()})`;
     return this.#list({ type, labelSelector }, (metadata, managedFields) => {
+      // A marker has to keep its owner reference, and goes with its primary.
+      if (metadata.name.startsWith(ORPHAN_MARKER_PREFIX)) return undefined;
       const object = classifier.classify(type, metadata, managedFields, selections);
       const isOwned = this.#withOwned && metadata.ownerReferences?.length;
       const matters = classifier.isEssential(name) || object.marks || isOwned || object.finalizers.length > 0;

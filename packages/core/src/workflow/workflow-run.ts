@@ -149,8 +149,6 @@ export class WorkflowRun<P extends KubernetesObject> {
 
   /** Deletes everything, children first. */
   async cleanup(): Promise<WorkflowResult> {
-    for (const { dependent } of this.#graph.nodes)
-      await dependent.beforeCleanup?.(this.#primary, this.#context);
     const order = this.#graph.order.toReversed();
     const first = order.filter(({ dependent }) => dependent.precedesCleanup);
     await this.#traverse(first, 'children', (node, run) =>

@@ -23,6 +23,14 @@ export function needsFinalizer<P extends KubernetesObject>(
   return dependent.needsFinalizer?.(primaryType) ?? ('delete' in dependent || 'cleanup' in dependent);
 }
 
+/** Whether primaries need a marker for a dependent's sake, which shows a deletion with `--cascade=orphan`. */
+export function needsOrphanMarker<P extends KubernetesObject>(
+  dependent: Partial<DependentResource<unknown, P>>,
+  primaryType: ResourceType,
+): boolean {
+  return dependent.honoursOrphaning === true && (dependent.needsFinalizer?.(primaryType) ?? true);
+}
+
 /** A condition may declare the source that it reads, so that generated RBAC covers it. */
 function sourceOwnerOf<P extends KubernetesObject>(condition: unknown): SourceOwner<P> | undefined {
   return (condition as { sourceOwner?: SourceOwner<P> } | undefined)?.sourceOwner;

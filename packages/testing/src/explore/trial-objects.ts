@@ -1,6 +1,12 @@
 import { isApiError, type KubernetesObject, type ObjectMeta, type ResourceType } from '@steersman/core';
 import { keyOf } from '@steersman/core/extension';
-import { toPointer, type ApiRequest, type ApiResponse, type Informer } from '@steersman/core/tooling';
+import {
+  toPointer,
+  type ApiRequest,
+  type ApiResponse,
+  type Informer,
+  ORPHAN_MARKER_PREFIX,
+} from '@steersman/core/tooling';
 import type { TestCluster } from '../cluster/test-cluster.ts';
 import { describeRequest, type ProxiedRequest } from '../proxy/request.ts';
 import type { ApiReader, Listing } from './api-reader.ts';
@@ -74,7 +80,8 @@ export class TrialObjects {
   async typeWrittenBy(request: ProxiedRequest): Promise<ResourceType | undefined> {
     const { verb, resource, group, query } = request;
     const isRead = ['get', 'list', 'watch'].includes(verb) || query['dryRun'] !== undefined;
-    return isRead || UNTRACKED.test(`${resource}.${group}`) ? undefined : this.#reader.typeOf(request);
+    const isState = !UNTRACKED.test(`${resource}.${group}`) && !request.name.startsWith(ORPHAN_MARKER_PREFIX);
+    return isRead || !isState ? undefined : this.#reader.typeOf(request);
   }
 
   /** An object's name, with its namespace if that is not the trial's. */

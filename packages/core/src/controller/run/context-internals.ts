@@ -11,6 +11,7 @@ import type { RunObserver } from './run-observer.ts';
 interface ControllerParts<P extends KubernetesObject> {
   readonly cluster: Pick<Cluster, 'isPlan' | 'pool'>;
   readonly registry: EventSourceRegistry<P>;
+  readonly primaries: { readonly orphaning: ReadonlySet<string> };
   readonly observer: Pick<RunObserver, 'dependent'>;
   readonly statusSupport: StatusSupport;
 }
@@ -18,6 +19,7 @@ interface ControllerParts<P extends KubernetesObject> {
 /** The parts of a run that they reach. */
 interface RunParts {
   readonly key: string;
+  readonly uid: string;
   nextRunBy: number | undefined;
   readonly state: { primaryState: PrimaryState | undefined };
 }
@@ -46,6 +48,14 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   get isUnitRun(): boolean | undefined {
     return this.#controller.cluster.pool.environment.isInMemory;
+  }
+
+  get operatorNamespace(): string {
+    return this.#controller.cluster.pool.connection.namespace;
+  }
+
+  get wasSeenOrphaning(): boolean {
+    return this.#controller.primaries.orphaning.has(this.#run.uid);
   }
 
   get isPlan(): boolean | undefined {

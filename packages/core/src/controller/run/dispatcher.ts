@@ -13,7 +13,7 @@ import { NotFetchedError } from '../../source/reads/referenced-objects.ts';
 import { isFromNamespaceDeletion, isTerminal } from './failures.ts';
 import { ManagedStatus, readyReasonOf, type ReadyReason } from '../status/managed-status.ts';
 import { RunContext, type RunContextOptions } from './run-context.ts';
-import { detachRetained, tendStoredObjects } from './stored-object-upkeep.ts';
+import { storedObjectProtection, tendStoredObjects } from './stored-object-upkeep.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 import { isPaused, pauseMessage } from '../../api/pause.ts';
 import { getCondition } from '../../resource/conditions.ts';
@@ -52,6 +52,7 @@ export class Dispatcher<P extends KubernetesObject> {
   /** Absent if the kind's status has no room for `observedGeneration` or `Ready`. */
   readonly #managedStatus: ManagedStatus | undefined;
   readonly #formerFinalizers: FormerFinalizers<P>;
+  readonly #protectStoredObjects: (context: RunContext<P>) => Promise<void>;
 
   constructor(options: DispatcherOptions<P>) {
     this.#options = options;
@@ -60,6 +61,8 @@ export class Dispatcher<P extends KubernetesObject> {
     this.#formerFinalizers = new FormerFinalizers(configuration, cluster, sharesFinalizer);
     if (options.usesFinalizer) this.#formerFinalizers.recordUse();
     this.#managedStatus = ManagedStatus.of(configuration.resource);
+    const { declaredDependents } = options.registry;
+    this.#protectStoredObjects = storedObjectProtection<P>(declaredDependents, configuration.resource);
   }
 
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
@@ -144,8 +147,7 @@ export class Dispatcher<P extends KubernetesObject> {
       if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
       if (this.#isPaused(context)) return this.#reportPaused(context);
     }
-    // This comes first, because a primary whose runs fail is the very one that somebody may delete.
-    if (!isLeaving) await detachRetained(context);
+    if (!isLeaving) await this.#protectStoredObjects(context);
     if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
 
     const control = await this.callReconcile(context);
@@ -176,6 +178,7 @@ export class Dispatcher<P extends KubernetesObject> {
     const primary = context.getPrimaryResource();
     // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
     if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
+    await this.#protectStoredObjects(context);
     const { control, dependents } = await this.callCleanup(context, this.#options.workflow);
     // The reconciler has seen the workflow's errors. Unless it has rescheduled, only a retry can release the primary.
     if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
@@ -209,7 +212,7 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #reportPaused(context: RunContext<P>): Promise<Outcome> {
     // A paused primary can be deleted, or outlast a dependent, so what protects its data cannot wait.
-    await detachRetained(context);
+    await this.#protectStoredObjects(context);
     const message = pauseMessage(context.configuration, context.isLeaving);
     const isNews =
       getCondition(context.getPrimaryResource(), 'Ready')?.message !== message &&

@@ -10,6 +10,10 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import { detachUnwatched, reportSkippedCleanups } from './inactive-dependents.ts';
 import type { RunContext } from './run-context.ts';
 import { detach, mayRetain } from '../../dependent/kubernetes/retention.ts';
+import { ensureOrphanMarker, wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
+import type { DependentResource } from '../../api/dependent.ts';
+import type { ResourceType } from '../../resource/resource-type.ts';
+import { needsOrphanMarker } from '../../workflow/workflow.ts';
 
 /**
  * Looks after the primary's objects that no dependent has dealt with in this run. It comes after the reconciler, which
@@ -42,7 +46,7 @@ export async function tendStoredObjects<P extends KubernetesObject>(
  * to go whether or not the run succeeds, and in a pause or a cleanup too, or the garbage collector would delete the
  * object. The same holds for the annotation that would let a later release prune an object that now holds data.
  */
-export async function detachRetained<P extends KubernetesObject>(context: RunContext<P>): Promise<void> {
+async function detachRetained<P extends KubernetesObject>(context: RunContext<P>): Promise<void> {
   for (const declared of internalsOf(context).sources) {
     const source = objectSourceOf<P>(declared);
     if (!source) continue;
@@ -53,4 +57,22 @@ export async function detachRetained<P extends KubernetesObject>(context: RunCon
       if (reference || entry.extracted.isPrunable)
         await detach(context, source.resourceType, entry.read(), { reference, pruneMark }, source.options);
   }
+}
+
+/**
+ * Makes the step that comes first in a run, because a primary whose runs fail is the very one that somebody may delete.
+ * In a cleanup it records an orphaning, since Kubernetes may no longer show that when a dependent's turn comes.
+ */
+export function storedObjectProtection<P extends KubernetesObject>(
+  declared: readonly Partial<DependentResource<unknown, P>>[],
+  primaryType: ResourceType,
+): (context: RunContext<P>) => Promise<void> {
+  const honoursOrphaning = declared.some((dependent) => dependent.honoursOrphaning);
+  const needsMarker = declared.some((dependent) => needsOrphanMarker(dependent, primaryType));
+  return async (context) => {
+    if (context.isLeaving && honoursOrphaning)
+      await wasDeletedWithOrphaning(context.getPrimaryResource(), context, needsMarker);
+    await detachRetained(context);
+    if (needsMarker && !context.isLeaving) await ensureOrphanMarker(context);
+  };
 }

@@ -17,6 +17,7 @@ import {
   type ExternalSpec,
 } from './options.ts';
 import { STATE_FINALIZER } from './state-format.ts';
+import { ensureOrphanMarker, wasDeletedWithOrphaning } from '../kubernetes/orphaning.ts';
 import { isRetained, mayRetain, retains } from '../kubernetes/retention.ts';
 
 /** What the single and the bulk external dependent share. `Result` is one resource or a list. */
@@ -26,6 +27,8 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
 > {
   readonly name: string;
   readonly holdsData: boolean;
+  /** @internal */
+  readonly honoursOrphaning = true;
   /** @internal */
   readonly uses: readonly SourceOwner<P>[];
   readonly #spec: ExternalSpec<R, D, P>;
@@ -72,6 +75,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     const credentials = await this.#spec.options.credentials?.reconcile(primary, context);
     if (credentials?.waitingFor !== undefined)
       return { operation: 'unchanged', waitingFor: credentials.waitingFor };
+    if (this.needsFinalizer()) await ensureOrphanMarker(context);
     const desired = await this.desiredById(primary, context);
     const source = await this.#sourceIn(context);
     const reconciler = new ExternalReconciler(this.#spec, source, primary, context, desired, credentials);
@@ -119,7 +123,8 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     work: (reconciler: ExternalReconciler<R, D, P>) => Promise<ExternalResult<R>>,
   ): Promise<DeleteResult<Result>> {
     if (!this.needsFinalizer()) return { operation: 'unchanged' };
-    if (isRetained(this.#spec.options, primary, context)) return { operation: 'unchanged', isOrphaned: true };
+    if (isRetained(this.#spec.options, primary, context) || (await wasDeletedWithOrphaning(primary, context)))
+      return { operation: 'unchanged', isOrphaned: true };
     if (isObserveOnly(this.#spec.options, primary)) return { operation: 'unchanged', isOrphaned: true };
     // Missing credentials matter only if the state shows something to delete.
     const credentials = await this.#spec.options.credentials?.reconcile(primary, context);

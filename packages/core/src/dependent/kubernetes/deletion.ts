@@ -1,21 +1,14 @@
-import type { Context } from '../../api/context.ts';
 import type { DeleteResult } from '../../api/dependent.ts';
 import { internalsOf } from '../../api/run-internals.ts';
-import { isApiError, isObjectNotFound } from '../../client/errors.ts';
-import { idOf, isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
-import { ORPHAN_ANNOTATION } from '../../resource/stored-names.ts';
+import { isApiError } from '../../client/errors.ts';
+import type { KubernetesObject } from '../../resource/object.ts';
 import { TerminalError } from '../../util/errors.ts';
-import {
-  isBeingDeleted,
-  KubernetesDependentSource,
-  type DependentEntry,
-  type DependentScope,
-} from './dependent-source.ts';
+import { isBeingDeleted, type DependentEntry, type DependentScope } from './dependent-source.ts';
 import { hasLostItsAccount } from './object-client.ts';
 import { attemptAll, ObjectWriter } from './object-writer.ts';
-import { canRefer, isCollected, ownerOf, ownerValue } from './owner.ts';
+import { wasDeletedWithOrphaning } from './orphaning.ts';
+import { isCollected, ownerOf } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
-import { isOutdated } from './refusals.ts';
 import { requireStayingPrimary } from './retention.ts';
 
 /** Prunes and deletes one dependent's objects, during one run. */
@@ -79,7 +72,9 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     // The reconciler's cleanup may ask for the dependent's object, and after a restart nothing has told old from new.
     if (desiredKeys) this.setAsideSurplus((key) => desiredKeys.has(key));
     const cached = this.#owned.filter(({ key }) => !isCollected(options, primary, key));
-    if (await wasDeletedWithOrphaning(primary, context))
+    const mayDelete =
+      cached.length > 0 || [...(desiredKeys ?? [])].some((key) => !isCollected(options, primary, key));
+    if (await wasDeletedWithOrphaning(primary, context, mayDelete))
       return { ...(await this.#delete([], source.current(primary))), isOrphaned: cached.length > 0 };
     const uncached = this.#withoutKept(await this.#findUncached(desiredKeys ?? [], cached));
     const result = await this.#delete(
@@ -155,52 +150,4 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
     }
     return found;
   }
-}
-
-/**
- * Whether the primary was deleted with `--cascade=orphan`. Kubernetes shows that only until the garbage collector has
- * done its part, so the answer is recorded on the primary, for a cleanup that another process has to finish.
- */
-export async function wasDeletedWithOrphaning<P extends KubernetesObject>(
-  primary: P,
-  context: Context<P>,
-): Promise<boolean> {
-  if (!isMarkedForDeletion(primary)) return false;
-  const { uid = '' } = primary.metadata;
-  // Unlike the run's copy, the cache shows what an earlier call in this run has recorded.
-  const { annotations } = (context.primaryCache.get(primary.metadata) ?? primary).metadata;
-  if (annotations?.[ORPHAN_ANNOTATION] === uid) return true;
-  const sources = internalsOf(context).sources.flatMap((source) =>
-    source instanceof KubernetesDependentSource
-      ? [source as KubernetesDependentSource<KubernetesObject, P>]
-      : [],
-  );
-  const wasSeen = internalsOf(context).sources.some(
-    (source) => 'orphaning' in source && source.orphaning instanceof Set && source.orphaning.has(uid),
-  );
-  if (!wasSeen && !haveLostTheirOwner(sources, primary)) return false;
-  try {
-    await context.client.patch<KubernetesObject>(context.configuration.resource, primary, {
-      metadata: { uid, annotations: { [ORPHAN_ANNOTATION]: uid } },
-    });
-  } catch (error) {
-    if (!isObjectNotFound(error) && !isOutdated(error)) throw error;
-  }
-  return true;
-}
-
-/** Detects an orphaning that happened while no operator was running: our objects have lost their owner references. */
-function haveLostTheirOwner<P extends KubernetesObject>(
-  sources: readonly KubernetesDependentSource<KubernetesObject, P>[],
-  primary: P,
-): boolean {
-  const entries = sources
-    .filter(({ options }) => options.garbageCollected !== false)
-    .flatMap((source) => source.ownedBy(ownerValue(primary)))
-    .filter(({ key }) => canRefer(primary, idOf(key).namespace));
-  // A foreground deletion also takes the reference off an object, but only off one that has another owner.
-  return (
-    entries.every(({ extracted }) => !extracted.ownerType) &&
-    entries.some((entry) => !entry.read().metadata.ownerReferences?.length)
-  );
 }

@@ -132,21 +132,6 @@ class DependentProjection implements Projection<KubernetesObject, DependentMetad
   }
 }
 
-/** The finalizer by which the API server asks the garbage collector to orphan an object's dependents. */
-const ORPHAN_FINALIZER = 'orphan';
-
-/** Keeps the UIDs of the primaries that have that finalizer. It may be gone again before a cleanup gets its turn. */
-export function trackOrphaning<P extends KubernetesObject>(
-  host: EventSourceHost<P>,
-  uids: Set<string>,
-): void {
-  host.onPrimaryChange((change) => {
-    if (change.isRemoval) return void uids.delete(change.uid);
-    const isMarked = host.runtime.primaries.get(change.key)?.marked;
-    if (isMarked && change.read().metadata.finalizers?.includes(ORPHAN_FINALIZER)) uids.add(change.uid);
-  });
-}
-
 /** The options of a dependent that concern its source. */
 type SourceOptions<T extends KubernetesObject, P extends KubernetesObject> = Filters<T> &
   Pick<
@@ -165,8 +150,6 @@ export class KubernetesDependentSource<
   readonly superseded = new Set<string>();
   /** @internal By the owner annotation that they are about to get, objects that count as that primary's already. */
   readonly beingTakenOver = new Map<string, DependentEntry<T>[]>();
-  /** @internal The UIDs of the primaries that the watch has shown with the `orphan` finalizer. */
-  readonly orphaning = new Set<string>();
   /** @internal By namespace and then by owner annotation, what a list has found while this was not running. */
   readonly unwatched = new Map<string | undefined, Promise<Map<string, ObjectMeta[]> | undefined>>();
   /** @internal */
@@ -198,11 +181,6 @@ export class KubernetesDependentSource<
     this.options = optionsIn(this, options);
     this.managedBy = managedBy;
     this.#labels = { [MANAGED_BY_LABEL]: managedBy };
-  }
-
-  override start(host: EventSourceHost<P>): Promise<void> {
-    if (!this.isInMember) trackOrphaning(host, this.orphaning);
-    return super.start(host);
   }
 
   /** @internal Lets the object's deletion cause a run, whatever the filters say. */

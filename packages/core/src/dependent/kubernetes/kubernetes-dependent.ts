@@ -10,7 +10,7 @@ import { ConfigurationError, TerminalError, toError } from '../../util/errors.ts
 import { field } from '../../util/json.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { isReady } from '../../workflow/readiness.ts';
-import { ObjectDeleter, wasDeletedWithOrphaning } from './deletion.ts';
+import { ObjectDeleter } from './deletion.ts';
 import {
   isBeingDeleted,
   KubernetesDependentSource,
@@ -55,6 +55,8 @@ export abstract class KubernetesDependent<
   readonly resourceType: ResourceType<T>;
   readonly reads: readonly object[] | undefined;
   readonly holdsData: boolean;
+  /** @internal */
+  readonly honoursOrphaning = true;
   readonly #options: KubernetesObjectOptions<T, P>;
 
   protected constructor(type: ResourceType<T>, options: KubernetesObjectOptions<T, P>) {
@@ -105,11 +107,6 @@ export abstract class KubernetesDependent<
     const result = await new ObjectDeleter(scope).deleteAll();
     await forgetJobs(scope, () => false);
     return this.#resultOf(result);
-  }
-
-  /** @internal Records an orphaning deletion at once, since Kubernetes may no longer show it when our turn comes. */
-  async beforeCleanup(primary: P, context: Context<P>): Promise<void> {
-    await wasDeletedWithOrphaning(primary, context);
   }
 
   /** Deletes those of the objects that the garbage collector will not, unless the primary's deletion orphans them. */

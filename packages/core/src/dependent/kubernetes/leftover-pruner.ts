@@ -12,7 +12,7 @@ import { isApiError } from '../../client/errors.ts';
 import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
-import { wasDeletedWithOrphaning } from './deletion.ts';
+import { wasDeletedWithOrphaning } from './orphaning.ts';
 import type { KubernetesDependentSource } from './dependent-source.ts';
 import { forgetJobsOfRemovedDependents } from './finished-jobs.ts';
 import { LeftoverSearch } from './leftover-search.ts';

@@ -33,6 +33,7 @@ import { keysOf } from './field-paths.ts';
 import { hasStaleTokens, pathOfFixed, tokensFor } from './field-tokens.ts';
 import { holdsData } from './holds-data.ts';
 import { ObjectWriter } from './object-writer.ts';
+import { ensureOrphanMarker } from './orphaning.ts';
 import { isCollected, ownerOf, ownershipError } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { hasEnded, hasOutdatedInputs, replacesPods } from './pod-replacement.ts';
@@ -91,6 +92,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     const needsCleanup = options.deletionPolicy !== 'Retain' && !isCollected(options, primary, key);
     if (step?.isManaged && needsCleanup && !(await ensureFinalizer(this.scope, key)))
       return new ObjectResult<T>('unchanged', undefined, { waitingFor: PRIMARY_LEAVING });
+    if (needsCleanup) await ensureOrphanMarker(this.scope.context);
     const cached =
       this.view.missed.get(key) ??
       (this.#needsLiveRead(key) ? await this.#writer.read(key) : source.entry(key));

@@ -7,7 +7,6 @@ import { anyResource, type Permission } from '../../resource/permission.ts';
 import { toError } from '../../util/errors.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { isReady } from '../../workflow/readiness.ts';
-import { wasDeletedWithOrphaning } from '../kubernetes/deletion.ts';
 import { withoutRecords } from '../kubernetes/primary-records.ts';
 import { objectPermissions } from '../kubernetes/object-client.ts';
 import { isRetained, retains } from '../kubernetes/retention.ts';
@@ -47,6 +46,8 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
   readonly holdsData = true;
   /** @internal */
   readonly installsKinds = true;
+  /** @internal */
+  readonly honoursOrphaning = true;
   /** @internal */
   readonly options: ManifestsDependentOptions<P>;
 
@@ -124,12 +125,6 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
   async deleteAllButData(primary: P, context: Context<P>): Promise<DeleteResult<UntypedObject[]>> {
     if (this.retains(primary)) return { operation: 'unchanged' };
     return this.#removeUnwanted(primary, context, (kind) => kind.prune(primary, context, () => false));
-  }
-
-  /** @internal Records an orphaning deletion at once, since Kubernetes may no longer show it when our turn comes. */
-  async beforeCleanup(primary: P, context: Context<P>): Promise<void> {
-    if (this.options.deletionPolicy !== 'Retain') await this.#watchEarlierKinds(primary, context);
-    await wasDeletedWithOrphaning(primary, context);
   }
 
   /** Deletes the objects, unless the primary's deletion orphans or retains them. */

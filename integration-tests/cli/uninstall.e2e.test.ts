@@ -8,6 +8,7 @@ import {
   Role,
   Secret,
   ServiceAccount,
+  ValidatingAdmissionPolicy,
   ValidatingWebhookConfiguration,
 } from '@steersman/core/kinds';
 import { waitFor } from '@steersman/testing';
@@ -76,6 +77,8 @@ async function install(name: string, { shards = 0 } = {}) {
       ...lists.flat(),
       await client.get(ServiceAccount, name),
       await client.get(ClusterRole, `${namespace}:${name}`),
+      await client.get(ClusterRole, `${namespace}:${name}:state-writer`),
+      await client.get(ValidatingAdmissionPolicy, `state.${name}.${namespace}`),
     ].filter(Boolean);
   };
   const states = () => client.list(ConfigMap, { labelSelector: 'steersman.dev/managed-by' });

@@ -50,6 +50,7 @@ export { scanCluster, type ClusterScan } from './tooling/cluster-scan.ts';
 export type { ScannedObject } from './tooling/object-classifier.ts';
 export { describeRemovedFleet } from './controller/run/removed-fleets.ts';
 export { discoverKinds, isDiscovered } from './client/discovery.ts';
+export { STATE_KEY, STATE_NAME } from './dependent/external/state-format.ts';
 export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';

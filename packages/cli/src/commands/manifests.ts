@@ -30,7 +30,7 @@ interface Options extends TargetOptions {
 const HEADER = headerFor('manifests', '#');
 const SCHEMA_HEADER = schemaHeaderFor('manifests');
 /** The files that are not always generated. One that an earlier run wrote may have to be removed. */
-const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'extensions.yaml'];
+const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'admission.yaml', 'extensions.yaml'];
 
 /** Runs `steersman manifests`, which generates the objects that install the operator. */
 export async function manifests(entry: string, options: Options): Promise<void> {

@@ -4,11 +4,14 @@ import type { Loaded } from '../entry.ts';
 import { deploymentOf, leaseNameOf, type PodOptions } from './deployment.ts';
 import { metricsRoles } from './metrics.ts';
 import { rbacObjects } from './rbac.ts';
+import { stateProtectionOf } from './state-protection.ts';
 
 /** The objects that install an operator, in the order in which they are applied. */
 export interface Objects {
   readonly crds: readonly KubernetesObject[];
   readonly rbac: readonly KubernetesObject[];
+  /** Keeps tenants from writing the state objects of external dependents. */
+  readonly admission: readonly KubernetesObject[];
   readonly deployment: Deployment;
   /** The objects that the operator's extensions add. */
   readonly extensions: readonly KubernetesObject[];
@@ -33,6 +36,7 @@ export function objectsOf(
       ...rbacObjects(core.accessOf(operator, target, leaseNameOf(description, target)), target),
       ...(description.secureMetricsPort === undefined ? [] : metricsRoles(target)),
     ],
+    admission: stateProtectionOf(description, target),
     deployment: deploymentOf(description, target, options),
     extensions: description.objects,
   };

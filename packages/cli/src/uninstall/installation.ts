@@ -15,11 +15,14 @@ import {
   Secret,
   Service,
   ServiceAccount,
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
   ValidatingWebhookConfiguration,
 } from '@steersman/core/kinds';
 import { keyOf, type Description } from '@steersman/core/tooling';
 import { metricsRoleNamesOf } from '../manifests/metrics.ts';
 import { sharedRoleNameOf } from '../manifests/rbac.ts';
+import { stateProtectionNamesOf } from '../manifests/state-protection.ts';
 import { NAME_LABEL } from '../target.ts';
 
 /** An object that exists, with the type through which it is reached. */
@@ -58,7 +61,8 @@ export async function findInstallation(
   served: readonly ResourceType[],
 ): Promise<Installation> {
   const { name, namespace } = target;
-  const sharedNames = [sharedRoleNameOf(target), ...Object.values(metricsRoleNamesOf(target))];
+  const state = stateProtectionNamesOf(target);
+  const sharedNames = [sharedRoleNameOf(target), state.role, ...Object.values(metricsRoleNamesOf(target))];
   const one = async (type: ResourceType, objectName: string, place = namespace): Promise<Existing[]> => {
     const object = await client.get(type, { name: objectName, namespace: place });
     return object ? [existing(type, object)] : [];
@@ -82,6 +86,7 @@ export async function findInstallation(
       secrets.filter(({ metadata }) => metadata.annotations?.['webhooks.steersman.dev/format']),
     ),
     ...ofExtensions,
+    ...[ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicy].map((type) => one(type, state.policy)),
     ...[ClusterRoleBinding, ClusterRole, RoleBinding, Role, ServiceAccount].map(everywhere),
   ]);
   const objects = [...new Map(found.flat().map((object) => [object.metadata.uid, object])).values()];

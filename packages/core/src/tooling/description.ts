@@ -5,6 +5,7 @@ import type { CustomResourceDefinition } from '../resource/kinds.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { isResourceType, qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import type { Controller } from '../controller/controller.ts';
+import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
 import type { Installation, InstallationTarget } from '../manager/extension.ts';
 import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
 import { DEFAULT_PORT, DEFAULT_SECURE_METRICS_PORT } from '../telemetry/endpoints.ts';
@@ -26,6 +27,8 @@ export interface Description extends Required<Omit<Installation, 'permissions'>>
   readonly shutdownTimeout: number;
   /** Whether its code sets `kubeConfig`, so that it may not use the cluster that it runs in. */
   readonly hasKubeConfig: boolean;
+  /** For each external dependent with `state`: the kind of its state objects, and the value of their label. */
+  readonly stateObjects: readonly { readonly plural: string; readonly managedBy: string }[];
 }
 
 /** One dependent of a workflow. Edges are positions in the workflow's list. */
@@ -81,6 +84,10 @@ export function describeOperator(operator: Operator, target: InstallationTarget)
     host: options.host,
     shutdownTimeout: options.shutdownTimeout,
     hasKubeConfig: options.kubeConfig !== undefined,
+    stateObjects: controllers
+      .flatMap(({ sources }) => sources.list)
+      .flatMap((source) => (source instanceof ExternalDependentSource && source.store?.source) || [])
+      .map(({ resourceType, managedBy }) => ({ plural: resourceType.plural, managedBy })),
   };
 }
 

@@ -25,6 +25,7 @@ export function chartOf(
     // there.
     crds: objects.crds.map((crd) => annotated(crd, { 'helm.sh/resource-policy': 'keep' })),
     rbac: rbacTemplate((namespaces) => core.accessOf(operator, target, leaseName, namespaces), target),
+    admission: objects.admission,
     deployment: deploymentTemplate(objects.deployment, description),
     extensions: objects.extensions,
     policies: policiesTemplate(description, target),

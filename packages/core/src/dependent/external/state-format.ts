@@ -87,10 +87,8 @@ export function stateName(primaryName: string, scope: StateOwner): string {
   return `${readable || 'x'}-state-${digestOf(scope).slice(0, 16)}`;
 }
 
-/** Whether a name has the form that {@link stateName} gives. */
-export function isStateName(name: string): boolean {
-  return /-state-[\da-f]{16}$/.test(name);
-}
+/** The form of the names that {@link stateName} gives. The API server's own regular expressions must understand it. */
+export const STATE_NAME = /-state-[0-9a-f]{16}$/;
 
 /** The idempotency key where no state is kept. It has the form of a UUID, which some services demand. */
 export function derivedKey(scope: StateOwner, id: string): string {

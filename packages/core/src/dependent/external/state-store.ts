@@ -9,7 +9,7 @@ import {
   type ObjectMeta,
 } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
-import { DEPENDENT_ANNOTATION, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
+import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import { KubernetesDependentSource } from '../kubernetes/dependent-source.ts';
 import { isCollected, ownerKeyOf, ownerValue, referenceTo } from '../kubernetes/owner.ts';
@@ -17,9 +17,9 @@ import { mergeRecords } from './missing-resources.ts';
 import type { ExplicitState } from './options.ts';
 import {
   encodeState,
-  isStateName,
   STATE_FINALIZER,
   STATE_KEY,
+  STATE_NAME,
   stateName,
   type StateRecord,
 } from './state-format.ts';
@@ -110,7 +110,8 @@ export class StateStore<P extends KubernetesObject> {
     return this.source
       .markedFor(keyOf(metadata))
       .filter(
-        ({ key, extracted }) => key !== ownKey && extracted.dependent === this.#dependent && isStateName(key),
+        ({ key, extracted }) =>
+          key !== ownKey && extracted.dependent === this.#dependent && STATE_NAME.test(key),
       )
       .map(({ key }) => key);
   }
@@ -205,6 +206,14 @@ export class StateStore<P extends KubernetesObject> {
   }
 
   #recordsIn(object: StateObject): Records {
+    // The admission policy that keeps tenants from writing state does not cover what has another operator's label.
+    const label = object.metadata.labels?.[MANAGED_BY_LABEL] ?? this.source.managedBy;
+    if (label !== this.source.managedBy) {
+      throw new Error(
+        `${this.source.describe(keyOf(object.metadata))} has the label of "${label}", so anybody may have written it, ` +
+          `and its resources are left alone. Check its "${STATE_KEY}", and set ${MANAGED_BY_LABEL}=${this.source.managedBy}.`,
+      );
+    }
     const records = this.#decode(object);
     if (records) return records;
     throw new Error(

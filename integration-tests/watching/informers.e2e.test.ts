@@ -382,11 +382,11 @@ describe.each([
     'broken',
   ],
   [
-    'throws what is no Error',
+    'throws what is not an Error',
     () => {
       throw Object.create(null);
     },
-    'no Error',
+    'not an Error',
   ],
   ['rejects', () => Promise.reject(new Error('later')), 'promise'],
 ])('user code that %s', (_, misbehave, reason) => {

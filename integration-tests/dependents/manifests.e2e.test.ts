@@ -44,6 +44,18 @@ const choosing = (all, options = {}) =>
   });
 const whenApplied = (dependent) => ({ dependent, readyPostcondition: () => true });
 
+async function plan(dependents) {
+  const controller = { resource: App, namespaces: [env.namespace], workflow: { dependents } };
+  const [{ primaries }] = await planOperator(new Operator().register({ reconcile() {} }, controller), {
+    kubeConfig: env.kubeConfig,
+    namespace: env.namespace,
+    initContext: false,
+    newDefinitions: [],
+    onProgress() {},
+  });
+  return primaries;
+}
+
 test('objects of any kinds are applied in order, repaired, pruned across a restart, and deleted in reverse', async () => {
   const Mouse = untypedResource({
     apiVersion: `${GROUP}/v1`,
@@ -262,16 +274,54 @@ test('a plan and a unit run go past a CRD that is not installed yet', async () =
   expect(run.intended(Planned)).toMatchObject([{ spec: { size: 2 } }]);
 
   await create(spec);
-  const [{ primaries }] = await planOperator(new Operator().register({ reconcile() {} }, controller), {
-    kubeConfig: env.kubeConfig,
-    namespace: env.namespace,
-    initContext: false,
-    newDefinitions: [],
-    onProgress() {},
-  });
+  const primaries = await plan(dependents);
   const created = primaries[0].effects.filter(({ before }) => !before).map(({ after }) => after.kind);
   expect([primaries[0].errors, created]).toEqual([[], ['CustomResourceDefinition', 'Planned']]);
   expect(await get(CustomResourceDefinition, crd.metadata.name)).toBeUndefined();
+});
+
+test('a plan shows the objects that need a new field or a new version of their CRD', async () => {
+  const { type: Grown, crd } = foreignKind('Grown');
+  const [v1] = crd.spec.versions;
+  const release = (versions, ...instances) => [
+    new ManifestsDependentResource({
+      name: 'objects',
+      desired: () => [{ ...crd, spec: { ...crd.spec, versions } }, ...instances],
+    }),
+  ];
+  const grown = (name, spec, version = 'v1') => ({
+    ...object(Grown, name, { spec }),
+    apiVersion: `${GROUP}/${version}`,
+  });
+  const rig = await start(
+    release([v1], grown('kept', { tags: ['a'] }), grown('dropped', {})).map(whenApplied),
+  );
+  await create();
+  await ready();
+  await rig.stop();
+  const planned = async (...parameters) => {
+    const [{ errors, effects }] = await plan(release(...parameters));
+    const changes = effects
+      .filter(({ before, after }) => (before ?? after).kind === 'Grown')
+      .map(({ before, after }) => [(before ?? after).metadata.name, before?.spec, after?.spec]);
+    return [errors, changes];
+  };
+  const changes = [
+    ['kept', { size: 1, tags: ['a'] }, { size: 1, colour: 'red' }],
+    ['added', undefined, { colour: 'red' }],
+    ['dropped', { size: 1 }, undefined],
+  ];
+
+  const wider = structuredClone(v1);
+  wider.schema.openAPIV3Schema.properties.spec.properties.colour = { type: 'string' };
+  const coloured = (version?) => ['kept', 'added'].map((name) => grown(name, { colour: 'red' }, version));
+  expect(await planned([wider], ...coloured())).toEqual([[], changes]);
+  expect(await planned([v1, { ...wider, name: 'v2', storage: false }], ...coloured('v2'))).toEqual([
+    [],
+    changes,
+  ]);
+  // With the same CRD, the server's refusal stands.
+  expect((await planned([v1], ...coloured()))[0].join()).toContain('field not declared in schema');
 });
 
 test('kinds limit the manifests and the RBAC, and recreate spares what holds data or is kept', async () => {

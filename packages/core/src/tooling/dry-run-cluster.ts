@@ -16,6 +16,7 @@ import { withinDepthLimit } from '../resource/depth-limit.ts';
 import { contentChangesBetween, isEmpty } from '../util/json.ts';
 import { previewApply, previewPatch } from '../dependent/kubernetes/apply-preview.ts';
 import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts';
+import { ChangedKinds } from './changed-kinds.ts';
 import { asEstablished, PlannedKinds } from './planned-kinds.ts';
 import { noteSecretValues } from './secret-values.ts';
 
@@ -124,6 +125,7 @@ class DryRunConnection extends Connection {
   readonly #deleted = new Set<string>();
   readonly #newNamespaces = new Set<string>();
   readonly #newKinds = new PlannedKinds();
+  readonly #changedKinds = new ChangedKinds();
   /** By its path, what an object would have become. A later step that reads it must not act on the stored one. */
   readonly #changed = new Map<string, ApiResponse>();
   /**
@@ -155,11 +157,17 @@ class DryRunConnection extends Connection {
     return noteSecretValues(this.#secretValues, request, (passed) => this.#sendAsDryRun(passed));
   }
 
+  #sendToServer(request: ApiRequest): Promise<ApiResponse> {
+    return this.#changedKinds.send(request, (passed) => super.send(passed));
+  }
+
   async #sendAsDryRun(request: ApiRequest): Promise<ApiResponse> {
     if (request.method === 'GET') {
       // The server would wait in vain for the version of a planned write.
       const path = request.path.replace(`resourceVersion=${PLANNED_VERSION}`, 'resourceVersion=0');
-      return this.#changed.get(path) ?? this.#newKinds.read(request) ?? super.send({ ...request, path });
+      return (
+        this.#changed.get(path) ?? this.#newKinds.read(request) ?? this.#sendToServer({ ...request, path })
+      );
     }
     if (request.upgrade) throw new NotPlannedError('it runs a command in a Pod, which has no dry run');
     const [target = '', query] = request.path.split('?');
@@ -176,7 +184,7 @@ class DryRunConnection extends Connection {
     const dryRun = { ...request, path: `${target}?${parameters.toString()}`, body };
     const effects = this.#effects.getStore();
     const inMember = this.#place.member !== undefined && { member: this.#place.member };
-    if (isAskedAsDryRun || !effects) return super.send(dryRun);
+    if (isAskedAsDryRun || !effects) return this.#sendToServer(dryRun);
 
     if (request.contentType?.includes('apply') && this.#cannotBeTried(path)) {
       const after = JSON.parse(body ?? '') as KubernetesObject;
@@ -186,8 +194,10 @@ class DryRunConnection extends Connection {
     const before =
       request.method === 'POST' && !isEviction
         ? undefined
-        : withinDepthLimit(await readObject<KubernetesObject>({ send: (read) => super.send(read) }, path));
-    const response = await super.send(this.#afterClaims(dryRun, before));
+        : withinDepthLimit(
+            await readObject<KubernetesObject>({ send: (read) => this.#sendToServer(read) }, path),
+          );
+    const response = await this.#sendToServer(this.#afterClaims(dryRun, before));
     if (request.method === 'DELETE' || isEviction) {
       this.#deleted.add(path);
       this.#changed.delete(path);
@@ -207,8 +217,10 @@ class DryRunConnection extends Connection {
     }
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
-    if (before) this.#changed.set(path, response);
-    else this.#newKinds.add(after);
+    if (before) {
+      this.#changed.set(path, response);
+      this.#changedKinds.add(before, after);
+    } else this.#newKinds.add(after);
     effects.push({ before, after, ...inMember });
     return asStored(before ? after : asEstablished(after), response.status);
   }

@@ -4,8 +4,18 @@ import type { ApiRequest, ApiResponse } from '../client/transport/exchange.ts';
 import { CustomResourceDefinition } from '../resource/kinds.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 
-function isDefinition({ apiVersion, kind }: KubernetesObject): boolean {
-  return apiVersion === CustomResourceDefinition.apiVersion && kind === CustomResourceDefinition.kind;
+/** Whether the object is a CRD. */
+export function isDefinition(object: KubernetesObject): object is CustomResourceDefinition {
+  return (
+    object.apiVersion === CustomResourceDefinition.apiVersion && object.kind === CustomResourceDefinition.kind
+  );
+}
+
+/** The CRD and the version that a path would belong to, if its kind is a custom one. */
+export function kindAt(path: string): { definitionName: string; version: string } {
+  const [, group, version = '', plural] =
+    /^\/apis\/([^/]+)\/([^/]+)\/(?:namespaces\/[^/]+\/)?([^/?]+)/.exec(path) ?? [];
+  return { definitionName: `${plural}.${group}`, version };
 }
 
 /** A new CRD as the server would show it a moment later. Any other object stays as it is. */
@@ -25,8 +35,7 @@ export class PlannedKinds {
 
   /** Whether the path is that of such a kind, or of one of its objects. */
   covers(path: string): boolean {
-    const [, group, plural] = /^\/apis\/([^/]+)\/[^/]+\/(?:namespaces\/[^/]+\/)?([^/?]+)/.exec(path) ?? [];
-    return this.#definitionNames.has(`${plural}.${group}`);
+    return this.#definitionNames.has(kindAt(path).definitionName);
   }
 
   /** Answers a list or a watch of such a kind. An object of it is as missing as the server says. */

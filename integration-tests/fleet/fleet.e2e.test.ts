@@ -55,6 +55,11 @@ async function start(
   return { operator: await env.start(operator), log };
 }
 
+const account = new KubernetesDependentResource(ServiceAccount, {
+  namespaces: 'current',
+  desired: (_: Spread, { member }) => ({ metadata: { namespace: member?.namespace } }),
+});
+
 const place = (name: string, members: string[], text?: string) =>
   env.client.apply(Spread, { metadata: { name }, spec: { members, text } });
 const reports = (name: string, message: string | RegExp) =>
@@ -79,10 +84,6 @@ test('objects follow the choice through a restart and a new release, and data st
       { metadata: { name: `bulk-${spec.text}`, namespace: member?.namespace } },
     ],
   });
-  const account = new KubernetesDependentResource(ServiceAccount, {
-    namespaces: 'current',
-    desired: (_: Spread, { member }) => ({ metadata: { namespace: member?.namespace } }),
-  });
   const kept = [copy('data', { createOnly: true }), copy('kept', { deletionPolicy: 'Retain' }), bulk];
   const first = await start([...kept, copy('old'), account]);
   await place('x', ['a', 'b']);
@@ -95,8 +96,10 @@ test('objects follow the choice through a restart and a new release, and data st
     [],
   );
   const digest = expect.stringMatching(/^[\da-f]{8}$/);
+  const record = (await recordOf('x'))['members@spreads.fleet.test.steersman.dev'];
   expect(await recordOf('x')).toEqual({
     'members@spreads.fleet.test.steersman.dev': { a: digest, b: digest },
+    kinds: { [record.a]: 'configmaps,serviceaccounts' },
   });
   await a.client.delete(ConfigMap, 'x-old');
   await a.holds('bulk-one', 'x-data', 'x-kept', 'x-old');
@@ -173,7 +176,7 @@ test('credentials rotate, a bad kubeconfig is refused without a trace, and a ren
   await isReady('x');
   const edited = JSON.stringify({ 'members@spreads.fleet.test.steersman.dev': { 'default/a': '0' } });
   await env.client.patch(Spread, 'x', { metadata: { annotations: { [MEMBERS]: edited } } });
-  await reports('x', /^members: "default\/a" cannot be reached: Its Secret is not in the namespace/);
+  await reports('x', /^members: "default\/a" cannot be reached: Its Secret is missing, or does not confirm/);
   await env.client.patch(Spread, 'x', {
     metadata: { annotations: { [MEMBERS]: null, [ABANDON]: 'default/a' } },
   });
@@ -299,18 +302,22 @@ test('plan shows the changes in each member and makes none, and manifests gives 
   expect(rbac.stdout).not.toContain('secrets');
 });
 
-test('a removed fleet is reported by its primaries, plan and uninstall, and a renamed one is not', async () => {
-  const a = await addMember('a');
-  const first = await start([copy('text')], { name: 'former' });
-  await place('x', ['a']);
+test('a renamed fleet keeps its objects, and the last one to be removed is reported until an empty one prunes', async () => {
+  const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
+  const first = await start([copy('text'), copy('old')], { name: 'former' });
+  await place('x', ['a', 'b']);
   await isReady('x');
   await first.operator.stop();
+  const uid = (await a.client.get(ConfigMap, 'x-text'))?.metadata.uid;
+  await place('x', ['a']);
   const renamed = await start([copy('text')]);
   await eventually(async () =>
-    expect(Object.keys(await recordOf('x'))).toEqual(['members@spreads.fleet.test.steersman.dev']),
+    expect(Object.keys(await recordOf('x'))).toEqual(['members@spreads.fleet.test.steersman.dev', 'kinds']),
   );
   await renamed.operator.stop();
   expect(renamed.log.problems()).toEqual([]);
+  expect([await a.names(), await b.names()]).toEqual([['x-text'], []]);
+  expect((await a.client.get(ConfigMap, 'x-text'))?.metadata.uid).toBe(uid);
 
   const target = [fileURLToPath(new URL('fleet.fixture.ts', import.meta.url)), '--namespace', env.namespace];
   const [plan, uninstall] = await Promise.all([
@@ -328,13 +335,52 @@ test('a removed fleet is reported by its primaries, plan and uninstall, and a re
   expect(deleting).toContain(`Spread ${env.namespace}/x, with its objects in the members a`);
 
   const options = { kubeConfig: env.kubeConfig, namespaces: [env.namespace], logger: captureLog().logger };
-  await env.start(new Operator(options).register({ reconcile() {} }, { resource: Spread }));
+  const without = await env.start(new Operator(options).register({ reconcile() {} }, { resource: Spread }));
   await eventually(async () =>
     expect(await env.client.list(EventsV1Event)).toContainEqual(
       expect.objectContaining({ reason: 'LeftoverKept', note: expect.stringContaining(stranded) }),
     ),
   );
   await a.holds('x-text');
+  await without.stop();
+
+  await start([], { members: () => [] });
+  await a.holds();
+  await eventually(async () => expect(await recordOf('x')).toEqual({}));
+});
+
+test('a removed fleet is pruned but for its data, and says what it may not list or cannot reach', async () => {
+  const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
+  const first = await start([copy('old'), copy('data', { createOnly: true }), account], { name: 'former' });
+  await place('x', ['a', 'b']);
+  await isReady('x');
+  await first.operator.stop();
+  await place('x', []);
+
+  const outage = b.proxy.cut({});
+  const refusal = a.proxy.respond({ resource: ServiceAccount }, { status: 403 });
+  const second = await start([copy('text')]);
+  for (const note of [
+    `ConfigMap "${a.namespace}/x-data" of the removed dependent`,
+    'An earlier release wrote serviceaccounts in the member "a", which cannot be listed',
+    'The objects of the removed fleet "former" are not all pruned: "b" cannot be reached',
+  ])
+    await eventually(async () =>
+      expect(JSON.stringify(await env.client.list(EventsV1Event))).toContain(
+        JSON.stringify(note).slice(1, -1),
+      ),
+    );
+  expect(await a.names()).toEqual(['x-data']);
+  await second.operator.stop();
+
+  refusal.remove();
+  await env.client.delete(Spread, 'x');
+  await start([copy('text')]);
+  await reports('x', 'set the annotation steersman.dev/abandon-members=b');
+  outage.remove();
+  await isGone('x');
+  for (const { names, client } of [a, b])
+    expect([await names(), await client.get(ServiceAccount, 'x')]).toEqual([['x-data'], undefined]);
 });
 
 test('a dependent writes as a service account, with no more rights than that has', async () => {

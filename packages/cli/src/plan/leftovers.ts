@@ -56,11 +56,7 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
     }
 
     for (const { fleet, members, standing } of rules.isShared && isUnselected(item) ? [] : item.fleets) {
-      if (standing === 'removed') stranded.push(`${title}: ${describeRemovedFleet(fleet, members)}`);
-      if (standing === 'renamed')
-        unknown.push(
-          `${title}: whether the renamed fleet "${fleet}" still chooses all of ${members.join(', ')}`,
-        );
+      if (standing === 'stranded') stranded.push(`${title}: ${describeRemovedFleet(fleet, members)}`);
     }
 
     const owner = marks && byUid.get(marks.ownerUid);

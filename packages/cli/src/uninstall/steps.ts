@@ -100,7 +100,7 @@ function deletePrimaries({ client, resources, leases, timeout, findResources }: 
   const labelOf = ({ title, holdsData, marks, fleets }: ScannedObject): string =>
     title +
     inMembers(
-      fleets.filter(({ standing }) => standing === 'declared'),
+      fleets.filter(({ standing }) => standing !== 'stranded'),
       ', with its objects',
     ) +
     (holdsData ? ', which holds data' : '') +
@@ -224,7 +224,7 @@ function leaveMembers({ resources }: Situation, mode: Mode): Step {
   return {
     title: 'Leave the objects of these in other clusters, where nothing updates or deletes them any more',
     subjects: resources.items.flatMap((item) => {
-      const left = item.fleets.filter(({ standing }) => standing !== 'declared' || !deleted.has(item));
+      const left = item.fleets.filter(({ standing }) => standing === 'stranded' || !deleted.has(item));
       return left.length > 0 ? inMembers(left, item.title) : [];
     }),
     run: () => Promise.resolve(),

@@ -10,7 +10,7 @@ import type { KubernetesObject, ResourceID } from '../resource/object.ts';
 import type { Permission } from '../resource/permission.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Clock } from '../util/clock.ts';
-import type { PrimaryReference, RecordedEvent, Trigger } from './context.ts';
+import type { Context, PrimaryReference, RecordedEvent, Trigger } from './context.ts';
 import type { Inventory } from './inventory.ts';
 import type { ResolvedConfiguration } from './options.ts';
 import type { Partition } from './partition.ts';
@@ -129,6 +129,8 @@ export interface EventSource<P extends KubernetesObject = KubernetesObject> {
   readonly anyKindOptions?: { readonly deletionPolicy?: 'Delete' | 'Retain' | object | undefined };
   /** @internal True for the source of a fleet. */
   readonly isFleet?: boolean;
+  /** @internal A fleet prunes what a removed one has left for the run's primary. It tells why, if it cannot yet. */
+  pruneRemovedFleet?(name: string, context: Context<P>): Promise<string | undefined>;
   /** Resolves once the source is up to date. No run starts before that; a rejection fails the operator's start. */
   start(host: EventSourceHost<P>): MaybePromise<void>;
   stop?(): MaybePromise<void>;

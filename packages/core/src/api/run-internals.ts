@@ -11,6 +11,8 @@ export interface Leftover {
   readonly type: ResourceType;
   readonly key: string;
   readonly dependent: string;
+  /** The member of a fleet that it is in. */
+  readonly member?: string;
   /** It is `kept` if it may hold data, and `forbidden` if the operator may not delete it. */
   readonly outcome: 'pruned' | 'kept' | 'forbidden';
   readonly message: string;
@@ -67,7 +69,7 @@ export interface PrimaryState {
   ownsFinalizer?: Map<string, boolean>;
   /** The primary's records of finished Jobs have been checked for those of removed dependents. */
   areJobRecordsTidy?: boolean;
-  /** What stays of removed dependents, and has been reported: the UIDs of objects, and `fleet <name>`. */
+  /** What stays of removed dependents, and has been reported: the UIDs of objects, and other messages. */
   settledLeftovers?: Set<string>;
 }
 

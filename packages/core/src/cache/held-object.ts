@@ -1,3 +1,4 @@
+import { OBJECT_OVERHEAD, type SizeAccount } from '../client/transport/size-limit.ts';
 import { isLaterVersion, type KubernetesObject } from '../resource/object.ts';
 import type { CacheEntry } from './entry.ts';
 import type { Fetch } from './object-fetcher.ts';
@@ -17,9 +18,12 @@ export class HeldObject<T extends KubernetesObject> {
   #waiters: (() => void)[] | undefined;
   /** Every content that has been readable, back to the one that the last reported event left, oldest first. */
   #versions: readonly CacheEntry<T>[] = [];
+  readonly #account: SizeAccount | undefined;
 
-  constructor(key: string) {
+  /** `account` counts the content, until {@link clear}. */
+  constructor(key: string, account?: SizeAccount) {
     this.key = key;
+    this.#account = account;
   }
 
   /** Resolves at the next {@link endFetch}. */
@@ -37,13 +41,18 @@ export class HeldObject<T extends KubernetesObject> {
   /** Makes a newer content readable. */
   advance(entry: CacheEntry<T>): void {
     this.entry = entry;
-    this.#versions = this.#versions.filter(({ uid }) => uid === entry.uid).concat(entry);
+    this.#keep(this.#versions.filter(({ uid }) => uid === entry.uid).concat(entry));
   }
 
   /** Forgets all content. */
   clear(): void {
     this.entry = this.caughtUpWith = undefined;
-    this.#versions = [];
+    this.#keep([]);
+  }
+
+  #keep(versions: readonly CacheEntry<T>[]): void {
+    this.#account?.add(sizeOf(versions) - sizeOf(this.#versions));
+    this.#versions = versions;
   }
 
   /** Whether the content shows all that the catalog's entry stands for. */
@@ -70,13 +79,17 @@ export class HeldObject<T extends KubernetesObject> {
     if (!entry) return undefined;
     const index = this.#versions.indexOf(entry);
     const previous = action === 'updated' ? this.#versions[index - 1] : undefined;
-    if (!isAhead(entry, listed)) this.#versions = this.#versions.slice(index);
+    if (!isAhead(entry, listed)) this.#keep(this.#versions.slice(index));
     // If a new list has skipped a version that runs could read, no one pair of contents shows all that has changed for them.
     if (change.previous && (!previous || isAhead(previous, change.previous))) return undefined;
     const isExact =
       isAtVersion(entry, listed) && previous?.resourceVersion === change.previous?.resourceVersion;
     return { ...change, entry, previous, inferred: change.inferred || !isExact };
   }
+}
+
+function sizeOf(entries: readonly Pick<CacheEntry, 'wireSize'>[]): number {
+  return entries.reduce((sum, { wireSize }) => sum + wireSize + OBJECT_OVERHEAD, 0);
 }
 
 type Version = Pick<CacheEntry, 'uid' | 'resourceVersion'>;

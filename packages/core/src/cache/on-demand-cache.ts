@@ -149,7 +149,7 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
   hold(key: string, group?: FetchGroup): void {
     let held = this.#held.get(key);
     if (!held) {
-      this.#held.set(key, (held = new HeldObject(key)));
+      this.#held.set(key, (held = new HeldObject(key, this.#pool.connection.sizeLimit?.newAccount())));
       this.#catchUp(held, group);
     }
     held.holders++;
@@ -161,6 +161,7 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
     this.#held.delete(key);
     this.#endFetch(held);
     this.#report(held, true);
+    held.clear();
   }
 
   /**
@@ -210,7 +211,10 @@ export class OnDemandCache<T extends KubernetesObject = KubernetesObject> {
     this.#fetcher.close();
     this.#unregister?.();
     this.#cancelRetry?.();
-    for (const held of this.#held.values()) this.#endFetch(held);
+    for (const held of this.#held.values()) {
+      this.#endFetch(held);
+      held.clear();
+    }
     this.#held.clear();
   }
 

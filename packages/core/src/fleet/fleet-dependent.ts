@@ -58,7 +58,7 @@ export interface FleetDependentOptions<
 const optionsSchema = z.strictObject({
   name: dependentName.refine((name) => !name.includes(':'), 'must have no ":"').default('members'),
   members: callback,
-  dependents: z.array(z.unknown()).min(1),
+  dependents: z.array(z.unknown()),
   namespaces: namespacesSchema.optional(),
   allowedHosts: allowedHostsSchema.optional(),
   timeout: positiveDuration.default(15_000),
@@ -165,9 +165,13 @@ export class FleetDependentResource<
 
   /** Cleans up each member that can be reached, and waits for the others. */
   async cleanup(primary: P, context: Context<P>): Promise<DeleteResult<MemberResult[]>> {
-    const deletesNothing = this.settings.workflow.graph.nodes.every(
-      ({ dependent }) => dependent.retains?.(primary) ?? (!dependent.delete && !dependent.cleanup),
-    );
+    const { nodes } = this.settings.workflow.graph;
+    // A fleet without dependents is there to prune those of an earlier release.
+    const deletesNothing =
+      nodes.length > 0 &&
+      nodes.every(
+        ({ dependent }) => dependent.retains?.(primary) ?? (!dependent.delete && !dependent.cleanup),
+      );
     if (deletesNothing || (await wasDeletedWithOrphaning(primary, context)))
       return { operation: 'unchanged', isOrphaned: true };
     return toDeleteResult(await (await this.#runFor(context, [])).cleanup(), context);

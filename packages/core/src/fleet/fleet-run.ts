@@ -11,7 +11,6 @@ import type { DependentResource } from '../api/dependent.ts';
 import { INTERNALS } from '../api/run-internals.ts';
 import type { DependentResult, WorkflowResult } from '../api/workflow.ts';
 import type { RunContext } from '../controller/run/run-context.ts';
-import { tendStoredObjects } from '../controller/run/stored-object-upkeep.ts';
 import { readyReasonOf } from '../controller/status/managed-status.ts';
 import { OwnershipError } from '../dependent/kubernetes/owner.ts';
 import type { ReferencedSource } from '../dependent/references/referenced-source.ts';
@@ -19,22 +18,26 @@ import type { Secret } from '../resource/kinds.ts';
 import { abandonedMembers, UNTOUCHED } from '../resource/members-annotation.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { ABANDON_MEMBERS_ANNOTATION, MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
-import { resolveNamespaces } from '../source/cache-source.ts';
 import { finishesWithin } from '../util/clock.ts';
 import { toError } from '../util/errors.ts';
 import { buildGraph, type Graph } from '../workflow/graph.ts';
 import { WorkflowRun } from '../workflow/workflow-run.ts';
-import { mayUse, type FleetSource } from './fleet-source.ts';
-import { contextIn, overriding } from './member-context.ts';
+import type { FleetSource } from './fleet-source.ts';
+import { contextIn } from './member-context.ts';
+import { mayUse } from './member-proof.ts';
 import { MemberRecord, memberNameOf, secretKeyOf } from './member-record.ts';
 import type { MemberResult } from './member-result.ts';
 import type { MemberSources } from './member-sources.ts';
+import { tendMember } from './member-upkeep.ts';
 import { MemberUnreachable, type Member } from './member.ts';
 
 /** After waiting this many milliseconds for its members, a run lets another have its worker. */
 const PATIENCE = 500;
 /** How often a run starts over in a member whose kubeconfig changes under it. */
 const MAX_ATTEMPTS = 3;
+/** It is the same whether or not the Secret exists, since whoever has forged the record must not learn that. */
+const UNPROVEN =
+  'Its Secret is missing, or does not confirm that members() has ever chosen it. Choose it once more.';
 
 /** A member's result, with what only the fleet needs. */
 export interface MemberOutcome extends MemberResult {
@@ -42,6 +45,8 @@ export interface MemberOutcome extends MemberResult {
   readonly error: Error | undefined;
   /** The primary has nothing left there, or has given it up. */
   readonly isLeft: boolean;
+  /** Something that an earlier release has written there has not been pruned. */
+  readonly hasLeftovers?: boolean;
 }
 
 type Work<P extends KubernetesObject> = (
@@ -57,8 +62,10 @@ export class FleetRun<P extends KubernetesObject> {
   readonly #primary: P;
   /** Absent in a unit run, where the given objects stand for every member. */
   readonly #record: MemberRecord<P> | undefined;
-  /** The recorded value of each member in which the primary may have objects, by name. */
+  /** The recorded digest of each member in which the primary may have objects, by name. */
   readonly #known = new Map<string, string>();
+  /** The same for the recorded members that may have been forged. Their Secrets are not used. */
+  readonly #unproven = new Map<string, string>();
   readonly #chosen: ReadonlySet<string>;
   /** The objects that the chosen members hold for the primary, by UID. */
   readonly #inChosen = new Map<string, { readonly mark: string | undefined; readonly isSettled: boolean }>();
@@ -75,18 +82,20 @@ export class FleetRun<P extends KubernetesObject> {
     this.#context = context;
     this.#primary = context.getPrimaryResource();
     this.#chosen = new Set(chosen);
-    this.#record = fleet.host.runtime.members && new MemberRecord(context, fleet.recordKey);
+    this.#record = fleet.host.runtime.members && new MemberRecord(context, fleet, secrets);
     for (const name of chosen) this.#known.set(name, UNTOUCHED);
     for (const [key, value] of fleet.usedBy(context.run.key))
       this.#known.set(memberNameOf(key, this.#primary), value);
-    for (const [name, value] of this.#record?.members ?? [])
-      this.#known.set(name, value || (this.#known.get(name) ?? UNTOUCHED));
+  }
+
+  get #names(): string[] {
+    return [...this.#known.keys(), ...this.#unproven.keys()].toSorted();
   }
 
   /** Places the dependents in the chosen members, and removes them from all others. */
   reconcile(isManaged: boolean): Promise<MemberOutcome[]> {
     return this.#withoutStarvingOthers(async () => {
-      const names = [...this.#known.keys()].toSorted();
+      const names = this.#names;
       const { graph } = this.#fleet.workflow;
       const chosen = names.filter((name) => this.#chosen.has(name));
       const placed = await Promise.all(chosen.map((name) => this.#place(name, graph, isManaged)));
@@ -108,7 +117,7 @@ export class FleetRun<P extends KubernetesObject> {
       return { ...(await this.#conclude(context, sources, result)), isLeft: result.isComplete };
     };
     return this.#withoutStarvingOthers(() =>
-      Promise.all([...this.#known.keys()].toSorted().map((name) => this.#leave(name, cleanUp))),
+      Promise.all(this.#names.map((name) => this.#leave(name, cleanUp))),
     );
   }
 
@@ -117,7 +126,7 @@ export class FleetRun<P extends KubernetesObject> {
     const { run, clock } = this.#context;
     const { runtime } = this.#fleet.host;
     try {
-      await this.#recordKnown();
+      await this.#syncRecord();
       const waits = [...this.#known.keys()].map((name) => this.#acquire(name).longestWait);
       const work = start();
       const isSlow = waits.some((wait) => wait > PATIENCE) || !(await finishesWithin(clock, PATIENCE, work));
@@ -129,9 +138,16 @@ export class FleetRun<P extends KubernetesObject> {
     }
   }
 
-  async #recordKnown(): Promise<void> {
+  /** Takes in what the primary has recorded, and records what is missing there. */
+  async #syncRecord(): Promise<void> {
     const record = this.#record;
-    if (!record || this.#context.run.deletion) return;
+    if (!record) return;
+    for (const [name, { digest }] of record.members) {
+      const known = this.#known.get(name);
+      if (known === undefined && !(await record.isProven(name))) this.#unproven.set(name, digest);
+      else this.#known.set(name, digest || (known ?? UNTOUCHED));
+    }
+    if (this.#context.run.deletion) return;
     const writes = [...this.#known].flatMap(([name, value]) => record.set(name, value) ?? []);
     if (writes.length === 0) return;
     await Promise.all(writes);
@@ -157,13 +173,14 @@ export class FleetRun<P extends KubernetesObject> {
       const result = await new WorkflowRun(graph, this.#primary, context, isManaged).reconcile();
       this.#reached.push({ sources, isSettled: result.isComplete });
       const outcome = await this.#conclude(context, sources, result);
-      if (result.isComplete && !sources.isClosed) await this.#setRecorded(name, digest);
+      if (result.isComplete && !sources.isClosed && !outcome.hasLeftovers)
+        await this.#setRecorded(name, digest);
       return outcome;
     });
   }
 
   async #leave(name: string, work: Work<P>): Promise<MemberOutcome> {
-    const isUntouched = this.#known.get(name) === UNTOUCHED;
+    const isUntouched = (this.#known.get(name) ?? this.#unproven.get(name)) === UNTOUCHED;
     const outcome = isUntouched ? outcomeOf(name, false, { isLeft: true }) : await this.#visit(name, work);
     if (!outcome.isLeft) {
       if (outcome.state === 'waiting' || !abandonedMembers(this.#primary).has(name))
@@ -173,7 +190,7 @@ export class FleetRun<P extends KubernetesObject> {
       this.#context.recordEvent({ type: 'Warning', reason: 'MemberAbandoned', message });
     }
     try {
-      await this.#record?.set(name, undefined);
+      await this.#record?.remove(name);
     } catch (error) {
       return { ...outcome, ...failure(error), isLeft: false };
     }
@@ -204,7 +221,7 @@ export class FleetRun<P extends KubernetesObject> {
           // These include what the primary only shares with others.
           source.getSecondaryResources(this.#primary).length > 0),
     );
-    return { ...outcome, isLeft: result.isComplete && !keepsData };
+    return { ...outcome, isLeft: result.isComplete && !keepsData && !outcome.hasLeftovers };
   }
 
   #indexChosenMembers(): void {
@@ -214,50 +231,27 @@ export class FleetRun<P extends KubernetesObject> {
           this.#inChosen.set(uid, { mark: extracted.dependent, isSettled });
   }
 
-  /** Does what the dispatcher does after a workflow: it prunes the objects of removed dependents, among other things. */
+  /** Follows a workflow's run in a member with the upkeep there, and makes an outcome of both. */
   async #conclude(
     context: RunContext<P>,
     sources: MemberSources<P>,
     result: WorkflowResult,
   ): ReturnType<Work<P>> {
-    const { workflow, member } = context;
+    const { workflow, member: { name: member = '' } = {} } = context;
     const dependents = result.dependents.filter(({ name }) => name !== LEFT.name);
     const outcome = { dependents, resultOf: workflow.resultOf.bind(workflow) };
     if (result.error) return { ...outcome, ...failure(result.error) };
     workflow.result = result;
-    if (this.#record && !sources.isClosed) {
-      if (this.#known.get(member?.name ?? '') !== this.#fleet.digest) sources.expectLeftovers();
-      await tendStoredObjects(this.#searching(context, sources), sources.pruner);
-      const { leftovers = [] } = context[INTERNALS].runState;
-      for (const leftover of leftovers)
-        (this.#context[INTERNALS].runState.leftovers ??= []).push({
-          ...leftover,
-          dependent: `${member?.name}/${leftover.dependent.split(':').at(-1)}`,
-        });
+    const digest = this.#known.get(member) ?? UNTOUCHED;
+    const hasLeftovers =
+      this.#record && !sources.isClosed ? await tendMember(context, sources, this.#fleet, digest) : false;
+    for (const leftover of context[INTERNALS].runState.leftovers ?? []) {
+      const dependent = `${member}/${leftover.dependent.split(':').at(-1)}`;
+      (this.#context[INTERNALS].runState.leftovers ??= []).push({ ...leftover, member, dependent });
     }
     return result.isComplete
-      ? outcome
+      ? { ...outcome, hasLeftovers }
       : { ...outcome, state: 'waiting', message: readyReasonOf(dependents).message };
-  }
-
-  /** A member's account can seldom list a kind everywhere. The search for leftovers then looks in these namespaces. */
-  #searching(context: RunContext<P>, { pool, objectSources }: MemberSources<P>): RunContext<P> {
-    const namespacesOf = (): string[] =>
-      [
-        pool.connection.namespace,
-        this.#primary.metadata.namespace ?? [],
-        ...objectSources.map(({ options }) => resolveNamespaces(options.namespaces ?? [], pool)),
-      ].flatMap((namespaces) => (namespaces === 'all' ? [] : namespaces));
-    return overriding(context, {
-      configuration: overriding(
-        { ...context.configuration },
-        {
-          get namespaces() {
-            return [...new Set(namespacesOf())];
-          },
-        },
-      ),
-    });
   }
 
   /** Connects to a member and does the work there. It never rejects, so one member cannot hold up the others. */
@@ -299,12 +293,14 @@ export class FleetRun<P extends KubernetesObject> {
   async #connect(name: string): Promise<Member<P>> {
     const { members: access } = this.#fleet.host.runtime;
     const key = secretKeyOf(name, this.#primary);
+    if (this.#unproven.has(name)) throw new MemberUnreachable(UNPROVEN);
     if (!mayUse(key, this.#primary, this.#fleet.settings.namespaces)) {
       throw new MemberUnreachable(
         `Its Secret is not in the namespace of the ${this.#primary.kind}. Other namespaces need the fleet's option "namespaces".`,
       );
     }
     if (!access) return this.#acquire(name);
+    if (!this.#context.run.deletion) await this.#record?.prove(name, this.#known.get(name) ?? UNTOUCHED);
     // A member that is being left needs its Secret once more, even if that can no longer be kept.
     const { resource: secret, waitingFor = `${this.#secrets.describe(key)} does not exist` } =
       this.#chosen.has(name) && !this.#context[INTERNALS].isPlan

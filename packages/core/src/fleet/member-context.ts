@@ -69,6 +69,7 @@ export function contextIn<P extends KubernetesObject>(
     };
   return overriding(context, {
     member,
+    pool: sources.pool,
     workflow,
     eventSources,
     [INTERNALS]: internals,

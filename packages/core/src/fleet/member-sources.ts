@@ -1,5 +1,4 @@
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
-import { UNPARTITIONED } from '../api/partition.ts';
 import type { PrimaryState } from '../api/run-internals.ts';
 import type { InformerPool } from '../cache/informer-pool.ts';
 import type { NamespaceSet } from '../cache/resource-cache.ts';
@@ -96,7 +95,11 @@ export class MemberSources<P extends KubernetesObject> {
 
   /** Only the runs that use this member wait for the change, in {@link start}. */
   changeNamespaces(namespaces: NamespaceSet): void {
-    this.#started &&= this.#started.then(() => this.#whenRead(this.registry.changeNamespaces(namespaces)));
+    // Primaries may have come into view for which another release has written since the search.
+    this.#hasSearched = false;
+    this.#started &&= this.#started.then(() =>
+      this.#whenRead(this.registry.changeNamespaces(this.#inMember(namespaces))),
+    );
     this.#started?.catch(() => {});
   }
 
@@ -104,7 +107,9 @@ export class MemberSources<P extends KubernetesObject> {
   async unlessFailing<T>(start: Promise<T>): Promise<T> {
     const { host, timeout } = this.#options;
     while (!(await finishesWithin(host.clock, timeout, start))) {
-      const failure = this.pool.all().find((informer) => !informer.isSynced && informer.failure)?.failure;
+      const failure =
+        this.pool.all().find((informer) => !informer.isSynced && informer.failure)?.failure ??
+        this.registry.failures().find(([name]) => this.registry.starting().includes(name))?.[1];
       if (failure) throw failure;
     }
     return start;
@@ -133,6 +138,12 @@ export class MemberSources<P extends KubernetesObject> {
     void this.registry.stop();
   }
 
+  /** A watch for each selected namespace would tell a member the names of all tenants, and fail it with any of them. */
+  #inMember(watched: NamespaceSet): NamespaceSet {
+    const { namespaces, namespaceSelector } = this.#options.host.configuration;
+    return namespaceSelector && namespaces === 'all' ? 'all' : watched;
+  }
+
   async #whenRead(reading: Promise<void>): Promise<void> {
     try {
       await this.unlessFailing(reading);
@@ -149,8 +160,6 @@ export class MemberSources<P extends KubernetesObject> {
       ...host.runtime,
       pool: this.pool,
       writer: this.writer,
-      // A replica connects only to the members of its own primaries, so objects there need no shard label.
-      partition: UNPARTITIONED,
       sources: () => this.registry.list,
       runHooks: this.runHooks.hooks,
       isRunning: (primaryKey) => this.runHooks.running.has(primaryKey),
@@ -163,6 +172,7 @@ export class MemberSources<P extends KubernetesObject> {
       ...host,
       ...context,
       runtime,
+      namespaces: this.#inMember(host.namespaces),
       signal,
       sourceName: `${name} in ${key}`,
       // A member must not be asked for the objects that other tenants' primaries refer to.

@@ -96,6 +96,9 @@ export const IN_USE_FINALIZER_PREFIX = 'in-use.steersman.dev/';
 /** Annotation on a primary: as JSON, the members of its fleets in which it may have objects. */
 export const MEMBERS_ANNOTATION = 'steersman.dev/members';
 
+/** Annotation on a member's Secret: a random value that keys the proofs in the records of other namespaces' primaries. */
+export const MEMBER_KEY_ANNOTATION = 'steersman.dev/member-key';
+
 /** Annotation on a primary, which users set: the members, joined by commas, that are gone for good. */
 export const ABANDON_MEMBERS_ANNOTATION = 'steersman.dev/abandon-members';
 

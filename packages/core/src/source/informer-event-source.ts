@@ -212,8 +212,6 @@ export class InformerEventSource<
   ): OnDemandCache<T> | undefined {
     const { cacheAll, indexers, metadataOnly } = this.#options;
     if (this.#toPrimaries || indexers || cacheAll || metadataOnly) return undefined;
-    // A run waits for its references before it begins, and one member of a fleet that hangs must hold up no other.
-    if (host.isInMember) return undefined;
     const onUnheldWrite = (key: string, { author, primaryKey }: PendingWrite): void => {
       if (author === host.runtime.writer.ownWriteFilter && primaryKey !== undefined)
         this.#referenced?.holdWritten(primaryKey, key);

@@ -63,8 +63,8 @@ export interface InUseFinalizer {
 export interface FleetPlacement {
   readonly fleet: string;
   readonly members: readonly string[];
-  /** `renamed` if this release has the fleet's dependents under another name. */
-  readonly standing: 'declared' | 'renamed' | 'removed';
+  /** A fleet that this release no longer has is `pruned` by another, and `stranded` if its controller has none left. */
+  readonly standing: 'declared' | 'pruned' | 'stranded';
 }
 
 /** One object in the cluster. Only its metadata has been read. */
@@ -262,11 +262,11 @@ function fleetsOf(metadata: ObjectMeta, controllers: readonly Controller[]): Fle
   const fleets = sources.filter((source) => source instanceof FleetSource);
   const found = new Map<string, FleetPlacement & { members: string[] }>();
   for (const controller of new Set(controllers.map(({ configuration }) => storedNameOf(configuration)))) {
-    for (const { recordKey, fleet, member, digest } of placementsOf({ metadata }, controller)) {
+    for (const { recordKey, fleet, member } of placementsOf({ metadata }, controller)) {
       const isDeclared = fleets.some((each) => each.recordKey === recordKey);
       if (!isDeclared && abandonedMembers({ metadata }).has(member)) continue;
-      const isRenamed = fleets.some((each) => each.digest === digest);
-      const standing = isDeclared ? 'declared' : isRenamed ? 'renamed' : 'removed';
+      const isPruned = fleets.some((each) => each.recordKey.endsWith(`@${controller}`));
+      const standing = isDeclared ? 'declared' : isPruned ? 'pruned' : 'stranded';
       const placement = found.get(recordKey) ?? { fleet, members: [], standing };
       found.set(recordKey, placement);
       placement.members.push(member);

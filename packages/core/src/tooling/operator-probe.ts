@@ -1,3 +1,4 @@
+import type { InformerPool } from '../cache/informer-pool.ts';
 import type { Informer } from '../cache/informer.ts';
 import { resolveContext } from '../client/auth/kube-config.ts';
 import type { Connection, Interceptor } from '../client/transport/connection.ts';
@@ -59,15 +60,17 @@ export class OperatorProbe {
   }
 
   get informers(): Informer[] {
+    return this.#pools.flatMap((pool) => pool.all());
+  }
+
+  get #pools(): InformerPool[] {
     const { pool, members } = this.#manager;
-    return [pool, ...[...members.clusters.values()].map((member) => member.pool)].flatMap((each) =>
-      each.all(),
-    );
+    return [pool, ...[...members.clusters.values()].map((member) => member.pool)];
   }
 
   /** Whether a run is under way or waits for a worker, or a source is asking an external service. */
   get isBusy(): boolean {
-    if (this.#manager.pool.onDemand.isFetching) return true;
+    if (this.#pools.some(({ onDemand }) => onDemand.isFetching)) return true;
     return this.#manager.controllers.some(
       ({ processor: { counts }, sources, isStarted }) =>
         counts.running > 0 ||

@@ -1,3 +1,4 @@
+import { INTERNALS, type RunState } from '../api/run-internals.ts';
 import type { DependentResult } from '../api/workflow.ts';
 import { UNPARTITIONED } from '../api/partition.ts';
 import type { CacheEntry } from '../cache/entry.ts';
@@ -84,7 +85,7 @@ async function planController(
   const [clock, log] = [systemClock, createDefaultLogger('silent')];
   const { watchIdleTimeout, cacheSyncTimeout } = manager.options;
   const cluster = new DryRunCluster({ secretValues: new Set(), ...options, clock, log, watchIdleTimeout });
-  const results = new Map<Run<unknown>, readonly DependentResult[]>();
+  const results = new Map<Run<unknown>, { dependents: readonly DependentResult[]; runState: RunState }>();
   const controller: Controller = new Controller({
     configuration,
     reconciler,
@@ -93,7 +94,12 @@ async function planController(
     log,
     observer: {
       run: (observed, _phase, work) =>
-        work().finally(() => results.set(observed.run, observed.workflow.result?.dependents ?? [])),
+        work().finally(() =>
+          results.set(observed.run, {
+            dependents: observed.workflow.result?.dependents ?? [],
+            runState: observed[INTERNALS].runState,
+          }),
+        ),
       dependent: (_name, _phase, work) => work(),
     },
     // The primaries carry the labels of the running release, whose shards may differ from the planned one's.
@@ -118,7 +124,12 @@ async function planController(
     if (outcome.kind === 'failed' && outcome.error instanceof NotPlannedError)
       plan.notes.push(`It is not planned: ${outcome.error.message}.`);
     else if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
-    for (const { name, state, message, error, planNote } of results.get(run) ?? []) {
+    const { dependents = [], runState } = results.get(run) ?? {};
+    // The scan of the cluster finds the other leftovers.
+    for (const { member, outcome: fate, message } of runState?.leftovers ?? [])
+      if (member && fate !== 'pruned')
+        plan[fate === 'kept' ? 'notes' : 'errors'].push(`In the member "${member}": ${message}`);
+    for (const { name, state, message, error, planNote } of dependents) {
       if (planNote) plan.notes.push(`"${name}" ${planNote}.`);
       if (state === 'blocked' || error instanceof NotPlannedError)
         plan.notes.push(`"${name}" is not planned: ${message}.`);

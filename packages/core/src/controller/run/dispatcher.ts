@@ -19,7 +19,7 @@ import { isPaused, pauseMessage } from '../../api/pause.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import { reportLeftSelector } from './left-selector.ts';
 import { FormerFinalizers } from './former-finalizers.ts';
-import { reportRemovedFleets } from './removed-fleets.ts';
+import { tendRemovedFleets } from './removed-fleets.ts';
 import { releaseRetiredFinalizer } from './retired-finalizer.ts';
 
 /** What a controller has to know about the other controllers of its operator. */
@@ -196,10 +196,12 @@ export class Dispatcher<P extends KubernetesObject> {
   }
 
   async #tendLeftovers(context: RunContext<P>): Promise<void> {
-    const { pruner, registry, isManagedElsewhere } = this.#options;
+    const { pruner, registry, workflow, isManagedElsewhere } = this.#options;
     await tendStoredObjects(context, pruner);
-    await reportRemovedFleets(context, (name) =>
-      Boolean(registry.get(name)?.isFleet || isManagedElsewhere?.(name)),
+    await tendRemovedFleets(
+      context,
+      (name) => Boolean(registry.get(name)?.isFleet || isManagedElsewhere?.(name)),
+      !workflow || Boolean(context.workflow.result?.isComplete),
     );
   }
 

@@ -1,68 +1,66 @@
-/** What a primary says of its objects in the members of a fleet that this release no longer has. */
+/** What becomes of a primary's objects in the members of a fleet that this release no longer has. */
 import { storedNameOf } from '../../api/configuration.ts';
-import type { Context } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
-import { editPrimary, newestPrimary } from '../../dependent/kubernetes/primary-records.ts';
-import {
-  abandonedMembers,
-  placementsOf,
-  recordedMembers,
-  setRecordedMembers,
-  type Placement,
-} from '../../resource/members-annotation.ts';
+import { wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
+import { newestPrimary } from '../../dependent/kubernetes/primary-records.ts';
+import { abandonedMembers, entriesOf, UNTOUCHED } from '../../resource/members-annotation.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { ABANDON_MEMBERS_ANNOTATION, MEMBERS_ANNOTATION } from '../../resource/stored-names.ts';
 import type { RunContext } from './run-context.ts';
 
-/** Says what stays of one fleet, and the two ways out. */
+/** Says what stays in a controller that has no fleet left, and the two ways out. */
 export function describeRemovedFleet(fleet: string, members: readonly string[]): string {
   return (
     `Its objects in the members "${members.join('", "')}" of the removed fleet "${fleet}" are neither updated nor ` +
-    `deleted. Keep that fleet for one release, with members() returning []. To leave them there, set the annotation ` +
+    `deleted, because only a fleet may reach a member. To prune them, keep that fleet for one release with ` +
+    `"members: () => [], dependents: []". To leave them there, set the annotation ` +
     `${ABANDON_MEMBERS_ANNOTATION}=${members.join()}.`
   );
 }
 
 /**
- * Reports those objects, once in each process, and again if the primary gets a cleanup. Nothing can delete them, because
- * only the fleet knew their kinds, and whether they hold data.
+ * Has one of the controller's fleets prune those objects. That waits for a run that `isSettled`, since a renamed fleet
+ * has to take its objects over first.
+ *
+ * A controller without a fleet only reports them. Anybody who may edit a primary can write the record, so acting on it
+ * would let a tenant make every operator read a Secret and connect to the address in it.
  */
-export async function reportRemovedFleets<P extends KubernetesObject>(
+export async function tendRemovedFleets<P extends KubernetesObject>(
   context: RunContext<P>,
-  isFleet: (name: string) => boolean,
+  isDeclared: (fleet: string) => boolean,
+  isSettled: boolean,
 ): Promise<void> {
   if (!context.getPrimaryResource().metadata.annotations?.[MEMBERS_ANNOTATION]) return;
-  const { isLeaving } = context;
   const primary = newestPrimary(context);
-  const all = placementsOf(primary, storedNameOf(context.configuration));
-  const removed = all.filter(({ fleet }) => !isFleet(fleet));
-  if (removed.length === 0) return;
-  // A fleet that was only renamed has the same dependents, and has taken the objects over.
-  const idOf = ({ member, digest }: Placement): string => `${member} ${digest}`;
-  const present = new Set(all.filter(({ fleet }) => isFleet(fleet)).map(idOf));
-  const takenOver = removed.filter((one) => present.has(idOf(one)));
-  if (takenOver.length > 0 && !isLeaving && context.workflow.result?.isComplete)
-    await forget(context, takenOver);
-
+  const entries = entriesOf(primary, storedNameOf(context.configuration));
+  const removed = entries.filter(({ fleet }) => !isDeclared(fleet));
+  if (removed.length === 0 || (await wasDeletedWithOrphaning(primary, context))) return;
+  const remaining = internalsOf(context).sources.find((source) => source.isFleet);
   const abandoned = abandonedMembers(primary);
-  const stranded = removed.filter((one) => !present.has(idOf(one)) && !abandoned.has(one.member));
-  const reported = (internalsOf(context).primaryState.settledLeftovers ??= new Set());
-  for (const fleet of new Set(stranded.map((one) => one.fleet))) {
-    if (reported.has(`fleet ${fleet}`) && !isLeaving) continue;
-    reported.add(`fleet ${fleet}`);
-    const members = stranded.filter((one) => one.fleet === fleet).map(({ member }) => member);
-    const message = describeRemovedFleet(fleet, members);
-    context.log.warn(message);
-    context.recordEvent({ type: 'Warning', reason: 'LeftoverKept', message });
+  for (const fleet of new Set(removed.map((one) => one.fleet))) {
+    if (remaining) {
+      const problem = isSettled && (await remaining.pruneRemovedFleet?.(fleet, context));
+      // Nothing would lead back to the member once the primary has gone.
+      if (problem && context.isLeaving) throw new Error(problem);
+      if (problem) reportOnce(context, 'PruneFailed', problem);
+      continue;
+    }
+    const members = removed
+      .filter((one) => one.fleet === fleet && one.digest !== UNTOUCHED && !abandoned.has(one.member))
+      .map(({ member }) => member);
+    if (members.length > 0) reportOnce(context, 'LeftoverKept', describeRemovedFleet(fleet, members));
   }
 }
 
-function forget<P extends KubernetesObject>(context: Context<P>, placements: Placement[]): Promise<void> {
-  return editPrimary(context, (primary) => {
-    for (const key of new Set(placements.map(({ recordKey }) => recordKey))) {
-      const members = recordedMembers(primary, key);
-      for (const { recordKey, member } of placements) if (recordKey === key) members.delete(member);
-      setRecordedMembers(primary, key, members);
-    }
-  });
+/** Warns of what is left in a member: once in each process, and again if the primary gets a cleanup. */
+export function reportOnce<P extends KubernetesObject>(
+  context: RunContext<P>,
+  reason: string,
+  message: string,
+): void {
+  const reported = (internalsOf(context).primaryState.settledLeftovers ??= new Set());
+  if (reported.has(message) && !context.isLeaving) return;
+  reported.add(message);
+  context.log.warn(message);
+  context.recordEvent({ type: 'Warning', reason, message });
 }

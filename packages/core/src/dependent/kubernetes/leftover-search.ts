@@ -28,6 +28,8 @@ type Source<P extends KubernetesObject> = KubernetesDependentSource<KubernetesOb
 
 /** One controller's search. It takes place in the first run after primaries have come into view. */
 export class LeftoverSearch<P extends KubernetesObject> {
+  /** The kinds that the last search could list nowhere. */
+  unlisted: readonly ResourceType[] = [];
   readonly #pool: InformerPool;
   readonly #inventory: Inventory | undefined;
   /** A controller without a workflow searches only if its inventory shows that it once had one. */
@@ -129,8 +131,9 @@ export class LeftoverSearch<P extends KubernetesObject> {
     });
     if (!(await finishesWithin(clock, TIME_LIMIT, listing)))
       timeout.abort(new Error(`No answer within ${TIME_LIMIT} ms`));
-    const { objects, failures } = await listing;
+    const { objects, failures, partlyListed } = await listing;
 
+    this.unlisted = failures.map(({ type }) => type).filter((type) => !partlyListed.has(type));
     this.#found = new Map();
     this.#searched.clear();
     for (const kind of kinds ?? []) {

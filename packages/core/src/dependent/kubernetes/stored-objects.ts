@@ -32,6 +32,8 @@ export interface StoredObjects {
   readonly objects: StoredObject[];
   /** The kinds that could not be listed everywhere, as for lack of permission. They may have further objects. */
   readonly failures: { readonly type: ResourceType; readonly error: Error }[];
+  /** Those among them that could be listed in some namespace. */
+  readonly partlyListed: Set<ResourceType>;
 }
 
 /** How many kinds are listed at a time. Each further one costs a TLS handshake, which is dearer than its lists. */
@@ -44,7 +46,11 @@ export async function listStoredObjects(
 ): Promise<StoredObjects> {
   const managedBy = managedByValue(fieldManager);
   const labelSelector = `${MANAGED_BY_LABEL}=${managedBy}`;
-  const { objects, failures }: StoredObjects = { objects: [], failures: [] };
+  const { objects, failures, partlyListed }: StoredObjects = {
+    objects: [],
+    failures: [],
+    partlyListed: new Set(),
+  };
   const account = connection.sizeLimit?.newAccount();
 
   const listIn = async (type: ResourceType, namespace: string | undefined): Promise<void> => {
@@ -67,7 +73,17 @@ export async function listStoredObjects(
       await listIn(type, undefined);
     } catch (error) {
       if (!isApiError(error, 403) || namespaces === 'all' || type.scope === 'Cluster') throw error;
-      for (const namespace of namespaces) await listIn(type, namespace);
+      let refusal: unknown;
+      for (const namespace of namespaces) {
+        await listIn(type, namespace).then(
+          () => partlyListed.add(type),
+          (failure: unknown) => {
+            if (!isApiError(failure, 403)) throw failure;
+            refusal ??= failure;
+          },
+        );
+      }
+      if (refusal) throw toError(refusal);
     }
   };
 
@@ -80,7 +96,7 @@ export async function listStoredObjects(
   };
   await Promise.all(Array.from({ length: CONCURRENCY }, work));
   account?.clear();
-  return { objects, failures };
+  return { objects, failures, partlyListed };
 }
 
 function isEvent({ group, plural }: ResourceType): boolean {

@@ -23,10 +23,12 @@ import { listLive } from './live-list.ts';
 import { ReleaseQueue } from './release-queue.ts';
 
 /** What a {@link ReferencedSource} watches. */
-export interface ReferencedSourceOptions<P> {
+export interface ReferencedSourceOptions<T, P> {
   readonly name: string;
   /** The objects that a primary needs until its cleanup is done. */
   readonly references: PrimaryToSecondaryMapper<P>;
+  /** Whether a primary's reference counts towards the object's finalizer. By default each does. */
+  readonly mayKeep?: (primary: P, object: T) => boolean;
   readonly namespaces?: Namespaces | undefined;
 }
 
@@ -41,7 +43,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   unknown,
   P
 > {
-  readonly #options: ReferencedSourceOptions<P>;
+  readonly #options: ReferencedSourceOptions<T, P>;
   /** The keys of the objects that each cached primary refers to, by the primary's key. */
   readonly #references = new Map<string, readonly string[]>();
   /** The same relation, by the object's key. */
@@ -49,7 +51,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   readonly #holding = new Map<string, Promise<T | undefined>>();
   #releases: ReleaseQueue | undefined;
 
-  constructor(type: ResourceType<T>, options: ReferencedSourceOptions<P>) {
+  constructor(type: ResourceType<T>, options: ReferencedSourceOptions<T, P>) {
     super(options.name, { type }, options.namespaces);
     this.#options = options;
   }
@@ -204,9 +206,16 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   #isNeeded(key: string, host: EventSourceHost<P>): boolean {
     for (const primaryKey of this.#referrers.get(key) ?? []) {
       const primary = host.runtime.primaries.get(primaryKey);
-      if (primary && !(primary.marked && isCleanedUp(primary.readMetadata(), host))) return true;
+      if (!primary || (primary.marked && isCleanedUp(primary.readMetadata(), host))) continue;
+      if (!this.#options.mayKeep) return true;
+      const object = (this.running?.onDemand ?? this.running?.cache)?.get(key)?.read();
+      if (this.#mayKeep(primary.read(), object)) return true;
     }
     return false;
+  }
+
+  #mayKeep(primary: P, object: T | undefined): boolean {
+    return !object || (this.#options.mayKeep?.(primary, object) ?? true);
   }
 
   #referencesOf(primary: P, { configuration, log }: EventSourceHost<P>): readonly string[] {
@@ -245,7 +254,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     if (entries.length === 0) return [];
     host.runtime.guard();
     if (hasPeerWithOtherReferences(host)) return entries.map(({ key }) => key);
-    const neededElsewhere = await this.#neededElsewhere(host);
+    const neededElsewhere = await this.#neededElsewhere(host, entries);
     const finalizer = inUseFinalizerOf(host.configuration);
     const failures: unknown[] = [];
     for (const entry of entries.filter(({ key }) => !neededElsewhere.has(key))) {
@@ -265,7 +274,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
    * What is needed by primaries that this source does not know: those of other shards, those outside the selectors, and
    * those that refer through another source of this controller, which shares the finalizer.
    */
-  async #neededElsewhere(host: EventSourceHost<P>): Promise<Set<string>> {
+  async #neededElsewhere(host: EventSourceHost<P>, entries: readonly CacheEntry<T>[]): Promise<Set<string>> {
     const { configuration, runtime } = host;
     const sources = runtime
       .sources()
@@ -277,8 +286,15 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     const isSelected =
       labelSelector || fieldSelector || namespaceSelector || runtime.partition.primarySelector();
     if (sources.length === 1 && !isSelected && !runtime.primaries.failure) return new Set();
+    const objects = new Map<string, T | undefined>();
+    if (sources.some((source) => source.#options.mayKeep))
+      for (const { key } of entries) objects.set(key, await this.read(key));
     const neededBy = (primary: P): string[] =>
-      isCleanedUp(primary, host) ? [] : sources.flatMap((source) => source.#referencesOf(primary, host));
+      isCleanedUp(primary, host)
+        ? []
+        : sources.flatMap((source) =>
+            source.#referencesOf(primary, host).filter((key) => source.#mayKeep(primary, objects.get(key))),
+          );
     return new Set(await listLive(host, resource, undefined, neededBy));
   }
 }

@@ -97,6 +97,8 @@ export class ReferencedObjects<
   forget(primaryKey: string): void {
     this.#missed.delete(primaryKey);
     this.#read.forget(primaryKey);
+    // A member of a fleet hears nothing more of a primary that has left it.
+    if (this.host.isInMember) this.#setMapped(primaryKey, undefined);
   }
 
   /** Keeps what a run has written until it ends, because it may go on to refer to that object. */

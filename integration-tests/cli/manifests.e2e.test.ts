@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { toCustomResourceDefinition } from '@steersman/core';
+import { isConditionTrue, toCustomResourceDefinition } from '@steersman/core';
 import { CustomResourceDefinition, Deployment, Pod } from '@steersman/core/kinds';
-import { findPrograms } from '@steersman/testing';
+import { findPrograms, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { parseAllDocuments } from 'yaml';
 import { fixture, generate, output, RESTRICTED, run, steersman, useFolder } from './command.fixture.ts';
@@ -100,9 +100,12 @@ test('the server takes the Kustomize folder at the restricted level, with no war
     8080, 9443,
   ]);
   await client.create(Pod, { metadata: { name: 'shop' }, spec: template.spec }, { dryRun: true });
+  // A replace is locked to the version that kubectl has read, so the server must have finished with the status.
+  const definition = () => client.get(CustomResourceDefinition, 'shops.manifests.cli.test');
+  await waitFor(definition, (crd) => isConditionTrue(crd!, 'Established'));
   // kubectl's server-side apply itself turns U+0085 into a space, whatever the file says.
   expect(await kubectl('replace', '-f', join(out, 'crds.yaml'))).toMatchObject({ code: 0 });
-  const stored = await client.get(CustomResourceDefinition, 'shops.manifests.cli.test');
+  const stored = await definition();
   expect(stored?.spec.versions).toEqual(toCustomResourceDefinition(Shop).spec.versions);
 });
 

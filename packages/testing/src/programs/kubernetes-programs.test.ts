@@ -85,7 +85,7 @@ test.each([
 
 test.each(['latest', '../1.30', 1.3])('refuses the version %p', async (version) => {
   const wanted = { ...ALL, version: version as string };
-  await expect(findKubernetesPrograms(wanted)).rejects.toThrow('is no Kubernetes version');
+  await expect(findKubernetesPrograms(wanted)).rejects.toThrow('is not a Kubernetes version');
 });
 
 describe('on a Mac', () => {

@@ -7,7 +7,7 @@ export function parseVersion(version: unknown): string {
   const parsed = typeof version === 'string' && /^v?(1\.\d+(?:\.\d+)?)$/.exec(version.trim())?.[1];
   if (parsed) return parsed;
   throw new TypeError(
-    `${JSON.stringify(version)} is no Kubernetes version; use text such as '1.33' or '1.33.4'.`,
+    `${JSON.stringify(version)} is not a Kubernetes version; use text such as '1.33' or '1.33.4'.`,
   );
 }
 

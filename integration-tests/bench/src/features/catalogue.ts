@@ -7,6 +7,7 @@ import type { Feature } from './feature.ts';
 import { fleet } from './fleet.ts';
 import { allEvents, finalizers, retries } from './lifecycle.ts';
 import { manifests } from './manifests.ts';
+import { exec, logs } from './pod-commands.ts';
 import { ownReads, ownReferences, selectorReads, unusedSecrets } from './reads.ts';
 import { rollingUpdate } from './rolling-update.ts';
 import { mappers, pollingAll, pollingEach, reference, relist } from './sources.ts';
@@ -28,6 +29,8 @@ export const features: readonly Feature[] = [
   namespaces,
   selectedNamespaces,
   evictions,
+  logs,
+  exec,
   reducedPrimaries,
   schedules,
   reference,

@@ -1,5 +1,5 @@
 import type { KubernetesClient, Operator } from '@steersman/core';
-import type { FaultProxy } from '@steersman/testing';
+import type { FaultProxy, PodBehaviour } from '@steersman/testing';
 
 /** What both halves of a feature know about one trial. */
 export interface Setting {
@@ -50,6 +50,8 @@ export interface Feature {
   /** Its namespace comes with `size` Items, which it shares with other features, and must not delete. */
   readonly usesCrowd?: boolean;
   readonly usesProxy?: boolean;
+  /** It gets a control plane of its own, with a simulated node on which Pods behave like this. */
+  readonly simulatedPods?: PodBehaviour;
   /** The memory that it retains must not grow with the size. Its peak varies too much from run to run to tell. */
   readonly hasFlatMemory?: boolean;
   /** Registers the controllers, in the operator's process. */

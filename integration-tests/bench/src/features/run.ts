@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Sandbox, TestCluster } from '@steersman/testing';
+import { Sandbox, TestCluster, type TestClusterOptions } from '@steersman/testing';
 import type { Program } from '../sides.ts';
 import { features } from './catalogue.ts';
 import { clusterStart, measureClusterStart } from './cluster-start.ts';
@@ -30,9 +30,26 @@ export async function measureFeatures(run: FeatureRun): Promise<void> {
   for (const size of sizesOf(clusterStart))
     for (const nodes of [0, 3]) run.onMeasured(await measureClusterStart(size, nodes));
   const trials = features.flatMap((feature) => sizesOf(feature).map((size) => ({ feature, size })));
-  if (trials.length === 0) return;
+  // Kubernetes' controllers come with the nodes, and would take CPU from all other features.
+  await measureOnOneCluster(
+    run,
+    trials.filter(({ feature }) => !feature.simulatedPods),
+    { garbageCollector: false },
+  );
+  await measureOnOneCluster(
+    run,
+    trials.filter(({ feature }) => feature.simulatedPods),
+    { nodes: 1 },
+  );
+}
 
-  const cluster = await TestCluster.start({ crds: [Item, Task], garbageCollector: false });
+async function measureOnOneCluster(
+  run: FeatureRun,
+  trials: readonly { feature: Feature; size: number }[],
+  options: TestClusterOptions,
+): Promise<void> {
+  if (trials.length === 0) return;
+  const cluster = await TestCluster.start({ crds: [Item, Task], ...options });
   const crowds = new Map<number, string>();
   try {
     for (const { feature, size } of trials) {
@@ -42,6 +59,7 @@ export async function measureFeatures(run: FeatureRun): Promise<void> {
         await createItems(cluster.client.inNamespace(namespace), size);
         crowds.set(size, namespace);
       }
+      if (feature.simulatedPods) cluster.simulatePods({ namespace }, feature.simulatedPods);
       await measureOne(run, cluster, feature, { feature: feature.name, size, namespace });
     }
   } finally {

@@ -107,8 +107,10 @@ export type {
   ControllerOptions,
   Filters,
   DeepPartial,
+  KeptFields,
   Namespaces,
   RateLimitOptions,
+  Reduced,
   ResolvedConfiguration,
   RetryOptions,
 } from './api/options.ts';

@@ -4,17 +4,25 @@ import {
   TerminalError,
   Workflow,
   type Reconciler,
+  type Reduced,
 } from '@steersman/core';
 import { Deployment, PodDisruptionBudget } from '@steersman/core/kinds';
 
 /** On a Deployment: how many of its Pods may be evicted at a time, such as `1` or `25%`. */
 export const MAX_UNAVAILABLE = 'samples.steersman.dev/max-unavailable';
 
-const allowanceOf = ({ metadata }: Deployment) => metadata.annotations?.[MAX_UNAVAILABLE]?.trim();
+// The pod template is most of a Deployment, and kubectl keeps a second copy of it in an annotation.
+const transform = ({ metadata, spec }: Deployment) => ({
+  metadata: { annotations: { [MAX_UNAVAILABLE]: metadata.annotations?.[MAX_UNAVAILABLE] } },
+  spec: { selector: spec?.selector },
+});
+type Workload = Reduced<Deployment, typeof transform>;
+
+const allowanceOf = ({ metadata }: Workload) => metadata.annotations?.[MAX_UNAVAILABLE]?.trim();
 
 const budget = new KubernetesDependentResource(PodDisruptionBudget, {
   name: 'budget',
-  desired(deployment: Deployment) {
+  desired(deployment: Workload) {
     const allowance = allowanceOf(deployment) ?? '';
     // No schema checks an annotation. A budget of 0 would keep every node from being drained.
     if (!/^([1-9]\d{0,5}|([1-9]\d?|100)%)$/.test(allowance))
@@ -28,21 +36,17 @@ const budget = new KubernetesDependentResource(PodDisruptionBudget, {
 @ControllerConfiguration({
   resource: Deployment,
   name: 'disruption-budgets',
-  // The pod template is most of a Deployment, and kubectl keeps a second copy of it in an annotation.
-  transform: ({ metadata, spec }) => ({
-    metadata: { annotations: { [MAX_UNAVAILABLE]: metadata.annotations?.[MAX_UNAVAILABLE] } },
-    spec: { selector: spec?.selector },
-  }),
+  transform,
 })
 @Workflow({
   dependents: [
     {
       dependent: budget,
-      reconcilePrecondition: (deployment: Deployment) => allowanceOf(deployment) !== undefined,
+      reconcilePrecondition: (deployment: Workload) => allowanceOf(deployment) !== undefined,
     },
   ],
 })
-export class BudgetReconciler implements Reconciler<Deployment> {
+export class BudgetReconciler implements Reconciler<Workload> {
   /** The workflow does all the work. A Deployment's status belongs to Kubernetes. */
   reconcile() {}
 }

@@ -4,6 +4,7 @@ import {
   UpdateControl,
   type Context,
   type Reconciler,
+  type Reduced,
 } from '@steersman/core';
 import { Pod } from '@steersman/core/kinds';
 
@@ -19,8 +20,8 @@ export const TIME_ZONE = 'samples.steersman.dev/time-zone';
   metadataOnly: true,
   permissions: [{ resource: Pod, subresource: 'eviction', verbs: ['create'] }],
 })
-export class RecyclingReconciler implements Reconciler<Pod> {
-  async reconcile(pod: Pod, context: Context<Pod>) {
+export class RecyclingReconciler implements Reconciler<Reduced<Pod>> {
+  async reconcile(pod: Reduced<Pod>, context: Context<Reduced<Pod>>) {
     const { annotations = {}, ownerReferences = [] } = pod.metadata;
     const cron = annotations[RECYCLE_AT];
     // Nothing would replace a Pod that has no controller.

@@ -69,13 +69,13 @@ export interface ControllerOptions<P extends KubernetesObject = KubernetesObject
   name?: string;
   labelSelector?: string;
   fieldSelector?: string;
-  /** Fetches and caches only the primaries' metadata. A run gets no more than that, whatever its type says. */
+  /** Fetches and caches only the primaries' metadata. {@link Reduced} is the type of what a run then gets. */
   metadataOnly?: boolean;
   /**
    * Reduces a copy of each primary before it is cached. A run gets what it returns, and a control leaves the rest as it
    * is stored. Of the metadata, it can drop only annotations.
    */
-  transform?: (primary: NoInfer<P>) => DeepPartial<NoInfer<P>>;
+  transform?(this: void, primary: NoInfer<P>): DeepPartial<NoInfer<P>>;
   /** `<plural>.<group>/finalizer` by default; for other projects' kinds, `<name>.steersman.dev/finalizer`. */
   finalizerName?: string;
   /** `<plural>.<group>` by default; for other projects' kinds, the controller's name. */
@@ -123,3 +123,33 @@ export interface ResolvedConfiguration<P extends KubernetesObject = KubernetesOb
   readonly concurrency: number;
   readonly timeout: number;
 }
+
+/**
+ * A primary as a run gets it under the controller option `metadataOnly`, or under the given `transform`. With this as
+ * the reconciler's type, reading a field that was stripped does not compile.
+ *
+ * @example
+ * ```ts
+ * import { Operator, type Reconciler, type Reduced } from '@steersman/core';
+ * import { Deployment } from '@steersman/core/kinds';
+ *
+ * const transform = ({ spec }: Deployment) => ({ spec: { replicas: spec?.replicas } });
+ * const reconciler: Reconciler<Reduced<Deployment, typeof transform>> = {
+ *   reconcile: ({ spec }, { log }) => log.info(`It has ${spec?.replicas} replicas`),
+ * };
+ * new Operator().register(reconciler, { resource: Deployment, name: 'replica-counter', transform });
+ * ```
+ */
+export type Reduced<
+  P extends KubernetesObject,
+  Transform extends (primary: P) => object = () => object,
+> = Pick<P, 'apiVersion' | 'kind' | 'metadata'> & KeptFields<P, Omit<ReturnType<Transform>, 'metadata'>>;
+
+/** The fields of `T` that `Kept` has too, at any depth. A whole `T` is assignable to it, as a unit run needs. */
+export type KeptFields<T, Kept> = T extends readonly (infer Item)[]
+  ? KeptFields<Item, Kept extends readonly (infer KeptItem)[] ? KeptItem : Item>[]
+  : T extends object
+    ? string extends keyof T
+      ? T
+      : { [K in keyof T as K & keyof Kept]: KeptFields<T[K], NonNullable<Kept[K & keyof Kept]>> }
+    : T;

@@ -201,6 +201,34 @@ describe('a watch', () => {
     expect(log.problems()).toEqual([expect.stringContaining('gone back in time')]);
   });
 
+  test('lists again after an outage only if the server has passed its version with another history', async () => {
+    const { proxy, add, create, edit, start, log } = await rig(env, { clock: fastClock(20) });
+    const { ran } = add();
+    // To the operator, this is a list from before a restore that has brought "a" back.
+    const { resourceVersion } = (await create('a')).metadata;
+    const before = { kind: 'ItemList', metadata: { resourceVersion }, items: [] };
+    proxy.respond({ verb: 'list' }, { status: 200, body: JSON.stringify(before) }, { times: 1 });
+    await start();
+    const outage = () => {
+      proxy.clearLog();
+      proxy.respond({ verb: 'watch' }, { status: 503 }, { times: 1 });
+      proxy.endWatches();
+    };
+    const restores = () => log.problems().filter((line) => line.includes('gone back in time'));
+    outage();
+    await ran('a:');
+    expect(restores()).toHaveLength(1);
+
+    await eventually(() => expect(proxy.openWatches()).toBe(1));
+    outage();
+    await waitFor(() =>
+      proxy.requests({ verb: 'list' }).some(({ query, status }) => query.resourceVersionMatch && status),
+    );
+    await edit('a', 'later');
+    await ran('a:later');
+    expect([restores().length, proxy.count({ verb: 'list' })]).toEqual([1, 2]);
+  });
+
   test('delivers characters and a 1 MiB object that are split across chunks', async () => {
     const { proxy, edit, ran } = await running();
     for (const [size, text] of [

@@ -15,7 +15,7 @@ import { backUpAndLose } from '../support/backup.fixture.ts';
 import { App, configMap, FINALIZER, harnessFor, workload } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App], garbageCollector: true, rbac: true });
-const { create, get, exists, gone, ready, change } = harnessFor(env);
+const { create, get, exists, gone, ready, change, start } = harnessFor(env);
 const policyOf = (app) => (app.spec.on ? 'Retain' : 'Delete');
 const pause = (value) =>
   env.client.patch(App, 'app', { metadata: { annotations: { 'steersman.dev/paused': value } } });
@@ -349,7 +349,10 @@ test.each(['leader election', 'shards'])('a finalizer follows its new name, with
   await release.stop();
   await env.client.delete(App, 'marked');
   // Somebody else has added this one, so the name alone must not count.
-  await env.client.create(App, { metadata: { name: 'foreign', finalizers: [FINALIZER] }, spec: {} });
+  await create({}, 'foreign');
+  const held = { metadata: { finalizers: [FINALIZER] } };
+  await env.client.patch(App, 'foreign', held, { fieldManager: 'other-controller' });
+  await env.client.create(App, { metadata: { ...held.metadata, name: 'restored' }, spec: {} });
 
   // A plan must know the old name too, or it would report the finalizer as stranded.
   const planned = new Operator(MODES[mode]()).register(
@@ -364,9 +367,30 @@ test.each(['leader election', 'shards'])('a finalizer follows its new name, with
   expect(await get(ConfigMap, 'marked')).toBeUndefined();
   await eventually(async () => expect(await finalizersOf('app')).toEqual([renamed]));
   await eventually(async () => expect(await finalizersOf('foreign')).toEqual([FINALIZER, renamed]));
+  await eventually(async () => expect(await finalizersOf('restored')).toEqual([renamed]));
   // The rollback needs no finalizer at all.
   await release([configMap('held', { desired: () => ({}) })]);
   await eventually(async () => expect(await finalizersOf('app')).toBeUndefined());
+});
+
+test('without any record, a finalizer follows from its default name, and from those in the options', async () => {
+  const [oldest, own, renamed] = ['oldest', 'own', 'renamed'].map((name) => `example.com/${name}`);
+  const apps = { app: [FINALIZER, own], both: [renamed, oldest], marked: [oldest] };
+  for (const [name, finalizers] of Object.entries(apps))
+    await env.client.create(App, { metadata: { name, finalizers }, spec: {} });
+  await env.client.delete(App, 'marked');
+  const cleaned = [];
+  const reconciler = { cleanup: ({ metadata }) => void cleaned.push(metadata.name) };
+  await start(undefined, { reconciler, finalizerName: renamed, formerFinalizerNames: [oldest] });
+  await gone(App, 'marked');
+  expect(cleaned).toEqual(['marked']);
+  await eventually(async () =>
+    expect((await env.client.list(App)).map(({ metadata }) => metadata.finalizers)).toEqual([
+      [own, renamed],
+      [renamed],
+    ]),
+  );
+  await env.client.patch(App, 'app', { metadata: { finalizers: [renamed] } });
 });
 
 test('fields are claimed with shards too, in one rollout and for good', async () => {

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from '@jest/globals';
-import { KubernetesDependentResource } from '@steersman/core';
+import { KubernetesDependentResource, Operator } from '@steersman/core';
 import { ClusterRole, ConfigMap, Deployment, PersistentVolumeClaim, Secret } from '@steersman/core/kinds';
-import { eventually } from '@steersman/testing';
+import { eventually, ManualClock } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { backUpAndLose } from '../support/backup.fixture.ts';
 import { App, configMap, harnessFor, workload } from './harness.fixture.ts';
@@ -75,6 +75,22 @@ describe('a primary with a new UID takes back its objects, with the same content
 
     await change({ value: 'two' });
     expect((await get(Deployment)).spec.template).not.toEqual(before.at(-1).spec.template);
+  });
+
+  test('after a restore that brings the primary first, while the operator runs', async () => {
+    const rig = await start([...secrets.slice(1), claim]);
+    await create();
+    await ready();
+    await rig.stop();
+    const before = await contents();
+    const restore = await backUpAndLose(env.client, [...KINDS, App]);
+    await rig.restart();
+    await restore([App]);
+    expect((await ready('WaitingForDependents')).message).toContain('comes from a backup');
+    await restore(KINDS);
+    await ready();
+    await expectOwned();
+    expect(await contents()).toEqual(before);
   });
 
   test('after an orphaning deletion, while the operator runs', async () => {
@@ -156,4 +172,20 @@ test('a primary that only a stale cache still shows takes nothing from its succe
   });
   await eventually(() => expect(rig.runs.length).toBeGreaterThan(earlierRuns));
   expect(await get(ClusterRole, name)).toEqual(theirs);
+});
+
+test('a primary that Velero has restored waits ten minutes for its data, and then creates it', async () => {
+  const labels = { 'velero.io/restore-name': 'monday' };
+  const { metadata } = await env.client.create(App, { metadata: { name: 'app', labels }, spec: {} });
+  const clock = new ManualClock(new Date(metadata.creationTimestamp));
+  const options = { resource: App, namespaces: [env.namespace], workflow: { dependents: [claim, empty] } };
+  const operator = new Operator({ kubeConfig: env.kubeConfig, logLevel: 'silent', clock });
+  await env.start(operator.register({ reconcile() {} }, options));
+  expect((await ready('WaitingForDependents')).message).toContain('label velero.io/restore-name');
+  expect([await names(PersistentVolumeClaim), await names(ConfigMap)]).toEqual([[], ['app']]);
+  await clock.advance('10m');
+  await ready();
+  expect((await get(App)).metadata.annotations).toEqual({
+    'steersman.dev/has-data': `${env.namespace}/app@${metadata.uid}`,
+  });
 });

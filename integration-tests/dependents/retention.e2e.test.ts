@@ -1,12 +1,17 @@
 import { describe, expect, test } from '@jest/globals';
-import { ExternalDependentResource, isReady, KubernetesDependentResource } from '@steersman/core';
-import { ConfigMap, EventsV1Event, Job, Secret } from '@steersman/core/kinds';
+import {
+  ExternalDependentResource,
+  isReady,
+  KubernetesDependentResource,
+  ManifestsDependentResource,
+} from '@steersman/core';
+import { ConfigMap, EventsV1Event, Job, Pod, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { App, configMap, foreignKind, harnessFor } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App], garbageCollector: true });
-const { start, create, get, exists, gone, ready, change } = harnessFor(env);
+const { start, create, get, exists, gone, ready, change, names } = harnessFor(env);
 const policyOf = (app) => (app.spec.on ? 'Delete' : 'Retain');
 
 function bucket(options = {}) {
@@ -93,6 +98,41 @@ describe('deletionPolicy', () => {
     expect((await get(ConfigMap)).data).toEqual({ value: 'two' });
   });
 
+  test('keeps manifests and a Pod with changed inputs from being recreated too', async () => {
+    const input = configMap('input');
+    const chart = new ManifestsDependentResource({
+      name: 'chart',
+      deletionPolicy: policyOf,
+      onImmutableChange: 'recreate',
+      desired: ({ spec }) => [
+        {
+          apiVersion: 'v1',
+          kind: 'ConfigMap',
+          metadata: { name: 'chart' },
+          immutable: true,
+          data: { value: spec.value },
+        },
+      ],
+    });
+    const pod = new KubernetesDependentResource(Pod, {
+      deletionPolicy: policyOf,
+      rollOnChange: [input],
+      desired: () => ({ spec: { containers: [{ name: 'web', image: 'web:1' }] } }),
+    });
+    const uids = async () =>
+      [await get(ConfigMap, 'chart'), await get(Pod)].map(({ metadata }) => metadata.uid);
+    await start([input, chart, pod]);
+    await create({ on: false });
+    await ready();
+    const before = await uids();
+    const { message } = await change({ value: 'two' }, 'ReconcileFailed');
+    expect(message).toContain('holds data');
+    expect(message).toContain('retains it, so it is not replaced');
+    expect(await uids()).toEqual(before);
+    await change({ on: true });
+    expect((await uids()).filter((uid) => before.includes(uid))).toEqual([]);
+  });
+
   test('takes the owner reference off the objects of a dependent that is active for no primary', async () => {
     const release = (options) => [
       { dependent: configMap('data', options), activationCondition: (app) => app.spec.on },
@@ -131,15 +171,22 @@ describe('deletionPolicy', () => {
   });
 });
 
-test('a cleanup reports what inactive dependents leave behind', async () => {
+test('a cleanup deletes what inactive dependents have made, and reports the data that it leaves', async () => {
   const { buckets, dependent } = bucket();
   const whileOn = [
     dependent(),
     configMap('explicit', { garbageCollected: false }),
+    configMap('precious', { garbageCollected: false, prune: false }),
+    dependent({ name: 'scratch', prune: true }),
+    new ManifestsDependentResource({
+      name: 'chart',
+      desired: () => [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'chart' } }],
+    }),
     configMap('collected'),
     configMap('retained', { deletionPolicy: 'Retain' }),
   ];
-  const never = [dependent({ name: 'unused' }), dependent({ name: 'stateless', state: undefined })];
+  const unserved = new KubernetesDependentResource(foreignKind('Unserved').type, { desired: () => ({}) });
+  const never = [unserved, dependent({ name: 'unused' }), dependent({ name: 'stateless', state: undefined })];
   await start([
     ...whileOn.map((one) => ({ dependent: one, activationCondition: (app) => app.spec.on })),
     ...never.map((one) => ({ dependent: one, activationCondition: () => false })),
@@ -152,12 +199,14 @@ test('a cleanup reports what inactive dependents leave behind', async () => {
   await eventually(async () => {
     const events = (await env.client.list(EventsV1Event)).filter(({ reason }) => reason === 'CleanupSkipped');
     expect(events.map(({ type, note }) => `${type} ${note}`).toSorted()).toEqual([
+      expect.stringMatching(/^Normal .*"chart"/),
       expect.stringMatching(/^Normal .*"stateless"/),
       expect.stringMatching(/^Warning .*"bucket".* recorded in Secret/),
-      expect.stringMatching(/^Warning .*"explicit".* ConfigMap ".*\/explicit"/),
+      expect.stringMatching(/^Warning .*"precious".* ConfigMap ".*\/precious"/),
     ]);
   });
-  expect([...buckets]).toEqual(['b1']);
+  expect(buckets.size).toBe(1);
+  await eventually(async () => expect(await names(ConfigMap)).toEqual(['precious', 'retained']));
 });
 
 describe('the finalizer of a state object', () => {

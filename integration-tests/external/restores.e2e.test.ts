@@ -57,10 +57,15 @@ test('a restored namespace that is deleted before the operator starts is cleaned
   expect([world.service.of('shop'), await states()]).toEqual([[], []]);
 });
 
-test('state that is restored too late is reported, and its servers go with the primary', async () => {
+test('state that is restored only after the wait for it has been ended is reported, and its servers go with the primary', async () => {
   const { servers, restore } = await lostFleet();
   await world.start(servers);
   await restore([Fleet]);
+  await eventually(async () =>
+    expect(JSON.stringify((await env.client.get(Fleet, 'shop')).status)).toContain('comes from a backup'),
+  );
+  expect(world.service.of('shop')).toHaveLength(2);
+  await env.client.patch(Fleet, 'shop', { metadata: { annotations: { 'steersman.dev/has-data': null } } });
   await ready('shop');
   await restore([Secret]);
   await eventually(async () =>

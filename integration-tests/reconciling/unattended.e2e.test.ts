@@ -110,6 +110,22 @@ describe('a primary that leaves the selector', () => {
     await ready();
   });
 
+  test('while the operator is down is told so at the next start, unlike the primaries of another operator', async () => {
+    const other = await start({}, { labelSelector: 'team=b' });
+    const first = await start({}, { labelSelector: 'team=a' });
+    for (const name of ['a', 'b']) {
+      await create(name, { labels: { team: name } });
+      await ready('ReconcileSucceeded', name);
+    }
+    expect(getCondition(await ready(), 'Ready').message).toBe('Reconciled under the selector "team=a".');
+    await Promise.all([first, other].map(({ operator }) => operator.stop()));
+    await label('none');
+    const rig = await start({}, { labelSelector: 'team=a' });
+    await ready('NotSelected');
+    await rig.operator.stop();
+    expect([rig.runs, rig.writes('b')]).toEqual([[], []]);
+  });
+
   test('is Ready again if another operator selects it', async () => {
     await start({}, { labelSelector: 'team=b' });
     await create('a', { labels: { team: 'b' } });

@@ -119,7 +119,7 @@ function remedyForFinalizer(
     return undefined;
   // A reconciler may manage finalizers of its own, and a plan does not call it. So only names like the default are
   // reported.
-  return finalizer.endsWith('/finalizer') ? 'Keep that finalizerName, or remove the finalizer.' : undefined;
+  return finalizer.endsWith('/finalizer') ? 'Add it to "formerFinalizerNames", or remove it.' : undefined;
 }
 
 function remedyForInUse(

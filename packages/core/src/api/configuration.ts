@@ -51,6 +51,7 @@ export const controllerSchema = z
     resource: resourceTypeSchema,
     name: dnsName.optional(),
     finalizerName: finalizerName.optional(),
+    formerFinalizerNames: z.array(finalizerName).optional(),
     fieldManager: z
       .string()
       .regex(/^[!-~]{1,128}$/, 'must be 1 to 128 printable characters, with no space')
@@ -125,10 +126,17 @@ export function resolveConfiguration<P extends KubernetesObject>(
     ...options,
     name,
     fieldManager: options.fieldManager ?? (isOwn ? qualifiedName(resource) : name).slice(0, 128),
-    finalizerName:
-      options.finalizerName ?? `${isOwn ? qualifiedName(resource) : `${name}.steersman.dev`}/finalizer`,
+    finalizerName: options.finalizerName ?? defaultFinalizerOf({ name, resource }),
   };
   return resolved as unknown as ResolvedConfiguration<P>;
+}
+
+/** The name of a controller's finalizer, unless `finalizerName` sets another. */
+export function defaultFinalizerOf({
+  name,
+  resource,
+}: Pick<ResolvedConfiguration, 'name' | 'resource'>): string {
+  return `${resource.origin === 'own' ? qualifiedName(resource) : `${name}.steersman.dev`}/finalizer`;
 }
 
 /** The controller's name without the version of its kind. It is stored in clusters, where it outlasts that version. */

@@ -88,6 +88,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   readiness?(actual: R | undefined): ConditionDetails;
   /** Removes the resource because the primary is going. By default, `delete` does that too. */
   cleanup?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
+  /** @internal Called in place of `cleanup` while its `activationCondition` is false. It keeps what holds data. */
+  cleanupInactive?(primary: P, context: Context<P>): Promise<DeleteResult<R> | undefined>;
   /** Whether primaries need a finalizer for its sake. By default they do if it can be deleted. */
   needsFinalizer?(primaryType: ResourceType): boolean;
   /** Creates the source that reports changes to the resource. Called once for each controller. */

@@ -78,6 +78,8 @@ export interface ControllerOptions<P extends KubernetesObject = KubernetesObject
   transform?(this: void, primary: NoInfer<P>): DeepPartial<NoInfer<P>>;
   /** `<plural>.<group>/finalizer` by default; for other projects' kinds, `<name>.steersman.dev/finalizer`. */
   finalizerName?: string;
+  /** Finalizers that this controller takes over, such as an earlier `finalizerName` of which the cluster has no record. */
+  formerFinalizerNames?: readonly string[];
   /** `<plural>.<group>` by default; for other projects' kinds, the controller's name. */
   fieldManager?: string;
   /** By default only changes to generation, labels and annotations trigger. If false, every update does. */
@@ -109,6 +111,7 @@ export interface ResolvedConfiguration<P extends KubernetesObject = KubernetesOb
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
   readonly finalizerName: string;
+  readonly formerFinalizerNames?: readonly string[] | undefined;
   readonly fieldManager: string;
   readonly generationAwareEventProcessing: boolean;
   readonly defaultFilters: boolean;

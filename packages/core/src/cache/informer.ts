@@ -1,4 +1,4 @@
-import { currentVersion, listAll, watchOnce, type Collection } from '../client/reads.ts';
+import { listAll, watchOnce, type Collection } from '../client/reads.ts';
 import type { Connection } from '../client/transport/connection.ts';
 import { OBJECT_OVERHEAD, type SizeAccount } from '../client/transport/size-limit.ts';
 import { isApiError, wasClosedByPeer } from '../client/errors.ts';
@@ -6,7 +6,7 @@ import { WireObject } from '../client/wire/wire-object.ts';
 import { TOO_DEEP } from '../resource/depth-limit.ts';
 import { toError } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
-import { isNewerVersion, type KubernetesObject } from '../resource/object.ts';
+import type { KubernetesObject } from '../resource/object.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../util/backoff.ts';
 import { sleep } from '../util/clock.ts';
 import { checkScope, describeCollection, diagnose, isKindMissing, isTransient } from './diagnosis.ts';
@@ -16,6 +16,7 @@ import { parseSelectors, type Selects } from './selectors.ts';
 import { Store, type StoreObserver } from './store.ts';
 import { TextArena } from './text-arena.ts';
 import { RecentBlocks } from './text-block.ts';
+import { compareHistory } from './restore-check.ts';
 
 /** What an informer watches, and how it keeps it. */
 export interface InformerSpec<
@@ -74,6 +75,11 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
   /** When the current watch opened; -Infinity while none is open. */
   #openedAt = -Infinity;
   #lastActivity = 0;
+  /** If the server sends bookmarks, a long silence means that it was out of reach. */
+  #getsBookmarks = false;
+  /** Ends the checks for a restore that are under way. A list makes them needless. */
+  #checks = new AbortController();
+  #needsList = false;
   #failingSince = 0;
   /** The message of the failure that was last logged, or passed to those who wait. */
   #reported: string | undefined;
@@ -134,6 +140,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
 
   stop(): void {
     this.#stopping.abort();
+    this.#checks.abort();
     this.#rejectWaiting(new Error(`Stopped before ${describeCollection(this.spec)} was read.`));
   }
 
@@ -179,11 +186,13 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       let notBefore = 0;
       const mayBeRestored = state === 'watch' && (reason === 'idle' || this.failure !== undefined);
       try {
+        if (this.#needsList) state = 'list';
         if (state === 'list') await this.#list();
         state = 'watch';
         reason = await this.#watch(() => {
           openedAt = clock.now();
-          if (mayBeRestored && this.store.isOrdered) void this.#checkForRestore();
+          if (this.#needsList) this.#cutWatch?.('expired');
+          else if (mayBeRestored && this.store.isOrdered) void this.#checkForRestore();
         });
       } catch (error) {
         if (signal.aborted) return;
@@ -200,6 +209,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
       }
       // Without a version to resume from, only a list shows what was deleted in between.
       if (reason === 'expired' || this.store.version === '') state = 'list';
+      if (state === 'list') this.#checks.abort();
       onRestart?.(this.spec, reason === 'renewed' ? 'ended' : reason);
       const wasHealthy =
         clock.now() - openedAt >= SHORTEST_HEALTHY_WATCH || reason === 'idle' || reason === 'renewed';
@@ -223,6 +233,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     );
     if (this.#waiting) await checkScope(connection, this.spec);
     this.store.replace(items, resourceVersion);
+    this.#needsList = false;
   }
 
   async #watch(onOpen: () => void): Promise<Cut | 'ended'> {
@@ -259,6 +270,7 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
           this.#recover();
         },
         onEvent: ({ type, object }) => {
+          this.#getsBookmarks ||= type === 'BOOKMARK';
           if (type === 'BOOKMARK') this.store.bookmark(object.metadata.resourceVersion ?? '');
           else this.store.observe(object, type === 'DELETED');
         },
@@ -276,18 +288,26 @@ export class Informer<T extends KubernetesObject = KubernetesObject, S = unknown
     }
   }
 
-  /**
-   * A server that was restored from a backup accepts a watch from a version that it has not reached, and keeps
-   * silent until it has. If this check fails, the idle timeout leads to another.
-   */
+  /** Call it when a watch has resumed after an outage or a silence, before its first event. */
   async #checkForRestore(): Promise<void> {
     const { connection, log } = this.#environment;
-    const ours = this.store.version;
-    const theirs = await currentVersion(connection, this.spec, this.#stopping.signal).catch(() => ours);
-    if (theirs === '' || !isNewerVersion(ours, theirs)) return;
-    log.warn(
-      `The API server has gone back in time, as after a restore. Reading ${describeCollection(this.spec)} again.`,
+    if (this.#checks.signal.aborted) this.#checks = new AbortController();
+    const { signal } = this.#checks;
+    const objects = this.failure || this.#getsBookmarks ? this.store.watchedVersions() : undefined;
+    const history = await compareHistory(
+      connection,
+      this.spec,
+      { version: this.store.version, objects },
+      signal,
     );
+    if (signal.aborted || !history || history === 'same') return;
+    if (history === 'restored') {
+      log.warn(
+        `The API server has gone back in time, as after a restore. Reading ${describeCollection(this.spec)} again.`,
+      );
+      this.store.forgetWrites();
+    }
+    this.#needsList = true;
     this.#cutWatch?.('expired');
   }
 

@@ -92,6 +92,16 @@ export class Store<T extends KubernetesObject, S> {
     return this.#entries.values();
   }
 
+  /** By UID, the resourceVersion of each object as the watch has shown it. */
+  watchedVersions(): Map<string, string> {
+    const versions = new Map<string, string>();
+    for (const [key, stored] of this.#entries) {
+      const entry = this.#ahead.has(key) ? this.#ahead.get(key)?.watched : stored;
+      if (entry) versions.set(entry.uid, entry.resourceVersion);
+    }
+    return versions;
+  }
+
   /** An entry for the object: the stored one if it is this very version, as when the watch reports our own write. */
   entryFor(object: WireObject<T>): CacheEntry<T, S> {
     const stored = this.#entries.get(object.key);
@@ -138,7 +148,7 @@ export class Store<T extends KubernetesObject, S> {
   /** Takes in a whole list, and reports how it differs from what the watch had shown. */
   replace(listed: readonly CacheEntry<T, S>[], version: string): void {
     // The server was restored from a backup, so the watch will never reach the writes that are ahead of it.
-    if (isNewerVersion(this.version, version)) this.#forgetWrites();
+    if (isNewerVersion(this.version, version)) this.forgetWrites();
     this.version = version;
     if (this.size > 0) this.#removeAllBut(new Set(listed.map(({ key }) => key)));
     for (const entry of listed) this.#upsert(entry, true, undefined);
@@ -161,7 +171,8 @@ export class Store<T extends KubernetesObject, S> {
     }
   }
 
-  #forgetWrites(): void {
+  /** Drops the responses that are ahead of the watch. */
+  forgetWrites(): void {
     for (const [key, { watched }] of this.#ahead) this.#setReadable(key, watched);
     this.#ahead.clear();
   }

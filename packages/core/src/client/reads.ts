@@ -22,6 +22,8 @@ export interface Collection<T extends KubernetesObject = KubernetesObject> {
   readonly labelSelector?: string | undefined;
   readonly fieldSelector?: string | undefined;
   readonly metadataOnly?: boolean | undefined;
+  /** Has a list show the collection as it was at this resourceVersion. */
+  readonly atVersion?: string | undefined;
   /** Whether it is listed only in case it has something, so that the server's objections are not reported. */
   readonly isProbe?: boolean | undefined;
 }
@@ -201,7 +203,15 @@ async function readPage(
   join?: ApiRequest['join'],
 ): Promise<Buffer> {
   const { type, namespace, labelSelector, fieldSelector, isProbe } = collection;
-  const path = withQuery(collectionPath(type, namespace), { labelSelector, fieldSelector, ...paging });
+  // A continue token holds the version.
+  const resourceVersion = paging['continue'] ? undefined : collection.atVersion;
+  const exact = resourceVersion && { resourceVersion, resourceVersionMatch: 'Exact' };
+  const path = withQuery(collectionPath(type, namespace), {
+    labelSelector,
+    fieldSelector,
+    ...exact,
+    ...paging,
+  });
   const accept = collection.metadataOnly ? metadataOnly('PartialObjectMetadataList') : undefined;
   return (await connection.send({ method: 'GET', path, accept, signal, isBulky: true, isProbe, join })).body;
 }

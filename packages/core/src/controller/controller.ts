@@ -22,7 +22,7 @@ import { Dispatcher, type Siblings } from './run/dispatcher.ts';
 import { EventProcessor } from './queue/event-processor.ts';
 import { Priority } from './queue/fair-queue.ts';
 import { PrimarySource, type PrimarySink } from '../source/primary-source.ts';
-import { EventSourceRegistry } from '../source/registry.ts';
+import { EventSourceRegistry, type HostFactory } from '../source/registry.ts';
 import { callOrLog } from '../source/user-code.ts';
 import type { Cluster, Recorder } from './cluster.ts';
 import { relabelStoredObjects } from './relabel.ts';
@@ -30,6 +30,7 @@ import { RunHookSet } from './run/run-hooks.ts';
 import type { RunObserver } from './run/run-observer.ts';
 import { decideOnFinalizer } from './registration.ts';
 import { WatchScope } from './watch-scope.ts';
+import { findLeftUnseen } from './run/left-selector.ts';
 
 /** What a {@link Controller} is made of. */
 export interface ControllerConstructorOptions<
@@ -71,6 +72,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly runHooks = new RunHookSet<P>();
   readonly #pruner: LeftoverPruner<P>;
   readonly #context: EventSourceContext<P>;
+  readonly #hostFor: HostFactory<P>;
   readonly #newFormerReferences: (signal: AbortSignal) => FormerReferences<P> | undefined;
   /** Present from a start until the stop, if the operator has a Lease. */
   #formerReferences: FormerReferences<P> | undefined;
@@ -110,9 +112,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
 
     const context = (this.#context = this.#sourceContext(options, writer));
     const runtime = this.#sourceRuntime(options, writer);
-    const sources = (this.sources = new EventSourceRegistry(context, (sourceName, signal) =>
-      this.#host(context, runtime, sourceName, signal),
-    ));
+    this.#hostFor = (sourceName, signal) => this.#host(context, runtime, sourceName, signal);
+    const sources = (this.sources = new EventSourceRegistry(context, this.#hostFor));
     this.scope = new WatchScope(configuration, {
       pool,
       primaries: primaries.cache,
@@ -124,8 +125,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const inUse = cluster.inventoryOf?.(inUseInventoryOf(configuration));
     const isShared = (): boolean => options.sharesFinalizer?.(inUseFinalizerOf(configuration)) ?? false;
     this.#newFormerReferences = (signal) =>
-      inUse &&
-      new FormerReferences(this.#host(context, runtime, 'former references', signal), inUse, isShared);
+      inUse && new FormerReferences(this.#hostFor('former references', signal), inUse, isShared);
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
@@ -168,12 +168,14 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   /** Lets runs start, because this replica may now write. */
   activate(): void {
     this.processor.resume();
-    this.releaseFormerReferences();
+    this.takeOver();
   }
 
   /** Call it when this replica takes over from another, which may have been of an earlier release. */
-  releaseFormerReferences(): void {
+  takeOver(): void {
     this.#formerReferences?.release();
+    if (this.#stopping && this.dispatcher.managedStatus?.hasSuccessMessage)
+      void this.#reportLeftUnseen(this.#stopping.signal);
   }
 
   /** Forgets all primaries, and stops all sources. */
@@ -212,6 +214,15 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     if (!outcome.paused && !run.deletion)
       await relabelStoredObjects(run, this.sources.list, this.partition, this.#context);
     return outcome;
+  }
+
+  /** Such a primary gets the same run as one that the watch has seen leave. */
+  async #reportLeftUnseen(signal: AbortSignal): Promise<void> {
+    for (const entry of await findLeftUnseen(this.#hostFor('primaries outside the selector', signal))) {
+      const { key, uid } = entry;
+      if (this.partition.owns(key) && !this.primaries.cache.get(key))
+        this.processor.primaryDeleted(key, uid, entry, true);
+    }
   }
 
   #newProcessor(pool: InformerPool, writer: CachingWriter): EventProcessor<CacheEntry<P>> {

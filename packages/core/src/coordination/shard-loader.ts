@@ -110,7 +110,7 @@ export class ShardLoader {
     const activeBefore = shards.active.size;
     for (const shard of gained) running.add(shard);
     primaries.replay((key) => gained.has(shards.shardOf(key)));
-    controller.releaseFormerReferences();
+    controller.takeOver();
     if (shards.active.size > activeBefore)
       this.#options.log.info({ shards: this.#announce() }, 'Working on shards');
   }

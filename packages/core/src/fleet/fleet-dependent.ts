@@ -177,6 +177,11 @@ export class FleetDependentResource<
     return toDeleteResult(await (await this.#runFor(context, [])).cleanup(), context);
   }
 
+  /** @internal */
+  async cleanupInactive(primary: P, context: Context<P>): Promise<DeleteResult<MemberResult[]> | undefined> {
+    return (await wasDeletedWithOrphaning(primary, context)) ? undefined : this.delete(primary, context);
+  }
+
   async #runFor(context: Context<P>, chosen: readonly string[]): Promise<FleetRun<P>> {
     const fleet = (await context.eventSources.of(this)) as FleetSource<P>;
     return new FleetRun(fleet, await context.eventSources.of(this.uses[0]), context as RunContext<P>, chosen);

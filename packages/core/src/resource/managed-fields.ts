@@ -7,10 +7,27 @@ export function hasAddedFinalizer(
   fieldManager: string,
   finalizer: string,
 ): boolean {
-  const path = ['f:metadata', 'f:finalizers', `v:${JSON.stringify(finalizer)}`];
+  return entries.some((entry) => entry.manager === fieldManager && holdsFinalizer(entry, finalizer));
+}
+
+/**
+ * Whether they show that another controller has added it. A manager that has also written the object's content has only
+ * brought the finalizer along, as a backup tool does.
+ */
+export function hasOtherAddedFinalizer(
+  entries: readonly ManagedFieldsEntry[],
+  fieldManager: string,
+  finalizer: string,
+): boolean {
+  const isController = ({ fieldsV1 = {} }: ManagedFieldsEntry): boolean =>
+    Object.keys(fieldsV1).every((key) => key === 'f:metadata' || key === 'f:status');
   return entries.some(
-    ({ manager, fieldsV1 }) => manager === fieldManager && valueAt(fieldsV1, path) !== undefined,
+    (entry) => entry.manager !== fieldManager && holdsFinalizer(entry, finalizer) && isController(entry),
   );
+}
+
+function holdsFinalizer({ fieldsV1 }: ManagedFieldsEntry, finalizer: string): boolean {
+  return valueAt(fieldsV1, ['f:metadata', 'f:finalizers', `v:${JSON.stringify(finalizer)}`]) !== undefined;
 }
 
 /**

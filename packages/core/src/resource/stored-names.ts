@@ -45,6 +45,9 @@ export const FIELD_TOKENS_ANNOTATION = 'steersman.dev/field-tokens';
 /** Annotation on a primary, with its own UID as the value: it was deleted with the propagation policy `Orphan`. */
 export const ORPHAN_ANNOTATION = 'steersman.dev/orphan-dependents';
 
+/** Annotation on a primary, as `[<namespace>/]<name>@<uid>`: something that holds data was created for it. */
+export const HAS_DATA_ANNOTATION = 'steersman.dev/has-data';
+
 /** The name of a primary's orphan marker begins so. A digest of the controller's name and the primary's UID follow. */
 export const ORPHAN_MARKER_PREFIX = 'steersman-orphan-marker-';
 

@@ -214,7 +214,8 @@ function mayAddFinalizer(
   namespaces: Namespaces,
 ): boolean {
   const { resource, triggerReconcilerOnAllEvents } = configuration;
-  if (usesFinalizer || triggerReconcilerOnAllEvents) return true;
+  if (usesFinalizer || triggerReconcilerOnAllEvents || configuration.formerFinalizerNames?.length)
+    return true;
   return (
     workflow?.graph.nodes.some(({ dependent }) => mayLeaveNamespace(dependent, resource, namespaces)) ?? false
   );

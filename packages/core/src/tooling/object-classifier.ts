@@ -22,6 +22,7 @@ import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
 import { MANAGED_BY_LABEL, MEMBER_MARK_PREFIX, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
 import { dependentsOf } from './access.ts';
 import { ownTypesOf } from './description.ts';
+import { formerFinalizerNamesOf } from '../controller/run/former-finalizers.ts';
 
 /** What one controller has to do with an object of its primaries' kind. */
 export interface PrimaryRole {
@@ -228,6 +229,7 @@ export class ObjectClassifier {
     const { configuration, usesFinalizer } = selection.controller;
     const finalizerNames = [
       configuration.finalizerName,
+      ...formerFinalizerNamesOf(configuration),
       ...this.#recorded(finalizerInventoryOf(configuration)),
     ];
     return {
@@ -320,7 +322,8 @@ function hasAdded(
   finalizer: string,
   managedFields: Buffer | undefined,
 ): boolean {
-  if (finalizer === configuration.finalizerName) return true;
+  if ([configuration.finalizerName, ...formerFinalizerNamesOf(configuration)].includes(finalizer))
+    return true;
   const entries = parseBody(managedFields ?? '[]') as ManagedFieldsEntry[];
   return hasAddedFinalizer(entries, configuration.fieldManager, finalizer);
 }

@@ -14,6 +14,7 @@ import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { Graph, GraphNode } from './graph.ts';
 import { detailsOf, markKindsWithoutStatus, markLeftToCollector } from './readiness.ts';
+import { isApiError } from '../client/errors.ts';
 
 /** Some of a workflow's dependents failed. */
 export class WorkflowError extends AggregateError {
@@ -232,6 +233,8 @@ export class WorkflowRun<P extends KubernetesObject> {
     if (blocker && run.conditions.activationCondition?.met !== false)
       return run.end('blocked', `"${blocker.name}" has not been deleted yet`);
     if (conditions.activationCondition && !(await this.#isActive(node, run))) {
+      if (method === 'cleanup') run.outcome = await this.#cleanUpInactive(node);
+      if (run.outcome?.waitingFor !== undefined) return run.end('waiting', run.outcome.waitingFor);
       run.isCleared = !blocker;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
@@ -267,6 +270,16 @@ export class WorkflowRun<P extends KubernetesObject> {
     }
     run.isCleared = true;
     run.end('absent');
+  }
+
+  /** A dependent is often inactive because its kind is not served or not allowed here, and then it has no objects. */
+  async #cleanUpInactive({ dependent }: GraphNode<P>): Promise<DeleteResult<unknown> | undefined> {
+    try {
+      return await dependent.cleanupInactive?.(this.#primary, this.#context);
+    } catch (error) {
+      if (isKindMissing(error) || isApiError(toError(error).cause, 403)) return undefined;
+      throw error;
+    }
   }
 
   get #unwatched(): Set<string> {

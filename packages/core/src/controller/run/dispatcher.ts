@@ -4,7 +4,6 @@ import type { Registrable } from '../../api/reconciler.ts';
 import type { ManagedWorkflow, WorkflowResult } from '../../api/workflow.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import { isApiError, isObjectNotFound } from '../../client/errors.ts';
-import { uidAtVersion } from '../../client/reads.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
 import { retryAfterOf, TerminalError, toError } from '../../util/errors.ts';
 import { describePaths } from '../../util/json.ts';
@@ -17,7 +16,7 @@ import { storedObjectProtection, tendStoredObjects } from './stored-object-upkee
 import type { Outcome, Run } from '../queue/run.ts';
 import { isPaused, pauseMessage } from '../../api/pause.ts';
 import { getCondition } from '../../resource/conditions.ts';
-import { reportLeftSelector } from './left-selector.ts';
+import { hasOnlyLeftSelector, successMessageOf, wasDeletedInView, type Selection } from './left-selector.ts';
 import { FormerFinalizers } from './former-finalizers.ts';
 import { tendRemovedFleets } from './removed-fleets.ts';
 import { releaseRetiredFinalizer } from './retired-finalizer.ts';
@@ -60,9 +59,22 @@ export class Dispatcher<P extends KubernetesObject> {
     const { configuration, cluster, sharesFinalizer = () => false } = options;
     this.#formerFinalizers = new FormerFinalizers(configuration, cluster, sharesFinalizer);
     if (options.usesFinalizer) this.#formerFinalizers.recordUse();
-    this.#managedStatus = ManagedStatus.of(configuration.resource);
+    this.#managedStatus = ManagedStatus.of(configuration.resource, successMessageOf(configuration));
     const { declaredDependents } = options.registry;
     this.#protectStoredObjects = storedObjectProtection<P>(declaredDependents, configuration.resource);
+  }
+
+  /** Absent unless this controller keeps `observedGeneration` or `Ready`. */
+  get managedStatus(): ManagedStatus | undefined {
+    return this.#options.managesStatus() ? this.#managedStatus : undefined;
+  }
+
+  get #selection(): Selection {
+    const { configuration, partition } = this.#options;
+    const hasSelector = Boolean(
+      configuration.labelSelector || configuration.fieldSelector || partition.primarySelector(),
+    );
+    return { hasSelector, managed: this.managedStatus };
   }
 
   async dispatch(run: Run<CacheEntry<P>>): Promise<Outcome> {
@@ -74,7 +86,7 @@ export class Dispatcher<P extends KubernetesObject> {
       (entry.marked || run.deletion !== undefined) && !context.configuration.triggerReconcilerOnAllEvents;
     const former = this.#formerFinalizers.candidatesOn(context);
     if (isCleanup && former.length === 0 && !this.#awaitsCleanup(context)) {
-      if (run.deletion) await this.#hasOnlyLeftSelector(context);
+      if (run.deletion) await hasOnlyLeftSelector(context, this.#selection);
       return FINALIZED;
     }
     return this.#options.observer.run(context, isCleanup ? 'cleanup' : 'reconcile', () =>
@@ -142,7 +154,7 @@ export class Dispatcher<P extends KubernetesObject> {
   async #reconcile(context: RunContext<P>): Promise<Outcome> {
     const { deletion } = context.run;
     const { isLeaving } = context;
-    if (deletion && (await this.#hasOnlyLeftSelector(context))) return SUCCEEDED;
+    if (deletion && (await hasOnlyLeftSelector(context, this.#selection))) return SUCCEEDED;
     if (this.#needsFinalizerAdded(context)) {
       if (!(await context.addFinalizer()) || !context.refresh()) return SUCCEEDED;
       if (this.#isPaused(context)) return this.#reportPaused(context);
@@ -174,7 +186,8 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #cleanUp(context: RunContext<P>): Promise<Outcome> {
     const { deletion } = context.run;
-    if (deletion && !(deletion.isConfirmed ??= await this.#wasDeletedInView(context))) return SUCCEEDED;
+    if (deletion && !(deletion.isConfirmed ??= await wasDeletedInView(context, this.#selection)))
+      return SUCCEEDED;
     const primary = context.getPrimaryResource();
     // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
     if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
@@ -299,7 +312,7 @@ export class Dispatcher<P extends KubernetesObject> {
     readyReason: ReadyReason | undefined,
     isFailure = false,
   ): Promise<void> {
-    const managed = this.#options.managesStatus() ? this.#managedStatus : undefined;
+    const managed = this.managedStatus;
     const report = managed && readyReason && { managed, readyReason, now: context.clock.date() };
     try {
       await context.copy.writeStatus(
@@ -343,44 +356,6 @@ export class Dispatcher<P extends KubernetesObject> {
   #hasFinalizer(context: RunContext<P>): boolean {
     const { finalizers } = context.getPrimaryResource().metadata;
     return finalizers?.includes(context.configuration.finalizerName) || context.formerFinalizers.length > 0;
-  }
-
-  get #hasSelector(): boolean {
-    const { configuration, partition } = this.#options;
-    return Boolean(configuration.labelSelector || configuration.fieldSelector || partition.primarySelector());
-  }
-
-  /**
-   * That a primary is gone by now does not show that the event was its deletion. To keep its data, a person takes it
-   * out of the selector, removes the finalizer and then deletes it. So the server is asked about the moment of the event.
-   */
-  async #wasDeletedInView(context: RunContext<P>): Promise<boolean> {
-    if (!this.#hasSelector) return true;
-    if (await this.#hasOnlyLeftSelector(context)) return false;
-    try {
-      // A deletion event carries the resourceVersion of the event itself.
-      const { metadata } = context.getPrimaryResource();
-      return (
-        (await uidAtVersion(context.pool.connection, context.configuration.resource, metadata)) !==
-        metadata.uid
-      );
-    } catch (error) {
-      if (!isApiError(error, 410)) throw error;
-      context.log.warn(
-        'This deleted primary gets no cleanup: it may have left the selector before its deletion, and the server can no longer tell. Remove what it has left by hand.',
-      );
-      return false;
-    }
-  }
-
-  /** A watch reports an object that no longer matches its selector as deleted. Such a primary is told so. */
-  async #hasOnlyLeftSelector(context: RunContext<P>): Promise<boolean> {
-    const { resource } = context.configuration;
-    if (!this.#hasSelector) return false;
-    const live = await context.client.get(resource, context.getPrimaryResource());
-    if (live?.metadata.uid !== context.run.uid) return false;
-    await reportLeftSelector(context, live, this.#options.managesStatus() ? this.#managedStatus : undefined);
-    return true;
   }
 }
 

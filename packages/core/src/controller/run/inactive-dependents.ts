@@ -18,6 +18,7 @@ import { resolveNamespaces } from '../../source/cache-source.ts';
 import { toError } from '../../util/errors.ts';
 import { needsFinalizer } from '../../workflow/workflow.ts';
 import type { RunContext } from './run-context.ts';
+import { wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
 
 type Source<P extends KubernetesObject> = KubernetesDependentSource<KubernetesObject, P>;
 
@@ -50,8 +51,8 @@ export async function detachUnwatched<P extends KubernetesObject>(
 }
 
 /**
- * Reports what a complete cleanup leaves behind because it has skipped inactive dependents. It is not deleted, since a
- * false condition may be the operator's way of keeping it, or mean that its service cannot be called.
+ * Reports what a complete cleanup leaves of inactive dependents: what holds data, and whatever only the user's code could
+ * find. A false condition may be the operator's way of keeping that, or mean that its service cannot be called.
  */
 export async function reportSkippedCleanups<P extends KubernetesObject>(
   context: RunContext<P>,
@@ -65,7 +66,9 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
     const isExternal = declared instanceof ExternalDependentSource;
     const needsCleanup = needsFinalizer(dependent, context.configuration.resource);
     // An object in another namespace than its primary's has no owner reference either.
-    if (!needsCleanup && (isExternal || !source?.options.namespaces)) continue;
+    if (!needsCleanup && (isExternal || !source)) continue;
+    if ((source && !dependent.holdsData) || (await wasDeletedWithOrphaning(primary, context, false)))
+      continue;
 
     const left = (source && (await objectsOf(context, source)))?.filter(
       (objectKey) => isExternal || !isCollected(source?.options ?? {}, primary, objectKey),
@@ -74,10 +77,10 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
     const what =
       source && left
         ? `${isExternal ? 'the resources recorded in ' : ''}${describeSome(source, left)}`
-        : 'anything that it made earlier';
+        : 'any data that it made earlier';
     const message =
-      `The cleanup skips "${name}", because its activationCondition is false. That leaves behind ${what}. Delete ` +
-      `what is not needed by hand. A dependent with a false reconcilePrecondition would have been deleted.`;
+      `The activationCondition of "${name}" is false, so the cleanup leaves behind ${what}. Delete what is not ` +
+      `needed by hand.`;
     context.log[left ? 'warn' : 'info'](message);
     context.recordEvent({ type: left ? 'Warning' : 'Normal', reason: 'CleanupSkipped', message });
   }

@@ -194,7 +194,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     const finalizer = this.#finalizer(name);
     if (finalizer === this.configuration.finalizerName) this[INTERNALS].runState.needsFinalizer = true;
     const primary = await this.#editFinalizers((finalizers, isMarked) =>
-      isMarked || finalizers.includes(finalizer)
+      isMarked || (finalizers.includes(finalizer) && this.formerFinalizers.length === 0)
         ? finalizers
         : [...this.#without(finalizer, finalizers), finalizer],
     );

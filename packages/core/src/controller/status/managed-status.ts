@@ -90,7 +90,10 @@ export class ManagedStatus {
   /** The fields of a condition that the schema keeps. Empty if it has no conditions, or refuses ours. */
   readonly #conditionFields: readonly string[];
 
-  private constructor(shape: Record<string, ZodType | undefined>) {
+  readonly #successMessage: string;
+
+  private constructor(shape: Record<string, ZodType | undefined>, successMessage: string) {
+    this.#successMessage = successMessage;
     this.#hasObservedGeneration = shape.observedGeneration !== undefined;
     const sample = conditionFor(SUCCEEDED, 1, new Date(0));
     this.#conditionFields = Object.keys(
@@ -98,9 +101,15 @@ export class ManagedStatus {
     );
   }
 
+  /** Whether a true `Ready` is stored with a message. */
+  get hasSuccessMessage(): boolean {
+    return this.#successMessage !== '' && this.#conditionFields.includes('message');
+  }
+
   /** `undefined` if there is nothing to keep for this kind. */
-  static of(type: ResourceType): ManagedStatus | undefined {
-    const managed = type.origin === 'own' && type.status ? new ManagedStatus(type.status.shape) : undefined;
+  static of(type: ResourceType, successMessage = ''): ManagedStatus | undefined {
+    const managed =
+      type.origin === 'own' && type.status ? new ManagedStatus(type.status.shape, successMessage) : undefined;
     return managed && (managed.#hasObservedGeneration || managed.#conditionFields.length > 0)
       ? managed
       : undefined;
@@ -127,7 +136,9 @@ export class ManagedStatus {
     if (hasConditions) {
       let conditions = conditionsIn(merged);
       if (!run.setsOwnReady) {
-        const whole = conditionFor(run.readyReason, run.generation, run.now);
+        const { reason } = run.readyReason;
+        const message = reason === 'ReconcileSucceeded' ? this.#successMessage : run.readyReason.message;
+        const whole = conditionFor({ reason, message }, run.generation, run.now);
         const ready = Object.fromEntries(
           this.#conditionFields.map((key) => [key, field(whole, key)]),
         ) as unknown as Condition;

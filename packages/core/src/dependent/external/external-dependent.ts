@@ -19,6 +19,7 @@ import {
 import { STATE_FINALIZER } from './state-format.ts';
 import { ensureOrphanMarker, wasDeletedWithOrphaning } from '../kubernetes/orphaning.ts';
 import { isRetained, mayRetain, retains } from '../kubernetes/retention.ts';
+import { waitForRestoredData } from '../kubernetes/restore-wait.ts';
 
 /** What the single and the bulk external dependent share. `Result` is one resource or a list. */
 abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> implements DependentResource<
@@ -78,6 +79,11 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     if (this.needsFinalizer()) await ensureOrphanMarker(context);
     const desired = await this.desiredById(primary, context);
     const source = await this.#sourceIn(context);
+    const { store } = source;
+    const lacksState = store && !store.cached(primary.metadata) && store.earlierKeys(primary).length === 0;
+    const mayCreate = lacksState && desired.size > 0 && !isObserveOnly(this.#spec.options, primary);
+    const awaited = mayCreate && (await waitForRestoredData(context));
+    if (awaited) return { operation: 'unchanged', waitingFor: awaited };
     const reconciler = new ExternalReconciler(this.#spec, source, primary, context, desired, credentials);
     const { did, resources, observed, changedFields, waitingFor } = await reconciler.reconcile();
     if (step) step.whenEnded((isWaiting) => source.noteRun(primary, did.size > 0, isWaiting));
@@ -105,6 +111,11 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
   /** Deletes the primary's resources, and then their state. It trusts no cache, as no later run could make up for it. */
   cleanup(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
     return this.#remove(primary, context, (reconciler) => reconciler.reconcileLive());
+  }
+
+  /** @internal Without state, only a call to the service could tell what there is, and the condition may forbid that. */
+  async cleanupInactive(primary: P, context: Context<P>): Promise<DeleteResult<Result> | undefined> {
+    return this.holdsData || !this.#spec.options.state ? undefined : this.cleanup(primary, context);
   }
 
   /** @internal What `desired` asks for, by id. */

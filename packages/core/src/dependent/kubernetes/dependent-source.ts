@@ -323,7 +323,8 @@ function byPrimaryKey({ extracted: { markedOwner } }: DependentEntry<KubernetesO
 
 /** One dependent, for one primary, in one run: what each part of the work on its objects needs to know. */
 export interface DependentScope<T extends KubernetesObject, P extends KubernetesObject> {
-  readonly options: KubernetesObjectOptions<T, P>;
+  /** With `isRetained`, no object may be replaced in this run. */
+  readonly options: KubernetesObjectOptions<T, P> & { readonly isRetained?: boolean };
   readonly source: KubernetesDependentSource<T, P>;
   readonly primary: P;
   /** The value of the owner annotation for this primary. */

@@ -38,7 +38,7 @@ import {
 import { withoutRecords } from './primary-records.ts';
 import { ownerValue, pruneMarkFor } from './owner.ts';
 import { forgetJobs, isJobType, reconcileObject } from './finished-jobs.ts';
-import { isRetained, mayRetain, retains } from './retention.ts';
+import { isRetained, mayRetain, retains, withoutRecreationIfRetained } from './retention.ts';
 import { RollingUpdate, rollingUpdateSchema, type BulkOptions } from './rolling-update.ts';
 
 const bulkOptionsSchema = optionsSchema.extend({ rollingUpdate: rollingUpdateSchema.optional() });
@@ -117,6 +117,11 @@ export abstract class KubernetesDependent<
   }
 
   /** @internal */
+  async cleanupInactive(primary: P, context: Context<P>): Promise<DeleteResult<R> | undefined> {
+    return this.holdsData ? undefined : this.cleanup(primary, context);
+  }
+
+  /** @internal */
   protected async scopeOf(
     primary: P,
     context: Context<P>,
@@ -125,10 +130,7 @@ export abstract class KubernetesDependent<
     const source = (await context.eventSources.of(this)) as KubernetesDependentSource<T, P>;
     const pruneMark =
       step?.isManaged && !this.holdsData ? pruneMarkFor(context.configuration, this.resourceType) : undefined;
-    let options = optionsIn(source, this.#options);
-    // Recreating an object deletes it.
-    if (options.onImmutableChange && this.holdsData && this.retains(primary))
-      options = { ...options, onImmutableChange: 'report' };
+    const options = withoutRecreationIfRetained(optionsIn(source, this.#options), primary);
     return { options, source, primary, owner: ownerValue(primary), pruneMark, context };
   }
 

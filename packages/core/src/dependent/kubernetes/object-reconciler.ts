@@ -36,7 +36,7 @@ import { ObjectWriter } from './object-writer.ts';
 import { ensureOrphanMarker } from './orphaning.ts';
 import { isCollected, ownerOf, ownershipError } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
-import { hasEnded, hasOutdatedInputs, replacesPods } from './pod-replacement.ts';
+import { hasEnded, hasOutdatedInputs, replacesPods, retainedPodError } from './pod-replacement.ts';
 import { describeImmutableChange, isImmutableChange, isOutdated } from './refusals.ts';
 import type { RollingUpdate } from './rolling-update.ts';
 import {
@@ -47,6 +47,7 @@ import {
   type Inputs,
 } from './rollout.ts';
 import { mayRetain } from './retention.ts';
+import { waitForRestoredData } from './restore-wait.ts';
 
 /** Each retry follows a live read, so only an object that others keep changing needs more than two attempts. */
 const MAX_ATTEMPTS = 5;
@@ -103,13 +104,20 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
         desired = this.#toDesiredWorkload(desired.manifest, desired.settings, actual);
       try {
         if (actual) return await this.#reconcileExisting(desired, actual);
-        return new ObjectResult('created', await this.#writer.create(desired));
+        return await this.#create(desired);
       } catch (error) {
         if (!isOutdated(error) || attempt === MAX_ATTEMPTS) throw error;
         // The cache was behind, or the object lacks our label: only the server knows what is there.
         actual = await this.#writer.read(key);
       }
     }
+  }
+
+  async #create(desired: DesiredObject): Promise<ObjectResult<T>> {
+    const { source, options, context } = this.scope;
+    const waitingFor = holdsData(source.resourceType, options) && (await waitForRestoredData(context));
+    if (waitingFor) return new ObjectResult<T>('unchanged', undefined, { waitingFor });
+    return new ObjectResult('created', await this.#writer.create(desired));
   }
 
   /** The cache is read with the operator's rights, so a service account has to ask for what is not its primary's yet. */
@@ -187,7 +195,7 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     // No new Pod could be created now, so the old one must stay.
     const waitingFor = isReplaceablePod ? this.#awaitedInput : undefined;
     if (waitingFor !== undefined) return new ObjectResult<T>('unchanged', actual, { waitingFor });
-    if (isReplaceablePod && hasEnded(object())) return this.#replace(desired, actual);
+    if (isReplaceablePod && !options.isRetained && hasEnded(object())) return this.#replace(desired, actual);
 
     if (await matches(this.scope, desired, actual, object)) {
       noteMatch(this.scope, desired, actual);
@@ -201,9 +209,10 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_CHANGED });
 
     const mustReplace = isReplaceablePod && hasOutdatedInputs(desired, actual, object());
+    if (mustReplace && options.isRetained) throw retainedPodError(source.describe(desired.key));
     const step = await this.#rollingUpdate?.stepFor(desired, actual, object(), mustReplace);
     if (step === 'hold') return new ObjectResult<T>('unchanged', actual, { waitingFor: NOT_ITS_TURN });
-    if (step === 'replace' || mustReplace) return this.#replace(desired, actual);
+    if ((step === 'replace' && !options.isRetained) || mustReplace) return this.#replace(desired, actual);
     return this.#update(desired, actual, object());
   }
 

@@ -5,6 +5,7 @@ import { ROLLOUT_ANNOTATION } from '../../resource/stored-names.ts';
 import { valueAt } from '../../util/json.ts';
 import type { DependentEntry } from './dependent-source.ts';
 import type { DesiredObject } from './desired-object.ts';
+import { TerminalError } from '../../util/errors.ts';
 
 interface ReplacementOptions {
   readonly onImmutableChange?: unknown;
@@ -42,5 +43,13 @@ export function hasOutdatedInputs(
   const inputs = desired.content.metadata.annotations?.[ROLLOUT_ANNOTATION];
   return (
     inputs !== undefined && hash !== desired.hash && inputs !== pod.metadata.annotations?.[ROLLOUT_ANNOTATION]
+  );
+}
+
+/** The error for a Pod whose inputs have changed, but which may not be deleted. */
+export function retainedPodError(subject: string): TerminalError {
+  return new TerminalError(
+    `The inputs of ${subject} have changed, but its deletionPolicy retains it, so it is not replaced. Delete it ` +
+      `yourself, or give the dependent "prune: true", so that the policy applies only when the primary is deleted.`,
   );
 }

@@ -4,12 +4,18 @@ import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import {
   FINISHED_JOBS_ANNOTATION,
+  HAS_DATA_ANNOTATION,
   MANIFEST_KINDS_ANNOTATION,
   MEMBERS_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { withField } from './field-paths.ts';
 
-const RECORDS = [FINISHED_JOBS_ANNOTATION, MANIFEST_KINDS_ANNOTATION, MEMBERS_ANNOTATION];
+const RECORDS = [
+  HAS_DATA_ANNOTATION,
+  FINISHED_JOBS_ANNOTATION,
+  MANIFEST_KINDS_ANNOTATION,
+  MEMBERS_ANNOTATION,
+];
 
 /** The primary as `desired` gets it. If our records reached a pod template, each finished Job or new member would change it. */
 export function withoutRecords<P extends KubernetesObject>(primary: P): P {

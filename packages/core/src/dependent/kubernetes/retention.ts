@@ -14,6 +14,8 @@ import { TerminalError } from '../../util/errors.ts';
 import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { contentVersionOf } from './rollout.ts';
+import type { DependentScope } from './dependent-source.ts';
+import type { KubernetesObjectOptions } from './options.ts';
 
 /**
  * What becomes of a dependent's resources when their primary is deleted, or no longer wants them. A function is asked
@@ -114,4 +116,15 @@ export async function detach<P extends KubernetesObject>(
   } catch (error) {
     if (!isObjectNotFound(error)) throw error;
   }
+}
+
+/** A dependent's options for one primary. Recreating an object deletes it, so a policy that retains it forbids that. */
+export function withoutRecreationIfRetained<T extends KubernetesObject, P extends KubernetesObject>(
+  options: KubernetesObjectOptions<T, P>,
+  primary: P,
+): DependentScope<T, P>['options'] {
+  const mayRecreate = options.onImmutableChange ?? options.rollOnChange;
+  return mayRecreate && !options.prune && retains(options, primary)
+    ? { ...options, onImmutableChange: 'report', isRetained: true }
+    : options;
 }

@@ -19,6 +19,7 @@ import { KindSource } from './kind-source.ts';
 import { hasKeepPolicy } from './manifest-groups.ts';
 import type { ManifestsDependentOptions } from './options.ts';
 import { SharedObjects } from './shared-objects.ts';
+import { withoutRecreationIfRetained } from '../kubernetes/retention.ts';
 
 type Scope<P extends KubernetesObject> = DependentScope<UntypedObject, P>;
 type Entry = DependentEntry<UntypedObject>;
@@ -135,7 +136,7 @@ export class KindDependent<P extends KubernetesObject> {
     // Whatever prunes the objects of a removed dependent knows nothing of their sharers.
     const isPrunable = step?.isManaged && !this.#holdsData && !source.isShareable;
     const scope: Scope<P> = {
-      options: this.#options,
+      options: withoutRecreationIfRetained(this.#options, primary),
       source,
       primary,
       owner: ownerValue(primary),

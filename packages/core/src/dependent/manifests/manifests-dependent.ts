@@ -18,6 +18,7 @@ import { ManifestsSource } from './manifests-source.ts';
 import { manifestsOptionsSchema, type ManifestsDependentOptions } from './options.ts';
 import { removeInReverse } from './removal.ts';
 import { WatchedKinds } from './watched-kinds.ts';
+import { wasDeletedWithOrphaning } from '../kubernetes/orphaning.ts';
 
 /**
  * Any number of objects of any kinds for each primary, as from YAML files or `helm template`. Namespaces and CRDs are
@@ -150,6 +151,13 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
     // The next run must not watch a kind whose CRD is being deleted.
     if (removal.waitingFor !== undefined) await kinds.record();
     return removal;
+  }
+
+  /** @internal */
+  async cleanupInactive(primary: P, context: Context<P>): Promise<DeleteResult<UntypedObject[]> | undefined> {
+    return (await wasDeletedWithOrphaning(primary, context))
+      ? undefined
+      : this.deleteAllButData(primary, context);
   }
 
   async #removeUnwanted(

@@ -232,6 +232,34 @@ test('what holds data stays, a bad release prunes nothing, and a removed depende
   expect(await get(ConfigMap, 'plain')).toBeUndefined();
 });
 
+test.each(['owner', 'app'])(
+  'a Namespace stays for an object that the chart of "%s" keeps',
+  async (keeper) => {
+    const namespace = `${env.namespace}-kept`;
+    const annotations = { 'helm.sh/resource-policy': 'keep' };
+    const dependent = new ManifestsDependentResource({
+      name: 'objects',
+      namespaces: 'all',
+      desired: ({ metadata: { name } }) => [
+        object(Namespace, namespace),
+        object(ConfigMap, name, {}, { namespace, ...(name === keeper && { annotations }) }),
+      ],
+    });
+    env.defer(() => env.client.delete(Namespace, namespace));
+    await start([dependent]);
+    for (const name of ['owner', 'app']) {
+      await create({}, name);
+      await ready('ReconcileSucceeded', name);
+    }
+    for (const name of [keeper, keeper === 'app' ? 'owner' : 'app']) {
+      await env.client.delete(App, name);
+      await gone(App, name);
+    }
+    expect((await get(Namespace, namespace)).metadata.deletionTimestamp).toBeUndefined();
+    expect(await get(ConfigMap, { name: keeper, namespace })).toBeDefined();
+  },
+);
+
 test('a restored primary takes back what was retained, and desired sees it before anything is written', async () => {
   let generated = 0;
   const dependent = new ManifestsDependentResource({

@@ -93,6 +93,7 @@ test('a correction gets a new key if the service holds the failure of an unanswe
 test('a resource whose key was lost and cannot be reissued is replaced, and an imported one is left alone', async () => {
   const { service } = world;
   service.servers.set('old', { id: 'old', fleet: 'shop', name: 'b', size: 1 });
+  let mayReissue = false;
   const dependent = serversWith({
     async create(desired, { idempotencyKey, signal, isRepeat }) {
       const server = await service.create(desired, idempotencyKey, signal);
@@ -101,8 +102,7 @@ test('a resource whose key was lost and cannot be reissued is replaced, and an i
     },
     secret: {
       fields: ['key'],
-      reissue: async (actual, { signal }) =>
-        actual.id === 'old' ? { ...actual, key: 'reissued' } : service.remove(actual, signal).then(() => {}),
+      reissue: (actual) => (actual.id === 'old' && mayReissue ? { ...actual, key: 'reissued' } : undefined),
     },
     importId: (_, { name }) => (name === 'b' ? 'old' : undefined),
   });
@@ -111,6 +111,12 @@ test('a resource whose key was lost and cannot be reissued is replaced, and an i
     keys = context.getSecondaryResources(dependent).map(({ key }) => key);
   });
   await create('shop');
+  await notReady(
+    'shop',
+    '"b" has no "key" on record, and secret.reissue() has returned none. It is not replaced',
+  );
+  mayReissue = true;
+  await env.client.patch(Fleet, 'shop', { metadata: { labels: { again: 'yes' } } });
   await eventually(() => expect(new Set(keys)).toEqual(new Set(['key of s-1', 'reissued'])));
   await ready('shop');
   expect(service.writes).toEqual(['POST shop/a', 'DELETE shop/a', 'POST shop/a']);

@@ -84,7 +84,14 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     const mayCreate = lacksState && desired.size > 0 && !isObserveOnly(this.#spec.options, primary);
     const awaited = mayCreate && (await waitForRestoredData(context));
     if (awaited) return { operation: 'unchanged', waitingFor: awaited };
-    const reconciler = new ExternalReconciler(this.#spec, source, primary, context, desired, credentials);
+    const reconciler = new ExternalReconciler({
+      spec: this.#spec,
+      source,
+      primary,
+      context,
+      desired,
+      credentials,
+    });
     const { did, resources, observed, changedFields, waitingFor } = await reconciler.reconcile();
     if (step) step.whenEnded((isWaiting) => source.noteRun(primary, did.size > 0, isWaiting));
     else source.noteRun(primary, did.size > 0, waitingFor !== undefined);
@@ -141,7 +148,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     const credentials = await this.#spec.options.credentials?.reconcile(primary, context);
     const source = await this.#sourceIn(context);
     const { did, resources, waitingFor } = await work(
-      new ExternalReconciler(this.#spec, source, primary, context, undefined, credentials),
+      new ExternalReconciler({ spec: this.#spec, source, primary, context, desired: undefined, credentials }),
     );
     source.noteRun(primary, did.size > 0, waitingFor !== undefined);
     return {

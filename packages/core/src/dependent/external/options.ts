@@ -44,7 +44,7 @@ export interface SecretFields<R, P extends KubernetesObject, C = undefined> {
   fields: readonly (unknown extends R ? string : keyof R & string)[];
   /**
    * Gets new values if the answer that held them was lost, as in a crash, and returns the resource with them. If the service
-   * cannot do that, delete the resource and return nothing, and it is created anew.
+   * cannot do that, return nothing. A new resource whose values nobody has had is then deleted and created anew.
    */
   reissue(actual: R, call: ExternalCall<P, C>): MaybePromise<R | void>;
 }

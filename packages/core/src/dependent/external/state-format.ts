@@ -37,7 +37,10 @@ const created = z.object({
   formerId: z.string().optional(),
   /** What `create` returned, until the workflow has had it. Only a Secret holds this. */
   createResult: z.unknown().optional(),
-  /** The values of the option `secret`, by field, for as long as the resource lives. Only a Secret holds this. */
+  /**
+   * The values of the option `secret`, by field, for as long as the resource lives. Only a Secret holds this. It is empty
+   * if the creation has not shown them, so that nobody can have used the resource.
+   */
   secret: z.record(z.string(), z.unknown()).optional(),
 });
 const document = z.object({ version: z.literal(VERSION), items: z.array(z.union([pending, created])) });

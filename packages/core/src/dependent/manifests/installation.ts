@@ -5,7 +5,6 @@ import { idOf, type KubernetesObject, type UntypedObject } from '../../resource/
 import { coversKind } from '../../resource/permission.ts';
 import { qualifiedName } from '../../resource/resource-type.ts';
 import { TerminalError } from '../../util/errors.ts';
-import { valueAt } from '../../util/json.ts';
 import { isReady } from '../../workflow/readiness.ts';
 import type { DesiredObject } from '../kubernetes/desired-object.ts';
 import type { ObjectReconciler, ObjectResult } from '../kubernetes/object-reconciler.ts';
@@ -15,6 +14,7 @@ import {
   DEFINITION,
   groupKindOf,
   isContainerKind,
+  kindDefinedBy,
   NAMESPACE,
   versionedKindOf,
   type KindName,
@@ -196,8 +196,4 @@ export class Installation<P extends KubernetesObject> {
 
 function idFor(name: KindName, key: string): string {
   return `${groupKindOf(name)} ${key}`;
-}
-
-function kindDefinedBy(crd: UntypedObject): string {
-  return `${String(valueAt(crd, ['spec', 'names', 'kind']))}.${String(valueAt(crd, ['spec', 'group']))}`;
 }

@@ -15,13 +15,17 @@ import { ObjectReconciler, type ObjectResult } from '../kubernetes/object-reconc
 import { attemptAll } from '../kubernetes/object-writer.ts';
 import type { KubernetesObjectOptions } from '../kubernetes/options.ts';
 import { ownerValue, pruneMarkFor } from '../kubernetes/owner.ts';
+import { livesIn } from './kind-order.ts';
 import { KindSource } from './kind-source.ts';
 import { hasKeepPolicy } from './manifest-groups.ts';
 import type { ManifestsDependentOptions } from './options.ts';
 import { SharedObjects } from './shared-objects.ts';
 import { withoutRecreationIfRetained } from '../kubernetes/retention.ts';
 
-type Scope<P extends KubernetesObject> = DependentScope<UntypedObject, P>;
+interface Scope<P extends KubernetesObject> extends DependentScope<UntypedObject, P> {
+  /** Whether deleting this Namespace or CRD would delete an object in it that a chart keeps. */
+  readonly containsKept: (container: Partial<KubernetesObject>) => boolean;
+}
 type Entry = DependentEntry<UntypedObject>;
 
 /** What removing some objects of one kind has come to. */
@@ -38,12 +42,16 @@ export class KindDependent<P extends KubernetesObject> {
   readonly source: KindSource<P>;
   readonly #options: KubernetesObjectOptions<UntypedObject, P>;
   readonly #holdsData: boolean;
+  readonly #keptObjectsOf: (primary: P) => KubernetesObject[];
 
+  /** `keptObjectsOf` gives a primary's objects of all kinds that a chart keeps. */
   constructor(
     type: ResourceType<UntypedObject>,
     options: ManifestsDependentOptions<P>,
     context: EventSourceContext<P>,
+    keptObjectsOf: (primary: P) => KubernetesObject[],
   ) {
+    this.#keptObjectsOf = keptObjectsOf;
     // That option is meant for a chart's Jobs and selectors. It must not replace a volume that stands beside them.
     const onImmutableChange = holdsData(type, {}) ? 'report' : options.onImmutableChange;
     this.name = `${options.name}/${type.id}`;
@@ -135,6 +143,9 @@ export class KindDependent<P extends KubernetesObject> {
     const { source } = this;
     // Whatever prunes the objects of a removed dependent knows nothing of their sharers.
     const isPrunable = step?.isManaged && !this.#holdsData && !source.isShareable;
+    let kept: KubernetesObject[] | undefined;
+    const containsKept = (container: Partial<KubernetesObject>): boolean =>
+      source.isShareable && (kept ??= this.#keptObjectsOf(primary)).some((one) => livesIn(one, container));
     const scope: Scope<P> = {
       options: withoutRecreationIfRetained(this.#options, primary),
       source,
@@ -142,7 +153,8 @@ export class KindDependent<P extends KubernetesObject> {
       owner: ownerValue(primary),
       pruneMark: isPrunable ? pruneMarkFor(context.configuration, this.resourceType) : undefined,
       context,
-      isKept: hasKeepPolicy,
+      isKept: (object) => hasKeepPolicy(object) || containsKept(object),
+      containsKept,
     };
     return source.isShareable
       ? { ...scope, remove: (entry) => new SharedObjects(scope).release(entry) }
@@ -166,7 +178,8 @@ export class KindDependent<P extends KubernetesObject> {
   async #stopSharing(scope: Scope<P>, stays: (key: string) => boolean): Promise<Removal | undefined> {
     const entries = this.source
       .sharedWith(scope.primary)
-      .filter(({ key, extracted }) => !stays(key) && extracted.owner !== scope.owner);
+      .filter(({ key, extracted }) => !stays(key) && extracted.owner !== scope.owner)
+      .filter((entry) => !scope.containsKept(entry.read()));
     let waitingFor: string | undefined;
     const release = (entry: Entry) => async (): Promise<void> => {
       if (!(await new SharedObjects(scope).release(entry)))

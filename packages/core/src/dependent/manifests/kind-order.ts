@@ -1,5 +1,7 @@
 /** The order in which kinds are applied. They are deleted in reverse, and each stage waits until the last has gone. */
+import type { KubernetesObject } from '../../resource/object.ts';
 import { splitApiVersion } from '../../resource/resource-type.ts';
+import { valueAt } from '../../util/json.ts';
 
 /** A kind in one version, as a manifest names it. */
 export interface KindName {
@@ -64,4 +66,16 @@ export function stageOf(name: KindName, isBuiltIn: boolean): number {
 /** Whether other objects live in objects of this kind. These are applied first, and primaries can share them. */
 export function isContainerKind(name: KindName): boolean {
   return [NAMESPACE, DEFINITION].includes(groupKindOf(name));
+}
+
+/** The group and kind that a CRD defines. */
+export function kindDefinedBy(crd: Partial<KubernetesObject>): string {
+  return `${String(valueAt(crd, ['spec', 'names', 'kind']))}.${String(valueAt(crd, ['spec', 'group']))}`;
+}
+
+/** Whether the object is in this Namespace, or of the kind of this CRD. */
+export function livesIn(object: KubernetesObject, container: Partial<KubernetesObject>): boolean {
+  return container.kind === 'Namespace'
+    ? object.metadata.namespace === container.metadata?.name
+    : groupKindOf(object) === kindDefinedBy(container);
 }

@@ -13,6 +13,7 @@ import { listStoredObjects } from '../kubernetes/stored-objects.ts';
 import { builtInKind, namesIn } from './built-in-kinds.ts';
 import { KindDependent } from './kind-dependent.ts';
 import { groupKindOf, versionedKindOf, type KindName } from './kind-order.ts';
+import { hasKeepPolicy } from './manifest-groups.ts';
 import type { ManifestsDependentOptions } from './options.ts';
 
 /** A kind whose conversion webhook is down cannot be listed. The run that could repair that webhook must go on. */
@@ -133,10 +134,19 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
     return (this.#host as EventSourceHost<P>).runtime;
   }
 
+  /** The metadata of the primary's objects that a chart keeps, whether or not they are still desired. */
+  #keptObjectsOf(primary: P): KubernetesObject[] {
+    return [...this.#kinds.values()]
+      .flatMap(({ source }) => source.objectsOf(primary).map((entry) => entry.readMetadata()))
+      .filter(hasKeepPolicy);
+  }
+
   async #dependentFor(type: Type, context: Context<P>): Promise<KindDependent<P>> {
     const known = this.#kinds.get(type.id);
     if (known?.resourceType.kind === type.kind && known.resourceType.scope === type.scope) return known;
-    const kind = new KindDependent(type, this.anyKindOptions, this.#context);
+    const kind = new KindDependent(type, this.anyKindOptions, this.#context, (primary) =>
+      this.#keptObjectsOf(primary),
+    );
     this.#kinds.set(type.id, kind);
     // A CRD may come back with another kind or scope.
     if (known) await context.eventSources.deregister(known.name);

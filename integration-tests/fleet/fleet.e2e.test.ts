@@ -14,6 +14,7 @@ import { ConfigMap, EventsV1Event, Job, Role, Secret, ServiceAccount } from '@st
 import { eventually } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { steersman } from '../cli/command.fixture.ts';
+import { backUpAndLose } from '../support/backup.fixture.ts';
 import { captureLog } from '../support/log.fixture.ts';
 import { copy, kubeConfigIn, Spread } from './fleet.fixture.ts';
 
@@ -22,6 +23,11 @@ const env = useTestCluster({ crds: [Spread] });
 /** These names are stored in clusters. */
 const MEMBERS = 'steersman.dev/members';
 const ABANDON = 'steersman.dev/abandon-members';
+
+const ENTRY = fileURLToPath(new URL('fleet.fixture.ts', import.meta.url));
+const target = () => [ENTRY, '--namespace', env.namespace];
+/** Other tests have primaries of this kind in the same cluster, which would count as problems. */
+const PLAN_ALONE = ['plan', '--shared'];
 
 const putKubeConfig = (name: string, kubeconfig: string) =>
   env.client.apply(Secret, { metadata: { name }, data: { kubeconfig: btoa(kubeconfig) } });
@@ -281,10 +287,9 @@ test('plan shows the changes in each member and makes none, and manifests gives 
   const added = await addMember('new');
   await place('x', ['a', 'down', 'new']);
   down.proxy.cut({});
-  const entry = fileURLToPath(new URL('fleet.fixture.ts', import.meta.url));
   const [plan, rbac] = await Promise.all([
-    steersman(['plan', entry, '--namespace', env.namespace], { env: { TEXT: 'planned' } }),
-    steersman(['manifests', entry, '--member', '--namespace', 'apps']),
+    steersman([...PLAN_ALONE, ...target()], { env: { TEXT: 'planned' } }),
+    steersman(['manifests', ENTRY, '--member', '--namespace', 'apps']),
   ]);
   expect(plan.stdout).toContain(`change ConfigMap ${a.namespace}/x-text in the member ${env.namespace}/a`);
   expect(plan.stdout).toContain(`create ConfigMap ${added.namespace}/x-text in the member`);
@@ -319,10 +324,9 @@ test('a renamed fleet keeps its objects, and the last one to be removed is repor
   expect([await a.names(), await b.names()]).toEqual([['x-text'], []]);
   expect((await a.client.get(ConfigMap, 'x-text'))?.metadata.uid).toBe(uid);
 
-  const target = [fileURLToPath(new URL('fleet.fixture.ts', import.meta.url)), '--namespace', env.namespace];
   const [plan, uninstall] = await Promise.all([
-    steersman(['plan', ...target], { env: { NO_FLEET: '1' } }),
-    steersman(['uninstall', ...target]),
+    steersman(['plan', ...target()], { env: { NO_FLEET: '1' } }),
+    steersman(['uninstall', ...target()]),
   ]);
   const stranded = 'Its objects in the members "a" of the removed fleet "members" are neither updated';
   expect(plan.code).toBe(1);
@@ -359,6 +363,14 @@ test('a removed fleet is pruned but for its data, and says what it may not list 
 
   const outage = b.proxy.cut({});
   const refusal = a.proxy.respond({ resource: ServiceAccount }, { status: 403 });
+  const plan = await steersman([...PLAN_ALONE, ...target()]);
+  expect(plan.code).toBe(1);
+  expect(plan.stdout).toContain(`delete ConfigMap ${a.namespace}/x-old in the member`);
+  expect(plan.stdout).toContain(
+    `/x-data" of the removed dependent "member:${env.namespace}/a:former:data" is kept`,
+  );
+  expect(plan.stdout).toContain('An earlier release wrote serviceaccounts');
+  expect(plan.stdout).toContain('"b" cannot be reached');
   const second = await start([copy('text')]);
   for (const note of [
     `ConfigMap "${a.namespace}/x-data" of the removed dependent`,
@@ -381,6 +393,21 @@ test('a removed fleet is pruned but for its data, and says what it may not list 
   await isGone('x');
   for (const { names, client } of [a, b])
     expect([await names(), await client.get(ServiceAccount, 'x')]).toEqual([['x-data'], undefined]);
+});
+
+test('a restored primary that is deleted before it has reached a member says what stays there', async () => {
+  const a = await addMember('a');
+  const { operator } = await start([copy('text')]);
+  await place('x', ['a']);
+  await isReady('x');
+  await operator.stop();
+  const restore = await backUpAndLose(env.client, [Spread]);
+  await restore();
+  await env.client.delete(Spread, 'x');
+  const { log } = await start([copy('text')]);
+  await isGone('x');
+  expect(JSON.stringify(log.problems())).toContain('written for an earlier primary of this name');
+  expect(await a.names()).toEqual(['x-text']);
 });
 
 test('a dependent writes as a service account, with no more rights than that has', async () => {

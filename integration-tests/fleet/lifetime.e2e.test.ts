@@ -170,8 +170,15 @@ test('tenants in selected namespaces share a member, and cannot record one that 
     'data',
   );
 
+  // A Secret that is replaced loses its key, and gets another.
+  const KEY = 'steersman.dev/member-key';
+  const recordOf = async () => (await paying.client.get(Spread, 'x'))!.metadata.annotations;
+  const signed = await recordOf();
+  await env.client.patch(Secret, 'shared', { metadata: { annotations: { [KEY]: null } } });
+  await eventually(async () => expect(await recordOf()).not.toEqual(signed));
+
   // The other tenant copies the whole record, with its proof.
-  const { annotations } = (await paying.client.get(Spread, 'x'))!.metadata;
+  const annotations = await recordOf();
   await other.client.patch(Spread, 'x', { metadata: { annotations } });
   await reports(other.client, Spread, 'x', 'does not confirm that members() has ever chosen it');
   await first.stop();

@@ -3,8 +3,14 @@ import { createServer } from 'node:https';
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import { expect, test } from '@jest/globals';
-import { FleetDependentResource, getCondition, Operator } from '@steersman/core';
-import { Secret } from '@steersman/core/kinds';
+import {
+  FleetDependentResource,
+  getCondition,
+  Operator,
+  ReadOnlyBulkDependentResource,
+  type FleetDependentOptions,
+} from '@steersman/core';
+import { ConfigMap, Secret } from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { certificate, useNetwork } from '../client/network.fixture.ts';
@@ -15,7 +21,7 @@ const env = useTestCluster({ crds: [Spread] });
 const network = useNetwork();
 const MIB = 2 ** 20;
 
-async function start(limits: { maxBytes?: number; allowedHosts?: string[] }) {
+async function start(limits: Partial<FleetDependentOptions<Spread>>) {
   const members = ({ spec }: Spread) => spec.members;
   const dependents = [new FleetDependentResource({ members, dependents: [copy('text')], ...limits })];
   const options = { kubeConfig: env.kubeConfig, namespaces: [env.namespace], logger: captureLog().logger };
@@ -109,4 +115,29 @@ test('a host that is not allowed gets no connection, and one that is no API serv
   for (const name of ['address', 'name']) await reports(name, 'does not answer as a Kubernetes API server');
   expect([...asked].toSorted()).toEqual(['GET /missing/api', 'GET /page/api']);
   expect(JSON.stringify(await env.client.list(Spread))).not.toContain('hush');
+});
+
+test('only the objects that a primary refers to count towards the limit', async () => {
+  const namespace = await env.cluster.createNamespace();
+  const data = { filler: ' '.repeat(MIB / 2) };
+  for (const name of ['one', 'two', 'three', 'four', 'five'])
+    await env.cluster.client.create(ConfigMap, { metadata: { name, namespace }, data });
+  const read = new ReadOnlyBulkDependentResource<ConfigMap, Spread>(ConfigMap, {
+    namespaces: 'current',
+    primaryToSecondaryMapper: ({ spec }) => spec.text.split(',').map((name) => ({ name, namespace })),
+  });
+  await place('large', kubeConfigIn(namespace, env.cluster.kubeConfigPath));
+  await start({ dependents: [read], maxBytes: 1900 * 1024 });
+  // Each step fetches one more, so that no answer is too large by itself.
+  for (const text of ['two', 'three', 'four', 'one', 'one,two', 'one,two,three']) {
+    const { metadata } = await env.client.patch(Spread, 'large', { spec: { text } });
+    await eventually(async () =>
+      expect(getCondition(await env.client.get(Spread, 'large'), 'Ready')).toMatchObject({
+        status: 'True',
+        observedGeneration: metadata.generation,
+      }),
+    );
+  }
+  await env.client.patch(Spread, 'large', { spec: { text: 'one,two,three,four' } });
+  await reports('large', 'the fleet\'s option "maxBytes"');
 });

@@ -129,6 +129,8 @@ export interface EventSource<P extends KubernetesObject = KubernetesObject> {
   readonly anyKindOptions?: { readonly deletionPolicy?: 'Delete' | 'Retain' | object | undefined };
   /** @internal True for the source of a fleet. */
   readonly isFleet?: boolean;
+  /** @internal False for a fleet that has an activation condition, while no primary needs it. */
+  readonly isRunning?: boolean;
   /** @internal A fleet prunes what a removed one has left for the run's primary. It tells why, if it cannot yet. */
   pruneRemovedFleet?(name: string, context: Context<P>): Promise<string | undefined>;
   /** Resolves once the source is up to date. No run starts before that; a rejection fails the operator's start. */

@@ -33,6 +33,8 @@ export interface RunState {
   isOrphaning?: Promise<boolean>;
   /** The objects of removed dependents that this run has dealt with. */
   leftovers?: Leftover[];
+  /** Why the objects of a removed fleet have not been pruned in this run. */
+  unprunedFleets?: string[];
   /** The results of the dependents in the members of fleets, each named `<member>/<dependent>`. */
   inMembers?: Pick<DependentResult, 'name' | 'state' | 'operation' | 'message' | 'changedFields'>[];
 }

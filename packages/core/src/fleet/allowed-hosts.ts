@@ -62,7 +62,7 @@ export class AllowedHosts {
     return this.#listed.names.some(matches) || contains(this.#listed.ranges, address);
   }
 
-  /** Throws for all that {@link lookup} will not be asked about: an address, and whatever lies behind a proxy. */
+  /** Judges all but a server's name that {@link lookup} is going to resolve. A proxy resolves its server itself. */
   check({ server, proxyUrl }: Pick<MemberKubeConfig, 'server' | 'proxyUrl'>): void {
     if (proxyUrl && !this.#listed) {
       throw new ConfigurationError(
@@ -70,9 +70,8 @@ export class AllowedHosts {
       );
     }
     const hostOf = (url: string): string => addressOf(new URL(url)).host;
-    const dialled = hostOf(proxyUrl ?? server);
-    if ((isIP(dialled) && !this.allows(dialled)) || (proxyUrl && !this.allows(hostOf(server))))
-      throw new ConfigurationError(HOST_REFUSAL);
+    const hosts = proxyUrl ? [proxyUrl, server].map(hostOf) : [hostOf(server)].filter((host) => isIP(host));
+    if (!hosts.every((host) => this.allows(host))) throw new ConfigurationError(HOST_REFUSAL);
   }
 
   /** Resolves a name for a socket, and leaves out the addresses that are not allowed. */

@@ -123,6 +123,10 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
     return { sources };
   }
 
+  get isRunning(): boolean {
+    return this.#host !== undefined;
+  }
+
   get host(): EventSourceHost<P> {
     if (this.#host) return this.#host;
     throw new Error(`The fleet "${this.name}" has stopped.`);

@@ -127,8 +127,8 @@ async function planController(
     const { dependents = [], runState } = results.get(run) ?? {};
     // The scan of the cluster finds the other leftovers.
     for (const { member, outcome: fate, message } of runState?.leftovers ?? [])
-      if (member && fate !== 'pruned')
-        plan[fate === 'kept' ? 'notes' : 'errors'].push(`In the member "${member}": ${message}`);
+      if (member && fate !== 'pruned') plan[fate === 'kept' ? 'notes' : 'errors'].push(message);
+    plan.notes.push(...(runState?.unprunedFleets ?? []));
     for (const { name, state, message, error, planNote } of dependents) {
       if (planNote) plan.notes.push(`"${name}" ${planNote}.`);
       if (state === 'blocked' || error instanceof NotPlannedError)

@@ -214,7 +214,7 @@ export class Dispatcher<P extends KubernetesObject> {
     await tendRemovedFleets(
       context,
       (name) => Boolean(registry.get(name)?.isFleet || isManagedElsewhere?.(name)),
-      !workflow || Boolean(context.workflow.result?.isComplete),
+      !workflow || context.isLeaving || Boolean(context.workflow.result?.isComplete),
     );
   }
 

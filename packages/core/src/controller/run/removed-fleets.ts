@@ -35,14 +35,18 @@ export async function tendRemovedFleets<P extends KubernetesObject>(
   const entries = entriesOf(primary, storedNameOf(context.configuration));
   const removed = entries.filter(({ fleet }) => !isDeclared(fleet));
   if (removed.length === 0 || (await wasDeletedWithOrphaning(primary, context))) return;
-  const remaining = internalsOf(context).sources.find((source) => source.isFleet);
+  const remaining = internalsOf(context).sources.find(({ isFleet, isRunning }) => isFleet && isRunning);
   const abandoned = abandonedMembers(primary);
   for (const fleet of new Set(removed.map((one) => one.fleet))) {
     if (remaining) {
-      const problem = isSettled && (await remaining.pruneRemovedFleet?.(fleet, context));
+      const problem = isSettled
+        ? await remaining.pruneRemovedFleet?.(fleet, context)
+        : `The objects of the removed fleet "${fleet}" are pruned once the workflow is complete.`;
+      if (!problem) continue;
       // Nothing would lead back to the member once the primary has gone.
-      if (problem && context.isLeaving) throw new Error(problem);
-      if (problem) reportOnce(context, 'PruneFailed', problem);
+      if (context.isLeaving) throw new Error(problem);
+      (internalsOf(context).runState.unprunedFleets ??= []).push(problem);
+      if (isSettled) reportOnce(context, 'PruneFailed', problem);
       continue;
     }
     const members = removed

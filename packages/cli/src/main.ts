@@ -111,6 +111,7 @@ deployed(withEntry('manifests', 'generate CRDs, least-privilege RBAC and a Deplo
   )
   .option('-o, --out <dir>', 'write a Kustomize folder, not to standard output', nonEmpty)
   .option('--helm', 'with --out: write a Helm chart')
+  .option('--forget-earlier', 'with --out: drop what is kept for the sake of earlier releases')
   .option('--check', 'with --out: write nothing, and fail if the files are stale')
   .action(async (entry, options) => (await import('./commands/manifests.ts')).manifests(entry, options));
 
@@ -131,6 +132,11 @@ program
 
 deployed(withEntry('plan', 'show what this version would change in a cluster, by dry run'))
   .addOption(context('the cluster (default: the current context)'))
+  .option(
+    '--manifests <dir>',
+    'the folder of "manifests --out", which keeps rights for earlier releases',
+    nonEmpty,
+  )
   .option('--init-context', "allow calls of the reconcilers' initContext()")
   .addOption(shared())
   .action(async (entry, options) => (await import('./commands/plan.ts')).plan(entry, options));

@@ -42,6 +42,7 @@ test('the names and paths in a cluster are stable, and each permission is for on
         },
       ],
     },
+    { kind: 'MutatingWebhookConfiguration', metadata: { name: 'op.home' } },
   ]);
   expect(permissions?.map(({ resource, names }) => [resource.kind, names])).toEqual([
     ['Secret', ['op-webhooks-tls']],

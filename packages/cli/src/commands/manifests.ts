@@ -12,6 +12,7 @@ import { dashboardOf } from '../monitoring/dashboard.ts';
 import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
 import { progress } from '../terminal.ts';
 import { toYaml, toYamlStream } from '../yaml-output.ts';
+import { withEarlierReleases } from '../manifests/earlier-releases.ts';
 
 interface Options extends TargetOptions {
   image?: string;
@@ -25,6 +26,7 @@ interface Options extends TargetOptions {
   dashboard?: boolean;
   helm?: boolean;
   check?: boolean;
+  forgetEarlier?: boolean;
 }
 
 const HEADER = headerFor('manifests', '#');
@@ -46,7 +48,12 @@ export async function manifests(entry: string, options: Options): Promise<void> 
   if (options.dashboard) return console.log(JSON.stringify(dashboardOf(target), undefined, 2));
   const { version } = projectOf(entry);
   const environment = environmentOf(options);
-  const loaded = await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment });
+  const earlier = withEarlierReleases(
+    await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment }),
+    target,
+    options.forgetEarlier ? undefined : out,
+  );
+  const { loaded, keptKinds } = earlier;
   if (options.member) {
     const objects = rbacObjects(loaded.core.memberAccessOf(loaded.operator), target);
     if (objects.length === 1)
@@ -60,13 +67,23 @@ export async function manifests(entry: string, options: Options): Promise<void> 
 
   // A namespace that the user names may hold other objects. It is left out, so that deleting the manifests spares them.
   const namespace = options.namespace ? [] : [namespaceOf(target)];
-  const groups = Object.entries({ namespace, ...objects, deployment: [objects.deployment] }).filter(
-    ([, list]) => list.length > 0,
-  );
+  const extensions = [...objects.extensions, ...earlier.emptiedWebhooks];
+  const groups = Object.entries({
+    namespace,
+    ...objects,
+    extensions,
+    deployment: [objects.deployment],
+  }).filter(([, list]) => list.length > 0);
   if (!out) return void process.stdout.write(toYamlStream(groups.flatMap(([, list]) => list)));
+  if (keptKinds.length > 0) {
+    progress(
+      `The RBAC keeps rights on ${keptKinds.join(', ')}, so that this release can remove what earlier ones have left. ` +
+        'Once it has run everywhere, drop them with --forget-earlier.',
+    );
+  }
 
   const files = helm ? chartOf(loaded, objects, target, version) : kustomizationOf(groups);
-  syncFolder(out, files, check ?? false);
+  syncFolder(out, { ...files, ...earlier.files }, check ?? false);
 }
 
 function kustomizationOf(groups: [string, readonly unknown[]][]): Record<string, string> {

@@ -10,11 +10,14 @@ import { risksOf } from '../plan/risks.ts';
 import { diffOf, type ObjectDiff } from '../plan/object-diff.ts';
 import { environmentOf, targetOf, type TargetOptions } from '../target.ts';
 import { printable, progress } from '../terminal.ts';
+import { withEarlierReleases } from '../manifests/earlier-releases.ts';
+import { findStrandedWebhooks } from '../plan/webhooks.ts';
 
 interface Options extends TargetOptions {
   context?: string;
   initContext?: boolean;
   shared?: boolean;
+  manifests?: string;
 }
 
 /** One section of the printed plan. */
@@ -28,16 +31,19 @@ interface Section {
 /** Runs `steersman plan`, which shows what a release would change without changing anything. */
 export async function plan(entry: string, options: Options): Promise<void> {
   const target = targetOf(entry, options);
-  const { operator, core } = await loadAsDeployed(entry, target, environmentOf(options));
+  const loaded = await loadAsDeployed(entry, target, environmentOf(options));
+  const { operator, core } = loaded;
+  const earlier = withEarlierReleases(loaded, target, options.manifests);
   const kubeConfig = kubeConfigAt(options.context);
   progress(`Planning against the context "${kubeConfig.getCurrentContext()}". Nothing is written.`);
 
   const description = core.describeOperator(operator, target);
-  const access = core.accessOf(operator, target);
+  const access = earlier.loaded.core.accessOf(operator, target);
   const ownGroups = description.customResourceDefinitions.map(({ spec }) => spec.group);
   const client = createClient({ kubeConfig });
-  const [retiredKinds, ...crds] = await Promise.all([
-    findRetiredKinds(client, target, access, ownGroups),
+  const [retiredKinds, webhooks, ...crds] = await Promise.all([
+    findRetiredKinds(client, target, core.accessOf(operator, target), ownGroups),
+    findStrandedWebhooks(client, target, [...description.objects, ...earlier.emptiedWebhooks]),
     ...description.customResourceDefinitions.map((crd) =>
       checkCrdChange(client, crd, core.ownTypesOf(operator)).catch((error: unknown) =>
         unchecked(crd.metadata.name, error),
@@ -63,6 +69,7 @@ export async function plan(entry: string, options: Options): Promise<void> {
     isAllowed: (object, verbs) => isAllowed(access, target, object, verbs),
     isShared: options.shared ?? false,
   });
+  const stranded = [...webhooks, ...leftovers.stranded];
   const risks = risksOf(effects.filter(({ before }) => !leftovers.isLeftover(before)));
 
   const hide = redactorOf([...secretValues]);
@@ -79,7 +86,7 @@ export async function plan(entry: string, options: Options): Promise<void> {
   );
   const headlines = Object.entries({
     Problems: failures,
-    Stranded: leftovers.stranded,
+    Stranded: stranded,
     'Left outside the selector': leftovers.unselected,
     Pruned: leftovers.pruned,
     Deleted: risks.deleted,
@@ -91,7 +98,7 @@ export async function plan(entry: string, options: Options): Promise<void> {
 
   const count = (action: ObjectDiff['action']): number =>
     sections.flatMap(({ diffs }) => diffs).filter((diff) => diff.action === action).length;
-  const problems = failures.length + leftovers.stranded.length;
+  const problems = failures.length + stranded.length;
   const summary =
     `Primaries: ${controllers.flatMap(({ primaries }) => primaries).length}. ` +
     `Objects: ${count('create')} to create, ${count('change')} to change, ` +

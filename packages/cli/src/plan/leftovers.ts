@@ -9,6 +9,8 @@ import {
   type ScannedObject,
 } from '@steersman/core/tooling';
 
+const KEPT_RIGHTS =
+  'If the manifests are generated into a folder, they keep that right: pass it as --manifests.';
 const PRUNING_VERBS = ['get', 'list', 'delete'];
 const RELEASING_VERBS = ['get', 'list', 'patch'];
 
@@ -114,7 +116,7 @@ function remedyForFinalizer(
   if (isUnselected(item))
     return 'Select it again or remove the finalizer; if another installation serves it, add --shared.';
   if (!rules.isAllowed(item, ['patch']))
-    return `Add patch on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it.`;
+    return `Add patch on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it. ${KEPT_RIGHTS}`;
   if (isRemoved || item.roles.some((role) => role.isSelected && role.finalizerNames.includes(finalizer)))
     return undefined;
   // A reconciler may manage finalizers of its own, and a plan does not call it. So only names like the default are
@@ -134,14 +136,14 @@ function remedyForInUse(
       : 'Nothing refers to its kind any more, and no Lease records that kind. Remove the finalizer.';
   return rules.isAllowed(item, RELEASING_VERBS)
     ? undefined
-    : `Add ${RELEASING_VERBS.join(', ')} on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it.`;
+    : `Add ${RELEASING_VERBS.join(', ')} on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it. ${KEPT_RIGHTS}`;
 }
 
 function reasonFor({ marks, type }: ScannedObject): string {
   if (marks?.isState)
     return 'it records external resources that nothing would delete. Keep the dependent for one release, with a reconcilePrecondition that is false.';
   if (marks?.standing === 'prunable')
-    return `the generated RBAC would not let the operator prune it. Add ${PRUNING_VERBS.join(', ')} on ${qualifiedName(type)} to "permissions" for one release.`;
+    return `the generated RBAC would not let the operator prune it. Add ${PRUNING_VERBS.join(', ')} on ${qualifiedName(type)} to "permissions" for one release. ${KEPT_RIGHTS}`;
   return `it may hold data, so it stays and is no longer updated. To accept that, remove its label ${MANAGED_BY_LABEL}.`;
 }
 

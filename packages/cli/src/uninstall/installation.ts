@@ -9,7 +9,6 @@ import {
   ClusterRoleBinding,
   CustomResourceDefinition,
   Deployment,
-  MutatingWebhookConfiguration,
   Role,
   RoleBinding,
   Secret,
@@ -17,13 +16,13 @@ import {
   ServiceAccount,
   ValidatingAdmissionPolicy,
   ValidatingAdmissionPolicyBinding,
-  ValidatingWebhookConfiguration,
 } from '@steersman/core/kinds';
 import { keyOf, type Description } from '@steersman/core/tooling';
 import { metricsRoleNamesOf } from '../manifests/metrics.ts';
 import { sharedRoleNameOf } from '../manifests/rbac.ts';
 import { stateProtectionNamesOf } from '../manifests/state-protection.ts';
 import { NAME_LABEL } from '../target.ts';
+import { WEBHOOK_CONFIGURATIONS, webhookConfigurationNameOf } from '../manifests/earlier-releases.ts';
 
 /** An object that exists, with the type through which it is reached. */
 export interface Existing {
@@ -41,7 +40,6 @@ export interface Installation {
   readonly crds: readonly CustomResourceDefinition[];
 }
 
-const CONFIGURATIONS: ResourceType[] = [MutatingWebhookConfiguration, ValidatingWebhookConfiguration];
 /** Objects of these kinds stay even if an extension has added them, because others may have stored data in them since. */
 const NEVER_DELETED = ['Namespace', 'PersistentVolume', 'PersistentVolumeClaim', 'CustomResourceDefinition'];
 
@@ -79,7 +77,7 @@ export async function findInstallation(
     return type && !NEVER_DELETED.includes(kind) ? [one(type, metadata.name, metadata.namespace)] : [];
   });
   const found = await Promise.all([
-    ...CONFIGURATIONS.map((type) => one(type, `${name}.${namespace}`)),
+    ...WEBHOOK_CONFIGURATIONS.map((type) => one(type, webhookConfigurationNameOf(target))),
     one(Service, `${name}-webhooks`),
     // A Secret of this name that the webhooks did not make is somebody else's.
     one(Secret, `${name}-webhooks-tls`).then((secrets) =>
@@ -90,7 +88,8 @@ export async function findInstallation(
     ...[ClusterRoleBinding, ClusterRole, RoleBinding, Role, ServiceAccount].map(everywhere),
   ]);
   const objects = [...new Map(found.flat().map((object) => [object.metadata.uid, object])).values()];
-  const isConfiguration = ({ type }: Existing): boolean => CONFIGURATIONS.some(({ id }) => id === type.id);
+  const isConfiguration = ({ type }: Existing): boolean =>
+    WEBHOOK_CONFIGURATIONS.some(({ id }) => id === type.id);
   const crds = await Promise.all(
     description.customResourceDefinitions.map(({ metadata }) =>
       client.get(CustomResourceDefinition, metadata.name),

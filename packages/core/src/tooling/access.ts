@@ -45,13 +45,14 @@ export function hasSecureMetrics(operator: Operator): boolean {
 /**
  * The RBAC rules that an operator needs. It contacts nothing.
  * Pass `leaseName` if the Deployment's environment turns leader election on, or renames its Lease. Pass `watched` for
- * the rules that it would need with these namespaces in `STEERSMAN_NAMESPACES`.
+ * the rules that it would need with these namespaces in `STEERSMAN_NAMESPACES`. `kept` are rights for the sake of earlier releases.
  */
 export function accessOf(
   operator: Operator,
   target: InstallationTarget,
   leaseName?: string,
   watched?: readonly string[],
+  kept: readonly Permission[] = [],
 ): Access {
   const { controllers, extensions, options, leaseCache } = operator.manager;
   const isSharded = options.sharding !== undefined;
@@ -63,7 +64,7 @@ export function accessOf(
     ...controllers.flatMap((controller) => {
       const { name, namespaces: configured } = controller.configuration;
       const namespaces = watched && !hasNamespacesVariable(name) ? watched : configured;
-      return within(namespaces, permissionsOf(controller, namespaces));
+      return within(namespaces, [...permissionsOf(controller, namespaces), ...kept]);
     }),
     ...within('current', ofExtensions),
     ...within(
@@ -155,7 +156,8 @@ function statedBy({ name, permissions }: Part): readonly Permission[] {
   return checked(permissions, `"${name}"`);
 }
 
-function permissionsOf(controller: Controller, namespaces: Namespaces): Permission[] {
+/** What one controller needs, if it watches these namespaces. */
+export function permissionsOf(controller: Controller, namespaces: Namespaces): Permission[] {
   const { resource, permissions = [] } = controller.configuration;
   const parts = sourcesAndDependentsOf(controller);
   const stated = [...permissions, ...parts.flatMap(statedBy)];

@@ -62,8 +62,13 @@ export function installationOf(plan: Plan, target: InstallationTarget): Installa
     spec: { selector: { ...podLabels }, ports: [{ name: PORT_NAME, port, targetPort: PORT_NAME }] },
   };
   const placement = { name: names.configuration, namespace, spared: ['kube-system', namespace], address };
+  const configurations = configurationsFor(plan.hooks, placement);
+  // `kubectl apply` deletes nothing, so only an empty configuration ends the last hook that an earlier release had in it.
+  const empty = Object.values(CONFIGURATION_TYPES)
+    .filter((type) => !configurations.some((each) => each.type === type))
+    .map(({ apiVersion, kind }) => ({ apiVersion, kind, metadata: { name: names.configuration } }));
   return {
-    objects: [service, ...configurationsFor(plan.hooks, placement).map(({ object }) => object)],
+    objects: [service, ...configurations.map(({ object }) => object), ...empty],
     customResourceDefinitions: plan.kinds.map(({ conversion }) => definitionOf(conversion, address)),
     permissions: permissionsOf(plan, target),
     ports: [{ name: PORT_NAME, containerPort: port }],

@@ -36,8 +36,8 @@ test("the generated manifests keep a namespace's owner from choosing what the op
   const outside = new Outside();
   outside.buckets.add('theirs');
   const log = captureLog();
-  const kubeConfig = await cluster.serviceAccount({ namespace, name: 'vault', rules: everything });
   // This replaces the generated roles of that name, and leaves the one for writing state.
+  const kubeConfig = await cluster.serviceAccount({ namespace, name: 'vault', rules: everything });
   const options = { kubeConfig, namespaces: [namespace], logger: log.logger, retry: { maxInterval: 500 } };
   const first = await env.start(vaultOperator(GROUP, outside, options));
   const forged = { 'state.json': '{"version":1,"items":[{"id":"","state":"theirs"}]}' };

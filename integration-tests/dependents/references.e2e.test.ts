@@ -106,7 +106,7 @@ test('a Secret stays for a primary outside the cache, and is released after a cr
   await Promise.all([createSecret('shared'), createSecret('own')]);
   await Promise.all([createAccount('a', 'shared'), createAccount('b', 'shared'), createAccount('c', 'own')]);
   const first = await start({ labelSelector: 'name in (a, c)' });
-  await Promise.all([says('a', ''), says('c', '')]);
+  await Promise.all(['a', 'c'].map((name) => says(name, 'Reconciled under the selector "name in (a, c)".')));
   await env.client.delete(Account, 'a');
   await isGone(Account, 'a');
   // Releases are made in order, so this one shows that the other has been decided.

@@ -55,8 +55,9 @@ export function stateProtectionOf(
   const resources = [...new Set(stateObjects.map(({ plural }) => plural))].toSorted();
   const managers = [...new Set(stateObjects.map(({ managedBy }) => managedBy))].toSorted();
   // The operator trusts a state object that has lost its label, and refuses one that has another's.
+  // Kubernetes 1.30 cannot compile optMap() here.
   const isOurs = (object: string): string =>
-    `${object}.?${LABEL}.optMap(label, label in ${JSON.stringify(managers)}).orValue(true)`;
+    `${object}.?${LABEL}.orValue(${JSON.stringify(managers[0])}) in ${JSON.stringify(managers)}`;
   const isKept = (path: string): string =>
     `(!object.?${path}.hasValue() || object.?${path} == oldObject.?${path})`;
   const policy = {

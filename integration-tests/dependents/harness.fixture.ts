@@ -130,7 +130,7 @@ export function harnessFor(env) {
             resource: App,
             namespaces: [env.namespace],
             retry: { initialInterval: 50, maxInterval: 200 },
-            workflow: current && { dependents: current, ...workflow },
+            workflow: current ? { dependents: current, ...workflow } : undefined,
             ...options,
           },
         ),

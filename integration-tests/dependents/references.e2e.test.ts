@@ -67,9 +67,12 @@ const createSecret = (name: string) =>
   env.client.create(Secret, { metadata: { name }, stringData: { password: `for ${name}` } });
 const createAccount = (name: string, secret: string) =>
   env.client.create(Account, { metadata: { name, labels: { name } }, spec: { secret } });
+/** An empty message stands for a true `Ready`, which names the selector if there is one. */
 const says = (name: string, message: string) =>
   eventually(async () =>
-    expect(getCondition((await env.client.get(Account, name))!, 'Ready')?.message).toBe(message),
+    expect(getCondition((await env.client.get(Account, name))!, 'Ready')).toMatchObject(
+      message ? { message } : { status: 'True' },
+    ),
   );
 const finalizersOf = async (name: string) => (await env.client.get(Secret, name))?.metadata.finalizers;
 const isGone = (type: typeof Secret | typeof Account, name: string) =>
@@ -267,4 +270,25 @@ test('the finalizer does not follow the field manager, which controllers of two 
   );
   await says('a', '');
   expect(await finalizersOf('key')).toEqual([IN_USE]);
+});
+
+test('without a Lease, a release that drops the dependent learns the kind from the primaries', async () => {
+  const run = (options: Partial<ControllerOptions<Account>>) => {
+    const operator = new Operator({
+      kubeConfig: env.kubeConfig,
+      namespaces: [env.namespace],
+      logLevel: 'silent',
+    });
+    return env.start(operator.register({ reconcile() {} }, { resource: Account, ...options }));
+  };
+  const recorded = async () => (await env.client.get(Account, 'a'))!.metadata.annotations?.[IN_USE];
+  await Promise.all([createSecret('key'), createAccount('a', 'key')]);
+  const old = await run({ workflow: { dependents: [login] } });
+  await says('a', '');
+  expect([await finalizersOf('key'), await recorded()]).toEqual([[IN_USE], 'secrets']);
+  await old.stop();
+  await run({});
+  await eventually(async () =>
+    expect([(await finalizersOf('key')) ?? [], await recorded()]).toEqual([[], undefined]),
+  );
 });

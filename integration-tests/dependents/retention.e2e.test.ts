@@ -8,7 +8,7 @@ import {
 import { ConfigMap, EventsV1Event, Job, Pod, Secret } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
-import { App, configMap, foreignKind, harnessFor } from './harness.fixture.ts';
+import { App, configMap, foreignKind, GROUP, harnessFor, LABEL } from './harness.fixture.ts';
 
 const env = useTestCluster({ crds: [App], garbageCollector: true });
 const { start, create, get, exists, gone, ready, change, names } = harnessFor(env);
@@ -213,6 +213,7 @@ describe('the finalizer of a state object', () => {
   test.each([
     ['has lost its delete()', (dependent) => [dependent({ delete: undefined })]],
     ['was removed', () => [configMap('other')]],
+    ['was removed with the whole workflow', () => null],
   ])('is released once its dependent %s', async (_, next) => {
     const { dependent } = bucket();
     const rig = await start([dependent()]);
@@ -224,6 +225,21 @@ describe('the finalizer of a state object', () => {
       expect((await get(App)).metadata.finalizers).toBeUndefined();
     });
   });
+});
+
+test('the copy of a state object from another namespace loses its finalizer', async () => {
+  const { buckets, dependent } = bucket();
+  buckets.add('original');
+  const name = 'app-state';
+  const annotations = { 'steersman.dev/owner': 'old/app@1', 'steersman.dev/dependent': `bucket@old/${name}` };
+  const labels = { [LABEL]: `apps.${GROUP}` };
+  await env.client.create(Secret, {
+    metadata: { name, labels, annotations, finalizers: ['steersman.dev/external-state'] },
+  });
+  await start([dependent()]);
+  await create();
+  await eventually(async () => expect((await get(Secret, name)).metadata.finalizers).toBeUndefined());
+  expect([...buckets]).toEqual(['original', 'b1']);
 });
 
 describe('a Job with a TTL', () => {

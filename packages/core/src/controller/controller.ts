@@ -73,8 +73,8 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly #pruner: LeftoverPruner<P>;
   readonly #context: EventSourceContext<P>;
   readonly #hostFor: HostFactory<P>;
-  readonly #newFormerReferences: (signal: AbortSignal) => FormerReferences<P> | undefined;
-  /** Present from a start until the stop, if the operator has a Lease. */
+  readonly #newFormerReferences: (signal: AbortSignal) => FormerReferences<P>;
+  /** Present from a start until the stop. */
   #formerReferences: FormerReferences<P> | undefined;
   #stopping: AbortController | undefined;
 
@@ -125,7 +125,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
     const inUse = cluster.inventoryOf?.(inUseInventoryOf(configuration));
     const isShared = (): boolean => options.sharesFinalizer?.(inUseFinalizerOf(configuration)) ?? false;
     this.#newFormerReferences = (signal) =>
-      inUse && new FormerReferences(this.#hostFor('former references', signal), inUse, isShared);
+      new FormerReferences(this.#hostFor('former references', signal), inUse, isShared);
     if (workflow) sources.add(workflow);
     for (const source of reconciler.prepareEventSources?.(context) ?? []) sources.add(source);
 
@@ -135,6 +135,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       primaries,
       registry: sources,
       pruner: this.#pruner,
+      noteReferences: (runContext) => this.#formerReferences?.noteRun(runContext),
       statusSupport: new StatusSupport(),
       usesFinalizer: this.usesFinalizer,
       recordEvent: (regarding, event) => this.recorder.record(regarding, event),

@@ -93,7 +93,10 @@ export const LEASE_NAMES_ANNOTATION = 'steersman.dev/lease-names';
 /** Label on the same Leases: the number of shards that their holder runs with. */
 export const SHARD_COUNT_LABEL = 'steersman.dev/shard-count';
 
-/** Finalizer, followed by the controller's name without its version: on an object that its primaries refer to. */
+/**
+ * Finalizer, followed by the controller's name without its version: on an object that its primaries refer to. Without a
+ * Lease, the primaries list the kinds of those objects in an annotation of the same name.
+ */
 export const IN_USE_FINALIZER_PREFIX = 'in-use.steersman.dev/';
 
 /** Annotation on a primary: as JSON, the members of its fleets in which it may have objects. */

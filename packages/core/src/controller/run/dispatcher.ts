@@ -35,6 +35,8 @@ export interface Siblings {
 export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P>, Siblings {
   readonly reconciler: Registrable<P>;
   readonly pruner: LeftoverPruner<P>;
+  /** Keeps the primary's record of the kinds that it refers to. */
+  readonly noteReferences: (context: RunContext<P>) => Promise<void> | undefined;
   /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */
   readonly usesFinalizer: boolean;
 }
@@ -161,6 +163,7 @@ export class Dispatcher<P extends KubernetesObject> {
     }
     if (!isLeaving) await this.#protectStoredObjects(context);
     if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
+    await this.#options.noteReferences(context);
 
     const control = await this.callReconcile(context);
     throwIfAborted(context);
@@ -192,6 +195,7 @@ export class Dispatcher<P extends KubernetesObject> {
     // The server has deleted it in spite of our finalizer. To the cleanup it looks like any other deletion.
     if (deletion) primary.metadata.deletionTimestamp = context.clock.date().toISOString();
     await this.#protectStoredObjects(context);
+    await this.#options.noteReferences(context);
     const { control, dependents } = await this.callCleanup(context, this.#options.workflow);
     // The reconciler has seen the workflow's errors. Unless it has rescheduled, only a retry can release the primary.
     if (dependents?.error && control?.scheduleDelay === undefined) throw dependents.error;
@@ -210,6 +214,7 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #tendLeftovers(context: RunContext<P>): Promise<void> {
     const { pruner, registry, workflow, isManagedElsewhere } = this.#options;
+    if (this.#hasRetiredFinalizer(context)) pruner.search.expectLeftovers();
     await tendStoredObjects(context, pruner);
     await tendRemovedFleets(
       context,

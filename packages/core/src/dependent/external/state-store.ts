@@ -233,9 +233,12 @@ export class StateStore<P extends KubernetesObject> {
   /**
    * Takes our finalizer off a state object that no cleanup will remove. Either the dependent no longer has `delete`, or
    * the primary `isLeaving` without its resources, because they are retained or the dependent is inactive. In the second
-   * case the object outlives the primary, as the record of those resources.
+   * case the object outlives the primary, as the record of those resources. A copy from another namespace loses it too.
    */
   async releaseFinalizer(primary: P, context: Context<P>, isLeaving: boolean): Promise<void> {
+    for (const copy of this.source.copiesFor(primary))
+      if (copy.metadata.finalizers?.includes(STATE_FINALIZER))
+        await detach(context, this.#type, copy, { reference: false, finalizer: STATE_FINALIZER });
     const key = this.#keyFor(primary.metadata);
     const isAbsent = internalsOf(context).primaryState.absentStateObjects?.has(this.#dependent);
     if (this.#isHeld && (!isLeaving || isAbsent)) return;

@@ -15,7 +15,9 @@ import {
 } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import {
+  DEPENDENT_ANNOTATION,
   HASH_ANNOTATION,
+  OWNER_ANNOTATION,
   INPUTS_CHECK_LABEL,
   INPUTS_KEY_ANNOTATION,
   MANAGED_BY_LABEL,
@@ -246,6 +248,13 @@ export class KubernetesDependentSource<
     return this.running?.cache.lookUp(byPrimaryKey, primaryKey) ?? [];
   }
 
+  /** @internal What a restore has copied into the primary's namespace, from that of another primary with its name. */
+  copiesFor({ metadata }: P): T[] {
+    return (this.running?.cache.lookUp(byCopiedOwner, `${this.name}@${keyOf(metadata)}`) ?? []).map(
+      (entry) => entry.read() as T,
+    );
+  }
+
   /** @internal A source of a dependent with an activation condition runs only while some primary needs it. */
   get isRunning(): boolean {
     return this.running !== undefined;
@@ -319,6 +328,16 @@ export function optionsIn<O extends { garbageCollected?: boolean | undefined }>(
 
 function byPrimaryKey({ extracted: { markedOwner } }: DependentEntry<KubernetesObject>): string[] {
   return markedOwner === undefined ? [] : [ownerKeyOf(markedOwner)];
+}
+
+/** The marks of such a copy name its original, which has the same name in another namespace. */
+function byCopiedOwner(entry: DependentEntry<KubernetesObject>): string[] {
+  if (entry.extracted.markedOwner !== undefined) return [];
+  const { name, namespace, annotations = {} } = entry.read().metadata;
+  const [dependent, original = ''] = (annotations[DEPENDENT_ANNOTATION] ?? '').split('@');
+  const owner = annotations[OWNER_ANNOTATION];
+  if (owner === undefined || idOf(original).name !== name || original === entry.key) return [];
+  return [`${dependent}@${keyOf({ namespace, name: idOf(ownerKeyOf(owner)).name })}`];
 }
 
 /** One dependent, for one primary, in one run: what each part of the work on its objects needs to know. */

@@ -32,8 +32,9 @@ export class LeftoverSearch<P extends KubernetesObject> {
   unlisted: readonly ResourceType[] = [];
   readonly #pool: InformerPool;
   readonly #inventory: Inventory | undefined;
-  /** A controller without a workflow searches only if its inventory shows that it once had one. */
   readonly #hasWorkflow: boolean;
+  /** A controller without a workflow searches only if its inventory or a primary shows that it may once have had one. */
+  #expectsLeftovers: boolean;
   /** By the key of their primary. */
   #found = new Map<string, StoredObject[]>();
   /** The entries of the inventory that were searched, by their kind, and how many of its leftovers remain. */
@@ -44,6 +45,7 @@ export class LeftoverSearch<P extends KubernetesObject> {
 
   constructor(pool: InformerPool, inventory: Inventory | undefined, hasWorkflow: boolean) {
     this.#hasWorkflow = hasWorkflow;
+    this.#expectsLeftovers = hasWorkflow;
     this.#pool = pool;
     this.#inventory = inventory;
   }
@@ -54,6 +56,12 @@ export class LeftoverSearch<P extends KubernetesObject> {
     if (namespaceSelector && !this.#inventory && this.#hasOlderPrimaries) return;
     this.#hasOlderPrimaries = true;
     this.#search = undefined;
+  }
+
+  /** A primary has a finalizer that this release does not need, which an earlier one may have added for its dependents. */
+  expectLeftovers(): void {
+    if (!this.#expectsLeftovers) this.#search = undefined;
+    this.#expectsLeftovers = true;
   }
 
   /** Resolves once the search is complete. It never rejects. */
@@ -93,7 +101,7 @@ export class LeftoverSearch<P extends KubernetesObject> {
     isLeftover: (object: StoredObject) => boolean,
   ): Promise<void> {
     const recorded = this.#inventory?.read();
-    if (!recorded && !this.#hasWorkflow) return;
+    if (!recorded && !this.#expectsLeftovers) return;
     const current = sources.flatMap((source) => this.#entriesOf(source));
     const watched = sources.filter(({ isRunning }) => isRunning).flatMap((source) => this.#entriesOf(source));
     const unwatched = recorded?.filter((entry) => !watched.includes(entry));

@@ -5,6 +5,7 @@ import type { KubernetesObject } from '../../resource/object.ts';
 import {
   FINISHED_JOBS_ANNOTATION,
   HAS_DATA_ANNOTATION,
+  IN_USE_FINALIZER_PREFIX,
   MANIFEST_KINDS_ANNOTATION,
   MEMBERS_ANNOTATION,
 } from '../../resource/stored-names.ts';
@@ -17,11 +18,13 @@ const RECORDS = [
   MEMBERS_ANNOTATION,
 ];
 
+const isRecord = (key: string): boolean => RECORDS.includes(key) || key.startsWith(IN_USE_FINALIZER_PREFIX);
+
 /** The primary as `desired` gets it. If our records reached a pod template, each finished Job or new member would change it. */
 export function withoutRecords<P extends KubernetesObject>(primary: P): P {
   const { annotations } = primary.metadata;
-  if (!annotations || !RECORDS.some((key) => key in annotations)) return primary;
-  const others = Object.fromEntries(Object.entries(annotations).filter(([key]) => !RECORDS.includes(key)));
+  if (!annotations || !Object.keys(annotations).some(isRecord)) return primary;
+  const others = Object.fromEntries(Object.entries(annotations).filter(([key]) => !isRecord(key)));
   return withField(primary, ['metadata', 'annotations'], Object.keys(others).length > 0 ? others : undefined);
 }
 

@@ -2,7 +2,7 @@
  * Releases the objects that an earlier release has kept for its primaries, and that no source of this one watches.
  *
  * A `ReferencedSource` takes its finalizer off the objects of its own kind. Once a release has dropped the last such
- * source of a kind, only the inventory on the operator's Leases leads back to that kind.
+ * source of a kind, only the inventory on the operator's Leases, or else on the primaries, leads back to that kind.
  */
 import type { EventSource, EventSourceHost } from '../../api/event-source.ts';
 import { inventoryEntriesOf, parseInventoryEntry, type Inventory } from '../../api/inventory.ts';
@@ -10,12 +10,14 @@ import type { NamespaceSet } from '../../cache/resource-cache.ts';
 import { discoverVersions } from '../../client/discovery.ts';
 import { isApiError } from '../../client/errors.ts';
 import { listAll } from '../../client/reads.ts';
-import type { KubernetesObject } from '../../resource/object.ts';
+import { idOf, type KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
 import { hasPeerWithOtherReferences, inUseFinalizerOf, referenceInventoryOf } from './in-use-finalizer.ts';
 import { clientOf, ReferencedSource, unlessNotFound } from './referenced-source.ts';
 import { ReleaseQueue } from './release-queue.ts';
+import { PrimaryInventory } from './primary-inventory.ts';
+import type { Context } from '../../api/context.ts';
 
 /** The inventory's entries for the references among these sources. `current` is the operator's own namespace. */
 export function referenceEntriesOf<P extends KubernetesObject>(
@@ -52,7 +54,10 @@ export class FormerReferences<P extends KubernetesObject> {
   readonly #queue: ReleaseQueue;
 
   /** `isShared` tells whether another controller uses the same finalizer, and so the same inventory. */
-  constructor(host: EventSourceHost<P>, inventory: Inventory, isShared: () => boolean) {
+  constructor(host: EventSourceHost<P>, onLeases: Inventory | undefined, isShared: () => boolean) {
+    const inventory =
+      onLeases ??
+      new PrimaryInventory(inUseFinalizerOf(host.configuration), (key) => host.trigger(idOf(key)));
     this.#isShared = isShared;
     this.#host = host;
     this.#inventory = inventory;
@@ -71,6 +76,13 @@ export class FormerReferences<P extends KubernetesObject> {
     const current = this.#current;
     const former = this.#inventory.read()?.filter((entry) => !current.includes(entry)) ?? [];
     if (former.length > 0 && !this.#isShared()) for (const entry of former) this.#queue.add(entry);
+  }
+
+  /** Call it at the start of each run. With a Lease it does nothing. */
+  noteRun(context: Context<P>): Promise<void> | undefined {
+    return this.#inventory instanceof PrimaryInventory
+      ? this.#inventory.exchange(context, () => this.release())
+      : undefined;
   }
 
   get #current(): string[] {

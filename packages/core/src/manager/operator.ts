@@ -16,6 +16,7 @@ import { EnvironmentReader } from './environment.ts';
 import type { OperatorExtension } from './extension.ts';
 import type { UnhealthySource } from './health.ts';
 import { serveEndpoints } from '../telemetry/endpoints.ts';
+import { watchMemory } from '../telemetry/memory-warning.ts';
 import type { OperatorEvent } from '../telemetry/events.ts';
 import type { ExplainTarget, Explanation } from '../telemetry/explain.ts';
 import { controllerOptionsFrom, resolveOperatorOptions, type OperatorOptions } from './options.ts';
@@ -261,6 +262,7 @@ export class Operator {
     const started = this.start();
     const signal = this.#life?.end.signal;
     const ended = new Promise((resolve) => signal?.addEventListener('abort', resolve));
+    const stopWatchingMemory = watchMemory(manager.log);
     try {
       await Promise.all([serving, started]);
       await ended;
@@ -269,6 +271,7 @@ export class Operator {
     } finally {
       await this.stop();
       stopListening();
+      stopWatchingMemory();
       await serving.then(
         (close) => close(),
         () => {},

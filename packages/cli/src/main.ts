@@ -111,6 +111,17 @@ deployed(withEntry('manifests', 'generate CRDs, least-privilege RBAC and a Deplo
   )
   .option('-o, --out <dir>', 'write a Kustomize folder, not to standard output', nonEmpty)
   .option('--helm', 'with --out: write a Helm chart')
+  .addOption(new Option('--olm', 'with --out: write an OLM bundle').conflicts('helm'))
+  .option(
+    '--csv <file>',
+    'with --olm: a ClusterServiceVersion with the description, icon and the like',
+    nonEmpty,
+  )
+  .option(
+    '--channel <name>',
+    'with --olm: a channel, the default one first; repeatable (default: stable)',
+    repeated(objectName),
+  )
   .option('--forget-earlier', 'with --out: drop what is kept for the sake of earlier releases')
   .option('--check', 'with --out: write nothing, and fail if the files are stale')
   .action(async (entry, options) => (await import('./commands/manifests.ts')).manifests(entry, options));

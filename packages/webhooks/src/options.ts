@@ -72,11 +72,19 @@ const convertSchema = z.strictObject({
 });
 
 /** The options, checked. Times are in milliseconds. */
-export type Settings = z.output<typeof schema>;
+export type Settings = z.output<typeof schema> & {
+  /** Whether OLM has installed the operator, and so keeps its Service, certificate and configurations. */
+  readonly isUnderOlm: boolean;
+};
 
 /** @throws ConfigurationError if an option is wrong. */
 export function resolveOptions(options: WebhooksOptions): Settings {
-  return parseOptions(schema, options, 'Webhooks');
+  const settings = parseOptions(schema, options, 'Webhooks');
+  // The Deployment of an OLM bundle sets this variable. The same image may also be installed in other ways.
+  const folder = process.env.OLM_CERTIFICATE_FOLDER;
+  if (!folder) return { ...settings, isUnderOlm: false };
+  const certificate = { ...settings.certificate, folder, injectCaBundle: false };
+  return { ...settings, certificate, isUnderOlm: true };
 }
 
 /** The migration's options, if there is to be one. */

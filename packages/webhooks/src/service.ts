@@ -7,6 +7,7 @@ import {
   sleep,
   toError,
 } from '@steersman/core/extension';
+import { exemptionsOf } from './admission/olm.ts';
 import { admissionRoute } from './admission/review.ts';
 import { migrate } from './conversion/migration.ts';
 import { conversionPath, conversionRoute } from './conversion/review.ts';
@@ -76,7 +77,10 @@ export class WebhookService {
       clock: api.clock,
       log,
     };
-    for (const hook of plan.hooks) server.serve(hook.path, admissionRoute(hook, surroundings));
+    for (const hook of plan.hooks) {
+      const isExempt = plan.settings.isUnderOlm ? exemptionsOf(hook, host.namespace) : undefined;
+      server.serve(hook.path, admissionRoute(hook, surroundings, isExempt));
+    }
     await wiring.connect();
     signal.throwIfAborted();
     this.#phase = 'serving';

@@ -1,4 +1,4 @@
-import { rmSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadEntry, projectOf } from '../entry.ts';
 import { CommandError, UsageError } from '../errors.ts';
@@ -6,6 +6,7 @@ import { headerFor, readText, schemaHeaderFor, writeGenerated } from '../generat
 import { chartOf } from '../manifests/helm/chart.ts';
 import { RELEASE_NAMESPACE } from '../manifests/helm/template.ts';
 import { namespaceOf, objectsOf } from '../manifests/objects.ts';
+import { bundleOf, OLM_ENVIRONMENT } from '../manifests/olm/bundle.ts';
 import { rbacObjects } from '../manifests/rbac.ts';
 import { alertRulesOf } from '../monitoring/alerts.ts';
 import { dashboardOf } from '../monitoring/dashboard.ts';
@@ -25,6 +26,9 @@ interface Options extends TargetOptions {
   alerts?: boolean;
   dashboard?: boolean;
   helm?: boolean;
+  olm?: boolean;
+  csv?: string;
+  channel?: string[];
   check?: boolean;
   forgetEarlier?: boolean;
 }
@@ -32,13 +36,17 @@ interface Options extends TargetOptions {
 const HEADER = headerFor('manifests', '#');
 const SCHEMA_HEADER = schemaHeaderFor('manifests');
 /** The files that are not always generated. One that an earlier run wrote may have to be removed. */
-const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'admission.yaml', 'extensions.yaml'];
+const OPTIONAL_FILES = ['namespace.yaml', 'crds.yaml', 'admission.yaml', 'extensions.yaml'].flatMap(
+  (name) => [name, join('templates', name)],
+);
 
 /** Runs `steersman manifests`, which generates the objects that install the operator. */
 export async function manifests(entry: string, options: Options): Promise<void> {
-  const { out, helm, check, replicas, memory, envFrom: secrets = [] } = options;
-  if (!out && (helm || check))
-    throw new UsageError(`--${helm ? 'helm' : 'check'} needs a folder. Add --out DIR.`);
+  const { out, helm, olm, check, replicas, memory, envFrom: secrets = [] } = options;
+  const needsFolder = (['helm', 'olm', 'check'] as const).find((name) => options[name]);
+  if (!out && needsFolder) throw new UsageError(`--${needsFolder} needs a folder. Add --out DIR.`);
+  if (!olm && (options.csv || options.channel))
+    throw new UsageError('--csv and --channel describe an OLM bundle. Add --olm.');
   if (helm && options.namespace)
     throw new UsageError(
       'A chart goes into the namespace of its release. Give --namespace to "helm install".',
@@ -47,7 +55,7 @@ export async function manifests(entry: string, options: Options): Promise<void> 
   if (options.alerts) return void process.stdout.write(toYaml(alertRulesOf(target)));
   if (options.dashboard) return console.log(JSON.stringify(dashboardOf(target), undefined, 2));
   const { version } = projectOf(entry);
-  const environment = environmentOf(options);
+  const environment = { ...environmentOf(options), ...(olm && OLM_ENVIRONMENT) };
   const earlier = withEarlierReleases(
     await loadEntry(entry, { OPERATOR_NAME: target.name, ...environment }),
     target,
@@ -82,8 +90,21 @@ export async function manifests(entry: string, options: Options): Promise<void> 
     );
   }
 
+  if (olm) {
+    const release = { version, channels: options.channel ?? ['stable'], baseFile: options.csv };
+    // OLM installs every file in this folder, so the CRD of a kind that has gone must not stay there.
+    const folder = join(out, 'manifests');
+    const found = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith('.yaml')) : [];
+    const removable = ['admission.yaml', ...found.map((name) => join('manifests', name))];
+    return syncFolder(
+      out,
+      { ...bundleOf(loaded, objects, target, release), ...earlier.files },
+      removable,
+      check,
+    );
+  }
   const files = helm ? chartOf(loaded, objects, target, version) : kustomizationOf(groups);
-  syncFolder(out, { ...files, ...earlier.files }, check ?? false);
+  syncFolder(out, { ...files, ...earlier.files }, OPTIONAL_FILES, check);
 }
 
 function kustomizationOf(groups: [string, readonly unknown[]][]): Record<string, string> {
@@ -93,15 +114,20 @@ function kustomizationOf(groups: [string, readonly unknown[]][]): Record<string,
   return { ...files, 'kustomization.yaml': toYaml(kustomization) };
 }
 
-function syncFolder(folder: string, contents: Record<string, string>, onlyCheck: boolean): void {
+function syncFolder(
+  folder: string,
+  contents: Record<string, string>,
+  removable: string[],
+  onlyCheck = false,
+): void {
   const files = new Map(
     Object.entries(contents).map(([name, text]) => [
       join(folder, name),
       name.endsWith('.json') ? text.replace('{\n', () => SCHEMA_HEADER) : HEADER + text,
     ]),
   );
-  const obsolete = [folder, join(folder, 'templates')]
-    .flatMap((each) => OPTIONAL_FILES.map((name) => join(each, name)))
+  const obsolete = removable
+    .map((name) => join(folder, name))
     .filter((path) => !files.has(path) && readText(path)?.startsWith(HEADER));
   if (onlyCheck) {
     const stale = [

@@ -105,7 +105,7 @@ async function findSituation(entry: string, options: Options, connection: Connec
   const leases = new OperatorLeases(client, description.leases?.namespace ?? namespace, leaseName);
   const served = await discoverKinds(connection, ['get', 'delete']);
   const [installation, foundLeases, resources] = await Promise.all([
-    findInstallation(client, target, description, served),
+    findInstallation(client, target, description, served, deployment),
     leases.list(),
     findResources(),
   ]);

@@ -13,10 +13,13 @@ export function metricsRoleNamesOf(target: InstallationTarget): { auth: string; 
   return { auth: `${prefix}:metrics-auth`, reader: `${prefix}:metrics-reader` };
 }
 
+/** The rules of an account that may scrape. */
+export const SCRAPER_RULES = [{ nonResourceURLs: ['/metrics'], verbs: ['get'] }];
+
 /** The role with which the operator checks its scrapers, and an unbound role that lets an account scrape. */
 export function metricsRoles(target: InstallationTarget): KubernetesObject[] {
   const { auth, reader } = metricsRoleNamesOf(target);
-  const reading = roleObjects(target, { name: reader }, [{ nonResourceURLs: ['/metrics'], verbs: ['get'] }]);
+  const reading = roleObjects(target, { name: reader }, SCRAPER_RULES);
   return [
     ...roleObjects(target, { name: auth }, SECURE_METRICS_RULES),
     ...reading.filter(({ kind }) => kind === 'ClusterRole'),

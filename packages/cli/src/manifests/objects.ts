@@ -1,5 +1,5 @@
 import type { InstallationTarget, KubernetesObject } from '@steersman/core';
-import type { Deployment } from '@steersman/core/kinds';
+import type { CustomResourceDefinition, Deployment } from '@steersman/core/kinds';
 import type { Loaded } from '../entry.ts';
 import { deploymentOf, leaseNameOf, type PodOptions } from './deployment.ts';
 import { metricsRoles } from './metrics.ts';
@@ -8,7 +8,7 @@ import { stateProtectionOf } from './state-protection.ts';
 
 /** The objects that install an operator, in the order in which they are applied. */
 export interface Objects {
-  readonly crds: readonly KubernetesObject[];
+  readonly crds: readonly CustomResourceDefinition[];
   readonly rbac: readonly KubernetesObject[];
   /** Keeps tenants from writing the state objects of external dependents. */
   readonly admission: readonly KubernetesObject[];
@@ -49,7 +49,7 @@ export function namespaceOf({ namespace, podLabels }: InstallationTarget): Kuber
 }
 
 /** Adds the annotations to a copy of the object. An annotation that it already has keeps its value. */
-export function annotated(object: KubernetesObject, added: Record<string, string>): KubernetesObject {
+export function annotated<T extends KubernetesObject>(object: T, added: Record<string, string>): T {
   const annotations = { ...added, ...object.metadata.annotations };
   return { ...object, metadata: { ...object.metadata, annotations } };
 }

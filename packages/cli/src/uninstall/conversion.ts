@@ -8,6 +8,7 @@ import {
 } from '@steersman/core';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
 import { CommandError } from '../errors.ts';
+import { olmServiceOf } from '../manifests/olm/conventions.ts';
 import { existing } from './installation.ts';
 import { forEach, waitUntilNone } from './step.ts';
 
@@ -20,7 +21,7 @@ export function isConvertedBy(
   { name, namespace }: InstallationTarget,
 ): boolean {
   const service = spec.conversion?.webhook?.clientConfig?.service;
-  return service?.namespace === namespace && service.name === `${name}-webhooks`;
+  return service?.namespace === namespace && [`${name}-webhooks`, olmServiceOf(name)].includes(service.name);
 }
 
 /** The version in which the CRD's objects are stored from now on. */

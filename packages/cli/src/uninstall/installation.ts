@@ -7,6 +7,7 @@ import {
 import {
   ClusterRole,
   ClusterRoleBinding,
+  ConfigMap,
   CustomResourceDefinition,
   Deployment,
   Role,
@@ -19,6 +20,12 @@ import {
 } from '@steersman/core/kinds';
 import { keyOf, type Description } from '@steersman/core/tooling';
 import { metricsRoleNamesOf } from '../manifests/metrics.ts';
+import {
+  admissionMarkerOf,
+  CSV_KIND,
+  OLM_GROUP,
+  withTargetNamespaces,
+} from '../manifests/olm/conventions.ts';
 import { sharedRoleNameOf } from '../manifests/rbac.ts';
 import { stateProtectionNamesOf } from '../manifests/state-protection.ts';
 import { NAME_LABEL } from '../target.ts';
@@ -38,6 +45,8 @@ export interface Installation {
   /** The operator's account and roles, and the objects that its extensions have added. */
   readonly others: readonly Existing[];
   readonly crds: readonly CustomResourceDefinition[];
+  /** What OLM keeps for the operator, in the order in which it has to go. */
+  readonly ofOlm: readonly Existing[];
 }
 
 /** Objects of these kinds stay even if an extension has added them, because others may have stored data in them since. */
@@ -57,6 +66,7 @@ export async function findInstallation(
   target: InstallationTarget,
   description: Description,
   served: readonly ResourceType[],
+  deployment: Deployment | undefined,
 ): Promise<Installation> {
   const { name, namespace } = target;
   const state = stateProtectionNamesOf(target);
@@ -83,6 +93,9 @@ export async function findInstallation(
     one(Secret, `${name}-webhooks-tls`).then((secrets) =>
       secrets.filter(({ metadata }) => metadata.annotations?.['webhooks.steersman.dev/format']),
     ),
+    one(ConfigMap, admissionMarkerOf(name)).then((markers) =>
+      markers.filter(({ metadata }) => metadata.labels?.[NAME_LABEL] === name),
+    ),
     ...ofExtensions,
     ...[ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicy].map((type) => one(type, state.policy)),
     ...[ClusterRoleBinding, ClusterRole, RoleBinding, Role, ServiceAccount].map(everywhere),
@@ -99,7 +112,38 @@ export async function findInstallation(
     webhookConfigurations: objects.filter(isConfiguration),
     others: objects.filter((object) => !isConfiguration(object)),
     crds: crds.filter((crd) => crd !== undefined),
+    ofOlm: await findOlmObjects(client, target, served, deployment),
   };
+}
+
+/**
+ * A ClusterServiceVersion would bring the Deployment and the webhook configurations back, and a Subscription the
+ * ClusterServiceVersion. So they go in the opposite order.
+ */
+async function findOlmObjects(
+  client: KubernetesClient,
+  { name, namespace }: InstallationTarget,
+  served: readonly ResourceType[],
+  deployment: Deployment | undefined,
+): Promise<Existing[]> {
+  const owners = (deployment?.metadata.ownerReferences ?? []).filter(({ kind }) => kind === CSV_KIND);
+  if (owners.length === 0) return [];
+  const names = owners.map((owner) => owner.name);
+  const ofKind = async (kind: string, isOurs: (object: KubernetesObject) => boolean): Promise<Existing[]> => {
+    const type = served.find((each) => each.group === OLM_GROUP && each.kind === kind);
+    return type
+      ? (await client.list(type, { namespace })).filter(isOurs).map((one) => existing(type, one))
+      : [];
+  };
+  const labelSelector = `olm.owner in (${names.join(',')}),olm.owner.namespace=${namespace}`;
+  const found = await Promise.all([
+    ofKind('Subscription', (object) => (object as { spec?: { name?: string } }).spec?.name === name),
+    ofKind(CSV_KIND, ({ metadata }) => names.includes(metadata.name)),
+    ...CONFIGURATIONS.map(async (type) =>
+      (await client.list(type, { labelSelector })).map((object) => existing(type, object)),
+    ),
+  ]);
+  return found.flat();
 }
 
 /** The Deployments of an operator of this name, in all namespaces. */
@@ -122,7 +166,9 @@ export function settingsOf(deployment: Deployment | undefined): Record<string, s
   const variables = deployment?.spec?.template.spec?.containers.flatMap(({ env = [] }) => env) ?? [];
   return Object.fromEntries(
     variables.flatMap(({ name, value }) =>
-      name.startsWith('STEERSMAN_') && value !== undefined ? [[name, value]] : [],
+      name.startsWith('STEERSMAN_') && value !== undefined
+        ? [[name, withTargetNamespaces(value, deployment)]]
+        : [],
     ),
   );
 }

@@ -57,6 +57,13 @@ export function stepsOf(situation: Situation, mode: Mode): Step[] {
       subjects: unmigrated.map((crd) => `${crd.metadata.name}: ${storageVersionOf(crd)}`),
       run: () => Promise.all(unmigrated.map((crd) => migrate(client, crd))),
     },
+    {
+      title: "Delete OLM's objects, which would bring the operator back",
+      subjects: titlesOf(installation.ofOlm),
+      async run() {
+        for (const object of installation.ofOlm) await deleteAll('', [object]).run();
+      },
+    },
     stopOperator(situation),
     {
       title: 'Take the conversion webhook out of the CRDs, and serve only the stored version',
@@ -154,11 +161,13 @@ function deletePrimaries({ client, resources, leases, timeout, findResources }: 
 
 function stopOperator({ client, target, deployment, leases, timeout }: Situation): Step {
   const { name, namespace } = target;
+  const found = deployment ? [existing(Deployment, deployment)] : [];
   return {
     title: 'Scale the operator to 0, and wait until no replica is at work',
-    subjects: deployment ? [existing(Deployment, deployment).title] : [],
+    subjects: titlesOf(found),
     async run() {
-      if (deployment) await client.patch(Deployment, deployment, { spec: { replicas: 0 } });
+      // Under OLM, the Deployment may have gone with its owner already.
+      await forEach(found, ({ metadata }) => client.patch(Deployment, metadata, { spec: { replicas: 0 } }));
       const pending = async (): Promise<string[]> => {
         const pods = await client.list(Pod, { namespace, labelSelector: `${NAME_LABEL}=${name}` });
         const running = pods.filter(

@@ -30,6 +30,14 @@ it('has these defaults', () => {
   });
 });
 
+it.each([
+  [',', 'all'],
+  ['all,', ['all']],
+  ['a,b,', ['a', 'b']],
+])('reads the namespaces "%s" of an OLM bundle as %j', (text, namespaces) => {
+  expect(configure({ STEERSMAN_NAMESPACES: text }).controller.namespaces).toEqual(namespaces);
+});
+
 it("lays the variables that are set over the code, and a controller's own over the operator's", () => {
   const { operator, controller } = configure(
     {

@@ -85,7 +85,8 @@ export class EnvironmentReader {
       .filter(Boolean);
     const readings = [text, number, flag, list].filter((reading) => reading !== undefined);
     const accepted = readings.find((reading) => z.safeParse(schema, reading).success);
-    if (accepted !== undefined) return accepted;
+    // A list of nothing but commas is as good as unset. An OLM bundle gives one for all namespaces.
+    if (accepted !== undefined || list.length === 0) return accepted;
     throw new ConfigurationError(
       `${name}=${text}: ${z.safeParse(schema, number ?? text).error?.issues[0]?.message}.`,
     );

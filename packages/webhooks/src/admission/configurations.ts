@@ -25,6 +25,17 @@ export interface Placement {
   readonly address: Address;
 }
 
+/** The part of a {@link Placement} that decides which namespaces a hook sees. */
+export type Home = Pick<Placement, 'namespace' | 'spared'>;
+
+/** The namespaces to spare for an operator that is deployed in `namespace`. */
+export function sparedIn(namespace: string): string[] {
+  return ['kube-system', namespace];
+}
+
+/** The fields of `metadata` that may differ when an update only removes finalizers. */
+export const CHANGED_WITH_FINALIZERS = ['finalizers', 'managedFields', 'resourceVersion', 'generation'];
+
 /** CEL: both maps have the same entries, apart from those under some keys. */
 const sameBut = (path: string, keys: string[]): string => {
   const [now, before, ignored] = [`object${path}`, `oldObject${path}`, JSON.stringify(keys)];
@@ -44,13 +55,13 @@ const RELEASES_OBJECT =
 
 const ONLY_REMOVES_FINALIZERS = [
   sameBut('', ['metadata']),
-  sameBut('.metadata', ['finalizers', 'managedFields', 'resourceVersion', 'generation']),
+  sameBut('.metadata', CHANGED_WITH_FINALIZERS),
   `${finalizersOf('object')}.all(f, f in ${finalizersOf('oldObject')})`,
 ].join(' && ');
 
 /**
  * The API server decides this, so it holds while the operator is down. Any other change in the same update is still
- * judged, or dropping a finalizer would be a way around every webhook.
+ * judged, or dropping a finalizer would be a way around every webhook. `olm.ts` makes the same test in JavaScript.
  */
 const UNLESS_FINALIZER_REMOVAL = {
   name: 'more-than-finalizer-removal',
@@ -100,23 +111,27 @@ const BUILT_IN_GROUP = /^(?:[^.]*|(?:[^.]+|rbac\.authorization)\.k8s\.io)$/;
  * A webhook that is down must not refuse what it takes to bring it back: its own pods, Secret and Lease, and the
  * cluster's components, which may use other projects' kinds. None of these needs a kind that the operator defines.
  */
-function sparedNamespaces({ origin, group }: ResourceType, { spared }: Placement): readonly string[] {
+function sparedNamespaces({ origin, group }: ResourceType, { spared }: Home): readonly string[] {
   if (origin === 'own') return [];
   return BUILT_IN_GROUP.test(group) ? spared : ['kube-system'];
 }
 
-function namespaceSelectorFor(
-  { type, namespaces, namespaceSelector }: Hook,
-  placement: Placement,
-): WebhookEntry['namespaceSelector'] {
-  if (namespaces === 'all') return namespaceSelector;
-  const names =
-    namespaces === 'current' ? [placement.namespace] : (namespaces ?? sparedNamespaces(type, placement));
-  if (!namespaces && names.length === 0) return namespaceSelector;
-  const byName = {
-    key: 'kubernetes.io/metadata.name',
-    operator: namespaces ? 'In' : 'NotIn',
-    values: [...new Set(names)],
-  };
+/** The namespaces that a hook is limited to, or leaves alone, by their names. */
+export function namespaceRuleOf(
+  { type, namespaces }: Hook,
+  home: Home,
+): { operator: 'In' | 'NotIn'; values: string[] } | undefined {
+  if (namespaces === 'all') return undefined;
+  const names = namespaces === 'current' ? [home.namespace] : (namespaces ?? sparedNamespaces(type, home));
+  return names.length > 0
+    ? { operator: namespaces ? 'In' : 'NotIn', values: [...new Set(names)] }
+    : undefined;
+}
+
+function namespaceSelectorFor(hook: Hook, placement: Placement): WebhookEntry['namespaceSelector'] {
+  const { namespaceSelector } = hook;
+  const rule = namespaceRuleOf(hook, placement);
+  if (!rule) return namespaceSelector;
+  const byName = { key: 'kubernetes.io/metadata.name', ...rule };
   return { ...namespaceSelector, matchExpressions: [byName, ...(namespaceSelector?.matchExpressions ?? [])] };
 }

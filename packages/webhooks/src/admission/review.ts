@@ -31,7 +31,7 @@ export interface Surroundings {
 }
 
 /** The `request` of an AdmissionReview. */
-interface Incoming {
+export interface Incoming {
   readonly uid: string;
   readonly operation: Operation;
   readonly name?: string;
@@ -62,10 +62,14 @@ export function reviewRoute(
   };
 }
 
-/** Serves one admission webhook. */
-export function admissionRoute(hook: Hook, surroundings: Surroundings): Route {
+/** Serves one admission webhook. It admits the requests that `isExempt` chooses without asking the handler. */
+export function admissionRoute(
+  hook: Hook,
+  surroundings: Surroundings,
+  isExempt?: (request: Incoming) => boolean,
+): Route {
   return reviewRoute((request, json, onFailure) =>
-    changesOnlyShardLabels(request)
+    changesOnlyShardLabels(request) || isExempt?.(request)
       ? { allowed: true }
       : new Review(hook, request, surroundings).decide(json, onFailure),
   );

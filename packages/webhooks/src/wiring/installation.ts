@@ -6,8 +6,14 @@ import {
 } from '@steersman/core';
 import { qualifiedName } from '@steersman/core/extension';
 import { CustomResourceDefinition, Secret, type Service } from '@steersman/core/kinds';
-import { CONFIGURATION_TYPES, configurationsFor, type Address } from '../admission/configurations.ts';
+import {
+  CONFIGURATION_TYPES,
+  configurationsFor,
+  sparedIn,
+  type Address,
+} from '../admission/configurations.ts';
 import { scaledPath } from '../admission/hook.ts';
+import { checkFitForOlm, withoutConditions } from '../admission/olm.ts';
 import type { Watched } from '../certificates/source.ts';
 import { definitionOf, storageVersionOf, type Plan } from '../plan.ts';
 
@@ -61,14 +67,17 @@ export function installationOf(plan: Plan, target: InstallationTarget): Installa
     metadata: { name: names.service, namespace },
     spec: { selector: { ...podLabels }, ports: [{ name: PORT_NAME, port, targetPort: PORT_NAME }] },
   };
-  const placement = { name: names.configuration, namespace, spared: ['kube-system', namespace], address };
+  const placement = { name: names.configuration, namespace, spared: sparedIn(namespace), address };
   const configurations = configurationsFor(plan.hooks, placement);
   // `kubectl apply` deletes nothing, so only an empty configuration ends the last hook that an earlier release had in it.
   const empty = Object.values(CONFIGURATION_TYPES)
     .filter((type) => !configurations.some((each) => each.type === type))
     .map(({ apiVersion, kind }) => ({ apiVersion, kind, metadata: { name: names.configuration } }));
+  const { isUnderOlm } = plan.settings;
+  if (isUnderOlm) for (const hook of plan.hooks) checkFitForOlm(hook, placement);
+  const filled = configurations.map(({ object }) => object);
   return {
-    objects: [service, ...configurations.map(({ object }) => object), ...empty],
+    objects: isUnderOlm ? filled.map(withoutConditions) : [service, ...filled, ...empty],
     customResourceDefinitions: plan.kinds.map(({ conversion }) => definitionOf(conversion, address)),
     permissions: permissionsOf(plan, target),
     ports: [{ name: PORT_NAME, containerPort: port }],

@@ -5,7 +5,7 @@ import { ExtractorConfig } from '@microsoft/api-extractor';
 
 const PACKAGES = path.join(import.meta.dirname, '../packages');
 
-export const PRIVATE_ENTRIES = ['./internal', './tooling'];
+export const PRIVATE_ENTRIES = ['./tooling'];
 
 /** Each has a `name` such as `core/kinds`, and a `flatName` such as `core-kinds`. */
 export const entries = readdirSync(PACKAGES).flatMap((folder) => {

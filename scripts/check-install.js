@@ -1,53 +1,15 @@
 // Installs Steersman as users do, in projects outside the checkout, and runs an operator there.
 // Arguments choose among the PARTS below. The git parts install the last commit; the others, the built working tree.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
-import { tmpdir } from 'node:os';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { checkManager, MANAGERS } from './check-managers.js';
+import { BIN, INSTALL, installNode, ROOT, runnerIn, runParts, vendor } from './projects.js';
 
-const ROOT = path.join(import.meta.dirname, '..');
 const FOLDERS = readdirSync(path.join(ROOT, 'packages')).map((name) => `packages/${name}`);
 const read = (...parts) => readFileSync(path.resolve(ROOT, ...parts), 'utf8');
 const manifestOf = (folder) => JSON.parse(read(folder, 'package.json'));
-
-/** Returns a function that runs a command in `cwd` and gives its output, or throws with all that it printed. */
-function runnerIn(cwd, programs) {
-  mkdirSync(cwd, { recursive: true });
-  // "npm run" puts the checkout's programs on PATH and its settings in the environment. A user has neither.
-  const folders = process.env.PATH.split(path.delimiter).filter((each) => !each.includes('node_modules'));
-  const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(npm_config_(local_)?prefix|STEERSMAN_(?!TEST_))/.test(name),
-  );
-  const env = {
-    ...Object.fromEntries(inherited),
-    PATH: [programs ?? [], folders].flat().join(path.delimiter),
-  };
-  return (command, args, { mayFail = false } = {}) => {
-    console.log(`  ${command} ${args.join(' ')}`);
-    const { status, error, stdout, stderr } = spawnSync(command, args, {
-      cwd,
-      env,
-      encoding: 'utf8',
-      maxBuffer: Infinity,
-    });
-    if (error || (status !== 0 && !mayFail))
-      throw new Error(`${command} failed in ${cwd}\n${error ?? stdout + stderr}`);
-    return stdout;
-  };
-}
-
-const INSTALL = ['install', '--no-audit', '--no-fund'];
 
 /** From git, npm reads only the root's package.json. So that has to ask for all that the packages need. */
 function checkManifests() {
@@ -87,14 +49,8 @@ function lintPackages(work) {
 }
 
 function fromTarballs(run, project) {
-  run('node', [path.join(ROOT, 'packages/cli/bin/steersman.js'), 'init', project]);
-  const webhooks = run('npm', [
-    'pack',
-    '--silent',
-    '--pack-destination=vendor',
-    path.join(ROOT, 'packages/webhooks'),
-  ]);
-  return [`./vendor/${webhooks.trim()}`];
+  run('node', [BIN, 'init', project]);
+  return [vendor(run, 'webhooks')];
 }
 
 function fromGit(run, project) {
@@ -155,10 +111,8 @@ function compile(run, project) {
 }
 
 function checkProject(work, source, { node, clientNode }) {
-  const prefix = path.join(work, 'node');
-  runnerIn(work)('micromamba', ['create', '-qy', '-p', prefix, '-c', 'conda-forge', `nodejs=${node}`]);
   const project = path.join(work, 'shop');
-  const run = runnerIn(project, path.join(prefix, 'bin'));
+  const run = runnerIn(project, path.join(installNode(node), 'bin'));
   assert.match(run('node', ['--version']), new RegExp(`^v${node}\\.`));
 
   const tools = [`@kubernetes/client-node@${clientNode}`, 'tsx@4'];
@@ -174,6 +128,28 @@ function checkProject(work, source, { node, clientNode }) {
   console.log(run('node', ['exercise.js']).trimEnd());
 }
 
+/** Runs the operator in Bun, and inside a NestJS application that is compiled to CommonJS. */
+function checkHosts(work) {
+  const project = path.join(work, 'shop');
+  const run = runnerIn(project, path.join(installNode(24), 'bin'));
+  const hosts = ['bun@1', '@nestjs/common@12', '@nestjs/core@12', 'reflect-metadata', 'rxjs'];
+  run('npm', [...INSTALL, ...fromTarballs(run, project), ...hosts, '@kubernetes/client-node@1']);
+  run('npm', ['run', 'build']);
+  writeFileSync(path.join(project, 'src/main.ts'), MAIN);
+  cpSync(path.join(import.meta.dirname, 'install'), project, { recursive: true });
+  const compilerOptions = {
+    noEmit: false,
+    allowImportingTsExtensions: false,
+    verbatimModuleSyntax: false,
+    experimentalDecorators: true,
+    emitDecoratorMetadata: true,
+  };
+  const config = { extends: './tsconfig.json', compilerOptions, include: ['nest.cts'] };
+  writeFileSync(path.join(project, 'tsconfig.nest.json'), JSON.stringify(config));
+  run('node_modules/.bin/tsc', ['-p', 'tsconfig.nest.json']);
+  console.log(run('node', ['exercise.js', 'hosts']).trimEnd());
+}
+
 // client-node 2 does not load on Node 20.
 const OLD = { node: 20, clientNode: 1 };
 const NEW = { node: 24, clientNode: 2 };
@@ -184,19 +160,8 @@ const PARTS = {
   'tarballs-24': (work) => checkProject(work, fromTarballs, NEW),
   'git-20': (work) => checkProject(work, fromGit, OLD),
   'git-24': (work) => checkProject(work, fromGit, NEW),
+  ...Object.fromEntries(Object.keys(MANAGERS).map((name) => [name, (work) => checkManager(work, name)])),
+  hosts: checkHosts,
 };
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
-for (const name of chosen) {
-  assert.ok(
-    Object.hasOwn(PARTS, name),
-    `There is no part "${name}". Choose among ${Object.keys(PARTS).join(', ')}`,
-  );
-}
-for (const name of chosen) {
-  const work = mkdtempSync(path.join(tmpdir(), 'steersman-install-'));
-  PARTS[name](work);
-  // After a failure the folder stays, for a look.
-  rmSync(work, { recursive: true });
-  console.log(`Install check "${name}" passes.`);
-}
+await runParts('install', PARTS);

@@ -5,12 +5,13 @@ import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { KubeConfig } from '@kubernetes/client-node';
 import { createClient, isConditionTrue } from '@steersman/core';
-import { ConfigMap } from '@steersman/core/kinds';
+import { ConfigMap, Lease } from '@steersman/core/kinds';
 import { TestCluster, waitFor } from '@steersman/testing';
 import { Greeting } from './plain.js';
 
 const TSX = 'node_modules/.bin/tsx';
-const WAYS = {
+const BUN = 'node_modules/.bin/bun';
+const ON_NODE = {
   'TypeScript 7, standard decorators': ['out/7-standard/main.js'],
   'TypeScript 7, legacy decorators': ['out/7-legacy/main.js'],
   'TypeScript 5, standard decorators': ['out/5-standard/main.js'],
@@ -20,6 +21,13 @@ const WAYS = {
   'steersman build': ['dist/operator.mjs'],
   'plain JavaScript, with a webhook': ['plain.js', 'run'],
 };
+const HOSTS = {
+  'NestJS, as CommonJS': ['nest.cjs'],
+  'Bun, from the sources': [BUN, 'src/main.ts'],
+  'Bun, steersman build': [BUN, 'dist/operator.mjs'],
+  'Bun, with a webhook': [BUN, 'plain.js', 'run'],
+};
+const WAYS = process.argv[2] === 'hosts' ? HOSTS : ON_NODE;
 
 const own = createRequire(import.meta.url);
 for (const user of ['core', 'testing', 'webhooks', 'cli']) {
@@ -43,10 +51,13 @@ try {
       KUBECONFIG: cluster.kubeConfigPath,
       STEERSMAN_NAMESPACES: namespace,
       STEERSMAN_LOG_LEVEL: 'warn',
+      STEERSMAN_LEADER_ELECTION_LEASE_NAME: 'shop',
+      STEERSMAN_LEADER_ELECTION_LEASE_NAMESPACE: namespace,
       STEERSMAN_PORT: '0',
       STEERSMAN_EXPLAIN_PORT: '0',
     };
-    const operator = spawn(process.execPath, args, { env, stdio: 'inherit' });
+    const [program, ...words] = args[0] === BUN ? args : [process.execPath, ...args];
+    const operator = spawn(program, words, { env, stdio: 'inherit' });
     const exit = once(operator, 'exit');
     try {
       await waitFor(
@@ -56,18 +67,26 @@ try {
       );
       assert.equal(operator.exitCode, null, `${way}: the operator has ended`);
       assert.equal((await client.get(ConfigMap, id))?.data.message, way);
-      if (args[0] === 'plain.js') {
+      // Only a watch that works tells the operator of this edit.
+      await client.patch(ConfigMap, id, { data: { message: 'edited' } });
+      await waitFor(
+        () => client.get(ConfigMap, id),
+        ({ data }) => data.message === way,
+      );
+      if (args.includes('plain.js')) {
         const forbidden = { metadata: { generateName: 'a-', namespace }, spec: { message: 'forbidden' } };
         await waitFor(
           () => client.create(Greeting, forbidden).catch(String),
           (answer) => typeof answer === 'string' && answer.includes('is impolite'),
         );
       }
-      console.log(`  reconciles: ${way}`);
     } finally {
       operator.kill();
       await exit;
     }
+    const lease = await client.get(Lease, { name: 'shop', namespace });
+    assert.ok(!lease.spec.holderIdentity, `${way}: the Lease was not released`);
+    console.log(`  reconciles, and stops cleanly: ${way}`);
   }
   await client.close();
 } finally {

@@ -8,6 +8,7 @@ import type * as Tooling from '@steersman/core/tooling';
 import type { BuildOptions, Loader, Plugin } from 'esbuild';
 import { compile, COMPILE_OPTIONS, entryPath } from './bundle.ts';
 import { CommandError } from './errors.ts';
+import { commandsFor } from './package-manager.ts';
 
 /** The operator that an entry exports, and the copy of core that created it. */
 export interface Loaded {
@@ -83,7 +84,7 @@ export async function importEntry(entry: string, compiled: string): Promise<Load
     const isLookAlike = typeof (exported as Partial<Operator> | undefined)?.register === 'function';
     throw new CommandError(
       isLookAlike
-        ? `The Operator of ${entry} comes from a second copy of @steersman/core. Run "npm dedupe", and name a source file, not a bundle.`
+        ? `The Operator of ${entry} comes from a second copy of @steersman/core. Run "${commandsFor(dirname(entryPath(entry))).dedupe}", and name a source file, not a bundle.`
         : `The default export of ${entry} is not an Operator or a promise of one. End the file with: ${EXAMPLE}`,
     );
   } finally {
@@ -124,7 +125,8 @@ function corePathFor(path: string): string {
   try {
     return createRequire(path).resolve('@steersman/core/tooling');
   } catch {
-    throw new CommandError(`@steersman/core is not installed for ${path}. Run "npm install" in its project.`);
+    const { install } = commandsFor(dirname(path));
+    throw new CommandError(`@steersman/core is not installed for ${path}. Run "${install}" in its project.`);
   }
 }
 

@@ -17,6 +17,7 @@ import { defineResource } from '@steersman/core';
 import { toOperatorName } from '../entry.ts';
 import { NODE_FLAGS } from '../bundle.ts';
 import { CommandError, UsageError } from '../errors.ts';
+import { commandsFor } from '../package-manager.ts';
 import { progress, shellWord } from '../terminal.ts';
 
 interface Options {
@@ -48,7 +49,9 @@ export async function init(folder: string, { group, kind, vendor }: Options, ver
   // defineResource() validates the group and the kind, so both are safe to write into code afterwards.
   const { plural } = defineResource({ group, version: 'v1', kind });
   const tarballOf = (name: string): string => `vendor/steersman-${name}-${version}.tgz`;
+  const commands = commandsFor(resolve(folder));
   const values: Record<string, string> = {
+    ...commands,
     name: toOperatorName(resolve(folder)),
     group,
     kind,
@@ -79,9 +82,8 @@ export async function init(folder: string, { group, kind, vendor }: Options, ver
     mkdirSync(dirname(join(folder, path)), { recursive: true });
     writeFileSync(join(folder, path), content, { flag: 'wx' });
   }
-  console.log(
-    `Created ${values.name}. Next:\n\n  cd ${shellWord(folder)}\n  npm install\n  npm test\n  npm run dev`,
-  );
+  const next = [`cd ${shellWord(folder)}`, commands.install, commands.test, commands.dev];
+  console.log(`Created ${values.name}. Next:\n\n  ${next.join('\n  ')}`);
 }
 
 /** Packs the installed Steersman packages, so that the project needs no registry that has them. */

@@ -1,4 +1,4 @@
-import { readManifestFile } from '@steersman/testing/internal';
+import { readManifestFile } from '@steersman/core/tooling';
 import * as z from 'zod';
 import { CommandError } from '../errors.ts';
 import { crdSchema, type Crd } from './crd-schema.ts';

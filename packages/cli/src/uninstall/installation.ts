@@ -139,7 +139,7 @@ async function findOlmObjects(
   const found = await Promise.all([
     ofKind('Subscription', (object) => (object as { spec?: { name?: string } }).spec?.name === name),
     ofKind(CSV_KIND, ({ metadata }) => names.includes(metadata.name)),
-    ...CONFIGURATIONS.map(async (type) =>
+    ...WEBHOOK_CONFIGURATIONS.map(async (type) =>
       (await client.list(type, { labelSelector })).map((object) => existing(type, object)),
     ),
   ]);

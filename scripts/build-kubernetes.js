@@ -1,4 +1,4 @@
-// Builds a control plane's servers from their Go modules, for a release that no package has yet.
+// Builds a control plane's servers and kubectl from their Go modules, for a release that no package has yet.
 //
 //   node scripts/build-kubernetes.js 1.37.3 FOLDER
 //
@@ -8,7 +8,7 @@ import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 
-const SERVERS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'];
+const PROGRAMS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kubectl'];
 
 const [version = '', folder] = process.argv.slice(2);
 const [, minor, rest] = /^1\.(\d+)\.(\d+(?:-[\w.]+)?)$/.exec(version) ?? [];
@@ -41,7 +41,7 @@ try {
   const stamps = Object.entries({ gitVersion: `v${version}`, gitMajor: 1, gitMinor: minor }).map(
     ([name, value]) => `-X k8s.io/component-base/version.${name}=${value}`,
   );
-  const packages = SERVERS.map((server) => `k8s.io/kubernetes/cmd/${server}`);
+  const packages = PROGRAMS.map((program) => `k8s.io/kubernetes/cmd/${program}`);
   mkdirSync(output, { recursive: true });
   go(['build', '-mod=mod', `-ldflags=-s -w ${stamps.join(' ')}`, '-o', output, ...packages]);
   // The etcd of most packages is too old for the streaming lists that current servers offer.

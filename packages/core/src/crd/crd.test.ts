@@ -14,6 +14,16 @@ const site = (options: Partial<ResourceOptions>) =>
 const versionOf = (options: Partial<ResourceOptions>) =>
   toCustomResourceDefinition(site(options)).spec.versions[0];
 
+test.each([
+  [z.int().meta({ format: 'int32' }), 'int32', -2_147_483_648, 2_147_483_647],
+  [z.uint32().optional().meta({ format: 'int32' }), 'int64', 0, 4_294_967_295],
+  [z.int().gt(0).max(9).meta({ format: 'int32' }), 'int32', 1, 9],
+  [z.int().min(0).meta({ format: 'int64' }), 'int64', 0, Number.MAX_SAFE_INTEGER],
+])("an integer's bounds lie within its format (%#)", (port, format, minimum, maximum) => {
+  const schema = versionOf({ spec: z.object({ port }) })?.schema?.openAPIV3Schema;
+  expect(schema?.properties?.spec?.properties?.port).toMatchObject({ format, minimum, maximum });
+});
+
 test('a small definition gives a whole CRD', () => {
   const type = site({
     shortNames: ['st'],

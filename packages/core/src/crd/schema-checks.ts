@@ -71,9 +71,11 @@ function serverFormat(check: z.core.$ZodCheckStringFormatDef): string | undefine
   return check.format === 'datetime' && needsZoneAndSeconds ? 'date-time' : undefined;
 }
 
+const INT32: [number, number] = [-(2 ** 31), 2 ** 31 - 1];
+
 const integerRanges: Record<string, [number, number] | undefined> = {
   safeint: [Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER],
-  int32: [-(2 ** 31), 2 ** 31 - 1],
+  int32: INT32,
   uint32: [0, 2 ** 32 - 1],
 };
 
@@ -108,6 +110,20 @@ export function numberNode(schema: z.core.$ZodType): SchemaNode {
     exclusiveMaximum: max?.exclusive,
     multipleOf,
   });
+}
+
+/**
+ * Makes an integer's bounds and its `format: 'int32'` agree. From 1.36 the API server accepts a CRD in which they do
+ * not, and then refuses every value of the field. The limits of a plain `z.int()` give way to the format, and the
+ * format gives way to bounds that were chosen, such as those of `z.uint32()`.
+ */
+export function withConsistentFormat(node: SchemaNode): SchemaNode {
+  if (node.type !== 'integer' || node.format !== 'int32') return node;
+  const [least, most] = INT32;
+  const chosen = (bound?: number) => (Math.abs(bound ?? 0) === Number.MAX_SAFE_INTEGER ? undefined : bound);
+  const [minimum = least, maximum = most] = [chosen(node.minimum), chosen(node.maximum)];
+  const fits = [minimum, maximum, node.multipleOf ?? 1].every((value) => value >= least && value <= most);
+  return fits ? { ...node, minimum, maximum } : { ...node, format: 'int64' };
 }
 
 /**

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { util } from 'zod/v4/core';
+import { withConsistentFormat } from './schema-checks.ts';
 import { fieldOf, isScalar, refuse, type SchemaNode } from './schema-node.ts';
 
 /** The keys of zod's `.meta()` that go into the CRD as they are. */
@@ -52,7 +53,7 @@ export function metadataOf(schema: z.core.$ZodType, path: string): SchemaNode {
 
 /** Adds metadata to a node. Rules add up, since a field can have some inside `.optional()` and some outside. */
 export function withMetadata(node: SchemaNode, metadata: SchemaNode, path: string): SchemaNode {
-  const result = { ...node, ...metadata };
+  const result = withConsistentFormat({ ...node, ...metadata });
   const added = metadata['x-kubernetes-validations'];
   if (added) {
     if (!hasCelType(node)) {

@@ -17,7 +17,7 @@ import {
 
 /** How to run a local control plane. */
 export interface ControlPlaneOptions {
-  /** Such as `'1.33'` or `'1.33.4'`. Default: `STEERSMAN_TEST_KUBERNETES_VERSION`, any that is found, or 1.34.3. */
+  /** Such as `'1.33'` or `'1.33.4'`. Default: `STEERSMAN_TEST_KUBERNETES_VERSION`, any that is found, or 1.34. */
   kubernetesVersion?: string;
   /** More flags for kube-apiserver, each as `'--name=value'`. One that is set already is replaced. */
   apiServerFlags?: readonly string[];

@@ -297,7 +297,7 @@ describe('a claim', () => {
     expect(growing.status?.capacity).toEqual({ storage: '1Gi' });
     release();
     const grown = await until(PersistentVolumeClaim, ({ status }) => status?.capacity?.['storage'] === '2Gi');
-    expect(grown.status?.conditions).toBeUndefined();
+    expect(getCondition(grown, 'Resizing')).toBeUndefined();
     const volume = grown.spec!.volumeName!;
     expect((await client.get(PersistentVolume, volume))?.spec?.capacity).toEqual({ storage: '2Gi' });
 

@@ -35,8 +35,6 @@ interface Search {
 }
 
 const isMac = () => process.platform === 'darwin';
-/** conda-forge builds Kubernetes for Linux and for Apple silicon. */
-const isIntelMac = () => isMac() && process.arch !== 'arm64';
 
 /** Finds or installs the programs of a control plane. The API server comes first, and the others have to suit it. */
 export async function findKubernetesPrograms(wanted: Wanted): Promise<KubernetesPrograms> {
@@ -66,7 +64,7 @@ async function findApiServer(asked: string | undefined, search: Search): Promise
     name: `kubernetes-${version}`,
     programs: ['kube-apiserver'],
     accept: async (path) => asked === undefined || satisfies(await versionOf(path), asked),
-    ...(!isIntelMac() && { conda: [`kubernetes-server=${version}`, `kubernetes-client=${version}`] }),
+    conda: [`kubernetes-server=${version}`, `kubernetes-client=${version}`],
     downloads: () =>
       isMac()
         ? envtestDownloads(version)
@@ -88,13 +86,14 @@ async function findControllers(wanted: Wanted, server: { path: string; version: 
       programs,
       accept: async (path) =>
         dirname(path) === dirname(server.path) || satisfies(await versionOf(path), version),
-      ...(!isIntelMac() && { conda: [`kubernetes-server=${version}`] }),
+      conda: [`kubernetes-server=${version}`],
       ...(!isMac() && { downloads: () => kubernetesDownloads(version, CONTROLLERS) }),
     });
   } catch (cause) {
-    const source = isIntelMac()
-      ? '\nNobody publishes them for an Intel Mac. Build them with "make WHAT=cmd/PROGRAM" in a checkout of Kubernetes.'
-      : '';
+    const source =
+      isMac() && process.arch === 'x64'
+        ? '\nconda-forge has none for an Intel Mac. Build them with "make WHAT=cmd/PROGRAM" in a checkout of Kubernetes.'
+        : '';
     throw new Error(
       `${(cause as Error).message}${source}\nA test cluster starts without them if it has "garbageCollector: false" ` +
         'and no "nodes". Owned objects and deleted namespaces then stay, and workloads get no Pods.',

@@ -129,6 +129,10 @@ export interface EventSource<P extends KubernetesObject = KubernetesObject> {
   readonly anyKindOptions?: { readonly deletionPolicy?: 'Delete' | 'Retain' | object | undefined };
   /** @internal True for the source of a fleet. */
   readonly isFleet?: boolean;
+  /** @internal True for the source of an external dependent. */
+  readonly isExternalDependent?: boolean;
+  /** @internal True for a source that keeps the objects that primaries refer to. */
+  readonly isReference?: boolean;
   /** @internal False for a fleet that has an activation condition, while no primary needs it. */
   readonly isRunning?: boolean;
   /** @internal A fleet prunes what a removed one has left for the run's primary. It tells why, if it cannot yet. */

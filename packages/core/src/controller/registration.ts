@@ -2,7 +2,6 @@ import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Registrable } from '../api/reconciler.ts';
 import { KubernetesDependentSource } from '../dependent/kubernetes/dependent-source.ts';
 import { inUseFinalizerOf } from '../dependent/references/in-use-finalizer.ts';
-import { ReferencedSource } from '../dependent/references/referenced-source.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import { ConfigurationError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
@@ -86,7 +85,7 @@ export function isFinalizerOfSibling(
 ): boolean {
   const mayAdd = (other: Controller): boolean =>
     finalizerName === inUseFinalizerOf(other.configuration)
-      ? other.sources.all.some(([, source]) => source instanceof ReferencedSource)
+      ? other.sources.all.some(([, source]) => source.isReference)
       : finalizerName === other.configuration.finalizerName && mayFinalize(other);
   return all.some((other) => other !== controller && mayAdd(other));
 }

@@ -113,3 +113,6 @@ export const ABANDON_MEMBERS_ANNOTATION = 'steersman.dev/abandon-members';
  * members that are one cluster, or a member that is the operator's own cluster, do not prune each other's objects.
  */
 export const MEMBER_MARK_PREFIX = 'member:';
+
+/** Finalizer: keeps an external dependent's state object until its resources are gone, whatever deletes it. */
+export const STATE_FINALIZER = 'steersman.dev/external-state';

@@ -5,7 +5,6 @@ import type { Controller } from '../controller/controller.ts';
 import { finalizerInventoryOf } from '../api/inventory.ts';
 import { inventoriesIn } from '../coordination/lease-inventory.ts';
 import { hasAddedFinalizer } from '../resource/managed-fields.ts';
-import { STATE_FINALIZER } from '../dependent/external/state-format.ts';
 import { objectSourceOf } from '../dependent/object-source.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
@@ -19,7 +18,12 @@ import { Lease } from '../resource/kinds.ts';
 import { abandonedMembers, placementsOf } from '../resource/members-annotation.ts';
 import { coversKind } from '../resource/permission.ts';
 import { qualifiedName, type ResourceType } from '../resource/resource-type.ts';
-import { MANAGED_BY_LABEL, MEMBER_MARK_PREFIX, PRUNE_ANNOTATION } from '../resource/stored-names.ts';
+import {
+  MANAGED_BY_LABEL,
+  MEMBER_MARK_PREFIX,
+  PRUNE_ANNOTATION,
+  STATE_FINALIZER,
+} from '../resource/stored-names.ts';
 import { dependentsOf } from './access.ts';
 import { ownTypesOf } from './description.ts';
 import { formerFinalizerNamesOf } from '../controller/run/former-finalizers.ts';

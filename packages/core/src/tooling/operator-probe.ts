@@ -2,8 +2,8 @@ import type { InformerPool } from '../cache/informer-pool.ts';
 import type { Informer } from '../cache/informer.ts';
 import { resolveContext } from '../client/auth/kube-config.ts';
 import type { Connection, Interceptor } from '../client/transport/connection.ts';
-import { ExternalDependentSource } from '../dependent/external/dependent-source.ts';
-import { STATE_FINALIZER, STATE_KEY } from '../dependent/external/state-format.ts';
+import { STATE_KEY } from '../dependent/external/state-format.ts';
+import { isExternalSource } from '../dependent/object-source.ts';
 import { HOLDS_DATA, holdsData } from '../dependent/kubernetes/holds-data.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
@@ -14,7 +14,7 @@ import { mayRetain } from '../dependent/kubernetes/retention.ts';
 import { valueAt } from '../util/json.ts';
 import { keyOf, type KubernetesObject, type ResourceID } from '../resource/object.ts';
 import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
-import { DEPENDENT_ANNOTATION, MEMBER_MARK_PREFIX } from '../resource/stored-names.ts';
+import { DEPENDENT_ANNOTATION, MEMBER_MARK_PREFIX, STATE_FINALIZER } from '../resource/stored-names.ts';
 import { ExternalSource } from '../source/external/external-source.ts';
 import type { Manager } from '../manager/manager.ts';
 import type { Operator } from '../manager/operator.ts';
@@ -76,7 +76,7 @@ export class OperatorProbe {
         counts.running > 0 ||
         (counts.queued > 0 && isStarted) ||
         sources.list.some((source) => {
-          const poller = source instanceof ExternalDependentSource ? source.poller : source;
+          const poller = isExternalSource(source) ? source.poller : source;
           return poller instanceof ExternalSource && poller.isFetching;
         }),
     );

@@ -6,12 +6,11 @@ import type { DependentResource } from '../../api/dependent.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { isApiError } from '../../client/errors.ts';
 import { listAll } from '../../client/reads.ts';
-import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
 import type { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
 import { objectClientOf } from '../../dependent/kubernetes/object-client.ts';
 import { isCollected, marksOf, ownerValue } from '../../dependent/kubernetes/owner.ts';
 import { detach } from '../../dependent/kubernetes/retention.ts';
-import { objectSourceOf } from '../../dependent/object-source.ts';
+import { isExternalSource, objectSourceOf } from '../../dependent/object-source.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta } from '../../resource/object.ts';
 import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
@@ -63,7 +62,7 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
     if (conditions.activationCondition?.met !== false || dependent.retains?.(primary)) continue;
     const declared = internalsOf(context).sources.find((source) => source.name === name);
     const source = objectSourceOf<P>(declared);
-    const isExternal = declared instanceof ExternalDependentSource;
+    const isExternal = isExternalSource(declared);
     const needsCleanup = needsFinalizer(dependent, context.configuration.resource);
     // An object in another namespace than its primary's has no owner reference either.
     if (!needsCleanup && (isExternal || !source)) continue;

@@ -1,7 +1,6 @@
 import { internalsOf } from '../../api/run-internals.ts';
-import { ExternalDependentSource } from '../../dependent/external/dependent-source.ts';
 import type { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
-import { objectSourceOf } from '../../dependent/object-source.ts';
+import { isExternalSource, objectSourceOf } from '../../dependent/object-source.ts';
 import { holdsData } from '../../dependent/kubernetes/holds-data.ts';
 import { addMissingInputsKeys, holdsSecretInputs } from '../../dependent/kubernetes/inputs-key.ts';
 import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.ts';
@@ -26,7 +25,7 @@ export async function tendStoredObjects<P extends KubernetesObject>(
   if (context.isLeaving) await reportSkippedCleanups(context);
   const sources: KubernetesDependentSource<KubernetesObject, P>[] = [];
   for (const declared of internalsOf(context).sources) {
-    if (declared instanceof ExternalDependentSource)
+    if (isExternalSource(declared))
       await declared.store?.releaseFinalizer(context.getPrimaryResource(), context, context.isLeaving);
     const source = objectSourceOf<P>(declared);
     if (!source) continue;

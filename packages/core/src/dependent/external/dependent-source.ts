@@ -43,6 +43,8 @@ const DEFAULT_SETTLED_PERIOD = '5m';
 export class ExternalDependentSource<R, P extends KubernetesObject> implements ResourceEventSource<R, P> {
   readonly name: string;
   /** @internal */
+  readonly isExternalDependent = true;
+  /** @internal */
   readonly poller: PollingEventSource<R, P> | PerResourcePollingEventSource<R, P>;
   /** @internal */
   readonly store: StateStore<P> | undefined;

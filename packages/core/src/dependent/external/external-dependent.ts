@@ -3,6 +3,7 @@ import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } f
 import type { EventSourceContext, ResourceEventSource, SourceOwner } from '../../api/event-source.ts';
 import { type KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
+import { STATE_FINALIZER } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { ExternalDependentSource } from './dependent-source.ts';
@@ -16,7 +17,6 @@ import {
   type ExternalFetchContext,
   type ExternalSpec,
 } from './options.ts';
-import { STATE_FINALIZER } from './state-format.ts';
 import { ensureOrphanMarker, wasDeletedWithOrphaning } from '../kubernetes/orphaning.ts';
 import { isRetained, mayRetain, retains } from '../kubernetes/retention.ts';
 import { waitForRestoredData } from '../kubernetes/restore-wait.ts';

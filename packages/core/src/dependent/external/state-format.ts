@@ -5,9 +5,6 @@
 import { hash } from 'node:crypto';
 import * as z from 'zod';
 
-/** Keeps a state object through foreground and namespace deletion, until its resources are gone. */
-export const STATE_FINALIZER = 'steersman.dev/external-state';
-
 /** The key in a state object's `data`. */
 export const STATE_KEY = 'state.json';
 

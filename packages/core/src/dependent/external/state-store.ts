@@ -9,20 +9,18 @@ import {
   type ObjectMeta,
 } from '../../resource/object.ts';
 import { isSecretType, type ResourceType } from '../../resource/resource-type.ts';
-import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../../resource/stored-names.ts';
+import {
+  DEPENDENT_ANNOTATION,
+  MANAGED_BY_LABEL,
+  OWNER_ANNOTATION,
+  STATE_FINALIZER,
+} from '../../resource/stored-names.ts';
 import { ConfigurationError, TerminalError } from '../../util/errors.ts';
 import { KubernetesDependentSource } from '../kubernetes/dependent-source.ts';
 import { isCollected, ownerKeyOf, ownerValue, referenceTo } from '../kubernetes/owner.ts';
 import { mergeRecords } from './missing-resources.ts';
 import type { ExplicitState } from './options.ts';
-import {
-  encodeState,
-  STATE_FINALIZER,
-  STATE_KEY,
-  STATE_NAME,
-  stateName,
-  type StateRecord,
-} from './state-format.ts';
+import { encodeState, STATE_KEY, STATE_NAME, stateName, type StateRecord } from './state-format.ts';
 import { decodeRecords, ImportingStateSource, type Records, type StateObject } from './state-source.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { detach, mayRetain, type DeletionPolicy } from '../kubernetes/retention.ts';

@@ -11,7 +11,7 @@ import type { InformerPool } from '../../cache/informer-pool.ts';
 import { isApiError } from '../../client/errors.ts';
 import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
-import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
+import { PRUNE_ANNOTATION, STATE_FINALIZER } from '../../resource/stored-names.ts';
 import { wasDeletedWithOrphaning } from './orphaning.ts';
 import type { KubernetesDependentSource } from './dependent-source.ts';
 import { forgetJobsOfRemovedDependents } from './finished-jobs.ts';
@@ -21,7 +21,6 @@ import { attemptAll } from './object-writer.ts';
 import { managedByValue, marksOf, ownerOf, pruneMarkFor } from './owner.ts';
 import { isPrimaryAlive, updateOwner } from './owner-updates.ts';
 import type { StoredObject } from './stored-objects.ts';
-import { STATE_FINALIZER } from '../external/state-format.ts';
 import { detach } from './retention.ts';
 
 /** What a {@link LeftoverPruner} works with. */

@@ -13,8 +13,14 @@ import { listAll } from '../../client/reads.ts';
 import { idOf, type KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
-import { hasPeerWithOtherReferences, inUseFinalizerOf, referenceInventoryOf } from './in-use-finalizer.ts';
-import { clientOf, ReferencedSource, unlessNotFound } from './referenced-source.ts';
+import { isReferencedSource } from '../object-source.ts';
+import {
+  clientOf,
+  hasPeerWithOtherReferences,
+  inUseFinalizerOf,
+  referenceInventoryOf,
+  unlessNotFound,
+} from './in-use-finalizer.ts';
 import { ReleaseQueue } from './release-queue.ts';
 import { PrimaryInventory } from './primary-inventory.ts';
 import type { Context } from '../../api/context.ts';
@@ -25,7 +31,7 @@ export function referenceEntriesOf<P extends KubernetesObject>(
   current: () => string,
 ): string[] {
   return sources.flatMap((source) => {
-    if (!(source instanceof ReferencedSource)) return [];
+    if (!isReferencedSource(source)) return [];
     const { resourceType, namespaces } = source;
     return inventoryEntriesOf(resourceType, namespaces === 'current' ? [current()] : namespaces);
   });

@@ -1,4 +1,6 @@
 import type { EventSourceHost } from '../../api/event-source.ts';
+import { KubernetesClient } from '../../client/client.ts';
+import { isObjectNotFound } from '../../client/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { qualifiedName } from '../../resource/resource-type.ts';
 import { IN_USE_FINALIZER_PREFIX } from '../../resource/stored-names.ts';
@@ -33,4 +35,23 @@ export function hasPeerWithOtherReferences<P extends KubernetesObject>(host: Eve
 /** The field manager would not do. Controllers of two kinds may share one, and would release each other's objects. */
 function nameWithoutVersion({ name, resource }: ControllerNames): string {
   return name === resource.id ? qualifiedName(resource) : name;
+}
+
+/** The framework's own client, which a unit test does not have to stub. */
+export function clientOf<P extends KubernetesObject>(
+  { runtime: { pool, writer, guard }, configuration }: EventSourceHost<P>,
+  primaryKey?: string,
+): KubernetesClient {
+  return new KubernetesClient({
+    connection: pool.connection,
+    writer: (write) => writer.write(write, { guard: () => guard(primaryKey) }),
+    isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
+    namespace: undefined,
+    fieldManager: configuration.fieldManager,
+  });
+}
+
+/** Lets a write pass whose object has gone. */
+export function unlessNotFound(error: unknown): undefined {
+  if (!isObjectNotFound(error)) throw error;
 }

@@ -7,8 +7,7 @@ import type { InformerSpec } from '../../cache/informer.ts';
 import { OnDemandCache } from '../../cache/on-demand-cache.ts';
 import type { CacheListener, NamespaceOrigin } from '../../cache/resource-cache.ts';
 import type { CacheEvent } from '../../cache/store.ts';
-import { KubernetesClient } from '../../client/client.ts';
-import { isApiError, isObjectNotFound } from '../../client/errors.ts';
+import { isApiError } from '../../client/errors.ts';
 import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { parseObject } from '../../resource/parse.ts';
 import type { Permission } from '../../resource/permission.ts';
@@ -18,7 +17,12 @@ import { resolveReferences, type PrimaryToSecondaryMapper } from '../../source/m
 import { NotFetchedError } from '../../source/reads/referenced-objects.ts';
 import { callOrLog } from '../../source/user-code.ts';
 import { jsonCopy } from '../../util/json.ts';
-import { hasPeerWithOtherReferences, inUseFinalizerOf } from './in-use-finalizer.ts';
+import {
+  clientOf,
+  hasPeerWithOtherReferences,
+  inUseFinalizerOf,
+  unlessNotFound,
+} from './in-use-finalizer.ts';
 import { listLive } from './live-list.ts';
 import { ReleaseQueue } from './release-queue.ts';
 
@@ -43,6 +47,7 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
   unknown,
   P
 > {
+  readonly isReference = true;
   readonly #options: ReferencedSourceOptions<T, P>;
   /** The keys of the objects that each cached primary refers to, by the primary's key. */
   readonly #references = new Map<string, readonly string[]>();
@@ -315,23 +320,4 @@ function isHeld<P extends KubernetesObject>(
   host: EventSourceHost<P>,
 ): boolean {
   return metadata.finalizers?.includes(inUseFinalizerOf(host.configuration)) ?? false;
-}
-
-/** The framework's own client, which a unit test does not have to stub. */
-export function clientOf<P extends KubernetesObject>(
-  { runtime: { pool, writer, guard }, configuration }: EventSourceHost<P>,
-  primaryKey?: string,
-): KubernetesClient {
-  return new KubernetesClient({
-    connection: pool.connection,
-    writer: (write) => writer.write(write, { guard: () => guard(primaryKey) }),
-    isCacheUnreliable: (type, key) => writer.isCacheUnreliable(type, key),
-    namespace: undefined,
-    fieldManager: configuration.fieldManager,
-  });
-}
-
-/** Lets a write pass whose object has gone. */
-export function unlessNotFound(error: unknown): undefined {
-  if (!isObjectNotFound(error)) throw error;
 }

@@ -190,6 +190,17 @@ describe('a deletion that orphans', () => {
     expect([await names(ConfigMap), [...servers]]).toEqual([[], []]);
   });
 
+  test('spares them while the operator runs even if the marker is refused, which is reported', async () => {
+    const rig = await start([role(), explicit()]);
+    rig.proxy.respond({ resource: PodTemplate }, { status: 403 });
+    await create();
+    await ready();
+    await rig.run();
+    expect(rig.log.problems()).toEqual([expect.stringContaining('"delete" on podtemplates')]);
+    await orphan();
+    await expectSpared();
+  });
+
   test('spares them if another process finishes the cleanup', async () => {
     let isDone = false;
     const [parents, slow] = [

@@ -44,7 +44,14 @@ async function addMember(name: string) {
 
 async function start(
   dependents: readonly DependentResource<unknown, Spread>[],
-  { concurrency, ...options }: Partial<FleetDependentOptions<Spread>> & { concurrency?: number } = {},
+  {
+    concurrency,
+    isActive,
+    ...options
+  }: Partial<FleetDependentOptions<Spread>> & {
+    concurrency?: number;
+    isActive?: (spread: Spread) => boolean;
+  } = {},
 ) {
   const log = captureLog();
   const fleet = new FleetDependentResource({
@@ -57,7 +64,14 @@ async function start(
     namespaces: [env.namespace],
     logger: log.logger,
   });
-  operator.register({ reconcile() {} }, { resource: Spread, concurrency, workflow: { dependents: [fleet] } });
+  operator.register(
+    { reconcile() {} },
+    {
+      resource: Spread,
+      concurrency,
+      workflow: { dependents: [{ dependent: fleet, activationCondition: isActive }] },
+    },
+  );
   return { operator: await env.start(operator), log };
 }
 
@@ -221,6 +235,27 @@ test('credentials rotate, a bad kubeconfig is refused without a trace, and a ren
   await env.client.delete(Spread, 'x', { propagation: 'Orphan' });
   await isGone('x');
   expect(await a.names()).toEqual(['x-text']);
+});
+
+test('an orphaning while the operator is down keeps all, and the cleanup of an inactive fleet keeps only data', async () => {
+  const a = await addMember('a');
+  const dependents = [copy('text'), copy('data', { createOnly: true })];
+  const options = { isActive: ({ spec }: Spread) => spec.text !== 'off' };
+  const { operator } = await start(dependents, options);
+  for (const name of ['x', 'y']) {
+    await place(name, ['a']);
+    await isReady(name);
+  }
+  await operator.stop();
+  await place('y', ['a'], 'off');
+  await env.client.delete(Spread, 'y');
+  await env.client.delete(Spread, 'x', { propagation: 'Orphan' });
+  await eventually(async () =>
+    expect((await env.client.get(Spread, 'x'))?.metadata.finalizers).not.toContain('orphan'),
+  );
+  await start(dependents, options);
+  await Promise.all([isGone('x'), isGone('y')]);
+  expect(await a.names()).toEqual(['x-data', 'x-text', 'y-data']);
 });
 
 test('manifests are pruned from a member that was left during a restart', async () => {

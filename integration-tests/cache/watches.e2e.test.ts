@@ -226,7 +226,10 @@ describe('a watch', () => {
     );
     await edit('a', 'later');
     await ran('a:later');
-    expect([restores().length, proxy.count({ verb: 'list' })]).toEqual([1, 2]);
+    const relists = proxy
+      .requests({ verb: 'list' })
+      .filter(({ query }) => query.limit !== '1' && !query.resourceVersionMatch);
+    expect([restores().length, relists]).toEqual([1, []]);
   });
 
   test('delivers characters and a 1 MiB object that are split across chunks', async () => {

@@ -21,7 +21,10 @@ test('a release that drops a finalizer, a kind and its webhooks can remove what 
   const out = join(folder.path, 'deploy');
   const entry = (number: number) => [
     fixture('retiring'),
-    ...['--name', 'notes', '-n', home, '--env', `RELEASE=${number}`, '--env', `WATCHED=${env.namespace}`],
+    '--name=notes',
+    `--namespace=${home}`,
+    `--env=RELEASE=${number}`,
+    `--env=WATCHED=${env.namespace}`,
   ];
   const manifests = (number: number, ...more: string[]) =>
     generate(['manifests', ...entry(number), '-o', out, ...more]);

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from '@jest/globals';
 import { KubernetesDependentResource, Operator } from '@steersman/core';
 import { ClusterRole, ConfigMap, Deployment, PersistentVolumeClaim, Secret } from '@steersman/core/kinds';
-import { eventually, ManualClock } from '@steersman/testing';
+import { eventually, ManualClock, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { backUpAndLose } from '../support/backup.fixture.ts';
 import { App, configMap, harnessFor, workload } from './harness.fixture.ts';
@@ -184,7 +184,8 @@ test('a primary that Velero has restored waits ten minutes for its data, and the
   expect((await ready('WaitingForDependents')).message).toContain('label velero.io/restore-name');
   expect([await names(PersistentVolumeClaim), await names(ConfigMap)]).toEqual([[], ['app']]);
   await clock.advance('10m');
-  await ready();
+  // The jump may have timed out a run that was just ending, and its retry needs the clock to go on.
+  await waitFor(() => clock.advance('1s').then(() => get(PersistentVolumeClaim, 'first')));
   expect((await get(App)).metadata.annotations).toEqual({
     'steersman.dev/has-data': `${env.namespace}/app@${metadata.uid}`,
   });

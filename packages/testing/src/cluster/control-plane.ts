@@ -71,7 +71,7 @@ function flagName(flag: string): string {
 }
 
 /** The API server's feature gates that have to be off with these versions. Kubernetes 1.38 locks both of them. */
-function featureGateFlags(etcd: string, server: string, { nodes }: ControlPlaneOptions): string[] {
+export function featureGateFlags(etcd: string, server: string, { nodes }: ControlPlaneOptions): string[] {
   const off = [];
   // From 1.32 the API server serves a watch that names no resourceVersion as a streaming list. With an old etcd, such
   // as conda-forge's, that watch fails with a 504. A server that locks the gate is never given such an etcd.

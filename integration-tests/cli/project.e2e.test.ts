@@ -45,9 +45,9 @@ test('a new project installs, passes its test, and gives a bundle that runs with
   ))
     expect(readFileSync(join(file.parentPath, file.name), 'latin1')).not.toContain(ROOT);
 
-  // npm hands its own settings down, and they describe the checkout.
+  // npm hands its own settings down, and they describe the checkout. A user has no shared cluster running either.
   const inherited = Object.keys(process.env).filter((name) =>
-    /^npm_(config_(local_prefix|workspace)|package_)/.test(name),
+    /^npm_(config_(local_prefix|workspace)|package_)|^STEERSMAN_TEST_SHARED_CLUSTER$/.test(name),
   );
   const options = { cwd, env: Object.fromEntries(inherited.map((name) => [name, undefined])) };
   await output('npm', ['install', '--prefer-offline', '--no-audit', '--no-fund'], options);

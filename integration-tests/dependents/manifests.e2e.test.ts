@@ -143,6 +143,34 @@ test('objects of any kinds are applied in order, repaired, pruned across a resta
   expect(rig.log.problems()).toEqual([]);
 });
 
+test('while a kind cannot be searched, a lost record is not replaced, and the deletion waits', async () => {
+  const all = { settings: object(ConfigMap, 'settings'), login: object(Secret, 'login') };
+  const rig = await start([choosing(all, { prune: true })]);
+  await create({ names: ['settings', 'login'] });
+  await ready();
+  await rig.stop();
+  await env.client.patch(App, 'app', {
+    metadata: { annotations: { [KINDS]: null } },
+    spec: { names: ['settings'] },
+  });
+  const outage = rig.proxy.respond({ resource: Secret }, { status: 500 });
+  await rig.restart();
+  await ready();
+  expect((await get(App)).metadata.annotations?.[KINDS]).toBeUndefined();
+  await env.client.delete(App, 'app');
+  await gone(ConfigMap, 'settings');
+  await eventually(async () =>
+    expect((await ready('CleanupPending')).message).toMatch(
+      /secrets cannot be listed.*manifest-kinds='{"objects@/,
+    ),
+  );
+
+  outage.remove();
+  await rig.restart();
+  await gone(App);
+  expect(await get(Secret, 'login')).toBeUndefined();
+});
+
 test('a shared Namespace has the labels of all its primaries, and stays until the last has gone', async () => {
   const namespace = `${env.namespace}-shared`;
   const dependent = new ManifestsDependentResource({

@@ -67,9 +67,13 @@ export async function discoverKinds(
   verbs: readonly string[],
   signal?: AbortSignal,
 ): Promise<ResourceType[]> {
+  return preferredVersions((await discoverVersions(connection, verbs, signal)).types);
+}
+
+/** Each kind of a {@link Discovery} once, in its preferred version. */
+export function preferredVersions(types: readonly ResourceType[]): ResourceType[] {
   const preferred = new Map<string, ResourceType>();
-  for (const type of (await discoverVersions(connection, verbs, signal)).types)
-    if (!preferred.has(qualifiedName(type))) preferred.set(qualifiedName(type), type);
+  for (const type of types) if (!preferred.has(qualifiedName(type))) preferred.set(qualifiedName(type), type);
   return [...preferred.values()];
 }
 

@@ -1,6 +1,6 @@
 /** Finds what a controller has stored by asking the API server, so that it also finds kinds which are not watched. */
 import type { NamespaceSet } from '../../cache/resource-cache.ts';
-import { discoverKinds } from '../../client/discovery.ts';
+import { discoverVersions, preferredVersions } from '../../client/discovery.ts';
 import { isApiError } from '../../client/errors.ts';
 import { listAll } from '../../client/reads.ts';
 import type { Connection } from '../../client/transport/connection.ts';
@@ -34,6 +34,8 @@ export interface StoredObjects {
   readonly failures: { readonly type: ResourceType; readonly error: Error }[];
   /** Those among them that could be listed in some namespace. */
   readonly partlyListed: Set<ResourceType>;
+  /** The API groups whose server does not answer, so that their kinds are not even known. */
+  readonly staleGroups: string[];
 }
 
 /** How many kinds are listed at a time. Each further one costs a TLS handshake, which is dearer than its lists. */
@@ -46,7 +48,7 @@ export async function listStoredObjects(
 ): Promise<StoredObjects> {
   const managedBy = managedByValue(fieldManager);
   const labelSelector = `${MANAGED_BY_LABEL}=${managedBy}`;
-  const { objects, failures, partlyListed }: StoredObjects = {
+  const { objects, failures, partlyListed }: Omit<StoredObjects, 'staleGroups'> = {
     objects: [],
     failures: [],
     partlyListed: new Set(),
@@ -87,16 +89,18 @@ export async function listStoredObjects(
     }
   };
 
-  const served = await discoverKinds(connection, ['list', 'patch', 'delete'], signal);
+  const { types, staleGroups } = await discoverVersions(connection, ['list', 'patch', 'delete'], signal);
   // Events are by far the most numerous objects, and expire by themselves.
-  const queue = served.filter((type) => !isEvent(type) && includes(type)).values();
+  const queue = preferredVersions(types)
+    .filter((type) => !isEvent(type) && includes(type))
+    .values();
   const work = async (): Promise<void> => {
     for (const type of queue)
       await list(type).catch((error: unknown) => failures.push({ type, error: toError(error) }));
   };
   await Promise.all(Array.from({ length: CONCURRENCY }, work));
   account?.clear();
-  return { objects, failures, partlyListed };
+  return { objects, failures, partlyListed, staleGroups };
 }
 
 function isEvent({ group, plural }: ResourceType): boolean {

@@ -32,19 +32,28 @@ export class KindRecord<P extends KubernetesObject> {
     });
   }
 
+  /** The annotation's text with an empty entry for this dependent, which ends the search for its kinds. */
+  get textWithoutKinds(): string {
+    return this.#textWith([], newestPrimary(this.#context));
+  }
+
   /** Sends nothing if these are recorded already. */
   async write(kinds: readonly KindName[]): Promise<void> {
     const entry = [...new Set(kinds.map(versionedKindOf))].toSorted();
     if (jsonEqual(entry, this.#entry)) return;
     try {
       await editPrimary(this.#context, (primary) => {
-        const text = JSON.stringify({ ...entriesOn(primary), [this.#key]: entry });
+        const text = this.#textWith(entry, primary);
         primary.metadata.annotations = { ...primary.metadata.annotations, [MANIFEST_KINDS_ANNOTATION]: text };
       });
     } catch (error) {
       if (!isObjectNotFound(error) || !this.#context.isPrimaryResourceDeleted()) throw error;
     }
     this.#entry = entry;
+  }
+
+  #textWith(entry: string[], primary: KubernetesObject): string {
+    return JSON.stringify({ ...entriesOn(primary), [this.#key]: entry });
   }
 }
 

@@ -150,7 +150,7 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
     });
     // The next run must not watch a kind whose CRD is being deleted.
     if (removal.waitingFor !== undefined) await kinds.record();
-    return removal;
+    return { ...removal, waitingFor: removal.waitingFor ?? kinds.uncertainty };
   }
 
   /** @internal */
@@ -169,7 +169,7 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
     const { kinds } = await this.#watchEarlierKinds(primary, context);
     const removal = await removeInReverse(kinds, primary, context, remove);
     await kinds.record();
-    return removal;
+    return { ...removal, waitingFor: removal.waitingFor ?? kinds.uncertainty };
   }
 
   async #watchEarlierKinds(

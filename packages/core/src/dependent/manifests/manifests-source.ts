@@ -3,13 +3,15 @@ import type { EventSourceContext, EventSourceHost, ResourceEventSource } from '.
 import { internalsOf } from '../../api/run-internals.ts';
 import { isKindMissing } from '../../cache/diagnosis.ts';
 import { discoverKind, discoverVersions } from '../../client/discovery.ts';
+import { isApiError } from '../../client/errors.ts';
 import type { CustomResourceDefinition } from '../../resource/kinds.ts';
 import { keyOf, type KubernetesObject, type UntypedObject } from '../../resource/object.ts';
-import { pluralOf, resourceType, type ResourceType } from '../../resource/resource-type.ts';
+import { anyResource, coversKind } from '../../resource/permission.ts';
+import { pluralOf, qualifiedName, resourceType, type ResourceType } from '../../resource/resource-type.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
 import { finishesWithin } from '../../util/clock.ts';
 import { ownerKeyOf } from '../kubernetes/owner.ts';
-import { listStoredObjects } from '../kubernetes/stored-objects.ts';
+import { listStoredObjects, type StoredObjects } from '../kubernetes/stored-objects.ts';
 import { builtInKind, namesIn } from './built-in-kinds.ts';
 import { KindDependent } from './kind-dependent.ts';
 import { groupKindOf, versionedKindOf, type KindName } from './kind-order.ts';
@@ -19,7 +21,24 @@ import type { ManifestsDependentOptions } from './options.ts';
 /** A kind whose conversion webhook is down cannot be listed. The run that could repair that webhook must go on. */
 const TIME_LIMIT = 20_000;
 
+/** The milliseconds after which a search that has missed some kinds is repeated. */
+const SEARCH_RETRY = 60_000;
+
 type Type = ResourceType<UntypedObject>;
+
+/** What a search through all kinds has found. */
+interface Search {
+  /** By the key of a primary, the kinds of which the server has objects. */
+  readonly found: Map<string, Set<KindName>>;
+  readonly gap: SearchGap | undefined;
+}
+
+/** Some kinds could not be searched, so a primary may have further objects. */
+export interface SearchGap {
+  readonly reason: string;
+  /** A time of the clock. */
+  readonly retryAt: number;
+}
 
 /** What a manifests dependent knows in one controller: how the server serves each kind, and that kind's watch. */
 export class ManifestsSource<P extends KubernetesObject> implements ResourceEventSource<UntypedObject, P> {
@@ -32,8 +51,7 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
   /** By the id of their type. Each is watched only while some primary needs it. */
   readonly #kinds = new Map<string, KindDependent<P>>();
   #host: EventSourceHost<P> | undefined;
-  /** By the key of a primary, the kinds of which the server has objects. */
-  #search: Promise<Map<string, Set<KindName>>> | undefined;
+  #search: Promise<Search> | undefined;
 
   constructor(options: ManifestsDependentOptions<P>, context: EventSourceContext<P>) {
     this.name = (context.markPrefix ?? '') + options.name;
@@ -75,10 +93,14 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
    * The kinds of which the server has objects of the primary. One search serves all primaries, since the caches show
    * whatever this process has written since.
    */
-  async storedKindsOf(primary: P): Promise<KindName[]> {
-    if (this.isInMemory) return [];
+  async storedKindsOf(primary: P): Promise<{ kinds: KindName[]; gap?: SearchGap | undefined }> {
+    if (this.isInMemory) return { kinds: [] };
     try {
-      return [...((await (this.#search ??= this.#searchAllKinds())).get(keyOf(primary.metadata)) ?? [])];
+      const last = this.#search;
+      const retryAt = (await last)?.gap?.retryAt ?? Infinity;
+      if (this.#search === last && retryAt <= this.#context.clock.now()) this.#search = undefined;
+      const { found, gap } = await (this.#search ??= this.#searchAllKinds());
+      return { kinds: [...(found.get(keyOf(primary.metadata)) ?? [])], gap };
     } catch (error) {
       this.#search = undefined;
       throw error;
@@ -171,9 +193,9 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
     return served && custom(served.name, served.namespaced);
   }
 
-  async #searchAllKinds(): Promise<Map<string, Set<KindName>>> {
+  async #searchAllKinds(): Promise<Search> {
     const { pool } = this.#runtime;
-    const { configuration, clock } = this.#context;
+    const { configuration, clock, log } = this.#context;
     const timeout = new AbortController();
     const listing = listStoredObjects(pool.connection, {
       fieldManager: configuration.fieldManager,
@@ -183,10 +205,26 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
     if (!(await finishesWithin(clock, TIME_LIMIT, listing)))
       timeout.abort(new Error(`No answer within ${TIME_LIMIT} ms`));
     const found = new Map<string, Set<KindName>>();
-    for (const { type, owner, dependent } of (await listing).objects) {
+    const stored = await listing;
+    for (const { type, owner, dependent } of stored.objects) {
       const primaryKey = ownerKeyOf(owner);
       if (dependent === this.name) found.set(primaryKey, (found.get(primaryKey) ?? new Set()).add(type));
     }
-    return found;
+    const reason = this.#describeUnsearched(stored);
+    if (reason === undefined) return { found, gap: undefined };
+    log.warn(`"${this.name}" may have objects that it cannot find yet, because ${reason}`);
+    return { found, gap: { reason, retryAt: clock.now() + SEARCH_RETRY } };
+  }
+
+  /** A kind counts only if this dependent could have written it, which takes the right to list it. */
+  #describeUnsearched({ failures, staleGroups }: StoredObjects): string | undefined {
+    const { kinds = [anyResource()] } = this.anyKindOptions;
+    const failure = failures.find(
+      ({ type, error }) =>
+        !isApiError(error, 403) && !isApiError(error, 404) && kinds.some((kind) => coversKind(kind, type)),
+    );
+    if (failure) return `${qualifiedName(failure.type)} cannot be listed: ${failure.error.message}`;
+    const stale = staleGroups.find((group) => kinds.some((kind) => ['*', group].includes(kind.group)));
+    return stale && `the API server for ${stale} does not answer`;
   }
 }

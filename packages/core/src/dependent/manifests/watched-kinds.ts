@@ -8,7 +8,7 @@ import { builtInKind } from './built-in-kinds.ts';
 import type { KindDependent } from './kind-dependent.ts';
 import { groupKindOf, stageOf, versionedKindOf, type KindName } from './kind-order.ts';
 import { KindRecord } from './kind-record.ts';
-import type { ManifestsSource } from './manifests-source.ts';
+import type { ManifestsSource, SearchGap } from './manifests-source.ts';
 
 /** A kind of which the primary may have objects. It has a `dependent` if it is watched, and otherwise an `error`. */
 interface Kind<P extends KubernetesObject> {
@@ -25,6 +25,7 @@ export class WatchedKinds<P extends KubernetesObject> {
   readonly #record: KindRecord<P>;
   /** By versioned kind. */
   readonly #kinds = new Map<string, Kind<P>>();
+  #gap: SearchGap | undefined;
 
   constructor(source: ManifestsSource<P>, primary: P, context: Context<P>) {
     this.#source = source;
@@ -36,10 +37,23 @@ export class WatchedKinds<P extends KubernetesObject> {
   /** Watches the kinds that earlier runs have written. One that cannot be watched fails only the work that needs it. */
   async watchEarlier(): Promise<void> {
     const isNew = this.#context.triggers.some(({ reason }) => reason === 'created');
-    const recorded = this.#record.kinds ?? (isNew ? [] : await this.#source.storedKindsOf(this.#primary));
+    const { kinds } = this.#record;
+    const { kinds: recorded, gap } =
+      kinds || isNew ? { kinds: kinds ?? [] } : await this.#source.storedKindsOf(this.#primary);
+    this.#gap = gap;
+    if (gap) internalsOf(this.#context).runAgainBy(gap.retryAt);
     const known = new Set(recorded.map(groupKindOf));
     const cached = this.#source.cachedKindsOf(this.#primary).filter((name) => !known.has(groupKindOf(name)));
     await Promise.all([...recorded, ...cached].map((name) => this.#watchInAnyVersion(name)));
+  }
+
+  /** Why the primary may have objects of further kinds, and the way out. No removal is complete until then. */
+  get uncertainty(): string | undefined {
+    return (
+      this.#gap &&
+      `the kinds of its objects are not on record, and ${this.#gap.reason.replace(/\.$/, '')}. To leave any such objects ` +
+        `in the cluster, set the annotation ${MANIFEST_KINDS_ANNOTATION}='${this.#record.textWithoutKinds}'`
+    );
   }
 
   /** The kind's dependent, if it is watched already. Throws if that has been tried in vain. */
@@ -66,6 +80,8 @@ export class WatchedKinds<P extends KubernetesObject> {
   async record(): Promise<void> {
     // No later run follows a unit run or a plan.
     if (this.#source.isInMemory || internalsOf(this.#context).isPlan) return;
+    // Without a record, later runs and processes search again.
+    if (this.#gap) return;
     await this.#record.write([...this.#kinds.values()].map(({ name }) => name));
   }
 

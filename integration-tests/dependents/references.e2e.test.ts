@@ -292,3 +292,37 @@ test('without a Lease, a release that drops the dependent learns the kind from t
     expect([(await finalizersOf('key')) ?? [], await recorded()]).toEqual([[], undefined]),
   );
 });
+
+test('primaries that refer to each other go once nothing else needs any of them, across controllers too', async () => {
+  const cleaned: string[] = [];
+  const reconciler = {
+    reconcile() {},
+    cleanup({ metadata }: { metadata: { name: string } }) {
+      cleaned.push(metadata.name);
+      return DeleteControl.defaultDelete();
+    },
+  };
+  const accounts = new ReferrersDependentResource(Account, { reference: ({ spec }) => spec.secret });
+  await env.start(
+    new Operator({ kubeConfig: env.kubeConfig, namespaces: [env.namespace], logger: captureLog().logger })
+      .register(reconciler, { resource: Account, workflow: { dependents: [users, accounts] } })
+      .register(reconciler, { resource: ConfigMap, name: 'users', workflow: { dependents: [accounts] } }),
+  );
+  // a → b → map → a, and outsider → b.
+  await Promise.all([createAccount('a', 'b'), createAccount('b', 'map'), createAccount('outsider', 'b')]);
+  await env.client.create(ConfigMap, { metadata: { name: 'map' }, data: { account: 'a' } });
+  await Promise.all(['a', 'b', 'outsider'].map((name) => says(name, '')));
+  await eventually(async () =>
+    expect((await env.client.get(ConfigMap, 'map'))?.metadata.finalizers).toHaveLength(1),
+  );
+  await env.client.delete(ConfigMap, 'map');
+  for (const name of ['b', 'a']) await env.client.delete(Account, name);
+  await says('a', 'users: it is still in use by ConfigMap "map"');
+  await says('b', 'accounts: it is still in use by Account "a", "outsider"');
+  expect(cleaned).toEqual([]);
+
+  await env.client.delete(Account, 'outsider');
+  await Promise.all(['a', 'b'].map((name) => isGone(Account, name)));
+  await eventually(async () => expect(await env.client.get(ConfigMap, 'map')).toBeUndefined());
+  expect([cleaned[0], cleaned.slice(1).toSorted()]).toEqual(['outsider', ['a', 'b', 'map']]);
+});

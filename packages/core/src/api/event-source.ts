@@ -104,6 +104,8 @@ export interface SourceRuntime<P extends KubernetesObject> {
   readonly guard: (primaryKey?: string) => void;
   /** All sources of the controller, running or not. */
   sources(): readonly EventSource<P>[];
+  /** The same for all controllers of the operator. */
+  operatorSources(): readonly object[];
   /** False while the controller starts, when every primary is about to run anyway. */
   isStarted(): boolean;
   readonly runHooks: Set<RunHooks<P>>;

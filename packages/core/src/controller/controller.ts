@@ -300,7 +300,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   }
 
   #sourceRuntime(
-    { cluster, partition }: ControllerConstructorOptions<P>,
+    { cluster, partition, operatorSources }: ControllerConstructorOptions<P>,
     writer: CachingWriter,
   ): SourceRuntime<P> {
     const { pool, assertMayWrite: guard } = cluster;
@@ -316,6 +316,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       lendWorker: (run, work) => processor.lendWorker(run as Run<CacheEntry<P>>, work),
       partition,
       sources: () => this.sources.list,
+      operatorSources: operatorSources ?? (() => this.sources.list),
       isStarted: () => this.isStarted,
       runHooks: this.runHooks.hooks,
       isRunning: (key) => this.runHooks.running.has(key),

@@ -123,6 +123,7 @@ export class Manager implements Inspected {
       managesStatus: () => this.#statusManagers.has(controller),
       sharesFinalizer: (finalizer) => isFinalizerOfSibling(finalizer, controller, controllers),
       isManagedElsewhere: (dependent) => isDependentOfSibling(dependent, controller, controllers),
+      operatorSources: () => controllers.flatMap(({ sources }) => sources.list),
     }) as unknown as ObservedController;
     for (const source of coordinator.sourcesFor?.(controller.configuration) ?? [])
       controller.sources.add(source);

@@ -29,6 +29,8 @@ export interface Siblings {
   readonly sharesFinalizer?: (finalizer: string) => boolean;
   /** Whether a dependent that this controller lacks belongs to another one, so that its objects are not leftovers. */
   readonly isManagedElsewhere?: (dependent: string) => boolean;
+  /** The event sources of all the operator's controllers. */
+  readonly operatorSources?: () => readonly object[];
 }
 
 /** What a {@link Dispatcher} works with. */

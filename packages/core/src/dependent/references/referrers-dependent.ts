@@ -6,12 +6,11 @@ import type { Namespaces } from '../../api/options.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
-import { OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import type { InformerEventSource } from '../../source/informer-event-source.ts';
 import type { References } from '../../source/mappers.ts';
 import { parseOptions } from '../../util/parse-options.ts';
 import { dependentName } from '../kubernetes/options.ts';
-import { ownerValue } from '../kubernetes/owner.ts';
+import { cycleThrough } from './reference-cycle.ts';
 import { ReferrersSource } from './referrers-source.ts';
 
 /** Options of a {@link ReferrersDependentResource}. */
@@ -32,7 +31,7 @@ const optionsSchema = z.strictObject({
 
 /** How many referrers a message names. */
 const MAX_NAMED = 5;
-/** The milliseconds after which a referrer that only the server has shown is looked for again. */
+/** The milliseconds after which a primary looks again, if no event would tell it that its wait is over. */
 const UNWATCHED_POLL = 5000;
 
 /**
@@ -93,19 +92,18 @@ export class ReferrersDependentResource<T extends KubernetesObject> implements D
 
   async #referrersOf<P extends KubernetesObject>(primary: P, context: Context<P>): Promise<ObjectMeta[]> {
     const source = (await context.eventSources.of<InformerEventSource<T, P>>(this)) as ReferrersSource<T, P>;
-    // A failing watch may be hiding a referrer.
-    if (source.failure) throw source.failure;
-    const { uid } = primary.metadata;
-    // What the primary owns goes only with it or after it, so waiting for that would never end.
-    const counts = (metadata: ObjectMeta): boolean =>
-      metadata.uid !== uid &&
-      metadata.annotations?.[OWNER_ANNOTATION] !== ownerValue(primary) &&
-      !metadata.ownerReferences?.some((owner) => owner.uid === uid);
-    const cached = source
-      .getSecondaryResources(primary)
-      .map(({ metadata }) => metadata)
-      .filter(counts);
     const run = internalsOf(context);
+    const referrers = source.referrersTo(primary);
+    const mayBeCycle = referrers.some(
+      (one) => one.deletionTimestamp && source.guardsOf(this.#type, one).length > 0,
+    );
+    // A change further along the references does not run this primary.
+    if (mayBeCycle) run.runAgainBy(context.clock.now() + UNWATCHED_POLL);
+    const cycle = mayBeCycle
+      ? cycleThrough(source, context.configuration.resource, primary.metadata)
+      : undefined;
+    const counts = ({ uid }: ObjectMeta): boolean => !cycle?.has(uid);
+    const cached = referrers.filter(counts);
     if (cached.length > 0 || run.primaryState.absentReferrers?.has(this.name)) return cached;
     // The watch may be behind. One list is enough, because whoever comes after it finds the primary marked for deletion.
     const live = (await source.liveReferrersOf(primary)).filter(counts);

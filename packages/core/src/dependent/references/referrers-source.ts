@@ -2,10 +2,12 @@ import type { EventSourceHost } from '../../api/event-source.ts';
 import type { Namespaces } from '../../api/options.ts';
 import { keyOf, type KubernetesObject, type ObjectMeta } from '../../resource/object.ts';
 import { parseObject } from '../../resource/parse.ts';
-import type { ResourceType } from '../../resource/resource-type.ts';
+import { qualifiedName, type ResourceType } from '../../resource/resource-type.ts';
+import { OWNER_ANNOTATION } from '../../resource/stored-names.ts';
 import { InformerEventSource } from '../../source/informer-event-source.ts';
 import { resolveReferences, type References, type ResolvedReference } from '../../source/mappers.ts';
 import { callOrLog } from '../../source/user-code.ts';
+import { ownerValue } from '../kubernetes/owner.ts';
 import { listLive } from './live-list.ts';
 
 /** What a {@link ReferrersSource} watches. */
@@ -20,6 +22,9 @@ interface Referral extends ResolvedReference {
   readonly referrer: ObjectMeta;
 }
 
+/** A {@link ReferrersSource} of any kinds. */
+export type AnyReferrersSource = ReferrersSource<KubernetesObject, KubernetesObject>;
+
 /** Watches the objects that refer to primaries, and asks the server for those that the watch has yet to show. */
 export class ReferrersSource<
   T extends KubernetesObject,
@@ -33,22 +38,42 @@ export class ReferrersSource<
 
   constructor(type: ResourceType<T>, { name, reference, namespaces }: ReferrersSourceOptions<T>) {
     const primariesOf = (referrer: T): References => reference(parseObject(type, referrer).object);
+    const stanceOf = (referrer: T): string => {
+      const { ownerReferences, deletionTimestamp } = referrer.metadata;
+      return JSON.stringify([ownerReferences, deletionTimestamp, primariesOf(referrer)]);
+    };
     super(type, {
       name,
       namespaces,
       secondaryToPrimaryMapper: primariesOf,
-      // Only a referrer that goes or turns elsewhere can let a deletion go on.
+      // Only a referrer that is deleted or turns elsewhere can let a deletion go on.
       onAddFilter: () => false,
-      onUpdateFilter: (now, before) =>
-        JSON.stringify([now.metadata.ownerReferences, primariesOf(now)]) !==
-        JSON.stringify([before.metadata.ownerReferences, primariesOf(before)]),
+      onUpdateFilter: (now, before) => stanceOf(now) !== stanceOf(before),
     });
     this.#primariesOf = primariesOf;
     this.#namespaces = namespaces;
   }
 
+  /** The primary's referrers, as far as the cache shows them. */
+  referrersTo(primary: KubernetesObject): ObjectMeta[] {
+    // A failing watch may be hiding a referrer.
+    if (this.failure) throw this.failure;
+    return this.getSecondaryResources(primary as P)
+      .map(({ metadata }) => metadata)
+      .filter((referrer) => holdsUp(referrer, primary));
+  }
+
+  /** The running sources, of any controller of this operator, whose referrers the cleanup of this object waits for. */
+  guardsOf(type: ResourceType, metadata: ObjectMeta): AnyReferrersSource[] {
+    return (this.running?.host.runtime.operatorSources() ?? []).filter(
+      (source): source is AnyReferrersSource =>
+        source instanceof ReferrersSource && source.#guards(type, metadata),
+    );
+  }
+
   /** The primary's referrers in a list that begins after this call. Primaries that are deleted together share lists. */
-  async liveReferrersOf({ metadata }: P): Promise<ObjectMeta[]> {
+  async liveReferrersOf(primary: P): Promise<ObjectMeta[]> {
+    const { metadata } = primary;
     this.#nextList ??= this.#lastList.then(() => {
       this.#nextList = undefined;
       return this.running
@@ -59,7 +84,18 @@ export class ReferrersSource<
     const primaryKey = keyOf(metadata);
     return (await this.#nextList)
       .filter(({ key, uid = metadata.uid }) => key === primaryKey && uid === metadata.uid)
-      .map(({ referrer }) => referrer);
+      .map(({ referrer }) => referrer)
+      .filter((referrer) => holdsUp(referrer, primary));
+  }
+
+  #guards(type: ResourceType, { namespace, finalizers = [] }: ObjectMeta): boolean {
+    if (!this.running) return false;
+    const { configuration, runtime } = this.running.host;
+    return (
+      qualifiedName(configuration.resource) === qualifiedName(type) &&
+      finalizers.includes(configuration.finalizerName) &&
+      runtime.primaries.covers(namespace)
+    );
   }
 
   /** Keeps only the references to primaries that are being deleted, since there may be very many others. */
@@ -76,4 +112,14 @@ export class ReferrersSource<
         .map((reference) => ({ ...reference, referrer }));
     });
   }
+}
+
+/** What the primary owns goes only with it or after it, so waiting for that would never end. */
+function holdsUp(referrer: ObjectMeta, primary: KubernetesObject): boolean {
+  const { uid } = primary.metadata;
+  return (
+    referrer.uid !== uid &&
+    referrer.annotations?.[OWNER_ANNOTATION] !== ownerValue(primary) &&
+    !referrer.ownerReferences?.some((owner) => owner.uid === uid)
+  );
 }

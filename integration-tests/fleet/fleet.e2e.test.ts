@@ -7,7 +7,6 @@ import {
   KubernetesDependentResource,
   ManifestsDependentResource,
   Operator,
-  type DependentResource,
   type FleetDependentOptions,
 } from '@steersman/core';
 import { ConfigMap, EventsV1Event, Job, Role, Secret, ServiceAccount } from '@steersman/core/kinds';
@@ -43,7 +42,7 @@ async function addMember(name: string) {
 }
 
 async function start(
-  dependents: readonly DependentResource<unknown, Spread>[],
+  dependents: FleetDependentOptions<Spread>['dependents'],
   {
     concurrency,
     isActive,
@@ -342,6 +341,27 @@ test('plan shows the changes in each member and makes none, and manifests gives 
   expect(rbac.stdout).not.toContain('secrets');
 });
 
+test('the data of an inactive dependent is looked for in the member, and reported', async () => {
+  const a = await addMember('a');
+  const dependent = copy('data', { createOnly: true });
+  await start([{ dependent, activationCondition: ({ spec }: Spread) => spec.text !== 'off' }]);
+  await place('x', ['a']);
+  await isReady('x');
+  await place('x', ['a'], 'off');
+  await isReady('x');
+  await env.client.delete(Spread, 'x');
+  await isGone('x');
+  await eventually(async () =>
+    expect(await env.client.list(EventsV1Event)).toContainEqual(
+      expect.objectContaining({
+        reason: 'CleanupSkipped',
+        note: expect.stringContaining(`${a.namespace}/x-data" in the member "a"`),
+      }),
+    ),
+  );
+  expect(await a.names()).toEqual(['x-data']);
+});
+
 test('a renamed fleet keeps its objects, and the last one to be removed is reported until an empty one prunes', async () => {
   const [a, b] = await Promise.all([addMember('a'), addMember('b')]);
   const first = await start([copy('text'), copy('old')], { name: 'former' });
@@ -363,7 +383,9 @@ test('a renamed fleet keeps its objects, and the last one to be removed is repor
     steersman(['plan', ...target()], { env: { NO_FLEET: '1' } }),
     steersman(['uninstall', ...target()]),
   ]);
-  const stranded = 'Its objects in the members "a" of the removed fleet "members" are neither updated';
+  const stranded =
+    'Its objects in the members "a" of the removed fleet "members" are neither updated nor deleted, because only a ' +
+    'fleet may reach a member. To prune them, keep that fleet for one release with "members: () => [], dependents: []".';
   expect(plan.code).toBe(1);
   expect(plan.stdout).toContain(`Spread ${env.namespace}/x: ${stranded}`);
   expect(plan.stdout).toContain(
@@ -381,6 +403,9 @@ test('a renamed fleet keeps its objects, and the last one to be removed is repor
     ),
   );
   await a.holds('x-text');
+  await eventually(async () =>
+    expect((await env.client.get(Secret, 'a'))?.metadata.finalizers).toBeUndefined(),
+  );
   await without.stop();
 
   await start([], { members: () => [] });

@@ -60,7 +60,10 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
   for (const [key, { name, conditions }] of context.workflow.results) {
     const dependent = key as DependentResource<unknown, P>;
     if (conditions.activationCondition?.met !== false || dependent.retains?.(primary)) continue;
-    const declared = internalsOf(context).sources.find((source) => source.name === name);
+    // In a member of a fleet, a source's name has a prefix.
+    const declared = internalsOf(context).sources.find(
+      (source) => source.name === name || (context.member && source.name?.endsWith(`:${name}`)),
+    );
     const source = objectSourceOf<P>(declared);
     const isExternal = isExternalSource(declared);
     const needsCleanup = needsFinalizer(dependent, context.configuration.resource);
@@ -77,8 +80,9 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
       source && left
         ? `${isExternal ? 'the resources recorded in ' : ''}${describeSome(source, left)}`
         : 'any data that it made earlier';
+    const where = context.member ? ` in the member "${context.member.name}"` : '';
     const message =
-      `The activationCondition of "${name}" is false, so the cleanup leaves behind ${what}. Delete what is not ` +
+      `The activationCondition of "${name}" is false, so the cleanup leaves behind ${what}${where}. Delete what is not ` +
       `needed by hand.`;
     context.log[left ? 'warn' : 'info'](message);
     context.recordEvent({ type: left ? 'Warning' : 'Normal', reason: 'CleanupSkipped', message });

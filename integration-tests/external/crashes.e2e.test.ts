@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { Namespace, Secret } from '@steersman/core/kinds';
 import { eventually, type FaultProxy } from '@steersman/testing';
+import { systemClock } from '../../packages/core/src/util/clock.ts';
 import { useFleets } from './fleets.fixture.ts';
 import { Fleet, MODES, serversOf } from './service.fixture.ts';
 
@@ -66,7 +67,7 @@ test.each(MODES)('a crash at any write neither duplicates nor orphans a server f
     );
   const creating = fleetsFor('create', ['kept', 'changed', 'foreground']);
   const cleaning = fleetsFor('cleanup', ['background']);
-  expect([creating.length, cleaning.length]).toEqual(mode.includes('state') ? [36, 10] : [18, 6]);
+  expect([creating.length, cleaning.length]).toEqual(mode.includes('state') ? [42, 10] : [18, 6]);
 
   points.stage = 'create';
   await Promise.all([...creating, ...cleaning].map((name) => create(name)));
@@ -128,7 +129,9 @@ test.each(['all at once', 'all at once by state in a ConfigMap'] as const)(
     const dependent = serversOf(service, mode, env.namespace);
     // It has polled, and will not again. It hears of nothing until the old leader has gone, and never of the state.
     const proxy = await env.startProxy();
-    await world.start(dependent, { kubeConfig: proxy.kubeConfig });
+    let skipped = 0;
+    const clock = { ...systemClock, now: () => systemClock.now() + skipped };
+    await world.start(dependent, { kubeConfig: proxy.kubeConfig, clock });
     proxy.hold({ verb: 'watch', resource: 'configmaps' }, { phase: 'events' });
     const standby = proxy.hold({ verb: 'watch', resource: Fleet }, { phase: 'events' });
     const old = await world.start(dependent);
@@ -138,6 +141,13 @@ test.each(['all at once', 'all at once by state in a ConfigMap'] as const)(
     await env.client.patch(Fleet, 'kept', { spec: { servers: ['a', 'b', 'c'] } });
 
     standby.release();
+    if (mode === 'all at once') {
+      // Without state, the new leader doubts its first fetches for ten seconds.
+      for (const name of ['kept', 'deleted']) await world.notReady(name, 'the first fetches');
+      skipped = 10_000;
+      for (const name of ['kept', 'deleted'])
+        await env.client.patch(Fleet, name, { metadata: { annotations: { time: 'later' } } }).catch(() => {});
+    }
     await Promise.all([gone('deleted'), ready('kept')]);
     expect([service.of('kept'), service.servers.size]).toEqual([['a:1', 'b:1', 'c:1'], 3]);
   },

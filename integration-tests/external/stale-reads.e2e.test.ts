@@ -52,6 +52,24 @@ test.each(['by owner', 'by state in a Secret', 'all at once by state in a Config
   },
 );
 
+test('without state, a stale read just after a restart neither repeats a server nor leaves it behind', async () => {
+  const { service } = world;
+  const dependent = serversOf(service, 'by owner', env.namespace, 20);
+  const first = await world.start(dependent);
+  const names = ['kept', 'deleted'];
+  for (const name of names) await create(name, ['a']);
+  await Promise.all(names.map(ready));
+  await first.stop();
+  await env.client.delete(Fleet, 'deleted');
+
+  service.hides = () => true;
+  await world.start(dependent);
+  await Promise.all(names.map((name) => notReady(name, STALE)));
+  service.hides = () => false;
+  await Promise.all([ready('kept'), gone('deleted')]);
+  expect(service.writes.toSorted()).toEqual(['DELETE deleted/a', 'POST deleted/a', 'POST kept/a']);
+});
+
 const single = (options = {}) => {
   const { service } = world;
   return new ExternalDependentResource({

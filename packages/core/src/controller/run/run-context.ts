@@ -192,12 +192,16 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
 
   async addFinalizer(name?: string): Promise<boolean> {
     const finalizer = this.#finalizer(name);
-    if (finalizer === this.configuration.finalizerName) this[INTERNALS].runState.needsFinalizer = true;
-    const primary = await this.#editFinalizers((finalizers, isMarked) =>
-      isMarked || (finalizers.includes(finalizer) && this.formerFinalizers.length === 0)
-        ? finalizers
-        : [...this.#without(finalizer, finalizers), finalizer],
-    );
+    const isOwn = finalizer === this.configuration.finalizerName;
+    if (isOwn) this[INTERNALS].runState.needsFinalizer = true;
+    let isFirst = false;
+    const primary = await this.#editFinalizers((finalizers, isMarked) => {
+      const isCurrent = this.formerFinalizers.length === 0;
+      isFirst = !isMarked && isCurrent && !finalizers.includes(finalizer);
+      const isLeftAlone = isMarked || (isCurrent && !isFirst);
+      return isLeftAlone ? finalizers : [...this.#without(finalizer, finalizers), finalizer];
+    });
+    if (isFirst && isOwn) this[INTERNALS].primaryState.isFirstClaim = true;
     return primary?.metadata.finalizers?.includes(finalizer) ?? false;
   }
 

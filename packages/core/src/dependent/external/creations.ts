@@ -42,7 +42,7 @@ export class Creations<R, D, P extends KubernetesObject> {
   /** Creates a resource that no fetch shows, unless it may exist all the same, or is not ours to create. */
   async create(id: string, desired: D): Promise<void> {
     const run = this.#run;
-    if (run.records.has(id) || run.imports.has(id) || run.isObserveOnly) return;
+    if (run.records.has(id) || run.imports.has(id) || run.isObserveOnly || run.unconfirmedFor > 0) return;
     if (!(await run.confirmPrimary())) return;
     const now = run.context.clock.now();
     const failure = run.remembered.failedCreations?.blocking(id, desired, now);

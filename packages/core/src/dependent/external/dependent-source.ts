@@ -27,6 +27,8 @@ import { StateStore } from './state-store.ts';
 export interface Remembered {
   /** Without `state`: the resources that are known to exist, so that a stale read does not make us create one again. */
   records?: Records;
+  /** Without `state`: from when on, as a time of the clock, `records` also cover what an earlier process has made. */
+  completeAt?: number;
   createResults?: KeptResults | undefined;
   failedCreations?: FailedCreations;
   /** What `importId` has named in the last run. Fetches look for these resources although they may have no record. */

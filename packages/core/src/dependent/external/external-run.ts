@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Context } from '../../api/context.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { isSecretType } from '../../resource/resource-type.ts';
 import { copyData, isPlainObject } from '../../source/external/data.ts';
 import { field } from '../../util/json.ts';
@@ -41,6 +42,8 @@ export class ExternalRun<R, D, P extends KubernetesObject> {
   actual = new Map<string, R>();
   /** Whether a write has outdated `actual`, so that another fetch is needed. */
   needsFetch = false;
+  /** Without `state`: for how many more milliseconds a resource that has no record may exist all the same. */
+  unconfirmedFor = 0;
   readonly did = new Set<'created' | 'updated' | 'deleted'>();
   readonly isObserveOnly: boolean;
   /** Whether resources that are not wanted are deleted. */
@@ -114,6 +117,18 @@ export class ExternalRun<R, D, P extends KubernetesObject> {
     }
     this.actual = new Map(resources.map((resource) => [this.#idOf(resource), resource]));
     for (const id of this.actual.keys()) if (!this.records.has(id)) this.records.set(id, { id, state: id });
+    this.#noteWhatIsKnown();
+  }
+
+  /** A process that takes a primary over has no records, so its first fetches may be the stale ones. */
+  #noteWhatIsKnown(): void {
+    const { remembered, context, options } = this;
+    const { primaryState, isUnitRun } = internalsOf(context);
+    if (primaryState.isFirstClaim || isUnitRun || !options.delete) return;
+    const now = context.clock.now();
+    const isWhole = !('id' in options) && this.actual.size > 0;
+    remembered.completeAt = isWhole ? now : (remembered.completeAt ?? now + this.source.gracePeriod);
+    this.unconfirmedFor = Math.max(0, remembered.completeAt - now);
   }
 
   /** Gives up the resources that have been missing for long enough. Call it only if `actual` is from this run's own fetch. */

@@ -19,10 +19,22 @@ export function awaitService<R, D, P extends KubernetesObject>(
 
   // Neither another primary's state nor an operation is polled.
   const unpolled = describeContested(run) ?? describeUnfinished(run);
-  const waitingFor = unpolled ?? (missing[0] ? describeMissing(run, missing[0]) : describeMismatch(run));
+  const waitingFor =
+    unpolled ??
+    (missing[0] ? describeMissing(run, missing[0]) : (describeMismatch(run) ?? awaitConfirmation(run)));
   if (unpolled || (waitingFor && FILTERS.some((name) => run.options[name] !== undefined)))
     source.triggerLater(primary, source.period);
   return waitingFor;
+}
+
+/** Neither a creation nor the end of a cleanup can be undone, so both wait for a later fetch. */
+function awaitConfirmation<R, D, P extends KubernetesObject>(run: ExternalRun<R, D, P>): string | undefined {
+  if (run.unconfirmedFor === 0) return undefined;
+  const id = [...run.desired.keys()].find((one) => !run.actual.has(one));
+  if (id === undefined && !run.context.getPrimaryResource().metadata.deletionTimestamp) return undefined;
+  run.source.triggerLater(run.primary, run.unconfirmedFor);
+  const shown = id === undefined ? 'nothing' : `nothing of ${run.describe(id)}`;
+  return `the first fetches of this process show ${shown}, which may be a stale read`;
 }
 
 /** Names a desired resource that another primary manages. */

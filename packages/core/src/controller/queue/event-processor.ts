@@ -54,7 +54,7 @@ export class EventProcessor<D> {
   /** The process is stopping, and only the cleanups of deleted primaries may still start. */
   #isWindingDown = false;
   #onCleanupsEnded: (() => void) | undefined;
-  #isStartPending = false;
+  #pendingStarts = 0;
 
   constructor(options: EventProcessorOptions<D>) {
     this.#options = options;
@@ -272,30 +272,31 @@ export class EventProcessor<D> {
     this.#options.onForgotten?.(item.key);
   }
 
-  /** Starting runs from the event loop lets a burst of events coalesce first, and lets I/O in between runs. */
+  /**
+   * Starting runs from the event loop lets a burst of events coalesce first, and lets I/O in between runs. Each has a
+   * callback of its own, so a run that sends no request ends before the next begins, and its objects are short-lived.
+   */
   #startRunsSoon(): void {
     for (const wake of this.#returning) {
       if (this.#working.size >= this.#options.configuration.concurrency) break;
       this.#returning.delete(wake);
       wake();
     }
-    if (this.#isStartPending || !this.#canStartRun()) return;
-    this.#isStartPending = true;
-    setImmediate(() => {
-      this.#isStartPending = false;
-      while (this.#canStartRun()) {
-        const state = (this.#queue.shift() as QueueItem<D>).due as ResourceState<D>;
-        if (this.#isActive || isOwedCleanup(state)) this.#start(state);
-      }
-    });
+    for (; this.#pendingStarts < this.#startableRuns(); this.#pendingStarts++) setImmediate(this.#startNext);
   }
 
-  #canStartRun(): boolean {
-    return (
-      (this.#isActive || this.#isWindingDown) &&
-      this.#queue.size > 0 &&
-      this.#working.size < this.#options.configuration.concurrency
-    );
+  readonly #startNext = (): void => {
+    this.#pendingStarts--;
+    if (this.#startableRuns() <= 0) return;
+    const state = (this.#queue.shift() as QueueItem<D>).due as ResourceState<D>;
+    if (this.#isActive || isOwedCleanup(state)) this.#start(state);
+    // A run that was postponed or dropped has left its worker free.
+    this.#startRunsSoon();
+  };
+
+  #startableRuns(): number {
+    if (!this.#isActive && !this.#isWindingDown) return 0;
+    return Math.min(this.#queue.size, this.#options.configuration.concurrency - this.#working.size);
   }
 
   #start(state: ResourceState<D>): void {

@@ -177,7 +177,11 @@ export class ResourceCache<T extends KubernetesObject = KubernetesObject, S = un
   lookUp(indexer: EntryIndexer<T, S>, value: string): CacheEntry<T, S>[] {
     this.reads.noteRead();
     const index = this.#indexes.get(indexer) ?? this.#buildIndex(indexer);
-    return index.get(value).map((key) => this.get(key) as CacheEntry<T, S>);
+    // With one informer, no key has to be taken apart to find its namespace.
+    const only = this.#informers.size === 1 ? this.#informers.values().next().value : undefined;
+    return index
+      .get(value)
+      .map((key) => (only ?? informerOf(this.#informers, key))?.store.get(key) as CacheEntry<T, S>);
   }
 
   /** What `indexer` gave for the version that was last stored, or for the one that it replaced. Nothing for any other. */

@@ -3,10 +3,10 @@ import { ExpectationManager } from './expectations.ts';
 import { INTERNALS } from './run-internals.ts';
 
 function setUp() {
-  const world = { time: 0, isDone: false };
+  const world = { time: 0, isDone: false, deadlines: [] as number[] };
   const context = {
     clock: { now: () => world.time },
-    [INTERNALS]: { primaryState: {} },
+    [INTERNALS]: { primaryState: {}, runAgainBy: (deadline) => world.deadlines.push(deadline) },
     getPrimaryResource: () => ({}),
   } as never;
   const expectation = (name) => ({ name, isFulfilled: () => world.isDone });
@@ -29,6 +29,17 @@ test('one that has timed out stays, until it is fulfilled after all', () => {
   expect(manager.ongoingExpectationPresent(context)).toBe(false);
   expect(manager.checkExpectation(context)?.status).toBe('fulfilled');
   expect(manager.checkExpectation(context)).toBeUndefined();
+});
+
+test('a run that sets one, or finds it pending, is followed by a run at its timeout', () => {
+  const { world, context, expectation, manager } = setUp();
+  manager.setExpectation(context, expectation('pods'), '10s');
+  expect(world.deadlines).toEqual([10_000]);
+  for (const time of [4000, 10_000]) {
+    world.time = time;
+    manager.checkExpectation(context);
+  }
+  expect(world.deadlines).toEqual([10_000, 10_000]);
 });
 
 test('setting replaces, a name selects, and each manager has its own', () => {

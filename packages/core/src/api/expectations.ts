@@ -13,7 +13,7 @@ export interface Expectation<P extends KubernetesObject> {
 export interface ExpectationResult {
   readonly name: string;
   readonly status: 'fulfilled' | 'pending' | 'timedOut';
-  /** Milliseconds until it times out. Nothing triggers a run then, so pass this to `rescheduleAfter`. */
+  /** Milliseconds until it times out. The primary runs again then. */
   readonly remaining: number;
 }
 
@@ -42,8 +42,9 @@ export class ExpectationManager<P extends KubernetesObject> {
   /** Sets the primary's expectation, in place of any earlier one. */
   setExpectation(context: Context<P>, expectation: Expectation<P>, timeout: Duration): void {
     const deadline = context.clock.now() + toMilliseconds(timeout, 'setExpectation');
-    const { primaryState } = internalsOf(context);
-    (primaryState.expectations ??= new Map()).set(this, { expectation, deadline } satisfies Stored<P>);
+    const run = internalsOf(context);
+    (run.primaryState.expectations ??= new Map()).set(this, { expectation, deadline } satisfies Stored<P>);
+    run.runAgainBy(deadline);
   }
 
   /** Sets the expectation unless it is fulfilled already, and tells whether it did. */
@@ -88,6 +89,7 @@ export class ExpectationManager<P extends KubernetesObject> {
     const remaining = Math.max(0, stored.deadline - context.clock.now());
     const isFulfilled = stored.expectation.isFulfilled(context.getPrimaryResource(), context);
     const status = isFulfilled ? 'fulfilled' : remaining > 0 ? 'pending' : 'timedOut';
+    if (status === 'pending') internalsOf(context).runAgainBy(stored.deadline);
     return { name: stored.expectation.name, status, remaining };
   }
 }

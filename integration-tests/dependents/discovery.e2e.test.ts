@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { KubernetesDependentResource, untypedResource } from '@steersman/core';
+import { crdPresent, KubernetesDependentResource, untypedResource } from '@steersman/core';
 import { CustomResourceDefinition } from '@steersman/core/kinds';
 import { useTestCluster } from '@steersman/testing/jest';
 import { App, foreignKind, GROUP, harnessFor } from './harness.fixture.ts';
@@ -41,4 +41,19 @@ test('a CRD and its instance, of an irregular plural, stand in one workflow', as
   expect(rig.log.problems()).toEqual([]);
   await env.client.delete(App, 'app');
   await gone(App);
+});
+
+test('crdPresent names the plural that it has guessed wrongly, instead of staying false', async () => {
+  const { crd } = foreignKind('Louse');
+  const names = { kind: 'Louse', plural: 'lice' };
+  await env.cluster.installCrds({
+    ...crd,
+    metadata: { name: `lice.${GROUP}` },
+    spec: { ...crd.spec, names },
+  });
+  const Louse = untypedResource({ apiVersion: `${GROUP}/v1`, kind: 'Louse' });
+  const dependent = new KubernetesDependentResource(Louse, { desired: () => ({ spec: { size: 2 } }) });
+  await start([{ dependent, activationCondition: crdPresent(Louse) }]);
+  await create();
+  expect((await ready('ReconcileFailed')).message).toContain('the plural of Louse is "lice"');
 });

@@ -49,7 +49,9 @@ test('a name is judged by the list and by what it resolves to', () => {
   expect(hosts.allows('other.example', '10.8.1.1')).toBe(true);
   for (const name of ['myfleet.example', 'a.one.example', 'a.fleet.example.com'])
     expect(hosts.allows(name, '10.9.1.1')).toBe(false);
-  expect(hosts.allows('a.fleet.example', '169.254.169.254')).toBe(false);
+  for (const address of ['169.254.169.254', 'fe80::1%eth0', '127.0.0.1', '::1'])
+    expect([address, hosts.allows('a.fleet.example', address)]).toEqual([address, false]);
+  expect(hosts.allows('one.example', '127.0.0.1')).toBe(true);
   expect(new AllowedHosts(undefined, IN_CLUSTER).allows('any.example', '127.0.0.1')).toBe(false);
 });
 

@@ -45,7 +45,7 @@ export class AllowedHosts {
   /** An operator whose own API server is on loopback is being developed or tested, so its members may be there too. */
   constructor(entries: readonly string[] | undefined, ownServer: string) {
     const { host } = addressOf(new URL(ownServer));
-    const isLocal = host === 'localhost' || contains(rangesOf(LOOPBACK), host);
+    const isLocal = host === 'localhost' || isLoopback(host);
     this.#refused = rangesOf(entries || isLocal ? RESERVED : [...RESERVED, ...LOOPBACK]);
     this.#listed = entries && {
       names: entries.filter((entry) => HOST_NAME.test(entry)),
@@ -57,8 +57,9 @@ export class AllowedHosts {
   allows(host: string, address = host): boolean {
     if (contains(this.#refused, address)) return false;
     if (!this.#listed) return true;
+    // A tenant may control a name below a listed domain, so a wildcard does not lead into the operator's own pod.
     const matches = (name: string): boolean =>
-      name.startsWith('*') ? host.endsWith(name.slice(1)) : host === name;
+      name.startsWith('*') ? host.endsWith(name.slice(1)) && !isLoopback(address) : host === name;
     return this.#listed.names.some(matches) || contains(this.#listed.ranges, address);
   }
 
@@ -83,6 +84,10 @@ export class AllowedHosts {
       else if (options.all) done(null, allowed);
       else done(null, first.address, first.family);
     });
+}
+
+function isLoopback(host: string): boolean {
+  return contains(rangesOf(LOOPBACK), host);
 }
 
 function rangesOf(entries: readonly string[]): BlockList {

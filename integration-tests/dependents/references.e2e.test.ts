@@ -326,3 +326,20 @@ test('primaries that refer to each other go once nothing else needs any of them,
   await eventually(async () => expect(await env.client.get(ConfigMap, 'map')).toBeUndefined());
   expect([cleaned[0], cleaned.slice(1).toSorted()]).toEqual(['outsider', ['a', 'b', 'map']]);
 });
+
+test('without a Lease, a reference works although the primaries may not be written', async () => {
+  const proxy = await env.startProxy();
+  proxy.respond({ verb: 'write', resource: ConfigMap }, { status: 403 });
+  const log = captureLog();
+  const secret = new ReferencedDependentResource(Secret, { reference: () => 'shared' });
+  await createSecret('shared');
+  await env.client.create(ConfigMap, { metadata: { name: 'primary' } });
+  await env.start(
+    new Operator({ kubeConfig: proxy.kubeConfig, namespaces: [env.namespace], logger: log.logger }).register(
+      { reconcile() {} },
+      { resource: ConfigMap, name: 'maps', workflow: { dependents: [secret] } },
+    ),
+  );
+  await eventually(async () => expect(await finalizersOf('shared')).toEqual(['in-use.steersman.dev/maps']));
+  expect(log.problems().join()).toContain('cannot be recorded');
+});

@@ -391,6 +391,8 @@ test('a renamed fleet keeps its objects, and the last one to be removed is repor
   expect(plan.stdout).toContain(
     `Secret ${env.namespace}/a: its deletion would hang on the finalizer in-use.`,
   );
+  // The primary records that it has referred to Secrets, so only the right is missing.
+  expect(plan.stdout).toContain('on secrets to "permissions" for one release');
   const [keeping, deleting] = uninstall.stdout.split('With --delete-data');
   expect(keeping).toContain(`Spread ${env.namespace}/x in the members a`);
   expect(deleting).toContain(`Spread ${env.namespace}/x, with its objects in the members a`);

@@ -133,7 +133,7 @@ function remedyForInUse(
   if (standing === 'unrecorded')
     return rules.isShared
       ? undefined
-      : 'Nothing refers to its kind any more, and no Lease records that kind. Remove the finalizer.';
+      : 'Nothing refers to its kind any more, and nothing records that kind. Remove the finalizer.';
   return rules.isAllowed(item, RELEASING_VERBS)
     ? undefined
     : `Add ${RELEASING_VERBS.join(', ')} on ${qualifiedName(item.type)} to "permissions" for one release, so that the operator can remove it. ${KEPT_RIGHTS}`;

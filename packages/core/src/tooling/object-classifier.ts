@@ -58,7 +58,7 @@ export interface DependentMarks {
 export interface InUseFinalizer {
   readonly name: string;
   /**
-   * `referenced` if this release may still refer to the object. Otherwise it is `recorded` if the Leases lead the operator
+   * `referenced` if this release may still refer to the object. Otherwise it is `recorded` if a Lease or a primary leads the operator
    * to it, and else `unrecorded`.
    */
   readonly standing: 'referenced' | 'recorded' | 'unrecorded';
@@ -116,10 +116,13 @@ export class ObjectClassifier {
   readonly #ownKinds: ReadonlySet<string>;
   readonly #inUseFinalizers: readonly string[];
   readonly #leases: readonly Lease[];
+  /** Present for an operator without a Lease: by in-use finalizer, the entries that the primaries so far have recorded. */
+  readonly #onPrimaries: Map<string, Set<string>> | undefined;
 
   constructor(operator: Operator, options: ClassifierOptions, leases: readonly Lease[]) {
     this.#leases = leases;
     this.#options = options;
+    this.#onPrimaries = operator.manager.leaseCache ? undefined : new Map();
     this.controllers = operator.manager.controllers;
     this.#ownKinds = new Set(ownTypesOf(operator).map(qualifiedName));
     const fieldManagers = this.controllers.map(({ configuration }) => configuration.fieldManager);
@@ -146,6 +149,8 @@ export class ObjectClassifier {
     const name = qualifiedName(type);
     const controllers = selections.map(({ controller }) => controller);
     const marks = this.#marksOf(type, metadata);
+    for (const selection of selections) this.#noteRecordedReferences(selection, metadata);
+    const standingOf = (finalizer: string) => this.#inUseStandingOf(finalizer, type, metadata);
     const finalizers = (metadata.finalizers ?? []).filter((finalizer) =>
       finalizer === STATE_FINALIZER
         ? marks !== undefined
@@ -165,7 +170,10 @@ export class ObjectClassifier {
         .filter((finalizer) => this.#inUseFinalizers.includes(finalizer))
         .map((finalizer) => ({
           name: finalizer,
-          standing: this.#inUseStandingOf(finalizer, type, metadata),
+          // The primary that records the object's kind may come later in the scan.
+          get standing() {
+            return standingOf(finalizer);
+          },
         })),
       fleets: fleetsOf(metadata, controllers),
       roles: selections.map((selection) => this.#roleOf(selection, metadata)),
@@ -212,13 +220,23 @@ export class ObjectClassifier {
     };
     const isRecorded = (controller: Controller): boolean =>
       coversObject(
-        this.#recorded(inUseInventoryOf(controller.configuration)),
+        [
+          ...this.#recorded(inUseInventoryOf(controller.configuration)),
+          ...(this.#onPrimaries?.get(finalizer) ?? []),
+        ],
         this.namespacesOf(controller),
         type,
         namespace,
       );
     if (controllers.some(isReferenced)) return 'referenced';
     return controllers.some(isRecorded) ? 'recorded' : 'unrecorded';
+  }
+
+  #noteRecordedReferences(selection: Selection, metadata: ScannedObject['metadata']): void {
+    const finalizer = inUseFinalizerOf(selection.controller.configuration);
+    const entries = metadata.annotations?.[finalizer]?.split(',');
+    if (entries && selection.selects(metadata))
+      this.#onPrimaries?.set(finalizer, new Set([...(this.#onPrimaries.get(finalizer) ?? []), ...entries]));
   }
 
   #recorded(inventory: string): string[] {

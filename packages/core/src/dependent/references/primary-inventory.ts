@@ -1,6 +1,7 @@
 import type { Context } from '../../api/context.ts';
 import type { Inventory } from '../../api/inventory.ts';
 import { internalsOf } from '../../api/run-internals.ts';
+import { isApiError } from '../../client/errors.ts';
 import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import { editPrimary } from '../kubernetes/primary-records.ts';
 
@@ -15,6 +16,7 @@ export class PrimaryInventory implements Inventory {
   /** The entries of earlier releases whose objects have yet to be released, each with the primaries that list it. */
   readonly #former = new Map<string, Set<string>>();
   readonly #released = new Set<string>();
+  #isRefused = false;
 
   constructor(annotation: string, trigger: (primaryKey: string) => void) {
     this.#annotation = annotation;
@@ -56,10 +58,20 @@ export class PrimaryInventory implements Inventory {
       this.#former.set(entry, (this.#former.get(entry) ?? new Set<string>()).add(keyOf(primary.metadata)));
     if (this.#former.size > known) onFormer();
     const wanted = [...this.#current, ...former].toSorted().join();
-    if (wanted === stored || isMarkedForDeletion(primary) || context.isPrimaryResourceDeleted()) return;
+    if (wanted === stored || this.#isRefused) return;
+    if (isMarkedForDeletion(primary) || context.isPrimaryResourceDeleted()) return;
     await editPrimary(context, ({ metadata }) => {
       metadata.annotations = { ...metadata.annotations, [this.#annotation]: wanted };
       if (wanted === '') delete metadata.annotations[this.#annotation];
+    }).catch((error: unknown) => {
+      // An operator may have no right to write another project's primaries, and this run does not need the record.
+      if (!isApiError(error, 403)) throw error;
+      this.#isRefused = true;
+      context.log.warn(
+        { err: error },
+        'The kinds that primaries refer to cannot be recorded, so a release that drops one would leave its finalizers. ' +
+          'Turn on leader election, or grant "patch" on the primaries.',
+      );
     });
   }
 }

@@ -31,13 +31,17 @@ export function testHost(...initial: KubernetesObject[]) {
   for (const object of initial) announce(object, false);
   const triggerKey = (key: string, details: { action?: string; key?: string } = {}) =>
     void triggered.push([key, details.action, details.key].filter(Boolean).join(' '));
+  const replica = { isStandby: false };
+  const guard = () => {
+    if (replica.isStandby) throw new Error('This replica is not the leader.');
+  };
   const host = {
     clock,
     signal: end.signal,
     sourceName: 'test',
     configuration: { resource: { kind: 'Site', scope: 'Namespaced' } },
     log: { debug() {}, error: ({ err }: { err: Error }) => errors.push(err.message) },
-    runtime: { triggerKey, recordEvent() {}, primaries, isStarted: () => false },
+    runtime: { triggerKey, recordEvent() {}, primaries, isStarted: () => false, guard },
     trigger: (reference, details) => triggerKey(keyOf(idOfReference(reference)), details),
     onPrimaryChange(given) {
       listener = given;
@@ -48,6 +52,7 @@ export function testHost(...initial: KubernetesObject[]) {
     clock,
     triggered,
     errors,
+    replica,
     put: (object: KubernetesObject) => announce(object, false),
     remove: (object: KubernetesObject) => announce(object, true),
     stop: () => end.abort(),

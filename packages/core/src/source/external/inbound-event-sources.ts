@@ -66,7 +66,8 @@ export class CachingInboundEventSource<
   /** These are now all of the primary's resources. */
   handleResourcesEvent(primary: PrimaryReference, resources: readonly R[]): void {
     const entry = this.entryOf(primary);
-    if (!entry) return;
+    // A standby may miss the next push, and would then take over with this list instead of fetching one.
+    if (!entry || (!entry.isComplete && !this.#worksOn(entry.primary.key))) return;
     const wasComplete = entry.isComplete;
     this.triggerFor(entry, entry.replace(this.index(resources), this.sequence.next()));
     entry.generation = entry.primary.read().metadata.generation;
@@ -82,5 +83,14 @@ export class CachingInboundEventSource<
     // Before the first fetch, the cache does not know whether the resource existed, so the primary runs.
     if (!entry.isComplete && changes.length === 0)
       this.host?.trigger(primary, { action: 'deleted', key: String(id) });
+  }
+
+  #worksOn(primaryKey: string): boolean {
+    try {
+      this.host?.runtime.guard(primaryKey);
+      return true;
+    } catch {
+      return false;
+    }
   }
 }

@@ -40,6 +40,16 @@ test('pushes trigger, do not pass for the whole list, and outlast a fetch that b
   expect(host.triggered).toEqual(['ns/a added x', 'ns/a deleted y', 'ns/a deleted z']);
 });
 
+test('a replica that takes over fetches, whatever was pushed to it on standby', async () => {
+  const host = testHost(a);
+  const source = await host.start(new CachingInboundEventSource({ fetch: () => [{ id: 'new' }] }));
+  host.replica.isStandby = true;
+  source.handleResourcesEvent(a, [{ id: 'old' }]);
+  source.handleResourceEvent(a, { id: 'older' });
+  host.replica.isStandby = false;
+  expect(await source.load(a)).toEqual([{ id: 'new' }]);
+});
+
 test('a failed Observable is subscribed to again, and then every primary runs for what was missed', async () => {
   const host = testHost(a, b);
   let stream = new Subject<ResourceID>();

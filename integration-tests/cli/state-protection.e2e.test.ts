@@ -61,6 +61,13 @@ test("the generated manifests keep a namespace's owner from choosing what the op
   );
   await edit({ metadata: { labels: { team: 'a' } } });
   await tenant.create(ConfigMap, { metadata: { name: 'notes' }, data: forged });
+  // The policy fails closed, so its conditions must cope with any object.
+  await tenant.create(ConfigMap, { metadata: { generateName: 'bare-' } });
+  await tenant.create(ConfigMap, { metadata: { name: 'empty-state-0123456789abcdef' } });
+  // The garbage collector, the namespace controller and an uninstall need no right to write state.
+  const released = { metadata: { ownerReferences: null, finalizers: null } };
+  await tenant.patch(ConfigMap, name, released, { dryRun: true });
+  await tenant.delete(ConfigMap, name, { dryRun: true });
 
   // The policy passes over another operator's label, so this operator must not trust what has one.
   const { data } = await recorded();

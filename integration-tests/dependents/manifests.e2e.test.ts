@@ -166,7 +166,6 @@ test('while a kind cannot be searched, a lost record is not replaced, and the de
   );
 
   outage.remove();
-  await rig.restart();
   await gone(App);
   expect(await get(Secret, 'login')).toBeUndefined();
 });

@@ -9,6 +9,7 @@ import { keyOf, type KubernetesObject, type UntypedObject } from '../../resource
 import { anyResource, coversKind } from '../../resource/permission.ts';
 import { pluralOf, qualifiedName, resourceType, type ResourceType } from '../../resource/resource-type.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
+import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { finishesWithin } from '../../util/clock.ts';
 import { ownerKeyOf } from '../kubernetes/owner.ts';
 import { listStoredObjects, type StoredObjects } from '../kubernetes/stored-objects.ts';
@@ -21,8 +22,8 @@ import type { ManifestsDependentOptions } from './options.ts';
 /** A kind whose conversion webhook is down cannot be listed. The run that could repair that webhook must go on. */
 const TIME_LIMIT = 20_000;
 
-/** The milliseconds after which a search that has missed some kinds is repeated. */
-const SEARCH_RETRY = 60_000;
+/** A search takes dozens of requests, so one that keeps missing some kinds is soon repeated only rarely. */
+const SEARCH_BACKOFF = { ...RECONNECT_BACKOFF, initialInterval: 1000, maxInterval: 300_000 };
 
 type Type = ResourceType<UntypedObject>;
 
@@ -52,6 +53,7 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
   readonly #kinds = new Map<string, KindDependent<P>>();
   #host: EventSourceHost<P> | undefined;
   #search: Promise<Search> | undefined;
+  #incompleteSearches = 0;
 
   constructor(options: ManifestsDependentOptions<P>, context: EventSourceContext<P>) {
     this.name = (context.markPrefix ?? '') + options.name;
@@ -62,6 +64,7 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
   start(host: EventSourceHost<P>): void {
     this.#host = host;
     this.#search = undefined;
+    this.#incompleteSearches = 0;
   }
 
   getSecondaryResources(primary: P): UntypedObject[] {
@@ -213,7 +216,10 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
     const reason = this.#describeUnsearched(stored);
     if (reason === undefined) return { found, gap: undefined };
     log.warn(`"${this.name}" may have objects that it cannot find yet, because ${reason}`);
-    return { found, gap: { reason, retryAt: clock.now() + SEARCH_RETRY } };
+    return {
+      found,
+      gap: { reason, retryAt: clock.now() + backoffDelay(SEARCH_BACKOFF, ++this.#incompleteSearches) },
+    };
   }
 
   /** A kind counts only if this dependent could have written it, which takes the right to list it. */

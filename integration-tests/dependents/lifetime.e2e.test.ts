@@ -465,3 +465,45 @@ test('a restored primary leaves alone what a live one has made under the same na
   await gone(App);
   expect(await get(ConfigMap, 'shared')).toEqual(live);
 });
+
+test.each([true, false])(
+  'on a built-in kind, only the objects that want an external resource have the finalizer (state: %s)',
+  async (hasState) => {
+    const records = new Set();
+    const ran = new Set();
+    const record = new ExternalDependentResource({
+      name: 'record',
+      desired: () => ({}),
+      state: hasState ? { in: Secret, of: ({ id }) => id } : undefined,
+      fetch: ({ metadata: { name } }) => (records.has(name) ? { id: name } : undefined),
+      create(_, { primary: { metadata } }) {
+        records.add(metadata.name);
+        // No cache knows of this one, so only the service can tell that it has to be deleted.
+        if (metadata.name === 'lost' && !hasState) throw new Error('The answer was lost.');
+        return { id: metadata.name };
+      },
+      delete: ({ id }) => records.delete(id),
+    });
+    const release = releases('no Lease', { resource: ConfigMap, name: 'dns', retry: { maxAttempts: 0 } });
+    const reconcilePrecondition = ({ metadata }) => (ran.add(metadata.name), !!metadata.annotations?.host);
+    const dependents = [{ dependent: record, reconcilePrecondition }];
+    const finalizersOf = async (name) => (await get(ConfigMap, name)).metadata.finalizers;
+    const plain = await env.client.create(ConfigMap, { metadata: { name: 'plain' } });
+    await release(dependents);
+    for (const name of ['lost', 'deleted'])
+      await env.client.create(ConfigMap, { metadata: { name, annotations: { host: name } } });
+    await waitFor(() => records.size === 2 && ran.has('plain'));
+    expect(await finalizersOf('deleted')).toEqual(['dns.steersman.dev/finalizer']);
+
+    await env.client.patch(ConfigMap, 'lost', { metadata: { annotations: { host: null } } });
+    await eventually(async () => expect(await finalizersOf('lost')).toBeUndefined());
+    expect([...records]).toEqual(['deleted']);
+
+    await release.stop();
+    expect(await get(ConfigMap, 'plain')).toEqual(plain);
+    await env.client.delete(ConfigMap, 'deleted');
+    await release(dependents);
+    await gone(ConfigMap, 'deleted');
+    expect([[...records], await stateFinalizers()]).toEqual([[], []]);
+  },
+);

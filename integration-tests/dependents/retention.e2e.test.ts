@@ -268,7 +268,7 @@ describe('a Job with a TTL', () => {
   };
 
   test.each([false, true])(
-    'runs once for each spec, across restarts (createOnly: %s)',
+    'runs once for each spec, or once in all if it is create-only, across restarts (createOnly: %s)',
     async (createOnly) => {
       const rig = await start([{ dependent: migration({ createOnly }), readyPostcondition: isReady }]);
       await create();
@@ -290,8 +290,14 @@ describe('a Job with a TTL', () => {
         },
       });
 
-      await change({ value: 'two' }, 'WaitingForDependents');
-      const { uid } = (await get(Job)).metadata;
+      if (createOnly) {
+        await change({ value: 'two' });
+        expect(await get(Job)).toBeUndefined();
+        await env.client.patch(App, 'app', {
+          metadata: { annotations: { 'steersman.dev/finished-jobs': null } },
+        });
+      } else await change({ value: 'two' }, 'WaitingForDependents');
+      const { uid } = (await exists(Job)).metadata;
       // A Job that is deleted before it has finished runs again.
       await env.client.delete(Job, 'app', { propagation: 'Background' });
       await waitFor(

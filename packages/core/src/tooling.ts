@@ -9,6 +9,7 @@ export { contentChangesBetween, fromPointer, isJsonObject, jsonCopy, toPointer }
 export { parseObject } from './resource/parse.ts';
 export {
   DEPENDENT_ANNOTATION,
+  FINISHED_JOBS_ANNOTATION,
   HAS_DATA_ANNOTATION,
   HASH_ANNOTATION,
   INPUTS_KEY_ANNOTATION,

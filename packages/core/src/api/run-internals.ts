@@ -1,3 +1,4 @@
+import type { KubernetesClient } from '../client/client.ts';
 import type { StatusSupport } from '../client/status-support.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -28,6 +29,8 @@ export interface RunState {
   finalizerAdded?: Promise<boolean>;
   /** A dependent or the reconciler has asked for the controller's finalizer in this run. */
   needsFinalizer?: boolean;
+  /** Unless something asks for the finalizer, this run may take it off the primary, and no cleanup would follow. */
+  mayReleaseFinalizer?: boolean;
   /** The one write of the primary's orphan marker, and the one look at it in a cleanup. */
   orphanMarkerWritten?: Promise<void>;
   isOrphaning?: Promise<boolean>;
@@ -90,13 +93,15 @@ export interface RunInternals<P extends KubernetesObject> {
   readonly primaryState: PrimaryState;
   /** All members of a fleet share this, whereas each has its own `runState` and `primaryState`. */
   readonly primaryEdits: PrimaryEdits;
+  /** For the framework's own records and checks. It is `context.client`, but a unit test's stubs do not answer for it. */
+  readonly client: KubernetesClient;
   /** The namespace that the operator runs in. */
   readonly operatorNamespace: string;
   /** The watch has shown that the primary was deleted with `--cascade=orphan`. */
   readonly wasSeenOrphaning?: boolean;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
-  /** The run is a unit test's, so a dependent can apply objects and do nothing else. */
+  /** The run is a unit test's, so no API server merges, defaults or validates what a dependent writes. */
   readonly isUnitRun?: boolean | undefined;
   /** The member of a fleet that the dependents work in. Absent in the operator's own cluster. */
   readonly member?: MemberContext & {
@@ -123,4 +128,16 @@ export function internalsOf<P extends KubernetesObject>(context: Context<P>): Ru
   const internals = (context as { [INTERNALS]?: RunInternals<P> })[INTERNALS];
   if (internals) return internals;
   throw new TypeError('Dependents and workflows need the context that the run was given, not a copy of it.');
+}
+
+/** What a dependent waits for if {@link requireFinalizer} has come too late. */
+export const PRIMARY_LEAVING = 'its primary is being deleted';
+
+/** Gives the primary the controller's finalizer, and keeps it through this run. False if the primary is being deleted. */
+export async function requireFinalizer<P extends KubernetesObject>(context: Context<P>): Promise<boolean> {
+  const { runState } = internalsOf(context);
+  runState.needsFinalizer = true;
+  const { finalizers } = context.getPrimaryResource().metadata;
+  if (finalizers?.includes(context.configuration.finalizerName)) return true;
+  return (runState.finalizerAdded ??= context.addFinalizer());
 }

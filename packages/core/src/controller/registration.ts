@@ -15,8 +15,9 @@ export function decideOnFinalizer<P extends KubernetesObject>(
   workflow: LinkedWorkflow<P> | undefined,
 ): boolean {
   const dependent = workflow?.dependentNeedingFinalizer(resource);
-  const usesFinalizer = reconciler.cleanup !== undefined || dependent !== undefined;
-  if (!usesFinalizer || !triggerReconcilerOnAllEvents) return usesFinalizer;
+  const isCleaner = reconciler.cleanup !== undefined;
+  if (!isCleaner && dependent === undefined) return false;
+  if (!triggerReconcilerOnAllEvents) return isCleaner || Boolean(workflow?.alwaysNeedsFinalizer(resource));
   const [cause, remedy] = reconciler.cleanup
     ? [
         'A cleanup() method',

@@ -210,7 +210,7 @@ function definitionWatchesOf({ sources }: Pick<Controller, 'sources'>, parts: re
     }));
 }
 
-/** A workflow adds the finalizer once it writes an object outside the primary's namespace. */
+/** A workflow adds the finalizer once a dependent that needs it is wanted, or it writes an object outside the primary's namespace. */
 function mayAddFinalizer(
   { configuration, usesFinalizer, workflow }: Controller,
   namespaces: Namespaces,
@@ -218,6 +218,7 @@ function mayAddFinalizer(
   const { resource, triggerReconcilerOnAllEvents } = configuration;
   if (usesFinalizer || triggerReconcilerOnAllEvents || configuration.formerFinalizerNames?.length)
     return true;
+  if (workflow?.dependentNeedingFinalizer(resource) !== undefined) return true;
   return (
     workflow?.graph.nodes.some(({ dependent }) => mayLeaveNamespace(dependent, resource, namespaces)) ?? false
   );

@@ -14,7 +14,7 @@ import { keyOf, type KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import { DEPENDENT_ANNOTATION, MANAGED_BY_LABEL, OWNER_ANNOTATION } from '../resource/stored-names.ts';
 import { systemClock, type Clock } from '../util/clock.ts';
-import { fromPointer, jsonCopy } from '../util/json.ts';
+import { fromPointer, jsonCopy, setField, valueAt, type JsonObject } from '../util/json.ts';
 import { asEstablished } from './planned-kinds.ts';
 import type { Logger } from '../util/logger.ts';
 
@@ -34,7 +34,8 @@ const WATCH_IDLE_TIMEOUT = 86_400_000;
 
 /**
  * The cluster of a unit run. It is not an API server, and merges, defaults and validates nothing. It answers only what the
- * framework itself sends: the lists and watches of informers, the applies of dependents, and changes of finalizers.
+ * framework itself sends: the lists and watches of informers, the applies of dependents, and the writes of its
+ * own records, such as finalizers and state objects.
  */
 export class InMemoryCluster implements Cluster {
   readonly pool: InformerPool;
@@ -81,13 +82,20 @@ export class InMemoryCluster implements Cluster {
   #respond({ method, path: url, body = '', contentType }: ApiRequest): object {
     const [path = '', query] = url.split('?');
     if (contentType?.includes('apply')) return this.#apply(JSON.parse(body) as KubernetesObject);
+    if (method === 'POST') return this.#create(JSON.parse(body) as KubernetesObject);
     const collection = this.#collectionAt(path);
     if (collection) return this.#list(collection, new URLSearchParams(query));
     const object = this.#objectAt(path);
-    if (!object) throw new ApiError({ code: 404, reason: 'NotFound', message: `${path} was not found.` });
-    return method === 'GET'
-      ? object
-      : this.#patchFinalizers(object, JSON.parse(body) as JsonPatchOperation[]);
+    const details = { name: path.split('/').at(-1) };
+    if (!object)
+      throw new ApiError({ code: 404, reason: 'NotFound', message: `${path} was not found.`, details });
+    if (method === 'DELETE') this.#stored.delete(identityOf(object));
+    return method === 'PATCH' ? this.#patch(object, JSON.parse(body) as JsonPatchOperation[]) : object;
+  }
+
+  #create(body: KubernetesObject): KubernetesObject {
+    const uid = `uid-of-${body.kind}-${body.metadata.namespace}-${body.metadata.name}`;
+    return this.#store(asEstablished({ ...body, metadata: { uid, generation: 1, ...body.metadata } }));
   }
 
   /** An on-demand cache that watches all namespaces fetches its objects from single ones. */
@@ -129,10 +137,7 @@ export class InMemoryCluster implements Cluster {
     const { resourceVersion: _, ...metadata } = body.metadata;
     this.#applied.set(identity, { ...body, metadata });
     const given = this.#given.get(identity);
-    if (!given) {
-      const uid = `uid-of-${body.kind}-${metadata.namespace}-${metadata.name}`;
-      return this.#store(asEstablished({ ...body, metadata: { uid, generation: 1, ...metadata } }));
-    }
+    if (!given) return this.#create({ ...body, metadata });
     const owner = this.current(given).metadata.annotations?.[OWNER_ANNOTATION];
     const { [OWNER_ANNOTATION]: newOwner, [DEPENDENT_ANNOTATION]: dependent = '' } =
       metadata.annotations ?? {};
@@ -152,20 +157,21 @@ export class InMemoryCluster implements Cluster {
     });
   }
 
-  /** Carries out a patch of `addFinalizer` or `removeFinalizer`, which adds or removes entries and demands a version. */
-  #patchFinalizers(object: KubernetesObject, patch: JsonPatchOperation[]): KubernetesObject {
-    let finalizers = object.metadata.finalizers ?? [];
+  /** Carries out the JSON Patch of an `edit`, which demands a version. */
+  #patch(object: KubernetesObject, patch: JsonPatchOperation[]): KubernetesObject {
+    const patched = jsonCopy(object);
     for (const operation of patch) {
-      const [, name, index] = fromPointer(operation.path);
-      const value = 'value' in operation ? operation.value : undefined;
-      if (name === 'resourceVersion') {
-        if (value !== object.metadata.resourceVersion)
-          throw new ApiError({ code: 409, reason: 'Conflict', message: 'The object has been modified.' });
-      } else if (index === undefined) finalizers = value as string[];
-      else if (operation.op === 'remove') finalizers = finalizers.toSpliced(Number(index), 1);
-      else finalizers = finalizers.toSpliced(Number(index), 0, value as string);
+      const path = fromPointer(operation.path);
+      const parent = valueAt(patched, path.slice(0, -1)) as JsonObject | unknown[];
+      const key = path.at(-1) as string;
+      const values = 'value' in operation ? [operation.value] : [];
+      if (Array.isArray(parent)) parent.splice(Number(key), operation.op === 'add' ? 0 : 1, ...values);
+      else if (values.length > 0) setField(parent, key, values[0]);
+      else delete parent[key];
     }
-    return this.#store({ ...object, metadata: { ...object.metadata, finalizers } });
+    if (patched.metadata.resourceVersion !== object.metadata.resourceVersion)
+      throw new ApiError({ code: 409, reason: 'Conflict', message: 'The object has been modified.' });
+    return this.#store(patched);
   }
 
   #store(object: KubernetesObject): KubernetesObject {

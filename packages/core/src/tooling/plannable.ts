@@ -9,7 +9,8 @@ import {
 import { ReferencedDependentResource } from '../dependent/references/referenced-dependent.ts';
 import { ReferrersDependentResource } from '../dependent/references/referrers-dependent.ts';
 import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
-import { LinkedWorkflow, needsFinalizer } from '../workflow/workflow.ts';
+import { needsFinalizer } from '../workflow/finalizer-need.ts';
+import { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { InformerEventSource } from '../source/informer-event-source.ts';
 import type { Controller } from '../controller/controller.ts';

@@ -18,6 +18,8 @@ export interface GraphNode<P extends KubernetesObject> {
   readonly after: readonly number[];
   /** Its kind may be installed by something that it depends on, so its objects are watched only once it is reached. */
   awaitsKind: boolean;
+  /** It, or one of its ancestors, has a `reconcilePrecondition`. */
+  hasPrecondition: boolean;
 }
 
 /** A workflow's nodes as declared, and an order in which each comes after all that it waits for. */
@@ -74,6 +76,7 @@ export function buildGraph<P extends KubernetesObject>(entries: readonly unknown
       dependent: node.dependent,
       conditions: { ...node, readyPostcondition: node.readyPostcondition ?? readinessOf(node, declared) },
       awaitsKind: false,
+      hasPrecondition: node.reconcilePrecondition !== undefined,
       parents,
       children: [],
       after: [...new Set([...parents, ...read])],
@@ -84,6 +87,7 @@ export function buildGraph<P extends KubernetesObject>(entries: readonly unknown
   const followers = new Set<number>();
   for (const node of order) {
     const { index, dependent, children } = node;
+    node.hasPrecondition ||= node.parents.some((parent) => nodes[parent]?.hasPrecondition);
     node.awaitsKind = followers.has(index) && (dependent.resourceType?.origin ?? 'builtIn') !== 'builtIn';
     if (followers.has(index) || dependent.installsKinds || isDefinition(dependent))
       for (const child of children) followers.add(child);

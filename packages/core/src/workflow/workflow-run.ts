@@ -7,11 +7,12 @@ import type {
   DependentResult,
   WorkflowResult,
 } from '../api/workflow.ts';
-import { internalsOf, type RunInternals } from '../api/run-internals.ts';
+import { internalsOf, PRIMARY_LEAVING, requireFinalizer, type RunInternals } from '../api/run-internals.ts';
 import { isKindMissing } from '../cache/diagnosis.ts';
 import { confirmKindFrom } from '../client/discovery.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
+import { needsFinalizerWhileWanted } from './finalizer-need.ts';
 import type { Graph, GraphNode } from './graph.ts';
 import { detailsOf, markKindsWithoutStatus, markLeftToCollector } from './readiness.ts';
 import { isApiError } from '../client/errors.ts';
@@ -199,6 +200,12 @@ export class WorkflowRun<P extends KubernetesObject> {
       run.isUnwanted = !(await run.ask('reconcilePrecondition', answer));
     }
     if (run.isUnwanted) return run.end('absent');
+    const asksForFinalizer =
+      run.isManaged &&
+      !this.#internals.isUnitRun &&
+      needsFinalizerWhileWanted(node, this.#context.configuration.resource);
+    if (asksForFinalizer && !(await requireFinalizer(this.#context)))
+      return run.end('waiting', PRIMARY_LEAVING);
 
     if (node.awaitsKind) this.#unwatched.delete(dependent.name);
     if (node.awaitsKind && dependent.resourceType?.guessed)

@@ -6,6 +6,7 @@ import type { WorkflowOptions, WorkflowResult } from '../api/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
+import { needsFinalizer, needsFinalizerWhileWanted } from './finalizer-need.ts';
 import { buildGraph, type Graph } from './graph.ts';
 import { WorkflowRun } from './workflow-run.ts';
 
@@ -14,14 +15,6 @@ const optionsSchema = z.strictObject({
   explicitInvocation: z.boolean().default(false),
   handleExceptionsInReconciler: z.boolean().default(false),
 });
-
-/** Whether primaries need a finalizer for a dependent's sake. Unless it says otherwise, they do if it can be deleted. */
-export function needsFinalizer<P extends KubernetesObject>(
-  dependent: DependentResource<unknown, P>,
-  primaryType: ResourceType,
-): boolean {
-  return dependent.needsFinalizer?.(primaryType) ?? ('delete' in dependent || 'cleanup' in dependent);
-}
 
 /** Whether primaries need a marker for a dependent's sake, which shows a deletion with `--cascade=orphan`. */
 export function needsOrphanMarker<P extends KubernetesObject>(
@@ -62,9 +55,16 @@ export class LinkedWorkflow<P extends KubernetesObject> {
     });
   }
 
-  /** The name of a dependent for whose sake every primary needs a finalizer, if there is one. */
+  /** The name of a dependent for whose sake primaries need a finalizer, if there is one. */
   dependentNeedingFinalizer(primaryType: ResourceType): string | undefined {
     return this.graph.nodes.find(({ dependent }) => needsFinalizer(dependent, primaryType))?.dependent.name;
+  }
+
+  /** Whether a primary needs the finalizer even if its preconditions are false. */
+  alwaysNeedsFinalizer(primaryType: ResourceType): boolean {
+    return this.graph.nodes.some(
+      (node) => needsFinalizer(node.dependent, primaryType) && !needsFinalizerWhileWanted(node, primaryType),
+    );
   }
 
   reconcile(primary: P, context: Context<P>): Promise<WorkflowResult> {

@@ -1,6 +1,12 @@
 import { hash } from 'node:crypto';
 import type { KubernetesObject } from '@steersman/core';
-import { HAS_DATA_ANNOTATION, HASH_ANNOTATION, isJsonObject, type JsonObject } from '@steersman/core/tooling';
+import {
+  FINISHED_JOBS_ANNOTATION,
+  HAS_DATA_ANNOTATION,
+  HASH_ANNOTATION,
+  isJsonObject,
+  type JsonObject,
+} from '@steersman/core/tooling';
 
 /** A value in a {@link Tree}. */
 export type Leaf = string | number | boolean;
@@ -21,6 +27,7 @@ const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)/g;
 const UID = /[\da-f]{8}-?[\da-f]{4}-?[\da-f]{4}-?[\da-f]{4}-?[\da-f]{12}/g;
 /** They count or summarise an object's history, which differs by design between two ways to one state. */
 const HISTORY_ANNOTATIONS = [
+  FINISHED_JOBS_ANNOTATION,
   HAS_DATA_ANNOTATION,
   HASH_ANNOTATION,
   'deployment.kubernetes.io/revision',

@@ -3,13 +3,14 @@ import {
   defineResource,
   DeleteControl,
   ExpectationManager,
+  ExternalDependentResource,
   InformerEventSource,
   KubernetesBulkDependentResource,
   KubernetesDependentResource,
   Mappers,
   UpdateControl,
 } from '@steersman/core';
-import { ConfigMap, Secret, Service } from '@steersman/core/kinds';
+import { ConfigMap, Job, Secret, Service } from '@steersman/core/kinds';
 import * as z from 'zod';
 import { runCleanup, runReconcile } from './run-reconciler.ts';
 import { testObject } from './test-object.ts';
@@ -178,6 +179,34 @@ test('a call of the client goes to its stub', async () => {
     { client: { get } },
   );
   expect([run.primary.spec.size, get.mock.calls]).toEqual([7, [[ConfigMap, 'sizes']]]);
+});
+
+test('a Job with a TTL is intended as it is desired', async () => {
+  const job = new KubernetesDependentResource(Job, {
+    desired: () => ({ spec: { ttlSecondsAfterFinished: 60, template: {} } }),
+  });
+  const run = await reconcile(() => {}, {}, [job]);
+  expect(run.intended(Job)).toMatchObject([{ spec: { ttlSecondsAfterFinished: 60 } }]);
+});
+
+test.each([undefined, ConfigMap, Secret])('an external dependent needs no stub (%#)', async (stateIn) => {
+  const servers = new Map();
+  const server = new ExternalDependentResource({
+    name: 'server',
+    desired: ({ spec }) => ({ size: spec.size }),
+    fetch: () => servers.get('s-1'),
+    state: stateIn && { in: stateIn, of: ({ id }) => id },
+    create: (desired) => servers.set('s-1', { id: 's-1', ...desired }).get('s-1'),
+    delete: ({ id }) => servers.delete(id),
+  });
+  await reconcile(() => {}, {}, [{ dependent: server, reconcilePrecondition: () => false }]);
+  expect(servers.size).toBe(0);
+
+  const get = jest.fn();
+  const run = await reconcile(() => {}, { client: { get } }, [server]);
+  expect(run.workflow.resultOf(server)).toMatchObject({ state: 'ready', resource: { id: 's-1', size: 2 } });
+  expect(run.intended()).toEqual([]);
+  expect(get).not.toHaveBeenCalled();
 });
 
 test('a call with no stub fails the test, even if the reconciler catches it', async () => {

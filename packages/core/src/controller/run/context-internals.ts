@@ -1,6 +1,7 @@
 import type { EventSource, SourceOwner } from '../../api/event-source.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { PrimaryEdits, PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
+import type { KubernetesClient } from '../../client/client.ts';
 import type { StatusSupport } from '../../client/status-support.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import type { EventSourceRegistry } from '../../source/registry.ts';
@@ -29,12 +30,23 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
   readonly runState: RunState;
   readonly #controller: ControllerParts<P>;
   readonly #run: RunParts;
+  readonly #owner: { readonly ownClient: KubernetesClient };
   #primaryEdits: PrimaryEdits | undefined;
 
-  constructor(controller: ControllerParts<P>, run: RunParts, results: RunState['results']) {
+  constructor(
+    controller: ControllerParts<P>,
+    run: RunParts,
+    results: RunState['results'],
+    owner: { readonly ownClient: KubernetesClient },
+  ) {
     this.runState = { results };
     this.#controller = controller;
     this.#run = run;
+    this.#owner = owner;
+  }
+
+  get client(): KubernetesClient {
+    return this.#owner.ownClient;
   }
 
   /** Most primaries never need one, so it is made on first use. */

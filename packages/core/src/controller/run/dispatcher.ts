@@ -166,6 +166,7 @@ export class Dispatcher<P extends KubernetesObject> {
     if (!isLeaving) await this.#protectStoredObjects(context);
     if (context.copy.problem && !isLeaving) return this.#reportInvalid(context, context.copy.problem);
     await this.#options.noteReferences(context);
+    if (this.#hasRetiredFinalizer(context)) internalsOf(context).runState.mayReleaseFinalizer = true;
 
     const control = await this.callReconcile(context);
     throwIfAborted(context);

@@ -15,7 +15,7 @@ import { keyOf, type KubernetesObject, type ObjectMeta } from '../../resource/ob
 import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
 import { toError } from '../../util/errors.ts';
-import { needsFinalizer } from '../../workflow/workflow.ts';
+import { needsFinalizer } from '../../workflow/finalizer-need.ts';
 import type { RunContext } from './run-context.ts';
 import { wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
 

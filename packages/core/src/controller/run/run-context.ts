@@ -69,6 +69,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   readonly #options: RunContextOptions<P>;
   readonly #writer: RunWriter<P>;
   #client: KubernetesClient | undefined;
+  #ownClient: KubernetesClient | undefined;
   #log: Logger | undefined;
   #locals: Map<unknown, unknown> | undefined;
 
@@ -80,7 +81,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.copy = this.#copyOf(entry);
     this.isLeaving = entry.marked || run.deletion !== undefined;
     this.workflow = new RunWorkflow(options, this, this.isLeaving);
-    this[INTERNALS] = new ContextInternals(options, run, this.workflow.results);
+    this[INTERNALS] = new ContextInternals(options, run, this.workflow.results, this);
     this.#writer = new RunWriter(this, options.writer, options.primaries);
     this.#writer.beginRun();
   }
@@ -91,8 +92,12 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   }
 
   get client(): KubernetesClient {
-    const { wrapClient } = this.#options.cluster;
-    return (this.#client ??= wrapClient ? wrapClient(this.#createClient(true)) : this.#createClient(true));
+    return (this.#client ??= this.#options.cluster.wrapClient?.(this.ownClient) ?? this.ownClient);
+  }
+
+  /** The same without a unit test's stubs, which answer only the user's calls. */
+  get ownClient(): KubernetesClient {
+    return (this.#ownClient ??= this.#createClient(true));
   }
 
   /** For the framework's report of a failure, which has to get through after a timeout too. */
@@ -246,7 +251,7 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   ): Promise<P | undefined> {
     if (this.run.deletion) return undefined;
     try {
-      return await this.copy.editMetadata(this.#createClient(true), (primary) => {
+      return await this.copy.editMetadata(this.ownClient, (primary) => {
         const before = primary.metadata.finalizers ?? [];
         const after = change(before, isMarkedForDeletion(primary));
         if (!jsonEqual(after, before)) primary.metadata.finalizers = after;

@@ -1,6 +1,7 @@
 import type { Context } from '../../api/context.ts';
 import type { DeleteResult, DependentResource, ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import type { EventSourceContext, ResourceEventSource, SourceOwner } from '../../api/event-source.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { type KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
 import { STATE_FINALIZER } from '../../resource/stored-names.ts';
@@ -110,9 +111,16 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     };
   }
 
-  /** Deletes the primary's resources, if the last poll shows any. */
-  delete(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
-    return this.#remove(primary, context, (reconciler) => reconciler.reconcile());
+  /** Deletes the primary's resources, if the last poll shows any. Before the finalizer goes, it asks the service. */
+  async delete(primary: P, context: Context<P>): Promise<DeleteResult<Result>> {
+    const { runState } = internalsOf(context);
+    const isLastChance = runState.mayReleaseFinalizer && !runState.needsFinalizer;
+    const result = await this.#remove(primary, context, (reconciler) =>
+      isLastChance ? reconciler.reconcileLive() : reconciler.reconcile(),
+    );
+    // Only a cleanup deals with the resources that are kept, and with their state.
+    if (result.isOrphaned || [result.resource ?? []].flat().length > 0) runState.needsFinalizer = true;
+    return result;
   }
 
   /** Deletes the primary's resources, and then their state. It trusts no cache, as no later run could make up for it. */

@@ -147,7 +147,7 @@ export class StateStore<P extends KubernetesObject> {
    * earlier primary of the same name are moved to this one's object first.
    */
   async open(primary: P, context: Context<P>): Promise<StateRecords> {
-    const { client } = context;
+    const { client } = internalsOf(context);
     const key = this.#keyFor(primary.metadata);
     let stored = await client.get(this.#type, idOf(key));
     const earlier = await this.#readEarlier(primary, context);
@@ -191,11 +191,13 @@ export class StateStore<P extends KubernetesObject> {
   }
 
   /** The state objects that this primary takes back. */
-  async #readEarlier(primary: P, { client, configuration }: Context<P>): Promise<StateObject[]> {
+  async #readEarlier(primary: P, context: Context<P>): Promise<StateObject[]> {
+    const { client } = internalsOf(context);
     const keys = this.earlierKeys(primary);
     if (keys.length === 0) return [];
     // Unless the server still has this primary, those objects may be of a later one.
-    if ((await client.get(configuration.resource, primary))?.metadata.uid !== primary.metadata.uid) return [];
+    if ((await client.get(context.configuration.resource, primary))?.metadata.uid !== primary.metadata.uid)
+      return [];
     const objects = await Promise.all(keys.map((key) => client.get(this.#type, idOf(key))));
     // Resources that were released on purpose are not taken back only to be deleted.
     const isTaken = ({ metadata }: StateObject): boolean =>
@@ -241,7 +243,7 @@ export class StateStore<P extends KubernetesObject> {
     const isAbsent = internalsOf(context).primaryState.absentStateObjects?.has(this.#dependent);
     if (this.#isHeld && (!isLeaving || isAbsent)) return;
     const object = this.#isHeld
-      ? await context.client.get(this.#type, idOf(key))
+      ? await internalsOf(context).client.get(this.#type, idOf(key))
       : this.source.entry(key)?.read();
     // A restored primary may go before any run has moved the earlier primary's records to its own object.
     const earlier = isLeaving ? await this.#readEarlier(primary, context) : [];
@@ -267,7 +269,8 @@ export class StateStore<P extends KubernetesObject> {
   }
 
   /** After a crash between the two steps, the next run finds the object by its name, and finishes. */
-  async #release(object: StateObject, { client }: Context<P>): Promise<void> {
+  async #release(object: StateObject, context: Context<P>): Promise<void> {
+    const { client } = internalsOf(context);
     try {
       await client.edit(this.#type, object, ({ metadata }) => {
         metadata.finalizers = metadata.finalizers?.filter((finalizer) => finalizer !== STATE_FINALIZER);
@@ -278,8 +281,10 @@ export class StateStore<P extends KubernetesObject> {
     if (!isMarkedForDeletion(object)) await client.delete(this.#type, object);
   }
 
-  #requireFinalizerOn(primary: P, { primaryCache }: Context<P>): void {
-    if (!this.#isHeld || (primaryCache.get(primary.metadata) ?? primary).metadata.finalizers?.length) return;
+  #requireFinalizerOn(primary: P, context: Context<P>): void {
+    // A unit run adds no managed finalizer.
+    if (!this.#isHeld || internalsOf(context).isUnitRun) return;
+    if ((context.primaryCache.get(primary.metadata) ?? primary).metadata.finalizers?.length) return;
     throw new TerminalError(
       `The primary has no finalizer, so nothing would remove the state of "${this.#dependent}". Put the dependent ` +
         `in the workflow, or give the reconciler a cleanup() that calls the dependent's.`,

@@ -6,6 +6,7 @@
  */
 import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { parseObject } from '../../resource/parse.ts';
 import { FIELD_TOKENS_ANNOTATION } from '../../resource/stored-names.ts';
@@ -91,7 +92,7 @@ export async function hasStaleTokens<T extends KubernetesObject, P extends Kuber
 ): Promise<boolean> {
   if (!tokens || compareTokens(tokens, object).due.length === 0) return false;
   const { resource } = context.configuration;
-  const live = await context.client.get(resource, primary);
+  const live = await internalsOf(context).client.get(resource, primary);
   if (!live || live.metadata.uid !== primary.metadata.uid) return true;
   // The run may have changed its own copy, so tokens are compared only if the server has a later version.
   if (live.metadata.resourceVersion === primary.metadata.resourceVersion) return false;

@@ -4,7 +4,8 @@
  * 1. The Job is created with a TTL that never runs out, so it cannot vanish unseen while no operator is running.
  * 2. Once it has finished, its outcome and a digest of its spec are recorded in an annotation on the primary.
  * 3. Only then does it get its real TTL. Kubernetes counts that from the Job's end, so it is removed no later.
- * 4. While the Job is absent and its desired spec has the recorded digest, the record stands in for it.
+ * 4. While the Job is absent and its desired spec has the recorded digest, the record stands in for it. For a
+ *    create-only Job it does so whatever the spec is.
  */
 import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
@@ -54,7 +55,8 @@ export function reconcileObject<T extends KubernetesObject, P extends Kubernetes
   desired: DesiredObject,
   step: WorkflowStep | undefined,
 ): Promise<ObjectResult<T>> {
-  if (!isJobType(desired.settings.type) || desired.waitingFor !== undefined)
+  const { isUnitRun } = internalsOf(reconciler.scope.context);
+  if (!isJobType(desired.settings.type) || desired.waitingFor !== undefined || isUnitRun)
     return reconciler.reconcile(desired, step);
   if (typeof readField(desired.manifest, TTL) === 'number') return reconcileJob(reconciler, desired, step);
   // A Job that has lost its TTL stays, and so needs no record.
@@ -70,7 +72,6 @@ export async function forgetJobs<T extends KubernetesObject, P extends Kubernete
   isDesired: (key: string) => boolean,
 ): Promise<void> {
   if (!isJobType(scope.source.resourceType) || scope.primary.metadata.deletionTimestamp) return;
-  // A unit run has no client for this, and should not need one for a Job that has no TTL.
   if (newestPrimary(scope.context).metadata.annotations?.[FINISHED_JOBS_ANNOTATION] === undefined) return;
   await editRecords(scope.context, (records) => {
     for (const [key, record] of Object.entries(records))
@@ -119,12 +120,14 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
   const author = { by: authorOf(scope), managed: step?.isManaged || undefined };
   const recordKey = context.member ? `${key} in ${context.member.name}` : key;
   let record = recordsOn(newestPrimary(context))[recordKey];
+  const isCurrent = (found: JobRecord | undefined): found is JobRecord =>
+    found !== undefined && (found.spec === spec || options.createOnly === true);
   if (!stored) {
     // A new leader's cache may lack the record although its cache of Jobs already shows the removal.
-    if (record?.spec !== spec)
+    if (!isCurrent(record))
       record = recordsOn(await context.client.get(context.configuration.resource, primary))[recordKey];
-    if (record?.spec === spec) {
-      const removed = standIn(desired, record) as T;
+    if (isCurrent(record)) {
+      const removed = standIn(desired, record, options.createOnly) as T;
       // A renamed dependent takes the record over, or it would be dropped as that of a removed one.
       if (record.by !== author.by || record.managed !== author.managed)
         await editRecords(
@@ -140,7 +143,7 @@ async function reconcileJob<T extends KubernetesObject, P extends KubernetesObje
     const manifest = withField(withField(desired.manifest, SPEC_DIGEST, spec), TTL, seconds);
     return reconciler.reconcile(reconciler.toDesired(manifest), step);
   };
-  const isRecorded = record?.spec === spec && outcomeOf(stored) !== undefined;
+  const isRecorded = isCurrent(record) && outcomeOf(stored) !== undefined;
   const result = await reconcileWith(isRecorded ? ttl : ENDLESS_TTL);
   const job = result.resource;
   if (!job || result.waitingFor !== undefined) return result;
@@ -184,10 +187,14 @@ function outcomeOf(job: KubernetesObject | undefined): JobRecord['outcome'] | un
 }
 
 /** The removed Job as conditions and the workflow's result see it. */
-function standIn(desired: DesiredObject, { outcome, succeeded, failed }: JobRecord): KubernetesObject {
+function standIn(
+  desired: DesiredObject,
+  { outcome, succeeded, failed }: JobRecord,
+  isCreateOnly = false,
+): KubernetesObject {
   const message =
     outcome === 'Failed'
-      ? `the Job has been removed since. To run it again, change its spec, or remove "${desired.key}" ` +
+      ? `the Job has been removed since. To run it again, ${isCreateOnly ? '' : 'change its spec, or '}remove "${desired.key}" ` +
         `from the annotation ${FINISHED_JOBS_ANNOTATION}`
       : undefined;
   const status = { succeeded, failed, conditions: [{ type: outcome, status: 'True', message }] };

@@ -12,7 +12,7 @@
  *    again and return to step 2. If the server refuses to change an immutable field, we report that or recreate it.
  */
 import type { ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
-import { internalsOf } from '../../api/run-internals.ts';
+import { PRIMARY_LEAVING, requireFinalizer, internalsOf } from '../../api/run-internals.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import {
@@ -55,7 +55,6 @@ const OLD_OBJECT_LEAVING = 'the old object is still being deleted';
 const PREDECESSOR_LEAVING = 'the object of an earlier primary has not been removed yet';
 const PRIMARY_CHANGED = 'its primary has changed since this run began';
 const NOT_ITS_TURN = 'it awaits its turn';
-const PRIMARY_LEAVING = 'its primary is being deleted';
 
 /** Decides what each of one dependent's objects needs, during one run. */
 export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesObject> {
@@ -287,7 +286,7 @@ function reserve<T extends KubernetesObject, P extends KubernetesObject>(
  * because the primary is being deleted.
  */
 async function ensureFinalizer<T extends KubernetesObject, P extends KubernetesObject>(
-  { source, primary, context }: DependentScope<T, P>,
+  { source, context }: DependentScope<T, P>,
   key: string,
 ): Promise<boolean> {
   const { configuration } = context;
@@ -297,10 +296,7 @@ async function ensureFinalizer<T extends KubernetesObject, P extends KubernetesO
         `"triggerReconcilerOnAllEvents" does not manage. Use the dependent from reconcile() instead, and delete it there.`,
     );
   }
-  const { runState } = internalsOf(context);
-  runState.needsFinalizer = true;
-  if (primary.metadata.finalizers?.includes(configuration.finalizerName)) return true;
-  return (runState.finalizerAdded ??= context.addFinalizer());
+  return requireFinalizer(context);
 }
 
 /**

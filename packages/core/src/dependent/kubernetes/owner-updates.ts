@@ -3,6 +3,7 @@
  * no longer desired, or behind a dependent that is not ready, and state objects.
  */
 import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
@@ -19,7 +20,7 @@ import { contentVersionOf } from './rollout.ts';
  */
 export async function isPrimaryAlive<P extends KubernetesObject>(context: Context<P>): Promise<boolean> {
   const primary = context.getPrimaryResource();
-  const live = await context.client.get(context.configuration.resource, primary);
+  const live = await internalsOf(context).client.get(context.configuration.resource, primary);
   return live !== undefined && live.metadata.uid === primary.metadata.uid && !isMarkedForDeletion(live);
 }
 

@@ -50,9 +50,13 @@ export function editPrimary<P extends KubernetesObject>(
     const changes = (edits.waiting = [] as (typeof change)[]);
     const write = async (): Promise<void> => {
       edits.waiting = undefined;
-      await context.client.edit(context.configuration.resource, newestPrimary(context), (primary) => {
-        for (const each of changes) each(primary);
-      });
+      await internalsOf(context).client.edit(
+        context.configuration.resource,
+        newestPrimary(context),
+        (primary) => {
+          for (const each of changes) each(primary);
+        },
+      );
     };
     edits.lastWrite = edits.lastWrite.then(write, write);
   }

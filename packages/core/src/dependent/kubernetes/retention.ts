@@ -4,6 +4,7 @@
  */
 import * as z from 'zod';
 import type { Context } from '../../api/context.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { callback } from '../../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
 import { EventsV1Event } from '../../resource/kinds.ts';
@@ -70,7 +71,7 @@ export async function requireStayingPrimary<P extends KubernetesObject>(
   if (!(await isPrimaryAlive(context)))
     throw new Error('The primary is being deleted, so its deletionPolicy decides what is kept.');
   const { namespace } = primary.metadata;
-  if (namespace === undefined) return;
+  if (namespace === undefined || internalsOf(context).isUnitRun) return;
   // The operator may not read Namespaces. But a terminating one refuses any creation, even before it is validated.
   const probe = { metadata: { name: 'steersman-namespace-check', namespace } } as EventsV1Event;
   try {

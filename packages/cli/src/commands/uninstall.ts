@@ -156,13 +156,20 @@ async function remainsOf({ client, target, installation, findResources }: Situat
   const kept = crds.flatMap((crd) =>
     crd && !crd.metadata.deletionTimestamp ? [`the CRD ${crd.metadata.name}`] : [],
   );
-  return `Left in place: ${[countsOf(resources), ...kept, `the namespace ${target.namespace}`].filter(Boolean).join(', ')}.`;
+  // A Namespace takes a while to go.
+  const staying = resources.items.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const going = countsOf(
+    resources,
+    resources.items.filter(({ metadata }) => metadata.deletionTimestamp),
+  );
+  const left = `Left in place: ${[countsOf(resources, staying), ...kept, `the namespace ${target.namespace}`].filter(Boolean).join(', ')}.`;
+  return going ? `${left} Still being deleted: ${going}.` : left;
 }
 
 /** Counts the objects by kind, as in "2 Site, 4 ConfigMap". */
-function countsOf(resources: Resources): string {
+function countsOf(resources: Resources, items = resources.items): string {
   const counts = new Map<string, number>();
-  for (const item of resources.items) {
+  for (const item of items) {
     const isOurs =
       item.isOwnKind ||
       item.marks ||

@@ -11,14 +11,18 @@ import {
 import { randomName } from './credentials.ts';
 import { createServiceAccount, type ServiceAccountOptions } from './service-account.ts';
 
+const MOST_LINES = 6;
+
+/** Writing a Role or a binding needs the rights that it grants. */
+const ESCALATION = /is attempting to grant RBAC permissions not currently held/;
+
 /**
  * How the API server words a 403 that a right would prevent. Any other 403, such as that of a quota, a webhook or
  * Pod security, says nothing about RBAC.
  */
 const MISSING_RIGHT = [
   /User "[^"]*" cannot \S+ (resource|path) "/,
-  // Writing a Role or a binding needs the rights that it grants.
-  /is attempting to grant RBAC permissions not currently held/,
+  ESCALATION,
   // These admission checks ask the authorizer, about owner references and about certificate signers.
   /on a resource you can't delete|a resource you can't set finalizers on/,
   /user not permitted to \w+ .*signerName/,
@@ -67,8 +71,17 @@ export async function restrictToRbac(
 /** Throws if the server has refused any request for lack of a right. */
 export function assertNoRefusals(refusals: readonly string[]): void {
   if (refusals.length === 0) return;
+  const remedy = refusals.some((refusal) => ESCALATION.test(refusal))
+    ? ` For a binding, declare "bind" on its role, as in { resource: ClusterRole, verbs: ['bind'], names: ['edit'] }. For a role, declare "escalate".`
+    : '';
   throw new Error(
-    `The operator's generated RBAC does not allow all that it did:\n${[...new Set(refusals)].join('\n')}\n` +
-      `Declare what the reconciler does through its client in the controller's "permissions" option.`,
+    `The operator's generated RBAC does not allow all that it did:\n${[...new Set(refusals.map(shortened))].join('\n')}\n` +
+      `Declare what the reconciler does through its client in the controller's "permissions" option.${remedy}`,
   );
+}
+
+/** A refused binding lists every rule of its role, on a line each. */
+function shortened(message: string): string {
+  const lines = message.split('\n');
+  return lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES), '…'].join('\n') : message;
 }

@@ -12,6 +12,7 @@ import {
   Pod,
   PodDisruptionBudget,
   Role,
+  RoleBinding,
   ReplicaSet,
   Secret,
   StatefulSet,
@@ -192,6 +193,16 @@ test('a service account has just its rights, and naming it again replaces them',
   await env.cluster.serviceAccount({ ...account, rules: list('secrets') });
   expect(await client.list(Secret)).toEqual([]);
   await expect(client.list(ConfigMap)).rejects.toMatchObject({ code: 403 });
+});
+
+test('binding the built-in role "edit" takes its rights, as in a full cluster', async () => {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const rules = [{ apiGroups: [apiGroup], resources: ['rolebindings'], verbs: ['create'] }];
+  const account = await env.cluster.serviceAccount({ namespace: env.namespace, name: 'binder', rules });
+  const client = createClient({ kubeConfig: account });
+  env.defer(() => client.close());
+  const binding = { metadata: { name: 'team' }, roleRef: { apiGroup, kind: 'ClusterRole', name: 'edit' } };
+  await expect(client.create(RoleBinding, binding)).rejects.toThrow(/attempting to grant[^]*"secrets"/);
 });
 
 test("restrictToRbac collects the refusals that a right would prevent, and not an admission plugin's", async () => {

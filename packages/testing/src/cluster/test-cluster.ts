@@ -19,6 +19,7 @@ import { Sandbox } from '../process/sandbox.ts';
 import { executablesIn, pathFolders } from '../programs/find-programs.ts';
 import { FaultProxy } from '../proxy/fault-proxy.ts';
 import { runAll } from '../run-all.ts';
+import { aggregateBuiltInRoles } from './built-in-roles.ts';
 import { ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
 import { crdsOf, installCrd, type CrdSource } from './crds.ts';
 import { readKubeConfig, writeKubeConfig } from './credentials.ts';
@@ -97,6 +98,7 @@ export class TestCluster implements ClusterHandle {
     const cluster = new TestCluster(handle, plane);
     cluster.#stoppers.add(() => plane.stop());
     await cluster.#orStop(() => markAsTestCluster(cluster.client));
+    await cluster.#orStop(() => aggregateBuiltInRoles(cluster.client));
     await cluster.#orStop(() => cluster.installCrds(...crds));
     if (nodeNames.length > 0) {
       const nodes = (cluster.#nodes = new SimulatedNodes(cluster.client, plane, nodeNames));

@@ -1,5 +1,6 @@
 import { isApiError, isReady, type KubernetesObject } from '@steersman/core';
 import { valueAt } from '@steersman/core/extension';
+import { Namespace } from '@steersman/core/kinds';
 import type { TestCluster } from '../cluster/test-cluster.ts';
 import type { Live, TrialObjects } from './trial-objects.ts';
 
@@ -41,6 +42,8 @@ export class ClusterControllers {
     const workOn = async (live: Live): Promise<boolean> => {
       const { type, object } = live;
       const { deletionTimestamp, finalizers = [], ownerReferences = [] } = object.metadata;
+      if (deletionTimestamp && type.id === Namespace.id && live.creator === 'operator' && !this.#hasNodes)
+        await this.#emptyNamespace(object as Namespace, objects);
       if (deletionTimestamp) return finalizers.every((name) => CLUSTER_FINALIZER.test(name));
       if (ownerReferences.length > 0 && ownerReferences.every(isGone)) {
         await this.#cluster.client.delete(type, object);
@@ -51,6 +54,22 @@ export class ClusterControllers {
     };
     const pending = await Promise.all(objects.map(workOn));
     return objects[pending.indexOf(true)];
+  }
+
+  /** Kubernetes waits 5 s before it does this. Without nodes, nothing but the trial has put objects there. */
+  async #emptyNamespace(namespace: Namespace, objects: readonly Live[]): Promise<void> {
+    const { client } = this.#cluster;
+    const inside = objects.filter(({ object }) => object.metadata.namespace === namespace.metadata.name);
+    const unmarked = inside.filter(({ object }) => !object.metadata.deletionTimestamp);
+    await Promise.all(
+      unmarked.map(({ type, object }) => client.delete(type, object, { propagation: 'Background' })),
+    );
+    if (inside.length > 0) return;
+    await client
+      .update(Namespace, { ...namespace, spec: {} }, { subresource: 'finalize' })
+      .catch((error: unknown) => {
+        if (!isApiError(error, 404) && !isApiError(error, 409)) throw error;
+      });
   }
 
   async #markReady({ type, object }: Live): Promise<boolean> {

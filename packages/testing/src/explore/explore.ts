@@ -48,7 +48,7 @@ export async function explore<Input extends KubernetesObject>(
   const isExclusive = probe.hasExtensions || primaryTypes.some(({ scope }) => scope === 'Cluster');
   const queue = new TrialQueue(
     isExclusive ? 1 : settings.concurrency,
-    onProgress ?? progressPrinter(subject),
+    onProgress ?? progressPrinter(subject, settings.budget.trials),
   );
   const hasNodes = (await cluster.client.list(Node)).length > 0;
   const reader = new ApiReader(cluster.kubeConfigPath);
@@ -95,11 +95,12 @@ export async function assertSurvives<Input extends KubernetesObject>(
 }
 
 /** It writes to the stream itself, because test runners hold `console` output back until the test has ended. */
-function progressPrinter(subject: string): (progress: ExploreProgress) => void {
+function progressPrinter(subject: string, budget: number): (progress: ExploreProgress) => void {
   let printedAt = performance.now();
   return ({ done, planned, failed }) => {
     if (performance.now() - printedAt < PROGRESS_INTERVAL) return;
     printedAt = performance.now();
-    process.stderr.write(`Exploring ${subject}: ${done} of ${planned} trials, ${failed} with a problem\n`);
+    const total = Math.max(done, Math.min(planned, budget));
+    process.stderr.write(`Exploring ${subject}: ${done} of ${total} trials, ${failed} with a problem\n`);
   };
 }

@@ -18,7 +18,7 @@ import { setEnvironment } from './shared-cluster.ts';
 export interface UseTestClusterOptions {
   /** Installed before the first test. Their objects in a test's namespace are removed after that test. */
   crds?: readonly CrdSource[];
-  /** Keeps the workloads in each test's namespace ready. */
+  /** Keeps workloads ready: those in each test's namespace or, on a cluster of this file's own, all. */
   simulateWorkloads?: boolean;
   /** Gives this file a cluster of its own with so many simulated nodes, on which workloads get real Pods. */
   nodes?: number;
@@ -150,7 +150,9 @@ export function useClusterFixture(runner: TestRunner, options: UseTestClusterOpt
     if (!cluster.isLocal || cluster.nodeNames.length > 0)
       fixture.defer(() => client.delete(Namespace, namespace));
     fixture.defer(() => Promise.all(types.map((type) => removeAll(client, type))));
-    if (options.simulateWorkloads) fixture.defer(cluster.simulateWorkloads({ namespace }));
+    // An operator may make namespaces of its own, but on a shared cluster the others are those of other files.
+    const simulated = dedicatedOptions(options) ? {} : { namespace };
+    if (options.simulateWorkloads) fixture.defer(cluster.simulateWorkloads(simulated));
   }, HOOK_TIMEOUT);
 
   afterEach(async () => {

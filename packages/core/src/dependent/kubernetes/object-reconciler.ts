@@ -266,7 +266,7 @@ function reserve<T extends KubernetesObject, P extends KubernetesObject>(
 ): void {
   if (!source.covers(key)) {
     throw new TerminalError(
-      `${source.describe(key)} is outside the watched namespaces. List its namespace in the dependent's "namespaces".`,
+      `${source.describe(key)} is outside the watched namespaces. List its namespace in the dependent's "namespaces", or let the controller watch it.`,
     );
   }
   const { runState } = internalsOf(context);

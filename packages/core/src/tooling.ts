@@ -57,4 +57,4 @@ export { sharesLeaseName } from './coordination/lease-names.ts';
 export { keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';
 export { UNSAFE_IN_YAML, withUnicodeEscapes } from './util/text.ts';
-export { keptRightsOf, type RecordedRight } from './tooling/kept-rights.ts';
+export { keptRightsOf } from './tooling/kept-rights.ts';

@@ -1,6 +1,8 @@
 import type { Deployment } from '@steersman/core/kinds';
 
+/** The API group of the Operator Lifecycle Manager. */
 export const OLM_GROUP = 'operators.coreos.com';
+/** The kind that describes one release of an operator to OLM. */
 export const CSV_KIND = 'ClusterServiceVersion';
 
 /** OLM lists the OperatorGroup's namespaces in this annotation of the pods. It is empty for all namespaces. */

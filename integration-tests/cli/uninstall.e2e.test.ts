@@ -113,8 +113,17 @@ test('changes nothing unless asked, and --delete-data cleans up before the opera
   expect((await env.client.get(Deployment, 'cleaned'))?.spec?.replicas).toBe(1);
   expect(await env.client.get(Vault, 'gold')).toBeDefined();
 
+  // One of the operator's objects is slow to go, as a Namespace is.
+  const { labels, annotations } = (await env.client.get(Secret, 'gold-audit'))!.metadata;
+  const marks = { ...annotations, 'steersman.dev/dependent': `slow@${env.namespace}/slow` };
+  const slow = { name: 'slow', labels, annotations: marks, finalizers: ['example.com/other'] };
+  await env.client.delete(ConfigMap, await env.client.create(ConfigMap, { metadata: slow }));
   outside.isFailing = false;
-  expect(await uninstall('--delete-data', '--yes')).toMatchObject({ code: 0 });
+  expect(await uninstall('--delete-data', '--yes')).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/Left in place: 1 Secret, .* Still being deleted: 1 ConfigMap\./),
+  });
+  await env.client.patch(ConfigMap, 'slow', { metadata: { finalizers: null } });
   expect([...outside.buckets, ...(await states()), ...(await installed())]).toEqual([]);
   expect((await env.client.list(Secret)).map(({ metadata }) => metadata.name)).toEqual(['gold-audit']);
   await waitFor(async () => !(await env.client.get(CustomResourceDefinition, crd)));

@@ -58,3 +58,4 @@ export { keyOf } from './resource/object.ts';
 export { qualifiedName } from './resource/resource-type.ts';
 export { UNSAFE_IN_YAML, withUnicodeEscapes } from './util/text.ts';
 export { keptRightsOf } from './tooling/kept-rights.ts';
+export { encodeStringData } from './dependent/kubernetes/desired-object.ts';

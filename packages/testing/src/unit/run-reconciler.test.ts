@@ -181,6 +181,12 @@ test('a call of the client goes to its stub', async () => {
   expect([run.primary.spec.size, get.mock.calls]).toEqual([7, [[ConfigMap, 'sizes']]]);
 });
 
+test("a Secret's stringData is read as data, as from a server", () => {
+  const secret = testObject(Secret, { data: { user: btoa('ada') }, stringData: { token: 'abc' } });
+  expect(secret.data).toEqual({ user: btoa('ada'), token: btoa('abc') });
+  expect(secret).not.toHaveProperty('stringData');
+});
+
 test('a Job with a TTL is intended as it is desired', async () => {
   const job = new KubernetesDependentResource(Job, {
     desired: () => ({ spec: { ttlSecondsAfterFinished: 60, template: {} } }),

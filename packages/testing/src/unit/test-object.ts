@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { KubernetesObject, Manifest, ResourceType } from '@steersman/core';
-import { jsonCopy, parseObject } from '@steersman/core/tooling';
+import { Secret } from '@steersman/core/kinds';
+import { encodeStringData, jsonCopy, parseObject, type JsonObject } from '@steersman/core/tooling';
 
 /**
  * A whole object for a unit test: with its kind, a UID, generation 1 and its spec's zod defaults. It is named
- * `test` and is in the namespace `default`, unless its metadata says otherwise.
+ * `test` and is in the namespace `default`, unless its metadata says otherwise. A Secret's `stringData` becomes `data`.
  */
 export function testObject<T extends KubernetesObject, Input extends KubernetesObject>(
   type: ResourceType<T, Input>,
@@ -20,7 +21,9 @@ export function testObject<T extends KubernetesObject, Input extends KubernetesO
     generation: 1,
     ...jsonCopy(manifest.metadata),
   };
-  const whole = jsonCopy({ ...manifest, apiVersion, kind, metadata }) as unknown as T;
+  const content: JsonObject = { ...manifest, apiVersion, kind, metadata };
+  if (type.id === Secret.id) encodeStringData(content);
+  const whole = jsonCopy(content) as unknown as T;
   // The server knows the defaults of our own kinds only, and keeps the fields that a partial schema lacks.
   if (type.origin !== 'own') return whole;
   const { object, problem } = parseObject(type, whole);

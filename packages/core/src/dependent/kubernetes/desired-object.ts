@@ -248,7 +248,7 @@ function keysWithValue(data: object): string[] {
 }
 
 /** Ownership of `stringData` says nothing about `data`, where the server moves it and where others edit it. */
-function encodeStringData(secret: JsonObject): void {
+export function encodeStringData(secret: JsonObject): void {
   const { stringData, data } = secret as { stringData?: JsonObject; data?: JsonObject };
   if (!stringData) return;
   const encoded = extended(data, stringData);

@@ -259,7 +259,7 @@ test('a list of all namespaces follows the controller, and bad input reads nothi
   };
   const w = await env.start(watcher(env, () => [], { look }));
   await w.expectToSee('a', ['near']);
-  const messages = ['no label requirement', 'fieldSelector', 'Install the CustomResourceDefinition'];
+  const messages = ['not a label requirement', 'fieldSelector', 'Install the CustomResourceDefinition'];
   expect(odd).toEqual([
     undefined,
     undefined,

@@ -38,7 +38,7 @@ export interface InformerEnvironment {
   /** Whether a cache of several namespaces may start while some of them cannot be read. */
   readonly toleratesUnreadNamespaces?: boolean | undefined;
   /** Whether the cluster is that of a unit run, which is no API server. */
-  readonly isInMemory?: boolean;
+  readonly isUnitRun?: boolean;
   readonly onRestart?: ((collection: Collection, reason: RestartReason) => void) | undefined;
 }
 

@@ -51,7 +51,7 @@ function parseLabelTerm(term: string): [key: string, test: (value: string | unde
   const [, key, operator, operand = ''] = COMPARISON.exec(term) ?? MEMBERSHIP.exec(term) ?? [];
   if (!key) {
     throw new SyntaxError(
-      `"${term}" is no label requirement; write key=value, key!=value, key in (a,b), key or !key`,
+      `"${term}" is not a label requirement. Write key=value, key!=value, key in (a,b), key or !key`,
     );
   }
   if (operator === '<') return [key, (value = '') => INTEGER.test(value) && Number(value) < Number(operand)];
@@ -65,7 +65,7 @@ function parseLabelTerm(term: string): [key: string, test: (value: string | unde
 export function parseFieldSelector(selector: string): Selects {
   const tests = (selector.match(/(?:\\.|[^,])+/g) ?? []).map((term): Selects => {
     const [, path, operator, escaped = ''] = /^([\w.-]+)(==|!=|=)(.*)$/.exec(term) ?? [];
-    if (!path) throw new SyntaxError(`"${term}" is no field requirement; write path=value or path!=value`);
+    if (!path) throw new SyntaxError(`"${term}" is not a field requirement. Write path=value or path!=value`);
     const wanted = escaped.replace(/\\(.)/g, '$1');
     return (object) => {
       const { paths = [path], absent = '' } =

@@ -57,7 +57,7 @@ export class InMemoryCluster implements Cluster {
     this.#given = new Map(objects.map((object) => [identityOf(object), this.#store(jsonCopy(object))]));
     const connection = new LocalConnection(clock, namespace, (request) => this.#respond(request));
     this.pool = new ReportingPool(
-      { connection, log, watchIdleTimeout: WATCH_IDLE_TIMEOUT, isInMemory: true },
+      { connection, log, watchIdleTimeout: WATCH_IDLE_TIMEOUT, isUnitRun: true },
       (spec) => this.#collections.set(collectionPath(spec.type, spec.namespace), spec),
     );
   }

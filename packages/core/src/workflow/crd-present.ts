@@ -20,7 +20,7 @@ class DefinitionSource<P extends KubernetesObject> extends InformerEventSource<C
   /** The kind's real plural, if the server serves it. A CRD with another plural has another name, so no event shows it. */
   async discoverPlural(type: ResourceType): Promise<string | undefined> {
     const host = this.running?.host;
-    if (!host || host.runtime.pool.environment.isInMemory) return undefined;
+    if (!host || host.runtime.pool.environment.isUnitRun) return undefined;
     const now = host.clock.now();
     if (!this.#discovery || this.#discovery.expiresAt <= now)
       this.#discovery = {

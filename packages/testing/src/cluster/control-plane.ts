@@ -250,7 +250,8 @@ export class ControlPlane {
       '--service-account-issuer=https://kubernetes.default.svc',
       '--token-auth-file=tokens.csv',
       '--authorization-mode=RBAC',
-      '--service-cluster-ip-range=10.96.0.0/16',
+      // The server calls a webhook at its Service's address. On loopback, that call cannot reach another machine.
+      '--service-cluster-ip-range=127.96.0.0/16',
       '--allow-privileged=true',
       `--disable-admission-plugins=${disabled.filter((name) => !admissionPlugins.includes(name)).join(',')}`,
       ...(nodes ? NODE_FLAGS : []),

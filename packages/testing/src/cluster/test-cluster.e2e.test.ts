@@ -15,6 +15,7 @@ import {
   RoleBinding,
   ReplicaSet,
   Secret,
+  Service,
   StatefulSet,
 } from '@steersman/core/kinds';
 import { stringify } from 'yaml';
@@ -32,6 +33,14 @@ async function scratchFolder() {
   env.defer(() => sandbox.close());
   return sandbox.folder;
 }
+
+test('a Service gets a loopback address, so that no call to it leaves the machine', async () => {
+  const service = await env.client.create(Service, {
+    metadata: { name: 'app' },
+    spec: { ports: [{ port: 443 }] },
+  });
+  expect(service.spec?.clusterIP).toMatch(/^127\./);
+});
 
 describe('CRDs', () => {
   test('can be installed by several callers at once, and again without a write', async () => {

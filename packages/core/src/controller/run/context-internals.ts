@@ -59,7 +59,7 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
   }
 
   get isUnitRun(): boolean | undefined {
-    return this.#controller.cluster.pool.environment.isInMemory;
+    return this.#controller.cluster.pool.environment.isUnitRun;
   }
 
   get operatorNamespace(): string {

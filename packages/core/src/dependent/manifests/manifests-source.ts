@@ -81,8 +81,8 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
   }
 
   /** Whether this is a unit run, whose cluster has no discovery. */
-  get isInMemory(): boolean {
-    return this.#runtime.pool.environment.isInMemory ?? false;
+  get isUnitRun(): boolean {
+    return this.#runtime.pool.environment.isUnitRun ?? false;
   }
 
   /** The kinds of which the caches hold objects of the primary. */
@@ -97,7 +97,7 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
    * whatever this process has written since.
    */
   async storedKindsOf(primary: P): Promise<{ kinds: KindName[]; gap?: SearchGap | undefined }> {
-    if (this.isInMemory) return { kinds: [] };
+    if (this.isUnitRun) return { kinds: [] };
     try {
       const last = this.#search;
       const retryAt = (await last)?.gap?.retryAt ?? Infinity;
@@ -191,7 +191,7 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
     if (definition?.spec.versions.some(({ name: version, served }) => served && version === names.version))
       return custom(definition.spec.names.plural, definition.spec.scope === 'Namespaced');
     const guess = custom(pluralOf(name.kind), true);
-    if (this.isInMemory) return guess;
+    if (this.isUnitRun) return guess;
     const served = await discoverKind(this.#runtime.pool.connection, guess);
     return served && custom(served.name, served.namespaced);
   }

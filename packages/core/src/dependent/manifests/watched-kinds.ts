@@ -79,7 +79,7 @@ export class WatchedKinds<P extends KubernetesObject> {
   /** Writes the kinds to the primary, if they have changed. */
   async record(): Promise<void> {
     // No later run follows a unit run or a plan.
-    if (this.#source.isInMemory || internalsOf(this.#context).isPlan) return;
+    if (this.#source.isUnitRun || internalsOf(this.#context).isPlan) return;
     // Without a record, later runs and processes search again.
     if (this.#gap) return;
     await this.#record.write([...this.#kinds.values()].map(({ name }) => name));

@@ -52,13 +52,18 @@ describe('a cache whose watch is failing', () => {
     await start();
     await create('a');
     await waitFor(hasRightNote);
+    // The server has the status before the run has its response, which closing the sockets would lose.
+    const controller = operator.getRegisteredControllers()[0]!;
+    await controller.reconcileAll();
 
     const refusal = proxy.respond({ verb: 'watch', resource: Item }, { status: 403 });
     proxy.closeSockets();
     await waitFor(() => unhealthy().length > 0);
     await env.client.patch(Item, 'a', { status: { note: 'defaced' } }, { subresource: 'status' });
-    await operator.getRegisteredControllers()[0]!.reconcileAll();
-    expect(runs).toBe(2);
+    const runsBefore = runs;
+    await controller.reconcileAll();
+    expect(runs).toBeGreaterThan(runsBefore);
+    expect(await hasRightNote()).toBe(false);
     refusal.remove();
     await waitFor(hasRightNote);
   });

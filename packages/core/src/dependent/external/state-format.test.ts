@@ -1,12 +1,6 @@
 import { expect, test } from '@jest/globals';
-import {
-  decodeState,
-  derivedKey,
-  encodeState,
-  STATE_FINALIZER,
-  STATE_KEY,
-  stateName,
-} from './state-format.ts';
+import { STATE_FINALIZER } from '../../resource/stored-names.ts';
+import { decodeState, derivedKey, encodeState, STATE_KEY, stateName } from './state-format.ts';
 
 // Clusters and services hold these values. A release that changes one loses track of existing resources.
 const scope = { uid: 'u-1', fieldManager: 'sites.example.com', dependent: 'server' };

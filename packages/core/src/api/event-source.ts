@@ -15,6 +15,7 @@ import type { Inventory } from './inventory.ts';
 import type { ResolvedConfiguration } from './options.ts';
 import type { Partition } from './partition.ts';
 import type { MaybePromise } from './reconciler.ts';
+import type { NodeSubstitution } from './workflow.ts';
 
 /** Gives the values under which an object can be looked up. */
 export type Indexer<T> = (object: T) => string | undefined | readonly (string | undefined)[];
@@ -48,6 +49,8 @@ export interface MemberAccess {
   connect: (kubeConfig: KubeConfigSource, member: string) => Connection;
   /** The members that are connected, which all fleets share. */
   readonly clusters: Map<string, { readonly pool: InformerPool }>;
+  /** What to run in a member in place of each of a fleet's dependents. Only a plan has this. */
+  readonly substitute?: NodeSubstitution;
 }
 
 /** A change among the primaries. `read` returns a copy; for a removal, of the last known state. */

@@ -118,6 +118,11 @@ export interface WorkflowContext {
   cleanup(): Promise<WorkflowResult>;
 }
 
+/** Gives the dependent and the conditions that take a node's place in a workflow. */
+export type NodeSubstitution = <P extends KubernetesObject>(
+  node: Omit<WorkflowNode<unknown, P>, 'dependsOn'>,
+) => Omit<WorkflowNode<unknown, P>, 'dependsOn'>;
+
 /** A managed workflow, as the dispatcher sees it. */
 export interface ManagedWorkflow<P extends KubernetesObject> {
   readonly explicitInvocation: boolean;

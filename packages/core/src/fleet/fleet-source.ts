@@ -87,8 +87,6 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
   /** The kinds of its dependents, as far as they are fixed. */
   readonly kinds: readonly string[];
   readonly settings: FleetSettings<P>;
-  /** The dependents to run in each member. A plan replaces those that it may not run. */
-  workflow: LinkedWorkflow<P>;
   /** By the key of their Secret. */
   readonly #members = new Map<string, Member<P>>();
   /** By the key of a primary, the Secrets of the members that it uses, with the value that it has recorded. */
@@ -97,12 +95,12 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
   readonly #standIns = new Map<string, { readonly fleet: FleetSource<P>; runs: number }>();
   readonly #context: EventSourceContext<P>;
   #host: EventSourceHost<P> | undefined;
+  #substituted: LinkedWorkflow<P> | undefined;
 
   constructor(settings: FleetSettings<P>, context: EventSourceContext<P>) {
     const { name, workflow } = (this.settings = settings);
     this.name = name;
     this.#context = context;
-    this.workflow = workflow;
     this.permissions = [{ resource: context.configuration.resource, verbs: ['patch'] }];
     this.recordKey = recordKeyOf(name, context);
     const dependents = workflow.graph.nodes.map(({ dependent }) => {
@@ -132,8 +130,15 @@ export class FleetSource<P extends KubernetesObject> implements EventSource<P> {
     throw new Error(`The fleet "${this.name}" has stopped.`);
   }
 
+  /** The dependents to run in each member. */
+  get workflow(): LinkedWorkflow<P> {
+    return this.#substituted ?? this.settings.workflow;
+  }
+
   start(host: EventSourceHost<P>): void {
     this.#host = host;
+    const substitute = host.runtime.members?.substitute;
+    this.#substituted = substitute && this.settings.workflow.substituted(substitute);
     host.onPrimaryChange(({ key, isRemoval }) => {
       if (isRemoval) this.releaseAll(key);
     });

@@ -19,6 +19,7 @@ import type { KubernetesObject, ManagedFieldsEntry } from '../resource/object.ts
 import { ChangedKinds } from './changed-kinds.ts';
 import { asEstablished, PlannedKinds } from './planned-kinds.ts';
 import { noteSecretValues } from './secret-values.ts';
+import { toPlannableNode } from './plannable.ts';
 
 /** What a write would do to one object. `before` is absent for a creation, and `after` for a deletion. */
 export interface Effect {
@@ -65,6 +66,7 @@ export class DryRunCluster implements Cluster {
     });
     this.members = {
       clusters: new Map(),
+      substitute: toPlannableNode,
       connect: (given, member) =>
         new DryRunConnection({ kubeConfig: given, clock, secretValues }, this.#effects, { member }),
     };

@@ -15,8 +15,7 @@ import { isDependentOfSibling } from '../controller/registration.ts';
 import { createDefaultLogger } from '../telemetry/logger.ts';
 import type { Operator } from '../manager/operator.ts';
 import { DryRunCluster, NotPlannedError, type Effect } from './dry-run-cluster.ts';
-import { FleetSource } from '../fleet/fleet-source.ts';
-import { toPlannable, toPlannableWorkflow } from './plannable.ts';
+import { toPlannable } from './plannable.ts';
 
 /** Where and how to plan. */
 export interface PlanOptions {
@@ -110,9 +109,6 @@ async function planController(
       (original.sources.get(dependent) && !controller.sources.get(dependent)) ||
       isDependentOfSibling(dependent, original, manager.controllers),
   });
-
-  for (const source of controller.sources.list)
-    if (source instanceof FleetSource) source.workflow = toPlannableWorkflow(source.workflow);
 
   const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {
     const entry = controller.primaries.cache.get(run.key);

@@ -1,5 +1,6 @@
 import type { DependentResource } from '../api/dependent.ts';
 import type { Registrable } from '../api/reconciler.ts';
+import type { NodeSubstitution } from '../api/workflow.ts';
 import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
 import {
@@ -10,7 +11,7 @@ import { ReferencedDependentResource } from '../dependent/references/referenced-
 import { ReferrersDependentResource } from '../dependent/references/referrers-dependent.ts';
 import { FleetDependentResource } from '../fleet/fleet-dependent.ts';
 import { needsFinalizer } from '../workflow/finalizer-need.ts';
-import { LinkedWorkflow } from '../workflow/workflow.ts';
+import type { LinkedWorkflow } from '../workflow/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { InformerEventSource } from '../source/informer-event-source.ts';
 import type { Controller } from '../controller/controller.ts';
@@ -54,7 +55,7 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
   ];
   return {
     notes,
-    workflow: toPlannableWorkflow(original),
+    workflow: original.substituted(toPlannableNode),
     reconciler: {
       initContext: reconciler.initContext?.bind(reconciler),
       reconcile() {},
@@ -67,26 +68,14 @@ export function toPlannable(controller: Controller, original: LinkedWorkflow<Kub
   };
 }
 
-/** The workflow with a stand-in for each dependent that a plan may not run. */
-export function toPlannableWorkflow(
-  original: LinkedWorkflow<KubernetesObject>,
-): LinkedWorkflow<KubernetesObject> {
-  const dependents = original.graph.nodes.map(({ dependent }) =>
-    isPlanned(dependent) ? dependent : standInFor(dependent),
-  );
-  const entries = original.graph.nodes.map(({ index, dependent, conditions, parents }) => {
-    const isWritten = writesObjects(dependent);
-    return {
-      ...conditions,
-      dependent: dependents[index] as DependentResource,
-      dependsOn: parents.map((parent) => dependents[parent] as DependentResource),
-      // No object becomes ready or disappears in a dry run, so the plan assumes that each step succeeds.
-      ...(isWritten && { readyPostcondition: () => true }),
-      deletePostcondition: undefined,
-    };
-  });
-  return new LinkedWorkflow({ dependents: entries, handleExceptionsInReconciler: true }, true);
-}
+/** A node as a plan runs it, with a stand-in for a dependent that a plan may not run. */
+export const toPlannableNode: NodeSubstitution = ({ dependent, ...conditions }) => ({
+  ...conditions,
+  dependent: isPlanned(dependent) ? dependent : standInFor(dependent),
+  // No object becomes ready or disappears in a dry run, so the plan assumes that each step succeeds.
+  ...(writesObjects(dependent) && { readyPostcondition: () => true }),
+  deletePostcondition: undefined,
+});
 
 function isPlanned(dependent: object): boolean {
   return writesObjects(dependent) || dependent instanceof FleetDependentResource || onlyReads(dependent);
@@ -106,7 +95,9 @@ function onlyReads(part: object): boolean {
   return source instanceof InformerEventSource && source.permissions.length > 0;
 }
 
-function standInFor(dependent: DependentResource): DependentResource {
+function standInFor<P extends KubernetesObject>(
+  dependent: DependentResource<unknown, P>,
+): DependentResource<unknown, P> {
   return {
     name: dependent.name,
     reconcile: () => ({ operation: 'unchanged', waitingFor: NOT_PLANNED }),

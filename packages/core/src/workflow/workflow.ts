@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Context } from '../api/context.ts';
 import type { DependentResource } from '../api/dependent.ts';
 import type { SourceOwner } from '../api/event-source.ts';
-import type { WorkflowOptions, WorkflowResult } from '../api/workflow.ts';
+import type { NodeSubstitution, WorkflowOptions, WorkflowResult } from '../api/workflow.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseOptions } from '../util/parse-options.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
@@ -65,6 +65,17 @@ export class LinkedWorkflow<P extends KubernetesObject> {
     return this.graph.nodes.some(
       (node) => needsFinalizer(node.dependent, primaryType) && !needsFinalizerWhileWanted(node, primaryType),
     );
+  }
+
+  /** A workflow with other nodes and the same edges. It is always invoked, and leaves its errors in the result. */
+  substituted(substitute: NodeSubstitution): LinkedWorkflow<P> {
+    const { nodes } = this.graph;
+    const others = nodes.map(({ dependent, conditions }) => substitute<P>({ ...conditions, dependent }));
+    const dependents = nodes.map(({ index, parents }) => ({
+      ...others[index],
+      dependsOn: parents.map((parent) => others[parent]?.dependent),
+    }));
+    return new LinkedWorkflow({ dependents, handleExceptionsInReconciler: true } as WorkflowOptions<P>, true);
   }
 
   reconcile(primary: P, context: Context<P>): Promise<WorkflowResult> {

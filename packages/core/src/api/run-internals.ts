@@ -4,6 +4,7 @@ import type { KubernetesObject } from '../resource/object.ts';
 import type { ResourceType } from '../resource/resource-type.ts';
 import type { Context, MemberContext } from './context.ts';
 import type { EventSource, SourceOwner } from './event-source.ts';
+import type { Namespaces } from './options.ts';
 import type { MaybePromise } from './reconciler.ts';
 import type { DependentResult } from './workflow.ts';
 
@@ -97,8 +98,10 @@ export interface RunInternals<P extends KubernetesObject> {
   readonly client: KubernetesClient;
   /** The namespace that the operator runs in. */
   readonly operatorNamespace: string;
+  /** Where to look for objects that no source watches. */
+  readonly namespacesToSearch: Namespaces;
   /** The watch has shown that the primary was deleted with `--cascade=orphan`. */
-  readonly wasSeenOrphaning?: boolean;
+  readonly wasSeenOrphaning?: boolean | undefined;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
   /** The run is a unit test's, so no API server merges, defaults or validates what a dependent writes. */

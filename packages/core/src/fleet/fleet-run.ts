@@ -10,7 +10,7 @@
 import type { DependentResource } from '../api/dependent.ts';
 import { INTERNALS } from '../api/run-internals.ts';
 import type { DependentResult, WorkflowResult } from '../api/workflow.ts';
-import type { RunContext } from '../controller/run/run-context.ts';
+import type { ClusterContext, RunContext } from '../controller/run/run-context.ts';
 import { readyReasonOf } from '../controller/status/managed-status.ts';
 import { OwnershipError } from '../dependent/kubernetes/owner.ts';
 import type { ReferencedSource } from '../dependent/references/referenced-source.ts';
@@ -50,7 +50,7 @@ export interface MemberOutcome extends MemberResult {
 }
 
 type Work<P extends KubernetesObject> = (
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   sources: MemberSources<P>,
 ) => Promise<Partial<MemberOutcome>>;
 
@@ -198,7 +198,11 @@ export class FleetRun<P extends KubernetesObject> {
     return { ...outcome, state: 'ready', message: undefined, error: undefined, isLeft: true };
   }
 
-  async #withdraw(context: RunContext<P>, sources: MemberSources<P>, graph: Graph<P>): ReturnType<Work<P>> {
+  async #withdraw(
+    context: ClusterContext<P>,
+    sources: MemberSources<P>,
+    graph: Graph<P>,
+  ): ReturnType<Work<P>> {
     const objectsOf = () =>
       sources.objectSources.flatMap((source) =>
         source.objectsOf(this.#primary).map((entry) => ({ source, entry })),
@@ -233,7 +237,7 @@ export class FleetRun<P extends KubernetesObject> {
 
   /** Follows a workflow's run in a member with the upkeep there, and makes an outcome of both. */
   async #conclude(
-    context: RunContext<P>,
+    context: ClusterContext<P>,
     sources: MemberSources<P>,
     result: WorkflowResult,
   ): ReturnType<Work<P>> {
@@ -277,7 +281,7 @@ export class FleetRun<P extends KubernetesObject> {
     }
   }
 
-  async #workIn(context: RunContext<P>, sources: MemberSources<P>, work: Work<P>): ReturnType<Work<P>> {
+  async #workIn(context: ClusterContext<P>, sources: MemberSources<P>, work: Work<P>): ReturnType<Work<P>> {
     const { run, copy } = this.#context;
     let parts: Partial<MemberOutcome>;
     try {

@@ -1,14 +1,14 @@
 import type { MemberContext } from '../api/context.ts';
-import type { SourceOwner } from '../api/event-source.ts';
-import { INTERNALS, type RunInternals } from '../api/run-internals.ts';
+import type { EventSourceRetriever } from '../api/event-source.ts';
+import { INTERNALS, type RunInternals, type RunState } from '../api/run-internals.ts';
 import { KubernetesClient } from '../client/client.ts';
-import type { RunContext } from '../controller/run/run-context.ts';
-import { RunSources } from '../controller/run/run-sources.ts';
+import type { ClusterContext, RunContext } from '../controller/run/run-context.ts';
 import { RunWorkflow } from '../controller/run/run-workflow.ts';
 import { RunWriter } from '../controller/run/run-writer.ts';
-import { findSecondaries, findSecondary } from '../controller/run/secondary-lookup.ts';
+import { findSecondaries, findSecondary, type SecondaryQuery } from '../controller/run/secondary-lookup.ts';
 import { idOf, type KubernetesObject } from '../resource/object.ts';
 import { isResourceType } from '../resource/resource-type.ts';
+import { resolveNamespaces } from '../source/cache-source.ts';
 import type { PrimarySource } from '../source/primary-source.ts';
 import type { FleetSource } from './fleet-source.ts';
 import type { MemberSources } from './member-sources.ts';
@@ -27,69 +27,130 @@ export interface MemberScope<P extends KubernetesObject> {
 export function contextIn<P extends KubernetesObject>(
   context: RunContext<P>,
   fleet: FleetSource<P>,
-  { name, sources, assertMayTakeOver }: MemberScope<P>,
-): RunContext<P> {
-  const { registry } = sources;
-  const { key } = context.run;
-  const outer = context[INTERNALS];
+  scope: MemberScope<P>,
+): ClusterContext<P> {
+  const { name, sources } = scope;
+  const { registry, pool } = sources;
+  const { run, isLeaving, client, configuration, primaryCache, clock, triggers } = context;
   const member: MemberContext = {
     name,
-    namespace: sources.pool.connection.namespace,
-    client: fleet.host.runtime.members ? clientIn(context, fleet, name, sources) : context.client,
+    namespace: pool.connection.namespace,
+    client: fleet.host.runtime.members ? clientIn(context, fleet, name, sources) : client,
   };
-  const workflow = new RunWorkflow({ workflow: undefined }, context, context.isLeaving);
-  for (const [dependent, result] of outer.runState.results) workflow.results.set(dependent, result);
-  const internals = overriding(outer, {
-    runState: { results: workflow.results },
-    primaryState: sources.stateOf(key),
-    member: { ...member, assertMayTakeOver },
-    get sources() {
-      return registry.list;
-    },
-    setActive: (dependent: SourceOwner<P>, isActive: boolean) =>
-      sources.unlessFailing(registry.setNeeded(dependent, key, isActive)),
-  });
-  const own = new RunSources(registry, key);
-  const eventSources = overriding(own, {
-    get: (source: string) => own.get(source) ?? context.eventSources.get(source),
-    of(dependent: Required<SourceOwner<P>>) {
-      const source = own.of(dependent);
-      return source instanceof Promise ? sources.unlessFailing(source) : source;
-    },
-  });
-  const lookUp =
-    (find: typeof findSecondary, method: 'getSecondaryResource' | 'getSecondaryResources') =>
-    (from: object, sourceName?: string): unknown => {
-      const isHere = isResourceType(from)
-        ? registry.holding(from).some(([source]) => (sourceName ?? source) === source)
-        : registry.peek(from) !== undefined;
-      return isHere
-        ? find({ registry, primary: context.getPrimaryResource(), from, sourceName })
-        : Reflect.apply(context[method], context, [from, sourceName]);
-    };
-  return overriding(context, {
+  const workflow = new RunWorkflow({ workflow: undefined }, context, isLeaving);
+  for (const [dependent, result] of context.workflow.results) workflow.results.set(dependent, result);
+  const queryFor = (from: object, sourceName: string | undefined): SecondaryQuery<P> => {
+    const isHere = isResourceType(from)
+      ? registry.holding(from).some(([source]) => (sourceName ?? source) === source)
+      : registry.peek(from) !== undefined;
+    const query = context.secondaryQuery(from, sourceName);
+    return isHere ? { ...query, registry } : query;
+  };
+  return {
     member,
-    pool: sources.pool,
+    pool,
     workflow,
-    eventSources,
-    [INTERNALS]: internals,
+    eventSources: eventSourcesIn(context, sources),
+    [INTERNALS]: internalsIn(context, scope, member, { results: workflow.results }),
     get log() {
       return context.log.child({ member: name });
     },
-    getSecondaryResource: lookUp(findSecondary, 'getSecondaryResource'),
-    getSecondaryResources: lookUp(findSecondaries, 'getSecondaryResources'),
-  });
+    getSecondaryResource: (from: object, source?: string) => findSecondary(queryFor(from, source)),
+    getSecondaryResources: (from: object, source?: string) => findSecondaries(queryFor(from, source)),
+
+    run,
+    isLeaving,
+    client,
+    configuration,
+    primaryCache,
+    clock,
+    triggers,
+    // The run makes these three on first use.
+    get signal() {
+      return context.signal;
+    },
+    get locals() {
+      return context.locals;
+    },
+    get memory() {
+      return context.memory;
+    },
+    get: (type, target) => context.get(type, target),
+    list: (type, options) => context.list(type, options),
+    getPrimaryResource: () => context.getPrimaryResource(),
+    getRetryInfo: () => context.getRetryInfo(),
+    isNextReconciliationImminent: () => context.isNextReconciliationImminent(),
+    isPrimaryResourceDeleted: () => context.isPrimaryResourceDeleted(),
+    isPrimaryResourceFinalStateUnknown: () => context.isPrimaryResourceFinalStateUnknown(),
+    recordEvent: (event) => context.recordEvent(event),
+    addFinalizer: (finalizer) => context.addFinalizer(finalizer),
+    removeFinalizer: (finalizer) => context.removeFinalizer(finalizer),
+  };
 }
 
-/** A view of `target` in which some members are replaced. */
-export function overriding<T extends object>(target: T, overrides: Partial<Record<keyof T, unknown>>): T {
-  return new Proxy(target, {
-    get(_, key): unknown {
-      if (Object.hasOwn(overrides, key)) return Reflect.get(overrides, key);
-      const value: unknown = Reflect.get(target, key);
-      return typeof value === 'function' ? value.bind(target) : value;
+function eventSourcesIn<P extends KubernetesObject>(
+  context: RunContext<P>,
+  sources: MemberSources<P>,
+): EventSourceRetriever<P> {
+  const { registry } = sources;
+  return {
+    get: (name) => registry.get(name) ?? context.eventSources.get(name),
+    register: (source) => registry.register(source),
+    deregister: (name) => registry.deregister(name),
+    of(dependent) {
+      const source = registry.of(dependent, context.run.key);
+      return source instanceof Promise ? sources.unlessFailing(source) : source;
     },
-  });
+  };
+}
+
+function internalsIn<P extends KubernetesObject>(
+  context: RunContext<P>,
+  { sources, assertMayTakeOver }: MemberScope<P>,
+  member: MemberContext,
+  runState: RunState,
+): RunInternals<P> {
+  const { key } = context.run;
+  const outer = context[INTERNALS];
+  const { primaryEdits, client, operatorNamespace, isPlan, isUnitRun, statusSupport } = outer;
+  return {
+    runState,
+    primaryState: sources.stateOf(key),
+    member: { ...member, assertMayTakeOver },
+    get sources() {
+      return sources.registry.list;
+    },
+    get namespacesToSearch() {
+      return namespacesInUse(context, sources);
+    },
+    setActive: (dependent, isActive) =>
+      sources.unlessFailing(sources.registry.setNeeded(dependent, key, isActive)),
+
+    primaryEdits,
+    client,
+    operatorNamespace,
+    isPlan,
+    isUnitRun,
+    statusSupport,
+    get wasSeenOrphaning() {
+      return outer.wasSeenOrphaning;
+    },
+    runAgainBy: (deadline) => outer.runAgainBy(deadline),
+    observe: (dependent, phase, work) => outer.observe(dependent, phase, work),
+  };
+}
+
+/** A member's account can seldom list a kind everywhere, so a search looks only in these namespaces. */
+function namespacesInUse<P extends KubernetesObject>(
+  context: RunContext<P>,
+  { pool, objectSources }: MemberSources<P>,
+): string[] {
+  const named = [
+    [pool.connection.namespace, context.getPrimaryResource().metadata.namespace ?? []].flat(),
+    resolveNamespaces(context.configuration.namespaces, context.pool),
+    ...objectSources.map(({ options }) => resolveNamespaces(options.namespaces ?? [], pool)),
+  ];
+  return [...new Set(named.flatMap((namespaces) => (namespaces === 'all' ? [] : namespaces)))];
 }
 
 /** Like the run's own client, it writes only while the run lasts and this process holds its Lease. */

@@ -2,15 +2,13 @@
 import { INTERNALS, type Leftover } from '../api/run-internals.ts';
 import { relabelStoredObjects } from '../controller/relabel.ts';
 import { reportOnce } from '../controller/run/removed-fleets.ts';
-import type { RunContext } from '../controller/run/run-context.ts';
+import type { ClusterContext } from '../controller/run/run-context.ts';
 import { tendStoredObjects } from '../controller/run/stored-object-upkeep.ts';
 import { ownerValue } from '../dependent/kubernetes/owner.ts';
 import { recordedKinds } from '../resource/members-annotation.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { qualifiedName } from '../resource/resource-type.ts';
-import { resolveNamespaces } from '../source/cache-source.ts';
 import type { FleetSource } from './fleet-source.ts';
-import { overriding } from './member-context.ts';
 import type { MemberSources } from './member-sources.ts';
 
 /**
@@ -18,7 +16,7 @@ import type { MemberSources } from './member-sources.ts';
  * release has written may still be there. That digest then has to stay, so that the next process searches again.
  */
 export async function tendMember<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   sources: MemberSources<P>,
   fleet: FleetSource<P>,
   digest: string,
@@ -26,7 +24,7 @@ export async function tendMember<P extends KubernetesObject>(
   const { run, isLeaving } = context;
   const isOutdated = digest !== fleet.digest;
   if (isOutdated) sources.expectLeftovers();
-  await tendStoredObjects(searching(context, sources, fleet), sources.pruner);
+  await tendStoredObjects(context, sources.pruner);
   if (isLeaving) reportPredecessors(context, sources);
   else {
     const { partition } = fleet.host.runtime;
@@ -49,7 +47,7 @@ export async function tendMember<P extends KubernetesObject>(
 
 /** A primary that is being deleted takes nothing back. A member that was down since a restore still has the old UID. */
 function reportPredecessors<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   sources: MemberSources<P>,
 ): void {
   const owner = ownerValue(context.getPrimaryResource());
@@ -66,32 +64,7 @@ function reportPredecessors<P extends KubernetesObject>(
   }
 }
 
-function report<P extends KubernetesObject>(context: RunContext<P>, leftover: Leftover): void {
+function report<P extends KubernetesObject>(context: ClusterContext<P>, leftover: Leftover): void {
   (context[INTERNALS].runState.leftovers ??= []).push(leftover);
   reportOnce(context, leftover.outcome === 'kept' ? 'LeftoverKept' : 'PruneFailed', leftover.message);
-}
-
-/** A member's account can seldom list a kind everywhere. The search for leftovers then looks in these namespaces. */
-function searching<P extends KubernetesObject>(
-  context: RunContext<P>,
-  { pool, objectSources }: MemberSources<P>,
-  { host }: FleetSource<P>,
-): RunContext<P> {
-  const { configuration } = context;
-  const namespacesOf = (): string[] =>
-    [
-      [pool.connection.namespace, context.getPrimaryResource().metadata.namespace ?? []].flat(),
-      resolveNamespaces(configuration.namespaces, host.runtime.pool),
-      ...objectSources.map(({ options }) => resolveNamespaces(options.namespaces ?? [], pool)),
-    ].flatMap((namespaces) => (namespaces === 'all' ? [] : namespaces));
-  return overriding(context, {
-    configuration: overriding(
-      { ...configuration },
-      {
-        get namespaces() {
-          return [...new Set(namespacesOf())];
-        },
-      },
-    ),
-  });
 }

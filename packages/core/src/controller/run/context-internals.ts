@@ -1,4 +1,5 @@
 import type { EventSource, SourceOwner } from '../../api/event-source.ts';
+import type { Namespaces } from '../../api/options.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
 import type { PrimaryEdits, PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
 import type { KubernetesClient } from '../../client/client.ts';
@@ -10,6 +11,7 @@ import type { RunObserver } from './run-observer.ts';
 
 /** The parts of a controller that workflows and dependents reach through a run. */
 interface ControllerParts<P extends KubernetesObject> {
+  readonly configuration: { readonly namespaces: Namespaces };
   readonly cluster: Pick<Cluster, 'isPlan' | 'pool'>;
   readonly registry: EventSourceRegistry<P>;
   readonly primaries: { readonly orphaning: ReadonlySet<string> };
@@ -64,6 +66,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   get operatorNamespace(): string {
     return this.#controller.cluster.pool.connection.namespace;
+  }
+
+  get namespacesToSearch(): Namespaces {
+    return this.#controller.configuration.namespaces;
   }
 
   get wasSeenOrphaning(): boolean {

@@ -16,7 +16,7 @@ import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
 import { toError } from '../../util/errors.ts';
 import { needsFinalizer } from '../../workflow/finalizer-need.ts';
-import type { RunContext } from './run-context.ts';
+import type { ClusterContext } from './run-context.ts';
 import { wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
 
 type Source<P extends KubernetesObject> = KubernetesDependentSource<KubernetesObject, P>;
@@ -28,7 +28,7 @@ const MAX_NAMED_OBJECTS = 3;
  * can have added one, so each namespace is listed once.
  */
 export async function detachUnwatched<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   source: Source<P>,
 ): Promise<void> {
   const primary = context.getPrimaryResource();
@@ -54,7 +54,7 @@ export async function detachUnwatched<P extends KubernetesObject>(
  * find. A false condition may be the operator's way of keeping that, or mean that its service cannot be called.
  */
 export async function reportSkippedCleanups<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
 ): Promise<void> {
   const primary = context.getPrimaryResource();
   for (const [key, { name, conditions }] of context.workflow.results) {
@@ -96,7 +96,7 @@ function describeSome<P extends KubernetesObject>(source: Source<P>, keys: reado
 
 /** The keys of the primary's objects, or `undefined` if that cannot be told. */
 async function objectsOf<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   source: Source<P>,
 ): Promise<string[] | undefined> {
   const primary = context.getPrimaryResource();
@@ -112,11 +112,14 @@ async function objectsOf<P extends KubernetesObject>(
  * watch. The result is absent if the list has failed, which must not fail a run that has no use for the kind.
  */
 async function listByOwner<P extends KubernetesObject>(
-  { pool, configuration, log, signal }: RunContext<P>,
+  context: ClusterContext<P>,
   { resourceType: type, managedBy, name, options }: Source<P>,
   only: string | undefined,
 ): Promise<Map<string, ObjectMeta[]> | undefined> {
-  const watched = only ? [only] : resolveNamespaces(options.namespaces ?? configuration.namespaces, pool);
+  const { pool, log, signal } = context;
+  const watched = only
+    ? [only]
+    : resolveNamespaces(options.namespaces ?? internalsOf(context).namespacesToSearch, pool);
   const labelSelector = `${MANAGED_BY_LABEL}=${managedBy}`;
   const byOwner = new Map<string, ObjectMeta[]>();
   for (const namespace of watched === 'all' || type.scope === 'Cluster' ? [undefined] : watched) {

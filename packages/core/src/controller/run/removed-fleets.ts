@@ -6,7 +6,7 @@ import { newestPrimary } from '../../dependent/kubernetes/primary-records.ts';
 import { abandonedMembers, entriesOf, UNTOUCHED } from '../../resource/members-annotation.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { ABANDON_MEMBERS_ANNOTATION, MEMBERS_ANNOTATION } from '../../resource/stored-names.ts';
-import type { RunContext } from './run-context.ts';
+import type { ClusterContext } from './run-context.ts';
 
 /** Says what stays in a controller that has no fleet left, and the two ways out. */
 export function describeRemovedFleet(fleet: string, members: readonly string[]): string {
@@ -26,7 +26,7 @@ export function describeRemovedFleet(fleet: string, members: readonly string[]):
  * would let a tenant make every operator read a Secret and connect to the address in it.
  */
 export async function tendRemovedFleets<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   isDeclared: (fleet: string) => boolean,
   isSettled: boolean,
 ): Promise<void> {
@@ -58,7 +58,7 @@ export async function tendRemovedFleets<P extends KubernetesObject>(
 
 /** Warns of what is left in a member: once in each process, and again if the primary gets a cleanup. */
 export function reportOnce<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   reason: string,
   message: string,
 ): void {

@@ -1,11 +1,4 @@
-import type {
-  Context,
-  MemberContext,
-  ReadOptions,
-  RecordedEvent,
-  RetryInfo,
-  Trigger,
-} from '../../api/context.ts';
+import type { Context, ReadOptions, RecordedEvent, RetryInfo, Trigger } from '../../api/context.ts';
 import type { PrimaryCache, SecondarySource } from '../../api/event-source.ts';
 import { finalizerName } from '../../api/option-schemas.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
@@ -34,7 +27,7 @@ import type { RunObserver } from './run-observer.ts';
 import { RunWorkflow } from './run-workflow.ts';
 import { RunWriter } from './run-writer.ts';
 import type { Run } from '../queue/run.ts';
-import { findSecondaries, findSecondary } from './secondary-lookup.ts';
+import { findSecondaries, findSecondary, type SecondaryQuery } from './secondary-lookup.ts';
 import { RunSources } from './run-sources.ts';
 
 /** What all runs of a controller share. */
@@ -52,15 +45,23 @@ export interface RunContextOptions<P extends KubernetesObject> {
   recordEvent(regarding: KubernetesObject, event: RecordedEvent): void;
 }
 
+/** A run's context in one cluster, which is the operator's own or a member of a fleet. */
+export interface ClusterContext<P extends KubernetesObject> extends Context<P> {
+  readonly [INTERNALS]: RunInternals<P>;
+  readonly workflow: RunWorkflow<P>;
+  readonly run: Run<CacheEntry<P>>;
+  /** Whether the primary was marked for deletion, or gone, when the run began. */
+  readonly isLeaving: boolean;
+  /** That cluster's informers. */
+  readonly pool: Cluster['pool'];
+}
+
 /** The {@link Context} of one run. Whatever a run may not need is made on first use. */
-export class RunContext<P extends KubernetesObject> implements Context<P> {
-  /** Only a fleet's view of this context has one. */
-  declare readonly member?: MemberContext | undefined;
+export class RunContext<P extends KubernetesObject> implements ClusterContext<P> {
   readonly workflow: RunWorkflow<P>;
   readonly [INTERNALS]: RunInternals<P>;
   readonly eventSources: RunSources<P>;
   readonly run: Run<CacheEntry<P>>;
-  /** Whether the primary was marked for deletion, or gone, when the run began. */
   readonly isLeaving: boolean;
   copy: PrimaryCopy<P>;
   retryInfo: RetryInfo | undefined;
@@ -86,7 +87,6 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
     this.#writer.beginRun();
   }
 
-  /** The informers of the operator's own cluster. */
   get pool(): Cluster['pool'] {
     return this.#options.cluster.pool;
   }
@@ -161,18 +161,18 @@ export class RunContext<P extends KubernetesObject> implements Context<P> {
   getSecondaryResource<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T | undefined;
   getSecondaryResource<R>(from: SecondarySource<R, P>): R | undefined;
   getSecondaryResource(from: object, sourceName?: string): unknown {
-    return findSecondary({ registry: this.#options.registry, primary: this.copy.resource, from, sourceName });
+    return findSecondary(this.secondaryQuery(from, sourceName));
   }
 
   getSecondaryResources<T extends KubernetesObject>(type: ResourceType<T>, sourceName?: string): T[];
   getSecondaryResources<R>(from: SecondarySource<R, P>): R[];
   getSecondaryResources(from: object, sourceName?: string): unknown[] {
-    return findSecondaries({
-      registry: this.#options.registry,
-      primary: this.copy.resource,
-      from,
-      sourceName,
-    });
+    return findSecondaries(this.secondaryQuery(from, sourceName));
+  }
+
+  /** A look-up among the controller's own sources. */
+  secondaryQuery(from: object, sourceName: string | undefined): SecondaryQuery<P> {
+    return { registry: this.#options.registry, primary: this.copy.resource, from, sourceName };
   }
 
   getRetryInfo(): RetryInfo | undefined {

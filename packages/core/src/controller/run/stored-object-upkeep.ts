@@ -7,7 +7,7 @@ import type { LeftoverPruner } from '../../dependent/kubernetes/leftover-pruner.
 import { hasOutdatedOwner, updateOwners } from '../../dependent/kubernetes/owner-updates.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
 import { detachUnwatched, reportSkippedCleanups } from './inactive-dependents.ts';
-import type { RunContext } from './run-context.ts';
+import type { ClusterContext } from './run-context.ts';
 import { detach, mayRetain } from '../../dependent/kubernetes/retention.ts';
 import { ensureOrphanMarker, wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
 import type { DependentResource } from '../../api/dependent.ts';
@@ -19,7 +19,7 @@ import { needsOrphanMarker } from '../../workflow/workflow.ts';
  * may run dependents of its own.
  */
 export async function tendStoredObjects<P extends KubernetesObject>(
-  context: RunContext<P>,
+  context: ClusterContext<P>,
   pruner: LeftoverPruner<P>,
 ): Promise<void> {
   if (context.isLeaving) await reportSkippedCleanups(context);
@@ -45,7 +45,7 @@ export async function tendStoredObjects<P extends KubernetesObject>(
  * to go whether or not the run succeeds, and in a pause or a cleanup too, or the garbage collector would delete the
  * object. The same holds for the annotation that would let a later release prune an object that now holds data.
  */
-async function detachRetained<P extends KubernetesObject>(context: RunContext<P>): Promise<void> {
+async function detachRetained<P extends KubernetesObject>(context: ClusterContext<P>): Promise<void> {
   for (const declared of internalsOf(context).sources) {
     const source = objectSourceOf<P>(declared);
     if (!source) continue;
@@ -65,7 +65,7 @@ async function detachRetained<P extends KubernetesObject>(context: RunContext<P>
 export function storedObjectProtection<P extends KubernetesObject>(
   declared: readonly Partial<DependentResource<unknown, P>>[],
   primaryType: ResourceType,
-): (context: RunContext<P>) => Promise<void> {
+): (context: ClusterContext<P>) => Promise<void> {
   const honoursOrphaning = declared.some((dependent) => dependent.honoursOrphaning);
   const needsMarker = declared.some((dependent) => needsOrphanMarker(dependent, primaryType));
   return async (context) => {

@@ -7,6 +7,7 @@
  */
 import type { Context } from '../../api/context.ts';
 import { EVERYWHERE, inventoryEntriesOf, parseInventoryEntry, type Inventory } from '../../api/inventory.ts';
+import { internalsOf } from '../../api/run-internals.ts';
 import { isTransient } from '../../cache/diagnosis.ts';
 import type { InformerPool } from '../../cache/informer-pool.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
@@ -119,7 +120,7 @@ export class LeftoverSearch<P extends KubernetesObject> {
   ): Promise<void> {
     const { configuration, clock, log } = context;
     const kinds = entries && new Set(entries.map(kindIn));
-    const watched = resolveNamespaces(configuration.namespaces, this.#pool);
+    const watched = resolveNamespaces(internalsOf(context).namespacesToSearch, this.#pool);
     const named = (entries ?? []).flatMap((entry) => entry.split('/').slice(1));
     // Selected namespaces may each have a RoleBinding. Trying them one by one is affordable only for recorded kinds.
     const inUse =

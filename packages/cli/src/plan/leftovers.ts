@@ -50,16 +50,7 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
   for (const item of scan.items) {
     const { title, marks, metadata } = item;
     const after = planned.get(metadata.uid);
-    // A state object's finalizer shares the fate of that object, which is judged below.
-    for (const finalizer of marks?.isState || (rules.isShared && isUnselected(item)) ? [] : item.finalizers) {
-      const isRemoved = after !== undefined && !after.finalizers?.includes(finalizer);
-      const remedy = remedyForFinalizer(item, finalizer, isRemoved, rules);
-      if (remedy) stranded.push(`${title}: its deletion would hang on the finalizer ${finalizer}. ${remedy}`);
-    }
-
-    for (const { fleet, members, standing } of rules.isShared && isUnselected(item) ? [] : item.fleets) {
-      if (standing === 'stranded') stranded.push(`${title}: ${describeRemovedFleet(fleet, members)}`);
-    }
+    if (!rules.isShared || !isUnselected(item)) stranded.push(...strandedOn(item, after, rules));
 
     const owner = marks && byUid.get(marks.ownerUid);
     // An object whose primary has gone was retained or orphaned on purpose.
@@ -92,6 +83,24 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
     unselected: rules.isShared ? [] : unselected.map(({ title }) => title),
     isLeftover: (object) => object !== undefined && leftoverUids.has(object.metadata.uid),
   };
+}
+
+/** The finalizers and the fleets that an object would be left with. `after` is its metadata after the planned write. */
+function strandedOn(
+  item: ScannedObject,
+  after: KubernetesObject['metadata'] | undefined,
+  rules: LeftoverRules,
+): string[] {
+  const lines: string[] = [];
+  // A state object's finalizer shares the fate of that object, which is judged as a dependent.
+  for (const finalizer of item.marks?.isState ? [] : item.finalizers) {
+    const isRemoved = after !== undefined && !after.finalizers?.includes(finalizer);
+    const remedy = remedyForFinalizer(item, finalizer, isRemoved, rules);
+    if (remedy) lines.push(`its deletion would hang on the finalizer ${finalizer}. ${remedy}`);
+  }
+  for (const { fleet, members, standing } of item.fleets)
+    if (standing === 'stranded') lines.push(describeRemovedFleet(fleet, members));
+  return lines.map((line) => `${item.title}: ${line}`);
 }
 
 function isUnselected({ roles }: ScannedObject): boolean {

@@ -172,25 +172,27 @@ class DryRunConnection extends Connection {
       );
     }
     if (request.upgrade) throw new NotPlannedError('it runs a command in a Pod, which has no dry run');
+    const dryRun = toDryRun(request);
+    const effects = this.#effects.getStore();
     const [target = '', query] = request.path.split('?');
+    if (!effects || new URLSearchParams(query).has('dryRun')) return this.#sendToServer(dryRun);
+    const { member } = this.#place;
+    return this.#planWrite(dryRun, target, (effect) =>
+      effects.push({ ...effect, ...(member !== undefined && { member }) }),
+    );
+  }
+
+  /** Tries a write, reports its effect if it has one, and remembers that for the requests that follow. */
+  async #planWrite(
+    request: ApiRequest,
+    target: string,
+    report: (effect: Effect) => void,
+  ): Promise<ApiResponse> {
     const isEviction = request.method === 'POST' && target.endsWith(EVICTION);
     const path = isEviction ? target.slice(0, -EVICTION.length) : target;
-    const parameters = new URLSearchParams(query);
-    const isAskedAsDryRun = parameters.has('dryRun');
-    parameters.set('dryRun', 'All');
-    // The server reads a delete's options from its body alone.
-    const body =
-      request.method === 'DELETE'
-        ? JSON.stringify({ ...(JSON.parse(request.body ?? '{}') as object), dryRun: ['All'] })
-        : request.body;
-    const dryRun = { ...request, path: `${target}?${parameters.toString()}`, body };
-    const effects = this.#effects.getStore();
-    const inMember = this.#place.member !== undefined && { member: this.#place.member };
-    if (isAskedAsDryRun || !effects) return this.#sendToServer(dryRun);
-
     if (request.contentType?.includes('apply') && this.#cannotBeTried(path)) {
-      const after = JSON.parse(body ?? '') as KubernetesObject;
-      effects.push({ after, ...inMember });
+      const after = JSON.parse(request.body ?? '') as KubernetesObject;
+      report({ after });
       return asStored(after, 201);
     }
     const before =
@@ -199,32 +201,34 @@ class DryRunConnection extends Connection {
         : withinDepthLimit(
             await readObject<KubernetesObject>({ send: (read) => this.#sendToServer(read) }, path),
           );
-    const response = await this.#sendToServer(this.#afterClaims(dryRun, before));
+    const response = await this.#sendToServer(this.#afterClaims(request, before));
     if (request.method === 'DELETE' || isEviction) {
       this.#deleted.add(path);
       this.#changed.delete(path);
-      effects.push({ before, ...inMember });
+      report({ before });
       // As if no finalizer held it, so that what has to wait for its end is planned too.
       return { ...response, body: Buffer.from(JSON.stringify({ kind: 'Status', metadata: {} })) };
     }
     const after = withinDepthLimit(parseBody(response.body) as KubernetesObject);
-    if (request.contentType?.includes('merge-patch')) {
-      const { metadata, ...content } = JSON.parse(body ?? '{}') as Partial<KubernetesObject>;
-      if (metadata?.managedFields) {
-        // This write only prepares an apply, whose effect covers both.
-        const emptied = isEmpty(content) ? this.#claims.get(path)?.emptied : after;
-        this.#claims.set(path, { entries: metadata.managedFields, emptied });
-        return response;
-      }
-    }
+    if (this.#noteClaim(request, path, after)) return response;
     if (before && contentChangesBetween(before, after).length === 0) return response;
     if (!before && after.kind === 'Namespace') this.#newNamespaces.add(after.metadata.name);
     if (before) {
       this.#changed.set(path, response);
       this.#changedKinds.add(before, after);
     } else this.#newKinds.add(after);
-    effects.push({ before, after, ...inMember });
+    report({ before, after });
     return asStored(before ? after : asEstablished(after), response.status);
+  }
+
+  /** Tells whether the write is a claim of fields. That only prepares an apply, whose effect covers both. */
+  #noteClaim({ contentType, body }: ApiRequest, path: string, after: KubernetesObject): boolean {
+    if (!contentType?.includes('merge-patch')) return false;
+    const { metadata, ...content } = JSON.parse(body ?? '{}') as Partial<KubernetesObject>;
+    if (!metadata?.managedFields) return false;
+    const emptied = isEmpty(content) ? this.#claims.get(path)?.emptied : after;
+    this.#claims.set(path, { entries: metadata.managedFields, emptied });
+    return true;
   }
 
   /**
@@ -256,6 +260,18 @@ class DryRunConnection extends Connection {
       this.#newNamespaces.has(/\/namespaces\/([^/]+)\//.exec(path)?.[1] ?? '')
     );
   }
+}
+
+function toDryRun(request: ApiRequest): ApiRequest {
+  const [target = '', query] = request.path.split('?');
+  const parameters = new URLSearchParams(query);
+  parameters.set('dryRun', 'All');
+  // The server reads a delete's options from its body alone.
+  const body =
+    request.method === 'DELETE'
+      ? JSON.stringify({ ...(JSON.parse(request.body ?? '{}') as object), dryRun: ['All'] })
+      : request.body;
+  return { ...request, path: `${target}?${parameters.toString()}`, body };
 }
 
 function asStored(object: KubernetesObject, status: number): ApiResponse {

@@ -50,6 +50,11 @@ export interface ControllerPlan {
   readonly error?: string;
 }
 
+interface RunResult {
+  readonly dependents: readonly DependentResult[];
+  readonly runState: RunState;
+}
+
 const DONE: Outcome = { kind: 'finalized' };
 
 /** Runs each controller's managed workflow on its live primaries, with every write a dry run. */
@@ -84,7 +89,7 @@ async function planController(
   const [clock, log] = [systemClock, createDefaultLogger('silent')];
   const { watchIdleTimeout, cacheSyncTimeout } = manager.options;
   const cluster = new DryRunCluster({ secretValues: new Set(), ...options, clock, log, watchIdleTimeout });
-  const results = new Map<Run<unknown>, { dependents: readonly DependentResult[]; runState: RunState }>();
+  const results = new Map<Run<unknown>, RunResult>();
   const controller: Controller = new Controller({
     configuration,
     reconciler,
@@ -120,17 +125,8 @@ async function planController(
     if (outcome.kind === 'failed' && outcome.error instanceof NotPlannedError)
       plan.notes.push(`It is not planned: ${outcome.error.message}.`);
     else if (outcome.kind === 'failed') plan.errors.push(outcome.error.message);
-    const { dependents = [], runState } = results.get(run) ?? {};
-    // The scan of the cluster finds the other leftovers.
-    for (const { member, outcome: fate, message } of runState?.leftovers ?? [])
-      if (member && fate !== 'pruned') plan[fate === 'kept' ? 'notes' : 'errors'].push(message);
-    plan.notes.push(...(runState?.unprunedFleets ?? []));
-    for (const { name, state, message, error, planNote } of dependents) {
-      if (planNote) plan.notes.push(`"${name}" ${planNote}.`);
-      if (state === 'blocked' || error instanceof NotPlannedError)
-        plan.notes.push(`"${name}" is not planned: ${message}.`);
-      else if (state === 'failed') plan.errors.push(`${name}: ${message}`);
-    }
+    const result = results.get(run);
+    if (result) describeRun(result, plan);
     results.delete(run);
   };
 
@@ -149,6 +145,20 @@ async function planController(
     stopping.abort();
     await controller.stop();
     await cluster.close();
+  }
+}
+
+/** Adds to the plan what the run has left undone, and what has failed in it. */
+function describeRun({ dependents, runState }: RunResult, plan: PrimaryPlan): void {
+  // The scan of the cluster finds the other leftovers.
+  for (const { member, outcome: fate, message } of runState.leftovers ?? [])
+    if (member && fate !== 'pruned') plan[fate === 'kept' ? 'notes' : 'errors'].push(message);
+  plan.notes.push(...(runState.unprunedFleets ?? []));
+  for (const { name, state, message, error, planNote } of dependents) {
+    if (planNote) plan.notes.push(`"${name}" ${planNote}.`);
+    if (state === 'blocked' || error instanceof NotPlannedError)
+      plan.notes.push(`"${name}" is not planned: ${message}.`);
+    else if (state === 'failed') plan.errors.push(`${name}: ${message}`);
   }
 }
 

@@ -97,6 +97,19 @@ class NodeRun implements DependentResult, WorkflowStep {
     for (const listener of this.#endListeners?.splice(0) ?? []) listener(state === 'waiting');
   }
 
+  /** Keeps the result of a deletion. If that has something to wait for, it ends as `waiting` and returns true. */
+  waitsAfter(outcome: DeleteResult<unknown> | undefined): boolean {
+    this.outcome = outcome;
+    if (outcome?.waitingFor !== undefined) this.end('waiting', outcome.waitingFor);
+    return outcome?.waitingFor !== undefined;
+  }
+
+  /** Ends so that what it depends on may be deleted. */
+  endCleared(state: 'absent' | 'inactive', message?: string): void {
+    this.isCleared = true;
+    this.end(state, message);
+  }
+
   fail(thrown: unknown): void {
     this.error = toError(thrown);
     this.end('failed', this.error.message);
@@ -234,34 +247,33 @@ export class WorkflowRun<P extends KubernetesObject> {
     run.end('ready');
   }
 
+  /** Deletes the dependent, unless it has to wait for its children, is inactive, or holds data that has to stay. */
   async #deleteNode(node: GraphNode<P>, run: NodeRun, method: 'delete' | 'cleanup'): Promise<void> {
     const { dependent, conditions } = node;
     const blocker = node.children.map((index) => this.#run(index)).find(({ isCleared }) => !isCleared);
     if (blocker && run.conditions.activationCondition?.met !== false)
       return run.end('blocked', `"${blocker.name}" has not been deleted yet`);
     if (conditions.activationCondition && !(await this.#isActive(node, run))) {
-      if (method === 'cleanup') run.outcome = await this.#cleanUpInactive(node);
-      if (run.outcome?.waitingFor !== undefined) return run.end('waiting', run.outcome.waitingFor);
+      if (method === 'cleanup' && run.waitsAfter(await this.#cleanUpInactive(node))) return;
       run.isCleared = !blocker;
       return run.end('inactive', run.conditions.activationCondition?.message);
     }
     const keptBecause = method === 'delete' && dependent.holdsData && this.#reasonToKeepData(node);
     if (keptBecause) {
-      run.outcome = await dependent.deleteAllButData?.(this.#primary, this.#context);
-      if (run.outcome?.waitingFor !== undefined) return run.end('waiting', run.outcome.waitingFor);
-      run.isCleared = true;
-      return run.end('inactive', keptBecause);
+      if (run.waitsAfter(await dependent.deleteAllButData?.(this.#primary, this.#context))) return;
+      return run.endCleared('inactive', keptBecause);
     }
-    if (node.awaitsKind && !(await this.#mayHaveObjects(node))) {
-      run.isCleared = true;
-      return run.end('absent');
-    }
+    if (node.awaitsKind && !(await this.#mayHaveObjects(node))) return run.endCleared('absent');
+    return this.#delete(node, run, method);
+  }
+
+  async #delete(node: GraphNode<P>, run: NodeRun, method: 'delete' | 'cleanup'): Promise<void> {
+    const { dependent, conditions } = node;
     const chosen = dependent[method] ? method : 'delete';
     const outcome = await this.#internals.observe(run.name, 'delete', () =>
       dependent[chosen]?.(this.#primary, this.#context),
     );
-    run.outcome = outcome ?? { operation: dependent[chosen] ? 'deleted' : 'unchanged' };
-    if (outcome?.waitingFor !== undefined) return run.end('waiting', outcome.waitingFor);
+    if (run.waitsAfter(outcome ?? { operation: dependent[chosen] ? 'deleted' : 'unchanged' })) return;
     if (conditions.deletePostcondition && !outcome?.isOrphaned) {
       const left = outcome?.isLeftToCollector ? markLeftToCollector(run.resource) : run.resource;
       const answer = conditions.deletePostcondition(left, this.#primary, this.#context);
@@ -275,8 +287,7 @@ export class WorkflowRun<P extends KubernetesObject> {
       await this.#internals.setActive(dependent, false);
       this.#unwatched.add(dependent.name);
     }
-    run.isCleared = true;
-    run.end('absent');
+    run.endCleared('absent');
   }
 
   /** A dependent is often inactive because its kind is not served or not allowed here, and then it has no objects. */

@@ -187,3 +187,13 @@ export type PrimaryReference = ResourceID | KubernetesObject;
 export function idOfReference(reference: PrimaryReference): ResourceID {
   return 'metadata' in reference ? reference.metadata : reference;
 }
+
+/** Tells both those who read the log and those who look at the primary. */
+export function warnOnPrimary(
+  context: Pick<Context, 'log' | 'recordEvent'>,
+  reason: string,
+  message: string,
+): void {
+  context.log.warn(message);
+  context.recordEvent({ type: 'Warning', reason, message });
+}

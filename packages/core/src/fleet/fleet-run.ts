@@ -7,6 +7,7 @@
  *    were no longer wanted. In a cleanup, they are cleaned up in every recorded member.
  * 4. A member in which the primary has nothing left is taken off the record, and released.
  */
+import { warnOnPrimary } from '../api/context.ts';
 import type { DependentResource } from '../api/dependent.ts';
 import { INTERNALS } from '../api/run-internals.ts';
 import type { DependentResult, WorkflowResult } from '../api/workflow.ts';
@@ -186,8 +187,7 @@ export class FleetRun<P extends KubernetesObject> {
       if (outcome.state === 'waiting' || !abandonedMembers(this.#primary).has(name))
         return withWayOut(outcome);
       const message = `The member "${name}" is abandoned. Whatever the ${this.#primary.kind} has there stays.`;
-      this.#context.log.warn(message);
-      this.#context.recordEvent({ type: 'Warning', reason: 'MemberAbandoned', message });
+      warnOnPrimary(this.#context, 'MemberAbandoned', message);
     }
     try {
       await this.#record?.remove(name);

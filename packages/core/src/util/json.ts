@@ -1,3 +1,5 @@
+import { listSome } from './text.ts';
+
 /** A JSON object. */
 export type JsonObject = Record<string, unknown>;
 
@@ -126,6 +128,5 @@ export function fromPointer(pointer: string): Path {
 
 /** Paths for a person to read: a few of them, and never a value. */
 export function describePaths(paths: readonly Path[]): string {
-  const shown = paths.slice(0, 5).map((path) => path.join('.'));
-  return shown.join(', ') + (paths.length > shown.length ? ` and ${paths.length - shown.length} more` : '');
+  return listSome(paths, 5, (path) => path.join('.'));
 }

@@ -4,6 +4,12 @@ export function cutToBytes(text: string, maxBytes: number): string {
   return new TextDecoder().decode(Buffer.from(text).subarray(0, maxBytes), { stream: true });
 }
 
+/** Lists the first few items and counts the rest, as in `a, b and 3 more`. */
+export function listSome<T>(items: readonly T[], most: number, describe: (item: T) => string): string {
+  const named = items.slice(0, most).map((item) => describe(item));
+  return named.join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
+}
+
 const MAX_TEXTS = 1000;
 /** Longer texts are seldom equal, and would make the table large. */
 const LONGEST_TEXT = 16_384;

@@ -1,3 +1,4 @@
+import { warnOnPrimary } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from '../../api/controls.ts';
 import type { Registrable } from '../../api/reconciler.ts';
@@ -247,8 +248,7 @@ export class Dispatcher<P extends KubernetesObject> {
 
   async #reportInvalid(context: RunContext<P>, problem: string): Promise<Outcome> {
     const message = `Skipped until its spec is corrected: ${problem}`;
-    context.log.warn(message);
-    context.recordEvent({ type: 'Warning', reason: 'SpecInvalid', message });
+    warnOnPrimary(context, 'SpecInvalid', message);
     await this.#writeStatus(context, undefined, { reason: 'SpecInvalid', message });
     return SUCCEEDED;
   }

@@ -15,6 +15,7 @@ import { keyOf, type KubernetesObject, type ObjectMeta } from '../../resource/ob
 import { MANAGED_BY_LABEL } from '../../resource/stored-names.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
 import { toError } from '../../util/errors.ts';
+import { listSome } from '../../util/text.ts';
 import { needsFinalizer } from '../../workflow/finalizer-need.ts';
 import type { ClusterContext } from './run-context.ts';
 import { wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
@@ -78,7 +79,7 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
     if (left?.length === 0) continue;
     const what =
       source && left
-        ? `${isExternal ? 'the resources recorded in ' : ''}${describeSome(source, left)}`
+        ? `${isExternal ? 'the resources recorded in ' : ''}${listSome(left, MAX_NAMED_OBJECTS, (one) => source.describe(one))}`
         : 'any data that it made earlier';
     const where = context.member ? ` in the member "${context.member.name}"` : '';
     const message =
@@ -87,11 +88,6 @@ export async function reportSkippedCleanups<P extends KubernetesObject>(
     context.log[left ? 'warn' : 'info'](message);
     context.recordEvent({ type: left ? 'Warning' : 'Normal', reason: 'CleanupSkipped', message });
   }
-}
-
-function describeSome<P extends KubernetesObject>(source: Source<P>, keys: readonly string[]): string {
-  const named = keys.slice(0, MAX_NAMED_OBJECTS).map((key) => source.describe(key));
-  return named.join(', ') + (keys.length > named.length ? ` and ${keys.length - named.length} more` : '');
 }
 
 /** The keys of the primary's objects, or `undefined` if that cannot be told. */

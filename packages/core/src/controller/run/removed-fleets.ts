@@ -1,5 +1,6 @@
 /** What becomes of a primary's objects in the members of a fleet that this release no longer has. */
 import { storedNameOf } from '../../api/configuration.ts';
+import { warnOnPrimary } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { wasDeletedWithOrphaning } from '../../dependent/kubernetes/orphaning.ts';
 import { newestPrimary } from '../../dependent/kubernetes/primary-records.ts';
@@ -65,6 +66,5 @@ export function reportOnce<P extends KubernetesObject>(
   const reported = (internalsOf(context).primaryState.settledLeftovers ??= new Set());
   if (reported.has(message) && !context.isLeaving) return;
   reported.add(message);
-  context.log.warn(message);
-  context.recordEvent({ type: 'Warning', reason, message });
+  warnOnPrimary(context, reason, message);
 }

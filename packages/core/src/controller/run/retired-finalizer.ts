@@ -1,3 +1,4 @@
+import { warnOnPrimary } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { isApiError } from '../../client/errors.ts';
 import { KubernetesDependentSource } from '../../dependent/kubernetes/dependent-source.ts';
@@ -35,7 +36,6 @@ export async function releaseRetiredFinalizer<P extends KubernetesObject>(
     const message =
       `The finalizer "${finalizerName}" is no longer needed, but the operator may not remove it, so a deletion ` +
       `would hang. Grant "patch" on ${qualifiedName(resource)} for one release.`;
-    context.log.warn(message);
-    context.recordEvent({ type: 'Warning', reason: 'FinalizerNotReleased', message });
+    warnOnPrimary(context, 'FinalizerNotReleased', message);
   }
 }

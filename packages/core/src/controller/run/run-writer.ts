@@ -1,4 +1,4 @@
-import type { Context, Trigger } from '../../api/context.ts';
+import { warnOnPrimary, type Context, type Trigger } from '../../api/context.ts';
 import type { ResourceEventSource } from '../../api/event-source.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { PendingWrite } from '../../cache/pending-write.ts';
@@ -94,7 +94,11 @@ export class RunWriter<P extends KubernetesObject> {
       } else if (limiter && after.metadata.resourceVersion !== before?.resourceVersion) {
         const rewrite = { cached: before, written: after, created: result.created, isPrimary };
         if (limiter.note(id, rewrite))
-          this.#warnOfHotLoop(explainRewrites(withinDepthLimit(live), after.read(), write.fieldManager));
+          warnOnPrimary(
+            this.#context,
+            'EndlessRewrites',
+            explainRewrites(withinDepthLimit(live), after.read(), write.fieldManager),
+          );
       }
       return result;
     } catch (error) {
@@ -145,11 +149,6 @@ export class RunWriter<P extends KubernetesObject> {
     return has('specChanged')
       ? write.subresource === undefined && this.#isToPrimary(write)
       : has('secondary', 'updated');
-  }
-
-  #warnOfHotLoop(message: string): void {
-    this.#context.log.warn(message);
-    this.#context.recordEvent({ type: 'Warning', reason: 'EndlessRewrites', message });
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Context } from '../../api/context.ts';
+import { warnOnPrimary, type Context } from '../../api/context.ts';
 import type { EventSourceContext, PrimaryCache } from '../../api/event-source.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import {
@@ -226,8 +226,7 @@ export class StateStore<P extends KubernetesObject> {
     const message =
       `${this.#dependent}: the state of an earlier primary arrived after ${count} of its resources had been created ` +
       `anew. The new ones stay in use. The earlier ones are kept, and recorded in ${this.source.describe(key)}.`;
-    context.log.warn(message);
-    context.recordEvent({ type: 'Warning', reason: 'ExternalResourceDuplicated', message });
+    warnOnPrimary(context, 'ExternalResourceDuplicated', message);
   }
 
   /**

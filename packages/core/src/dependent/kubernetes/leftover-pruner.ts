@@ -4,7 +4,7 @@
  * The options of that dependent went with it. So an object is deleted only if it was marked as safe to prune when it
  * was written. Any other may hold data, or belong to a dependent that `reconcile` uses only now and then.
  */
-import type { Context } from '../../api/context.ts';
+import { warnOnPrimary, type Context } from '../../api/context.ts';
 import type { Inventory } from '../../api/inventory.ts';
 import { internalsOf, type Leftover } from '../../api/run-internals.ts';
 import type { InformerPool } from '../../cache/informer-pool.ts';
@@ -196,10 +196,5 @@ function settle<P extends KubernetesObject>(
   const settled = (primaryState.settledLeftovers ??= new Set());
   if (settled.has(metadata.uid ?? '')) return;
   settled.add(metadata.uid ?? '');
-  context.log.warn(message);
-  context.recordEvent({
-    type: 'Warning',
-    reason: outcome === 'kept' ? 'LeftoverKept' : 'PruneFailed',
-    message,
-  });
+  warnOnPrimary(context, outcome === 'kept' ? 'LeftoverKept' : 'PruneFailed', message);
 }

@@ -5,7 +5,7 @@
  * An operator with a Lease keeps an inventory of its dependents' kinds there, and lists only those that it no longer
  * watches. Without an inventory, every other kind that the server serves is listed once.
  */
-import type { Context } from '../../api/context.ts';
+import { warnOnPrimary, type Context } from '../../api/context.ts';
 import { EVERYWHERE, inventoryEntriesOf, parseInventoryEntry, type Inventory } from '../../api/inventory.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { isTransient } from '../../cache/diagnosis.ts';
@@ -195,6 +195,5 @@ function reportUnlisted<P extends KubernetesObject>(
     `Grant "get", "list" and "delete" on them for one release. Or review them with ` +
     `"kubectl get ${kind} -A -l ${selector}", and then remove the annotation ${INVENTORY_ANNOTATION} from the ` +
     `operator's Leases. ${error.message}`;
-  context.log.warn(message);
-  context.recordEvent({ type: 'Warning', reason: 'PruneFailed', message });
+  warnOnPrimary(context, 'PruneFailed', message);
 }

@@ -3,7 +3,7 @@
  * through {@link objectClientOf}. `context.client` is the operator in its own cluster, and is for the primary.
  */
 import * as z from 'zod';
-import type { Context } from '../../api/context.ts';
+import { warnOnPrimary, type Context } from '../../api/context.ts';
 import { callback } from '../../api/option-schemas.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesClient } from '../../client/client.ts';
@@ -100,8 +100,7 @@ export async function hasLostItsAccount<P extends KubernetesObject>(
   const message =
     `The service account "${keyOf(account)}" has gone, so the objects of "${dependent}" were not deleted. ` +
     `Delete by hand those that do not go with their namespace. ${(error as Error).message}`;
-  context.log.warn(message);
-  context.recordEvent({ type: 'Warning', reason: 'ServiceAccountGone', message });
+  warnOnPrimary(context, 'ServiceAccountGone', message);
   return true;
 }
 

@@ -9,7 +9,7 @@
  */
 import { hash } from 'node:crypto';
 import { storedNameOf } from '../../api/configuration.ts';
-import type { Context } from '../../api/context.ts';
+import { warnOnPrimary, type Context } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
 import { PodTemplate } from '../../resource/kinds.ts';
@@ -79,8 +79,7 @@ async function writeMarker<P extends KubernetesObject>(context: Context<P>): Pro
     const message =
       'If this primary is deleted with --cascade=orphan while the operator is down, its dependents may be deleted ' +
       `all the same. Grant "get", "create", "patch" and "delete" on podtemplates. ${toError(error).message}`;
-    context.log.warn(message);
-    context.recordEvent({ type: 'Warning', reason: 'OrphanMarkerRefused', message });
+    warnOnPrimary(context, 'OrphanMarkerRefused', message);
   }
 }
 

@@ -9,6 +9,7 @@ import type { ResourceType } from '../../resource/resource-type.ts';
 import type { InformerEventSource } from '../../source/informer-event-source.ts';
 import type { References } from '../../source/mappers.ts';
 import { parseOptions } from '../../util/parse-options.ts';
+import { listSome } from '../../util/text.ts';
 import { dependentName } from '../kubernetes/options.ts';
 import { cycleThrough } from './reference-cycle.ts';
 import { ReferrersSource } from './referrers-source.ts';
@@ -85,8 +86,7 @@ export class ReferrersDependentResource<T extends KubernetesObject> implements D
       .map((metadata) => `"${metadata.namespace === namespace ? metadata.name : keyOf(metadata)}"`)
       .toSorted();
     if (names.length === 0) return { operation: 'unchanged' };
-    const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
-    const waitingFor = `it is still in use by ${this.#type.kind} ${names.slice(0, MAX_NAMED).join(', ')}${more}`;
+    const waitingFor = `it is still in use by ${this.#type.kind} ${listSome(names, MAX_NAMED, String)}`;
     return { operation: 'unchanged', waitingFor };
   }
 

@@ -9,7 +9,15 @@ import {
   Operator,
   type FleetDependentOptions,
 } from '@steersman/core';
-import { ConfigMap, EventsV1Event, Job, Role, Secret, ServiceAccount } from '@steersman/core/kinds';
+import {
+  ConfigMap,
+  EventsV1Event,
+  Job,
+  Namespace,
+  Role,
+  Secret,
+  ServiceAccount,
+} from '@steersman/core/kinds';
 import { eventually } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { steersman } from '../cli/command.fixture.ts';
@@ -282,6 +290,36 @@ test('manifests are pruned from a member that was left during a restart', async 
   await env.client.delete(Spread, 'x');
   await isGone('x');
   expect(await a.names()).toEqual([]);
+});
+
+test('primaries share a Namespace in a member that they reach through different Secrets', async () => {
+  for (const member of ['a', 'b', 'c'])
+    await putKubeConfig(member, kubeConfigIn(env.namespace, env.cluster.kubeConfigPath));
+  const name = `${env.namespace}-shared`;
+  const manifests = new ManifestsDependentResource({
+    name: 'manifests',
+    desired: () => [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }],
+  });
+  await start([manifests]);
+  await place('x', ['a']);
+  await isReady('x');
+  await place('y', ['b']);
+  await isReady('y');
+  await place('y', ['b', 'c']);
+  await reports('y', 'Choose only one of the two');
+  await place('y', ['c']);
+  await isReady('y');
+  await eventually(async () => expect(JSON.stringify(await recordOf('y'))).not.toContain('"b"'));
+
+  const isStaying = async () => {
+    const namespace = await env.client.get(Namespace, name);
+    return namespace !== undefined && !namespace.metadata.deletionTimestamp;
+  };
+  await env.client.delete(Spread, 'x');
+  await isGone('x');
+  expect(await isStaying()).toBe(true);
+  await env.client.delete(Spread, 'y');
+  await eventually(async () => expect(await isStaying()).toBe(false));
 });
 
 test('a Job with a TTL runs once in each member', async () => {

@@ -1,7 +1,7 @@
 import type { EventSourceHost } from '../../api/event-source.ts';
 import type { CacheEvent } from '../../cache/store.ts';
 import { keyOf, type KubernetesObject, type UntypedObject } from '../../resource/object.ts';
-import { SHARED_WITH_ANNOTATION_PREFIX } from '../../resource/stored-names.ts';
+import { MEMBER_MARK_PREFIX, SHARED_WITH_ANNOTATION_PREFIX } from '../../resource/stored-names.ts';
 import { jsonEqual } from '../../util/json.ts';
 import {
   KubernetesDependentSource,
@@ -12,6 +12,8 @@ import { ownerKeyOf } from '../kubernetes/owner.ts';
 import { isContainerKind } from './kind-order.ts';
 
 type Entry = DependentEntry<UntypedObject>;
+
+const MEMBER_SECRET = new RegExp(`(?<=^${MEMBER_MARK_PREFIX})[^:]*`);
 
 /** Watches a manifests dependent's objects of one kind, and for a kind that can be shared, tells all who share one. */
 export class KindSource<P extends KubernetesObject> extends KubernetesDependentSource<UntypedObject, P> {
@@ -34,12 +36,15 @@ export class KindSource<P extends KubernetesObject> extends KubernetesDependentS
   }
 
   /** The objects that bear this primary's mark as a sharer. */
-  sharedWith(primary: P): Entry[] {
+  sharedWith({ metadata }: P): Entry[] {
     if (!this.isShareable) return [];
-    const entries = this.running?.cache.lookUp(bySharer, keyOf(primary.metadata)) ?? [];
-    return entries.filter(
-      ({ extracted }) => extracted.dependent === this.name && extracted.deletion !== 'gone',
-    );
+    const entries = this.running?.cache.lookUp(bySharer, `${this.name}@${keyOf(metadata)}`) ?? [];
+    return entries.filter(({ extracted }) => extracted.deletion !== 'gone');
+  }
+
+  /** Whether this dependent has written the object. In a member, it may have used another Secret for the same cluster. */
+  hasWritten({ extracted: { dependent } }: Entry): boolean {
+    return dependent?.replace(MEMBER_SECRET, '') === this.name?.replace(MEMBER_SECRET, '');
   }
 
   /** Whether the primary has or shares any object. */
@@ -69,7 +74,10 @@ export class KindSource<P extends KubernetesObject> extends KubernetesDependentS
     const owners = super.primariesOf(event, host, isInitial);
     if (isInitial || !this.isShareable) return owners;
     const [now, before] = [event.entry.read(), event.previous?.read()];
-    const [sharers, former] = [sharersOf(now), before ? sharersOf(before) : []];
+    // A primary that comes through another Secret counts as one that leaves and one that joins.
+    const namesIn = (object: KubernetesObject): string[] =>
+      sharersOf(object).map(({ owner, dependent = '' }) => owner + dependent);
+    const [sharers, former] = [namesIn(now), before ? namesIn(before) : []];
     const both = new Set(sharers.filter((one) => former.includes(one)));
     // Telling all sharers of each one that joins or leaves would take runs in the square of their number.
     const concernsAll =
@@ -83,15 +91,28 @@ function isSharerMark([key]: [string, unknown]): boolean {
   return key.startsWith(SHARED_WITH_ANNOTATION_PREFIX);
 }
 
-/** The primaries that share the object with its owner, each as in the owner annotation. */
-export function sharersOf({ metadata }: KubernetesObject): string[] {
+/** A primary that shares an object with its owner. */
+export interface Sharer {
+  /** As in the owner annotation. */
+  readonly owner: string;
+  /** In a member of a fleet, the dependent's name as in the marks. It has the Secret that this primary uses. */
+  readonly dependent: string | undefined;
+}
+
+/** The primaries that share the object with its owner. */
+export function sharersOf({ metadata }: KubernetesObject): Sharer[] {
   return Object.entries(metadata.annotations ?? {})
     .filter(isSharerMark)
-    .map(([, value]) => value.replace(/ \S*$/, ''));
+    .map(([, value]) => {
+      const [, owner = value, dependent] = /^(.*@\S*) \S*(?: (.+))?$/.exec(value) ?? [];
+      return { owner, dependent };
+    });
 }
 
 function bySharer(entry: Entry): string[] {
-  return sharersOf(entry.read()).map(ownerKeyOf);
+  return sharersOf(entry.read()).map(
+    ({ owner, dependent = entry.extracted.dependent }) => `${dependent}@${ownerKeyOf(owner)}`,
+  );
 }
 
 function contentOf({ metadata, status }: UntypedObject): unknown {

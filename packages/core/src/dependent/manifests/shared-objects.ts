@@ -16,7 +16,11 @@ import { internalsOf } from '../../api/run-internals.ts';
 import type { KubernetesClient } from '../../client/client.ts';
 import { isObjectNotFound } from '../../client/errors.ts';
 import { keyOf, type KubernetesObject, type UntypedObject } from '../../resource/object.ts';
-import { OWNER_ANNOTATION, SHARED_WITH_ANNOTATION_PREFIX } from '../../resource/stored-names.ts';
+import {
+  DEPENDENT_ANNOTATION,
+  OWNER_ANNOTATION,
+  SHARED_WITH_ANNOTATION_PREFIX,
+} from '../../resource/stored-names.ts';
 import { valueAt } from '../../util/json.ts';
 import { isBeingDeleted, type DependentEntry, type DependentScope } from '../kubernetes/dependent-source.ts';
 import { digest, type DesiredObject } from '../kubernetes/desired-object.ts';
@@ -25,7 +29,7 @@ import { ObjectResult } from '../kubernetes/object-reconciler.ts';
 import { ObjectWriter } from '../kubernetes/object-writer.ts';
 import { ownerKeyOf, OwnershipError } from '../kubernetes/owner.ts';
 import { isOutdated } from '../kubernetes/refusals.ts';
-import { sharersOf } from './kind-source.ts';
+import { sharersOf, type KindSource, type Sharer } from './kind-source.ts';
 
 type Entry = DependentEntry<UntypedObject>;
 type Result = ObjectResult<UntypedObject>;
@@ -43,6 +47,7 @@ const MAX_ATTEMPTS = 10;
 /** One primary's work on objects that it may share, during one run. */
 export class SharedObjects<P extends KubernetesObject> {
   readonly #scope: DependentScope<UntypedObject, P>;
+  readonly #source: KindSource<P>;
   readonly #writer: ObjectWriter<UntypedObject, P>;
   readonly #primaryKey: string;
   /** The annotation that names this primary as a sharer. */
@@ -53,6 +58,7 @@ export class SharedObjects<P extends KubernetesObject> {
 
   constructor(scope: DependentScope<UntypedObject, P>) {
     this.#scope = scope;
+    this.#source = scope.source as KindSource<P>;
     this.#writer = new ObjectWriter(scope);
     this.#primaryKey = keyOf(scope.primary.metadata);
     const id = hash('sha256', this.#primaryKey, 'hex').slice(0, 20);
@@ -79,8 +85,9 @@ export class SharedObjects<P extends KubernetesObject> {
     let entry: Entry | undefined = cached;
     for (let attempt = 1; entry; attempt++) {
       try {
-        if (this.#isAnothers(entry)) await this.stopSharing(entry);
-        else if (entry.uid === cached.uid) return await this.#releaseAsOwner(entry, cached);
+        if (!this.#isAnothers(entry))
+          return entry.uid !== cached.uid || (await this.#releaseAsOwner(entry, cached));
+        if (this.#otherMemberIn(entry.read()) === undefined) await this.stopSharing(entry);
         return true;
       } catch (error) {
         if (!(isOutdated(error) || isObjectNotFound(error)) || attempt === MAX_ATTEMPTS) throw error;
@@ -104,9 +111,20 @@ export class SharedObjects<P extends KubernetesObject> {
   }
 
   /** Only this very dependent knows to look for sharers before it deletes an object. */
-  #isAnothers({ extracted: { owner, dependent, hasController, deletion } }: Entry): boolean {
+  #isAnothers(entry: Entry): boolean {
+    const { owner, hasController, deletion } = entry.extracted;
     if (owner === undefined || hasController || deletion === 'gone') return false;
-    return dependent === this.#scope.source.name && ownerKeyOf(owner) !== this.#primaryKey;
+    return ownerKeyOf(owner) !== this.#primaryKey && this.#source.hasWritten(entry);
+  }
+
+  #isThisPrimary({ owner }: Sharer): boolean {
+    return ownerKeyOf(owner) === this.#primaryKey;
+  }
+
+  /** The dependent in this primary's mark, if that was written through another Secret for the same cluster. */
+  #otherMemberIn(object: KubernetesObject): string | undefined {
+    const dependent = sharersOf(object).find((sharer) => this.#isThisPrimary(sharer))?.dependent;
+    return dependent === this.#source.name ? undefined : dependent;
   }
 
   async #share(desired: DesiredObject, entry: Entry): Promise<Result> {
@@ -115,7 +133,8 @@ export class SharedObjects<P extends KubernetesObject> {
       new Error(`${source.describe(entry.key)} is being deleted. It is created again once it has gone.`);
     if (isBeingDeleted(entry)) throw leaving();
     const wanted = itemsOf(desired);
-    const mark: Item = { map: 'annotations', key: this.#mark, value: `${owner} ${digest(wanted)}` };
+    const through = source.isInMember ? ` ${source.name}` : '';
+    const mark: Item = { map: 'annotations', key: this.#mark, value: `${owner} ${digest(wanted)}${through}` };
     const differing = (object: KubernetesObject): Item[] =>
       [mark, ...wanted].filter((item) => valueIn(object, item) !== item.value);
     const stateOf = (object: KubernetesObject): string =>
@@ -129,6 +148,9 @@ export class SharedObjects<P extends KubernetesObject> {
     // The cache does not know who has set a value.
     const live = await this.#client.get(source.resourceType, entry.key);
     if (!live) throw leaving();
+    const other = this.#otherMemberIn(live);
+    if (other !== undefined)
+      internalsOf(context).member?.assertMayTakeOver(other, source.describe(entry.key));
     const taken = differing(live).filter((item) => item !== mark && this.#isSetByAnother(live, item));
     const needsWrite = differing(live).length > taken.length;
     const items = [mark, ...wanted.filter((item) => !taken.includes(item))];
@@ -166,9 +188,15 @@ export class SharedObjects<P extends KubernetesObject> {
     const { key, uid, resourceVersion, extracted } = entry;
     if (ownerKeyOf(extracted.owner ?? '') !== this.#primaryKey) return true;
     if (!isBeingDeleted(entry)) {
-      const heir = sharersOf(entry.read()).find((sharer) => ownerKeyOf(sharer) !== this.#primaryKey);
+      const heir = sharersOf(entry.read()).find((sharer) => !this.#isThisPrimary(sharer));
       if (heir !== undefined) {
-        await this.#annotate({ name: key, uid, resourceVersion }, { [OWNER_ANNOTATION]: heir });
+        await this.#annotate(
+          { name: key, uid, resourceVersion },
+          {
+            [OWNER_ANNOTATION]: heir.owner,
+            ...(heir.dependent && { [DEPENDENT_ANNOTATION]: `${heir.dependent}@${key}` }),
+          },
+        );
         return true;
       }
       const outcome = await this.#client.delete(source.resourceType, key, { uid, resourceVersion });

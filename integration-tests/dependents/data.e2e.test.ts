@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { describe, expect, test } from '@jest/globals';
 import {
   defineResource,
@@ -55,6 +56,28 @@ test('an object with "immutable" in its name is not recreated over an ordinary r
   const { metadata } = await get(Disk, 'immutable');
   expect((await change({ on: false }, 'ReconcileFailed')).message).toContain('may only grow');
   expect((await get(Disk, 'immutable')).metadata.uid).toBe(metadata.uid);
+});
+
+test('a Secret is recreated for a rotation, but never at the cost of another generated value', async () => {
+  const rotated = { field: 'stringData.password', token: (app) => app.spec.value };
+  const secret = (name, keys, fixedAtCreation) =>
+    dependent(
+      Secret,
+      () => ({
+        metadata: { name },
+        immutable: true,
+        stringData: Object.fromEntries(keys.map((key) => [key, randomUUID()])),
+      }),
+      { name, fixedAtCreation, onImmutableChange: 'recreate' },
+    );
+  await converge([
+    secret('both', ['password', 'key'], [rotated, 'stringData.key']),
+    secret('one', ['password'], [rotated]),
+  ]);
+  const [both, one] = await env.client.list(Secret);
+  expect((await change({ value: 'two' }, 'ReconcileFailed')).message).toMatch(/^both: .*holds data/);
+  expect((await get(Secret, 'both')).data).toEqual(both.data);
+  expect((await get(Secret, 'one')).data).not.toEqual(one.data);
 });
 
 describe('below an ancestor that is not wanted', () => {

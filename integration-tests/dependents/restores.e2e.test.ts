@@ -77,21 +77,30 @@ describe('a primary with a new UID takes back its objects, with the same content
     expect((await get(Deployment)).spec.template).not.toEqual(before.at(-1).spec.template);
   });
 
-  test('after a restore that brings the primary first, while the operator runs', async () => {
-    const rig = await start([...secrets.slice(1), claim]);
-    await create();
-    await ready();
-    await rig.stop();
-    const before = await contents();
-    const restore = await backUpAndLose(env.client, [...KINDS, App]);
-    await rig.restart();
-    await restore([App]);
-    expect((await ready('WaitingForDependents')).message).toContain('comes from a backup');
-    await restore(KINDS);
-    await ready();
-    await expectOwned();
-    expect(await contents()).toEqual(before);
-  });
+  test.each(['created', 'taken back'])(
+    'after a restore that brings the primary first, with data that it had %s',
+    async (origin) => {
+      const rig = await start([...secrets.slice(1), claim]);
+      await create();
+      await ready();
+      if (origin === 'taken back') {
+        await env.client.delete(App, 'app', { propagation: 'Orphan' });
+        await gone(App);
+        await create();
+        await ready();
+      }
+      await rig.stop();
+      const before = await contents();
+      const restore = await backUpAndLose(env.client, [...KINDS, App]);
+      await rig.restart();
+      await restore([App]);
+      expect((await ready('WaitingForDependents')).message).toContain('comes from a backup');
+      await restore(KINDS);
+      await ready();
+      await expectOwned();
+      expect(await contents()).toEqual(before);
+    },
+  );
 
   test('after an orphaning deletion, while the operator runs', async () => {
     const rig = await converge();

@@ -36,6 +36,17 @@ test.each(MODES.filter((mode) => mode.includes('state')))(
   },
 );
 
+test('a primary that has taken its state back is marked as having data, for the next restore', async () => {
+  const { servers, restore } = await lostFleet();
+  await restore([Secret]);
+  const { metadata } = await create('shop');
+  await world.start(servers);
+  await ready('shop');
+  expect((await env.client.get(Fleet, 'shop')).metadata.annotations).toEqual({
+    'steersman.dev/has-data': `${env.namespace}/shop@${metadata.uid}`,
+  });
+});
+
 test('a failure between copying the state and removing the earlier object loses and repeats nothing', async () => {
   const { servers, restore } = await lostFleet();
   await restore();

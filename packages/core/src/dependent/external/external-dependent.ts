@@ -20,7 +20,7 @@ import {
 } from './options.ts';
 import { ensureOrphanMarker, wasDeletedWithOrphaning } from '../kubernetes/orphaning.ts';
 import { isRetained, mayRetain, retains } from '../kubernetes/retention.ts';
-import { waitForRestoredData } from '../kubernetes/restore-wait.ts';
+import { noteExistingData, waitForRestoredData } from '../kubernetes/restore-wait.ts';
 
 /** What the single and the bulk external dependent share. `Result` is one resource or a list. */
 abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> implements DependentResource<
@@ -85,6 +85,7 @@ abstract class ExternalDependent<R, D, P extends KubernetesObject, Result> imple
     const mayCreate = lacksState && desired.size > 0 && !isObserveOnly(this.#spec.options, primary);
     const awaited = mayCreate && (await waitForRestoredData(context));
     if (awaited) return { operation: 'unchanged', waitingFor: awaited };
+    if (store && !lacksState) await noteExistingData(context);
     const reconciler = new ExternalReconciler({
       spec: this.#spec,
       source,

@@ -13,8 +13,8 @@ import { FIELD_TOKENS_ANNOTATION } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { jsonEqual, type Path } from '../../util/json.ts';
 import type { DependentScope } from './dependent-source.ts';
-import { digest } from './desired-object.ts';
-import { keysOf, type FieldPath } from './field-paths.ts';
+import { digest, type DesiredObject } from './desired-object.ts';
+import { keysOf, readField, type FieldPath } from './field-paths.ts';
 
 /** A fixed field that takes its value from `desired` once more whenever its token changes, as to rotate a password. */
 export interface RegeneratedField<P extends KubernetesObject> {
@@ -79,6 +79,17 @@ export function compareTokens(wanted: Tokens, object: KubernetesObject): TokenCh
     due: entries.filter(([name, token]) => token !== (recorded[name] ?? token)).map(([name]) => name),
     annotation: JSON.stringify(Object.fromEntries(entries)),
   };
+}
+
+/** Whether the object has a fixed value that is to stay, and that a new object would not get. */
+export function hasGeneratedValues({ settings, content }: DesiredObject, object: KubernetesObject): boolean {
+  const due = settings.tokens ? compareTokens(settings.tokens, object).due : [];
+  return settings.fixed.some((path) => {
+    const stored = readField(object, path);
+    return (
+      stored !== undefined && !due.includes(path.join('.')) && !jsonEqual(stored, readField(content, path))
+    );
+  });
 }
 
 /**

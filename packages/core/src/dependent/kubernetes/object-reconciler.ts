@@ -15,6 +15,7 @@ import type { ReconcileResult, WorkflowStep } from '../../api/dependent.ts';
 import { PRIMARY_LEAVING, requireFinalizer, internalsOf } from '../../api/run-internals.ts';
 import type { CacheEntry } from '../../cache/entry.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
+import { isSecretType } from '../../resource/resource-type.ts';
 import {
   CONTENT_VERSION_ANNOTATION,
   FIELD_TOKENS_ANNOTATION,
@@ -30,7 +31,7 @@ import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desir
 import { DesiredView } from './desired-view.ts';
 import { isKnownToMatch, matches, noteMatch, readOnce, tolerateDrift } from './drift.ts';
 import { keysOf } from './field-paths.ts';
-import { hasStaleTokens, pathOfFixed, tokensFor } from './field-tokens.ts';
+import { hasGeneratedValues, hasStaleTokens, pathOfFixed, tokensFor } from './field-tokens.ts';
 import { holdsData } from './holds-data.ts';
 import { ObjectWriter } from './object-writer.ts';
 import { ensureOrphanMarker } from './orphaning.ts';
@@ -47,7 +48,7 @@ import {
   type Inputs,
 } from './rollout.ts';
 import { mayRetain } from './retention.ts';
-import { waitForRestoredData } from './restore-wait.ts';
+import { noteExistingData, waitForRestoredData } from './restore-wait.ts';
 
 /** Each retry follows a live read, so only an object that others keep changing needs more than two attempts. */
 const MAX_ATTEMPTS = 5;
@@ -102,8 +103,10 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       if (options.rollOnChange && actual && actual !== desired.rolloutBase)
         desired = this.#toDesiredWorkload(desired.manifest, desired.settings, actual);
       try {
-        if (actual) return await this.#reconcileExisting(desired, actual);
-        return await this.#create(desired);
+        if (!actual) return await this.#create(desired);
+        const result = await this.#reconcileExisting(desired, actual);
+        if (holdsData(source.resourceType, options)) await noteExistingData(this.scope.context);
+        return result;
       } catch (error) {
         if (!isOutdated(error) || attempt === MAX_ATTEMPTS) throw error;
         // The cache was behind, or the object lacks our label: only the server knows what is there.
@@ -226,7 +229,12 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
     } catch (error) {
       if (!isImmutableChange(error)) throw error;
       const { options, source } = this.scope;
-      const isKept = this.scope.isKept?.(object) ?? false;
+      const isKept =
+        this.scope.isKept?.(object) ||
+        // No value could be carried over safely: a crash may come between the deletion and the creation.
+        (isSecretType(source.resourceType) &&
+          holdsData(source.resourceType, options) &&
+          hasGeneratedValues(desired, object));
       if ((options.onImmutableChange ?? 'report') !== 'report' && !isKept)
         return this.#replace(desired, actual);
       const isData = isKept || holdsData(source.resourceType, options);

@@ -25,17 +25,11 @@ export async function waitForRestoredData<P extends KubernetesObject>(
   const internals = internalsOf(context);
   if (internals.isUnitRun || internals.member) return undefined;
   const primary = newestPrimary(context);
-  const { labels, annotations, finalizers, creationTimestamp = '' } = primary.metadata;
-  const recorded = annotations?.[HAS_DATA_ANNOTATION];
-  if (recorded === ownerValue(primary)) return undefined;
+  const { annotations, creationTimestamp = '' } = primary.metadata;
+  if (annotations?.[HAS_DATA_ANNOTATION] === ownerValue(primary)) return undefined;
 
-  const signs = [
-    ...(recorded && ownerKeyOf(recorded) === keyOf(primary.metadata)
-      ? [`annotation ${HAS_DATA_ANNOTATION}`]
-      : []),
-    ...(labels?.[VELERO_LABEL] ? [`label ${VELERO_LABEL}`] : []),
-  ];
-  const { clock, configuration } = context;
+  const signs = signsOn(primary);
+  const { clock } = context;
   const end = new Date(Date.parse(creationTimestamp) + PATIENCE);
   const left = end.getTime() - clock.date().getTime();
   if (signs.length > 0 && left > 0) {
@@ -46,14 +40,49 @@ export async function waitForRestoredData<P extends KubernetesObject>(
     );
   }
 
-  // The operator may have no right to change another project's object that it does not finalize.
-  const mayRecord =
-    configuration.resource.origin === 'own' || finalizers?.includes(configuration.finalizerName);
-  if (!mayRecord || internals.isPlan) return undefined;
+  await writeRecord(context, primary);
+  return undefined;
+}
+
+/** The state of each primary for which {@link noteExistingData} has nothing left to do in this process. */
+const noted = new WeakSet<object>();
+
+/**
+ * Call it when something that holds data exists already. A primary that has taken its data over, or that an earlier
+ * release has served, never creates it, but needs the record as much. The signs of a restore stay as they are.
+ */
+export async function noteExistingData<P extends KubernetesObject>(context: Context<P>): Promise<void> {
+  const { primaryState, isUnitRun, member } = internalsOf(context);
+  if (noted.has(primaryState) || isUnitRun || member || !mayRecord(context, context.getPrimaryResource()))
+    return;
+  const primary = newestPrimary(context);
+  if (signsOn(primary).length === 0 && !context.isPrimaryResourceDeleted())
+    await writeRecord(context, primary);
+  noted.add(primaryState);
+}
+
+/** What marks a primary as restored, unless the record is under its present UID. */
+function signsOn({ metadata }: KubernetesObject): string[] {
+  const recorded = metadata.annotations?.[HAS_DATA_ANNOTATION];
+  return [
+    ...(recorded && ownerKeyOf(recorded) === keyOf(metadata) ? [`annotation ${HAS_DATA_ANNOTATION}`] : []),
+    ...(metadata.labels?.[VELERO_LABEL] ? [`label ${VELERO_LABEL}`] : []),
+  ];
+}
+
+/** The operator may have no right to change another project's object that it does not finalize. */
+function mayRecord<P extends KubernetesObject>({ configuration }: Context<P>, { metadata }: P): boolean {
+  return (
+    configuration.resource.origin === 'own' ||
+    (metadata.finalizers?.includes(configuration.finalizerName) ?? false)
+  );
+}
+
+async function writeRecord<P extends KubernetesObject>(context: Context<P>, primary: P): Promise<void> {
+  if (!mayRecord(context, primary) || internalsOf(context).isPlan) return;
   await editPrimary(context, ({ metadata }) => {
     metadata.annotations = { ...metadata.annotations, [HAS_DATA_ANNOTATION]: ownerValue(primary) };
   }).catch((error: unknown) => {
     if (![400, 403, 422].some((code) => isApiError(error, code))) throw error;
   });
-  return undefined;
 }

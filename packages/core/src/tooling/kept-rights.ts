@@ -3,6 +3,7 @@
  * which rights that takes, so each release's rights are recorded, and a later one keeps those that it has dropped.
  */
 import * as z from 'zod';
+import type { Namespaces } from '../api/options.ts';
 import type { Operator } from '../manager/operator.ts';
 import { coversKind, type Permission } from '../resource/permission.ts';
 import { resourceType } from '../resource/resource-type.ts';
@@ -44,7 +45,11 @@ export function keptRightsOf(
     const isRecorded = (permission: Permission): boolean =>
       !declared.includes(permission) &&
       !(permission.resource === primaryType && primaryType.origin === 'own');
-    return permissions.map((permission) => ({ ...permission, isRecorded: isRecorded(permission) }));
+    return permissions.map((permission) => ({
+      ...permission,
+      watched: namespaces,
+      isRecorded: isRecorded(permission),
+    }));
   });
   // A kind that is now written as a service account has lost the operator's rights on purpose.
   const impersonated = operator.manager.controllers
@@ -52,13 +57,17 @@ export function keptRightsOf(
     .flatMap(({ permissions = [] }) =>
       permissions.some(({ verbs }) => verbs.includes('impersonate')) ? permissions : [],
     );
-  const granted = [
-    ...impersonated,
-    ...all.filter(({ verbs }) => verbs.includes('patch') || verbs.includes('*')),
-  ];
-  const dropped = undoing(parseOptions(rightsSchema, earlier, source)).filter(
-    (right) => !granted.some(({ resource }) => coversKind(resource, toPermission(right).resource)),
-  );
+  const isDropped = (right: RecordedRight): boolean => {
+    const isOfKind = ({ resource }: Permission): boolean =>
+      coversKind(resource, toPermission(right).resource);
+    // The kind may still be in use, but in other namespaces, or as a reference or a primary, which needs no `delete`.
+    const isGranted = (verb: string): boolean =>
+      all.some(
+        (one) => isOfKind(one) && [verb, '*'].some((each) => one.verbs.includes(each)) && reaches(one, right),
+      );
+    return !impersonated.some(isOfKind) && !right.verbs.every(isGranted);
+  };
+  const dropped = undoing(parseOptions(rightsSchema, earlier, source)).filter(isDropped);
   const current = all
     .filter(({ isRecorded }) => isRecorded)
     .map(({ resource: { group, plural, scope }, verbs, namespaces }) => ({
@@ -69,6 +78,21 @@ export function keptRightsOf(
       namespaces,
     }));
   return { kept: dropped.map(toPermission), record: undoing([...rightsSchema.parse(current), ...dropped]) };
+}
+
+/**
+ * Whether a permission of a controller that watches these namespaces holds wherever the right did. A right in all
+ * namespaces has been narrowed on purpose, so any permission replaces it.
+ */
+function reaches(
+  { namespaces, watched }: Permission & { watched: Namespaces },
+  right: RecordedRight,
+): boolean {
+  const [given, needed] = [namespaces ?? watched, right.namespaces ?? watched];
+  if (right.scope === 'Cluster' || given === 'all' || needed === 'all') return true;
+  return given === 'current' || needed === 'current'
+    ? given === needed
+    : needed.every((one) => given.includes(one));
 }
 
 /** The rights on kinds that may have our finalizer or objects, each once and in a fixed order. A wildcard is too wide to keep. */

@@ -155,8 +155,9 @@ test.each(KINDS.map((kind) => [kind.type.kind, kind]))(
         await env.client[firstWrite](type, object, { fieldManager: 'predecessor' });
       }
       // The server would keep the value of a removed ipFamilyPolicy without an owner, just like a webhook's addition.
+      const removesPolicy = a.spec?.ipFamilyPolicy && !edited.spec.ipFamilyPolicy;
       const edits = [...editsBetween(a, edited)].filter(
-        ({ op, path }) => op !== 'remove' || path !== '/spec/ipFamilyPolicy',
+        ({ path }) => !removesPolicy || !['/spec', '/spec/ipFamilyPolicy'].includes(path),
       );
       await editByHand(type, name, edits, choice);
       const before = await env.client.get(type, name);

@@ -182,9 +182,10 @@ describe('a removed dependent', () => {
     const inventory = (entries) =>
       eventually(async () => {
         const [lease] = await env.client.list(Lease);
-        expect(lease.metadata.annotations['steersman.dev/inventory']).toBe(
-          JSON.stringify({ [`apps.${GROUP}`]: entries }),
-        );
+        expect(JSON.parse(lease.metadata.annotations['steersman.dev/inventory'])).toEqual({
+          [`apps.${GROUP}`]: entries,
+          [`apps.${GROUP}/selectors`]: [''],
+        });
       });
     const first = await release([configMap('a'), budget]);
     await create();

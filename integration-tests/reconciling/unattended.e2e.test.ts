@@ -1,9 +1,9 @@
 import { describe, expect, test } from '@jest/globals';
 import { getCondition, KubernetesDependentResource } from '@steersman/core';
-import { ConfigMap, Event } from '@steersman/core/kinds';
+import { ConfigMap, Event, Lease } from '@steersman/core/kinds';
 import { eventually, waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
-import { FINALIZER, rigFor, Task } from './rig.fixture.ts';
+import { FINALIZER, GROUP, rigFor, Task } from './rig.fixture.ts';
 
 const env = useTestCluster({ crds: [Task] });
 const { create, get, gone, operate, patch, ready, remove, start } = rigFor(env);
@@ -125,6 +125,29 @@ describe('a primary that leaves the selector', () => {
     await rig.operator.stop();
     expect([rig.runs, rig.writes('b')]).toEqual([[], []]);
   });
+
+  test.each([undefined, 'team'])(
+    'because a release narrows the selector %s is told so too',
+    async (labelSelector) => {
+      const leaderElection = { leaseNamespace: env.namespace, retryPeriod: 50 };
+      const release = async (options) => (await operate({ leaderElection })).register({}, options).start();
+      const expectRecord = (selector) =>
+        eventually(async () => {
+          const [{ metadata }] = await env.client.list(Lease);
+          expect(
+            JSON.parse(metadata.annotations['steersman.dev/inventory'])[`${Task.plural}.${GROUP}/selectors`],
+          ).toEqual([selector]);
+        });
+      const first = await release({ labelSelector });
+      await create('a', { labels: { team: 'a' } });
+      await ready();
+      await expectRecord(labelSelector ?? '');
+      await first.operator.stop();
+      await release({ labelSelector: 'team=b' });
+      await ready('NotSelected');
+      await expectRecord('team=b');
+    },
+  );
 
   test('is Ready again if another operator selects it', async () => {
     await start({}, { labelSelector: 'team=b' });

@@ -24,6 +24,13 @@ export function finalizerInventoryOf(
   return `${storedNameOf(configuration)}/finalizers`;
 }
 
+/** The name of the inventory that holds a controller's selectors. An empty entry stands for none. */
+export function selectorInventoryOf(
+  configuration: Pick<ResolvedConfiguration, 'name' | 'resource' | 'fieldManager'>,
+): string {
+  return `${storedNameOf(configuration)}/selectors`;
+}
+
 /** Stands for all namespaces in an entry. */
 export const EVERYWHERE = '*';
 

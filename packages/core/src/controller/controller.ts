@@ -1,6 +1,7 @@
 import { storedNameOf } from '../api/configuration.ts';
 import { idOfReference } from '../api/context.ts';
 import type { EventSourceContext, EventSourceHost, SourceRuntime } from '../api/event-source.ts';
+import { selectorInventoryOf, type Inventory } from '../api/inventory.ts';
 import type { ResolvedConfiguration } from '../api/options.ts';
 import type { Partition } from '../api/partition.ts';
 import type { Registrable } from '../api/reconciler.ts';
@@ -30,7 +31,7 @@ import { RunHookSet } from './run/run-hooks.ts';
 import type { RunObserver } from './run/run-observer.ts';
 import { decideOnFinalizer } from './registration.ts';
 import { WatchScope } from './watch-scope.ts';
-import { findLeftUnseen } from './run/left-selector.ts';
+import { findLeftUnseen, selectorOf } from './run/left-selector.ts';
 
 /** What a {@link Controller} is made of. */
 export interface ControllerConstructorOptions<
@@ -71,6 +72,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly partition: Partition;
   readonly runHooks = new RunHookSet<P>();
   readonly #pruner: LeftoverPruner<P>;
+  readonly #selectors: Inventory | undefined;
   readonly #context: EventSourceContext<P>;
   readonly #hostFor: HostFactory<P>;
   readonly #newFormerReferences: (signal: AbortSignal) => FormerReferences<P>;
@@ -122,6 +124,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       log,
       owedDeletions: () => this.processor.owedDeletions,
     });
+    this.#selectors = cluster.inventoryOf?.(selectorInventoryOf(configuration));
     const inUse = cluster.inventoryOf?.(inUseInventoryOf(configuration));
     const isShared = (): boolean => options.sharesFinalizer?.(inUseFinalizerOf(configuration)) ?? false;
     this.#newFormerReferences = (signal) =>
@@ -175,7 +178,9 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   /** Call it when this replica takes over from another, which may have been of an earlier release. */
   takeOver(): void {
     this.#formerReferences?.release();
-    if (this.#stopping && this.dispatcher.managedStatus?.hasSuccessMessage)
+    const { managedStatus } = this.dispatcher;
+    if (managedStatus) this.#selectors?.add([selectorOf(this.configuration)]);
+    if (this.#stopping && managedStatus?.hasSuccessMessage)
       void this.#reportLeftUnseen(this.#stopping.signal);
   }
 
@@ -219,11 +224,20 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
 
   /** Such a primary gets the same run as one that the watch has seen leave. */
   async #reportLeftUnseen(signal: AbortSignal): Promise<void> {
-    for (const entry of await findLeftUnseen(this.#hostFor('primaries outside the selector', signal))) {
-      const { key, uid } = entry;
-      if (this.partition.owns(key) && !this.primaries.cache.get(key))
-        this.processor.primaryDeleted(key, uid, entry, true);
-    }
+    const former = this.#selectors?.read()?.filter((one) => one !== selectorOf(this.configuration)) ?? [];
+    const left = await findLeftUnseen(this.#hostFor('primaries outside the selector', signal), former);
+    await Promise.all(
+      left
+        .filter(({ key }) => this.partition.owns(key) && !this.primaries.cache.get(key))
+        .map(
+          (entry) =>
+            new Promise<void>((done) =>
+              this.processor.primaryDeleted(entry.key, entry.uid, entry, true, done),
+            ),
+        ),
+    );
+    // From now on, another installation may serve a former selector.
+    if (!signal.aborted) this.#selectors?.remove(former);
   }
 
   #newProcessor(pool: InformerPool, writer: CachingWriter): EventProcessor<CacheEntry<P>> {

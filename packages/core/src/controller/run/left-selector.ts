@@ -102,26 +102,29 @@ async function reportLeftSelector<P extends KubernetesObject>(
  * another installation of the operator serves.
  */
 export function successMessageOf(configuration: Selectors): string {
-  const selector = selectorOf(configuration);
+  return claimUnder(selectorOf(configuration));
+}
+
+function claimUnder(selector: string): string {
   return selector && `Reconciled under the selector "${selector}".`;
 }
 
-/** The primaries that have left the selector unseen, and still claim to be ready. It tries until the server answers. */
-export async function findLeftUnseen<P extends KubernetesObject>({
-  configuration,
-  namespaces,
-  runtime,
-  signal,
-  clock,
-  log,
-}: EventSourceHost<P>): Promise<CacheEntry<P>[]> {
+/**
+ * The primaries that have left the selector unseen, and still claim to be ready under it, or under one of the selectors
+ * of this installation's earlier releases. It tries until the server answers.
+ */
+export async function findLeftUnseen<P extends KubernetesObject>(
+  { configuration, namespaces, runtime, signal, clock, log }: EventSourceHost<P>,
+  formerSelectors: readonly string[],
+): Promise<CacheEntry<P>[]> {
   const { resource: type, labelSelector, fieldSelector } = configuration;
   const selects = parseSelectors({ type, labelSelector, fieldSelector });
-  const claim = successMessageOf(configuration);
+  const claims = [selectorOf(configuration), ...formerSelectors].map(claimUnder);
   const keep = (object: WireObject<P>): CacheEntry<P> | undefined => {
     if (runtime.primaries.get(object.key)) return undefined;
     const primary = object.read();
-    const hasLeft = getCondition(primary, 'Ready')?.message === claim && !selects(primary);
+    const { reason, message = '' } = getCondition(primary, 'Ready') ?? {};
+    const hasLeft = reason === 'ReconcileSucceeded' && claims.includes(message) && !selects(primary);
     return hasLeft ? entryOf({ type }, WireObject.of(primary)) : undefined;
   };
   const places = namespaces === 'all' || type.scope === 'Cluster' ? [undefined] : namespaces;
@@ -142,6 +145,7 @@ export async function findLeftUnseen<P extends KubernetesObject>({
 
 type Selectors = Pick<ResolvedConfiguration, 'labelSelector' | 'fieldSelector'>;
 
-function selectorOf({ labelSelector, fieldSelector }: Selectors): string {
+/** The label and the field selector as one text, which is empty if there is neither. */
+export function selectorOf({ labelSelector, fieldSelector }: Selectors): string {
   return [labelSelector, fieldSelector].filter(Boolean).join(',');
 }

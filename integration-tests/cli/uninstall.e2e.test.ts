@@ -191,8 +191,13 @@ test('deletes nothing while the operator is down, and never what its Deployment 
   });
   expect(proxy.requests({ verb: 'write' })).toEqual([]);
 
+  const inUse = [`in-use.steersman.dev/${crd}`];
+  const logins = [namespace, env.namespace].map((place) => ({ name: 'login', namespace: place }));
+  for (const login of logins) await env.client.create(Secret, { metadata: { ...login, finalizers: inUse } });
   await env.client.delete(Vault, 'gold');
   expect(await uninstall('--keep-data', '--yes', '--shared')).toMatchObject({ code: 0 });
+  const left = await Promise.all(logins.map((login) => env.client.get(Secret, login)));
+  expect(left.map((login) => login?.metadata.finalizers)).toEqual([inUse, undefined]);
   expect(await env.client.list(Vault, { allNamespaces: true })).toMatchObject([
     { metadata: { name: 'theirs', finalizers } },
   ]);

@@ -26,12 +26,18 @@ export class Resources {
       const item = this.#byUid.get(uid);
       return item !== undefined && item.roles.length > 0 && !isSelected(item);
     };
+    // All installations put the same finalizer on what their primaries refer to, and remove it once nothing does.
+    const othersNamespaces = new Set(this.unselected.map(({ metadata }) => metadata.namespace));
+    const mayBeUsedByOthers = (item: ScannedObject): boolean =>
+      item.inUse.length > 0 && item.roles.length === 0 && othersNamespaces.has(item.metadata.namespace);
     this.items = items.filter(
       (item) =>
         !isShared ||
         !(item.marks
           ? isOthers(item.marks.ownerUid)
-          : isOthers(item.metadata.uid) || this.ownReferencesOf(item).some(({ uid }) => isOthers(uid))),
+          : isOthers(item.metadata.uid) ||
+            mayBeUsedByOthers(item) ||
+            this.ownReferencesOf(item).some(({ uid }) => isOthers(uid))),
     );
   }
 

@@ -161,6 +161,29 @@ describe('deletionPolicy', () => {
     expect([rig.proxy.requests(), rig.log.problems()]).toEqual([[], []]);
   });
 
+  test('holds in a release that also renames the dependent, for a primary that is being deleted', async () => {
+    const rig = await start([
+      configMap('owned'),
+      configMap('explicit', { garbageCollected: false }),
+      configMap('dropped'),
+    ]);
+    await create();
+    await ready();
+    await rig.stop();
+    await env.client.delete(App, 'app');
+    await rig.restart(
+      ['owned', 'explicit'].map((name) => configMap(name, { name: `new-${name}`, deletionPolicy: 'Retain' })),
+    );
+    await gone(App);
+    await gone(ConfigMap, 'dropped');
+    expect(
+      (await env.client.list(ConfigMap)).map(({ metadata }) => [metadata.name, metadata.ownerReferences]),
+    ).toEqual([
+      ['explicit', undefined],
+      ['owned', undefined],
+    ]);
+  });
+
   test('deletes nothing if the function gives no valid answer', async () => {
     await start([configMap('data', { deletionPolicy: () => 'retain' })]);
     await create();

@@ -90,6 +90,8 @@ export interface DependentResource<R = unknown, P extends KubernetesObject = Kub
   cleanup?(primary: P, context: Context<P>): MaybePromise<DeleteResult<R> | void>;
   /** @internal Called in place of `cleanup` while its `activationCondition` is false. It keeps what holds data. */
   cleanupInactive?(primary: P, context: Context<P>): Promise<DeleteResult<R> | undefined>;
+  /** @internal Called first in each run, even a paused one. It protects what the dependent retains but has yet to take over. */
+  detachRenamed?(this: void, primary: P, context: Context<P>): Promise<void>;
   /** Whether primaries need a finalizer for its sake. By default they do if it can be deleted. */
   needsFinalizer?(primaryType: ResourceType): boolean;
   /** Creates the source that reports changes to the resource. Called once for each controller. */

@@ -68,10 +68,12 @@ export function storedObjectProtection<P extends KubernetesObject>(
 ): (context: ClusterContext<P>) => Promise<void> {
   const honoursOrphaning = declared.some((dependent) => dependent.honoursOrphaning);
   const needsMarker = declared.some((dependent) => needsOrphanMarker(dependent, primaryType));
+  const retaining = declared.filter(({ detachRenamed }) => detachRenamed);
   return async (context) => {
     if (context.isLeaving && honoursOrphaning)
       await wasDeletedWithOrphaning(context.getPrimaryResource(), context, needsMarker);
     await detachRetained(context);
+    for (const dependent of retaining) await dependent.detachRenamed?.(context.getPrimaryResource(), context);
     if (needsMarker && !context.isLeaving) await ensureOrphanMarker(context);
   };
 }

@@ -38,7 +38,14 @@ import {
 import { withoutRecords } from './primary-records.ts';
 import { ownerValue, pruneMarkFor } from './owner.ts';
 import { forgetJobs, isJobType, reconcileObject } from './finished-jobs.ts';
-import { isRetained, mayRetain, retains, withoutRecreationIfRetained } from './retention.ts';
+import {
+  detach,
+  isRetained,
+  mayRetain,
+  retains,
+  tiedUnderFormerNames,
+  withoutRecreationIfRetained,
+} from './retention.ts';
 import { RollingUpdate, rollingUpdateSchema, type BulkOptions } from './rolling-update.ts';
 
 const bulkOptionsSchema = optionsSchema.extend({ rollingUpdate: rollingUpdateSchema.optional() });
@@ -57,6 +64,8 @@ export abstract class KubernetesDependent<
   readonly holdsData: boolean;
   /** @internal */
   readonly honoursOrphaning = true;
+  /** @internal */
+  readonly detachRenamed: DependentResource<R, P>['detachRenamed'];
   readonly #options: KubernetesObjectOptions<T, P>;
 
   protected constructor(type: ResourceType<T>, options: KubernetesObjectOptions<T, P>) {
@@ -70,6 +79,7 @@ export abstract class KubernetesDependent<
     this.reads = options.rollOnChange;
     this.holdsData = holdsData(type, options);
     this.#options = mayRetain(options) ? { ...options, garbageCollected: false } : options;
+    if (mayRetain(options)) this.detachRenamed = (primary, context) => this.#detachRenamed(primary, context);
   }
 
   /** @internal Tells `explore()` which differences between two histories are intended. */
@@ -121,6 +131,21 @@ export abstract class KubernetesDependent<
     return this.holdsData ? undefined : this.cleanup(primary, context);
   }
 
+  async #detachRenamed(primary: P, context: Context<P>): Promise<void> {
+    const candidates = tiedUnderFormerNames(this.name, primary, context);
+    if (candidates.length === 0) return;
+    const scope = await this.scopeOf(primary, context);
+    const desired = await this.#desiredKeys(scope);
+    for (const entry of candidates.filter(({ key }) => desired?.has(key)))
+      await detach(
+        context,
+        this.resourceType,
+        entry.read(),
+        { reference: true, pruneMark: true },
+        scope.options,
+      );
+  }
+
   /** @internal */
   protected async scopeOf(
     primary: P,
@@ -157,7 +182,7 @@ export abstract class KubernetesDependent<
     } catch (error) {
       scope.context.log.debug(
         { err: toError(error) },
-        `Cleaning up "${this.name}" by its cache alone, since desired() failed`,
+        `Going by the cache of "${this.name}" alone, since desired() failed`,
       );
       return undefined;
     }

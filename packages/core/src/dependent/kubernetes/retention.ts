@@ -8,14 +8,16 @@ import { internalsOf } from '../../api/run-internals.ts';
 import { callback } from '../../api/option-schemas.ts';
 import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
 import { EventsV1Event } from '../../resource/kinds.ts';
-import { isMarkedForDeletion, type KubernetesObject } from '../../resource/object.ts';
+import { isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
 import { PRUNE_ANNOTATION } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
 import { objectClientOf, type AccountOptions } from './object-client.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { contentVersionOf } from './rollout.ts';
-import type { DependentScope } from './dependent-source.ts';
+import { objectSourceOf } from '../object-source.ts';
+import { ownerValue } from './owner.ts';
+import type { DependentEntry, DependentScope } from './dependent-source.ts';
 import type { KubernetesObjectOptions } from './options.ts';
 
 /**
@@ -80,6 +82,25 @@ export async function requireStayingPrimary<P extends KubernetesObject>(
     const isOtherRefusal = [400, 403, 422].some((code) => isApiError(error, code));
     if (isNamespaceTerminating(error) || !isOtherRefusal) throw error;
   }
+}
+
+/**
+ * The primary's objects of a dependent's kind that an earlier release wrote under a name which no dependent has now, and
+ * that the garbage collector or the pruner would delete. Only `desired` can tell which of them a rename has left.
+ */
+export function tiedUnderFormerNames<P extends KubernetesObject>(
+  dependent: string,
+  primary: P,
+  context: Context<P>,
+): DependentEntry<KubernetesObject>[] {
+  const { sources } = internalsOf(context);
+  const source = objectSourceOf<P>(sources.find(({ name }) => name === dependent));
+  return (source?.markedFor(keyOf(primary.metadata)) ?? []).filter(
+    ({ extracted }) =>
+      (extracted.hasController || extracted.isPrunable) &&
+      extracted.owner === ownerValue(primary) &&
+      !sources.some(({ name }) => name === extracted.dependent),
+  );
 }
 
 /** What {@link detach} takes off an object. */

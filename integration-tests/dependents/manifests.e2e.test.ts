@@ -218,6 +218,26 @@ test('a shared Namespace has the labels of all its primaries, and stays until th
   expect(rig.log.problems()).toEqual([]);
 });
 
+test('a renamed dependent goes on sharing a Namespace that its owner no longer desires', async () => {
+  const all = { shared: object(Namespace, `${env.namespace}-shared`) };
+  const rig = await start([choosing(all)]);
+  for (const name of ['app', 'sharer']) {
+    await create({ names: ['shared'] }, name);
+    await ready('ReconcileSucceeded', name);
+  }
+  await change({ names: [] });
+  await rig.stop();
+
+  await env.client.patch(App, 'sharer', { spec: { value: 'two' } });
+  await start([choosing(all, { name: 'renamed' })]);
+  await create({ names: ['shared'] }, 'late');
+  for (const name of ['sharer', 'late']) await ready('ReconcileSucceeded', name);
+  await env.client.delete(App, 'late');
+  await gone(App, 'late');
+  const { annotations } = (await get(Namespace, all.shared.metadata.name)).metadata;
+  expect(Object.keys(annotations).filter((key) => key.startsWith('shared-with.'))).toHaveLength(1);
+});
+
 test('what holds data stays, a bad release prunes nothing, and a removed dependent leaves only data', async () => {
   const all = {
     claim,

@@ -95,7 +95,7 @@ function isSharerMark([key]: [string, unknown]): boolean {
 export interface Sharer {
   /** As in the owner annotation. */
   readonly owner: string;
-  /** In a member of a fleet, the dependent's name as in the marks. It has the Secret that this primary uses. */
+  /** Its dependent, as in the marks. Absent if that is the owner's, but never in a member, where it names a Secret. */
   readonly dependent: string | undefined;
 }
 

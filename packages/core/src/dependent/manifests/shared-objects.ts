@@ -87,7 +87,7 @@ export class SharedObjects<P extends KubernetesObject> {
       try {
         if (!this.#isAnothers(entry))
           return entry.uid !== cached.uid || (await this.#releaseAsOwner(entry, cached));
-        if (this.#otherMemberIn(entry.read()) === undefined) await this.stopSharing(entry);
+        if (this.#otherDependentIn(entry.read()) === undefined) await this.stopSharing(entry);
         return true;
       } catch (error) {
         if (!(isOutdated(error) || isObjectNotFound(error)) || attempt === MAX_ATTEMPTS) throw error;
@@ -110,19 +110,23 @@ export class SharedObjects<P extends KubernetesObject> {
     return objectClientOf(this.#scope.options, this.#scope.context);
   }
 
-  /** Only this very dependent knows to look for sharers before it deletes an object. */
+  /**
+   * Only a manifests dependent knows to look for sharers before it deletes an object. An object that has sharers is of such
+   * a dependent whatever its name. After a rename it keeps the old one until its owner desires it again, if ever.
+   */
   #isAnothers(entry: Entry): boolean {
     const { owner, hasController, deletion } = entry.extracted;
     if (owner === undefined || hasController || deletion === 'gone') return false;
-    return ownerKeyOf(owner) !== this.#primaryKey && this.#source.hasWritten(entry);
+    if (ownerKeyOf(owner) === this.#primaryKey) return false;
+    return this.#source.hasWritten(entry) || sharersOf(entry.read()).length > 0;
   }
 
   #isThisPrimary({ owner }: Sharer): boolean {
     return ownerKeyOf(owner) === this.#primaryKey;
   }
 
-  /** The dependent in this primary's mark, if that was written through another Secret for the same cluster. */
-  #otherMemberIn(object: KubernetesObject): string | undefined {
+  /** The dependent in this primary's mark, if it is not this one, as through another Secret for the same cluster. */
+  #otherDependentIn(object: KubernetesObject): string | undefined {
     const dependent = sharersOf(object).find((sharer) => this.#isThisPrimary(sharer))?.dependent;
     return dependent === this.#source.name ? undefined : dependent;
   }
@@ -133,7 +137,7 @@ export class SharedObjects<P extends KubernetesObject> {
       new Error(`${source.describe(entry.key)} is being deleted. It is created again once it has gone.`);
     if (isBeingDeleted(entry)) throw leaving();
     const wanted = itemsOf(desired);
-    const through = source.isInMember ? ` ${source.name}` : '';
+    const through = source.isInMember || entry.extracted.dependent !== source.name ? ` ${source.name}` : '';
     const mark: Item = { map: 'annotations', key: this.#mark, value: `${owner} ${digest(wanted)}${through}` };
     const differing = (object: KubernetesObject): Item[] =>
       [mark, ...wanted].filter((item) => valueIn(object, item) !== item.value);
@@ -148,7 +152,7 @@ export class SharedObjects<P extends KubernetesObject> {
     // The cache does not know who has set a value.
     const live = await this.#client.get(source.resourceType, entry.key);
     if (!live) throw leaving();
-    const other = this.#otherMemberIn(live);
+    const other = this.#otherDependentIn(live);
     if (other !== undefined)
       internalsOf(context).member?.assertMayTakeOver(other, source.describe(entry.key));
     const taken = differing(live).filter((item) => item !== mark && this.#isSetByAnother(live, item));

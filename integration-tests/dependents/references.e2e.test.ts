@@ -105,6 +105,20 @@ test('a Secret is waited for, kept for every cleanup that needs it, and released
   expect(cleaned).toEqual(['a: for shared', 'b: for shared']);
 });
 
+test('a paused primary keeps the Secret that it is changed to', async () => {
+  await Promise.all([createSecret('old'), createSecret('new'), createAccount('a', 'old')]);
+  const { cleaned } = await start();
+  await says('a', '');
+  const pause = (value: string | null) => ({ annotations: { 'steersman.dev/paused': value } });
+  await env.client.patch(Account, 'a', { metadata: pause('true'), spec: { secret: 'new' } });
+  await eventually(async () => expect(await finalizersOf('new')).toEqual([IN_USE]));
+
+  await Promise.all([env.client.delete(Secret, 'new'), env.client.delete(Account, 'a')]);
+  await env.client.patch(Account, 'a', { metadata: pause(null) });
+  await isGone(Secret, 'new');
+  expect(cleaned).toEqual(['a: for new']);
+});
+
 test('a Secret stays for a primary outside the cache, and is released after a crash', async () => {
   await Promise.all([createSecret('shared'), createSecret('own')]);
   await Promise.all([createAccount('a', 'shared'), createAccount('b', 'shared'), createAccount('c', 'own')]);

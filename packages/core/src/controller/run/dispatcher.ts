@@ -16,6 +16,7 @@ import { RunContext, type RunContextOptions } from './run-context.ts';
 import { storedObjectProtection, tendStoredObjects } from './stored-object-upkeep.ts';
 import type { Outcome, Run } from '../queue/run.ts';
 import { isPaused, pauseMessage } from '../../api/pause.ts';
+import { isReferencedSource } from '../../dependent/object-source.ts';
 import { getCondition } from '../../resource/conditions.ts';
 import { hasOnlyLeftSelector, successMessageOf, wasDeletedInView, type Selection } from './left-selector.ts';
 import { FormerFinalizers } from './former-finalizers.ts';
@@ -237,6 +238,8 @@ export class Dispatcher<P extends KubernetesObject> {
   async #reportPaused(context: RunContext<P>): Promise<Outcome> {
     // A paused primary can be deleted, or outlast a dependent, so what protects its data cannot wait.
     await this.#protectStoredObjects(context);
+    for (const source of internalsOf(context).sources)
+      if (isReferencedSource(source)) await source.holdForPaused(context.getPrimaryResource());
     const message = pauseMessage(context.configuration, context.isLeaving);
     const isNews =
       getCondition(context.getPrimaryResource(), 'Ready')?.message !== message &&

@@ -135,6 +135,18 @@ export class ReferencedSource<T extends KubernetesObject, P extends KubernetesOb
     return { waitingFor: `${this.describe(key)} is being deleted` };
   }
 
+  /**
+   * Keeps what a paused primary's cleanup is going to need. No dependent runs to do that, though a changed reference
+   * releases the earlier object. A source with `mayKeep` follows a record, which only a run changes.
+   */
+  async holdForPaused(primary: P): Promise<void> {
+    const { host, cache } = this.running ?? {};
+    if (!host || this.#options.mayKeep) return;
+    if (!primary.metadata.finalizers?.includes(host.configuration.finalizerName)) return;
+    for (const key of this.#references.get(keyOf(primary.metadata)) ?? [])
+      if (cache?.covers(idOf(key).namespace)) await this.hold(key, primary);
+  }
+
   getSecondaryResources(primary: P): T[] {
     return this.keysOf(primary).flatMap((key) => this.#entryOf(key)?.read() ?? []);
   }

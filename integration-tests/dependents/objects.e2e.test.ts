@@ -416,6 +416,19 @@ describe('ceded, fixed and immutable fields', () => {
     expect(rig.log.problems()).toEqual([]);
   });
 
+  test('recreates a StatefulSet that would take its claims along only by orphaning them', async () => {
+    const persistentVolumeClaimRetentionPolicy = { whenDeleted: 'Delete' };
+    const desired = ({ spec }) =>
+      workload({}, { serviceName: spec.value, persistentVolumeClaimRetentionPolicy });
+    const rig = await converge([dependent(StatefulSet, desired, { onImmutableChange: 'recreate' })]);
+    expect((await change({ value: 'two' }, 'ReconcileFailed')).message).toContain('would delete its claims');
+    expect(rig.proxy.count({ verb: 'delete' })).toBe(0);
+
+    await rig.stop();
+    await start([dependent(StatefulSet, desired, { onImmutableChange: { recreate: 'Orphan' } })]);
+    await waitFor(async () => (await get(StatefulSet))?.spec.serviceName === 'two');
+  });
+
   test('keeps the old object if its replacement would be refused', async () => {
     await converge([immutable('recreate')]);
     expect((await change({ on: false }, 'ReconcileFailed')).message).toContain('a valid config key');

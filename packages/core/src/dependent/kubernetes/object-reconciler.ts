@@ -25,7 +25,7 @@ import {
   PRUNE_ANNOTATION,
 } from '../../resource/stored-names.ts';
 import { TerminalError } from '../../util/errors.ts';
-import { contentChangesBetween } from '../../util/json.ts';
+import { contentChangesBetween, valueAt } from '../../util/json.ts';
 import { isBeingDeleted, type DependentEntry, type DependentScope } from './dependent-source.ts';
 import { DesiredObject, keyOfDesired, type DesiredObjectSettings } from './desired-object.ts';
 import { DesiredView } from './desired-view.ts';
@@ -247,9 +247,21 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
   async #replace(desired: DesiredObject, actual: DependentEntry<T>): Promise<ObjectResult<T>> {
     const { options, source } = this.scope;
     const { onImmutableChange: policy } = options;
+    const propagation = typeof policy === 'object' ? policy.recreate : 'Background';
+    const claimsPolicy = valueAt(actual.read(), [
+      'spec',
+      'persistentVolumeClaimRetentionPolicy',
+      'whenDeleted',
+    ]);
+    if (claimsPolicy === 'Delete' && propagation !== 'Orphan' && !options.prune) {
+      throw new TerminalError(
+        `An immutable field of ${source.describe(desired.key)} has changed, but recreating it would delete its claims, ` +
+          `because it has "whenDeleted: Delete". Undo the change, or keep them with "onImmutableChange: { recreate: 'Orphan' }".`,
+      );
+    }
     await this.#writer.checkReplacement(desired);
     source.awaitDeletionOf(actual);
-    if (await this.#writer.delete(actual, typeof policy === 'object' ? policy.recreate : 'Background'))
+    if (await this.#writer.delete(actual, propagation))
       return new ObjectResult('created', await this.#writer.create(desired));
     return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'updated');
   }

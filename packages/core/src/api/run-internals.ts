@@ -69,6 +69,8 @@ export interface PrimaryState {
   unwatchedDependents?: Set<string>;
   /** The primary has its orphan marker, or the server's refusal of it has been reported. */
   hasOrphanMarker?: boolean;
+  /** The primary's `has-data` annotation has been checked for data that exists already. */
+  isExistingDataNoted?: boolean;
   /** This process has given the primary its finalizer, so no earlier one has made anything that needs a cleanup. */
   isFirstClaim?: boolean;
   /** The operator may not remove the finalizer that it no longer needs, and has said so. */

@@ -44,21 +44,23 @@ export async function waitForRestoredData<P extends KubernetesObject>(
   return undefined;
 }
 
-/** The state of each primary for which {@link noteExistingData} has nothing left to do in this process. */
-const noted = new WeakSet<object>();
-
 /**
  * Call it when something that holds data exists already. A primary that has taken its data over, or that an earlier
  * release has served, never creates it, but needs the record as much. The signs of a restore stay as they are.
  */
 export async function noteExistingData<P extends KubernetesObject>(context: Context<P>): Promise<void> {
   const { primaryState, isUnitRun, member } = internalsOf(context);
-  if (noted.has(primaryState) || isUnitRun || member || !mayRecord(context, context.getPrimaryResource()))
+  if (
+    primaryState.isExistingDataNoted ||
+    isUnitRun ||
+    member ||
+    !mayRecord(context, context.getPrimaryResource())
+  )
     return;
   const primary = newestPrimary(context);
   if (signsOn(primary).length === 0 && !context.isPrimaryResourceDeleted())
     await writeRecord(context, primary);
-  noted.add(primaryState);
+  primaryState.isExistingDataNoted = true;
 }
 
 /** What marks a primary as restored, unless the record is under its present UID. */

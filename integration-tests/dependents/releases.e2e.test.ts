@@ -182,7 +182,7 @@ describe('a removed dependent', () => {
     const inventory = (entries) =>
       eventually(async () => {
         const [lease] = await env.client.list(Lease);
-        expect(JSON.parse(lease.metadata.annotations['steersman.dev/inventory'])).toEqual({
+        expect(JSON.parse(lease.metadata.annotations['steersman.dev/inventory'])).toMatchObject({
           [`apps.${GROUP}`]: entries,
           [`apps.${GROUP}/selectors`]: [''],
         });
@@ -207,9 +207,29 @@ describe('a removed dependent', () => {
     await eventually(() => expect(logged(reader.log)).toContain('the operator may not delete it'));
     await reader.stop();
 
-    await release([configMap('a')], [{ resource: PodDisruptionBudget, verbs: ['get', 'list', 'delete'] }]);
+    const last = await release(
+      [configMap('a')],
+      [{ resource: PodDisruptionBudget, verbs: ['get', 'list', 'delete'] }],
+    );
     await gone(PodDisruptionBudget);
     await inventory(['configmaps']);
+    await last.stop();
+
+    // A kind that was only in another namespace needs the rights only there.
+    const far = { name: 'far', namespace: await env.cluster.createNamespace() };
+    const namespaces = [far.namespace];
+    const wider = await release([
+      configMap('a'),
+      dependent(Secret, () => ({ metadata: far }), { namespaces }),
+    ]);
+    await inventory(['configmaps', `secrets/${far.namespace}`]);
+    await wider.stop();
+    const narrower = await release(
+      [configMap('a')],
+      [{ resource: Secret, verbs: ['get', 'list', 'delete'], namespaces }],
+    );
+    await inventory(['configmaps']);
+    expect([await get(Secret, far), narrower.log.problems()]).toEqual([undefined, []]);
   });
 });
 

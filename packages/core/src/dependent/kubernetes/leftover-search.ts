@@ -10,6 +10,7 @@ import { EVERYWHERE, inventoryEntriesOf, parseInventoryEntry, type Inventory } f
 import { internalsOf } from '../../api/run-internals.ts';
 import { isTransient } from '../../cache/diagnosis.ts';
 import type { InformerPool } from '../../cache/informer-pool.ts';
+import type { NamespaceSet } from '../../cache/resource-cache.ts';
 import type { ResolvedConfiguration } from '../../api/options.ts';
 import { isApiError } from '../../client/errors.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -121,14 +122,19 @@ export class LeftoverSearch<P extends KubernetesObject> {
     const { configuration, clock, log } = context;
     const kinds = entries && new Set(entries.map(kindIn));
     const watched = resolveNamespaces(internalsOf(context).namespacesToSearch, this.#pool);
-    const named = (entries ?? []).flatMap((entry) => entry.split('/').slice(1));
     // Selected namespaces may each have a RoleBinding. Trying them one by one is affordable only for recorded kinds.
     const inUse =
       configuration.namespaceSelector && entries
         ? context.primaryCache.ids().flatMap(({ namespace }) => namespace ?? [])
         : watched;
-    const namespaces =
-      inUse === 'all' ? inUse : [...new Set([...inUse, ...named])].filter((one) => one !== EVERYWHERE);
+    // The rights on a kind hold only where its own dependents were.
+    const namespaces = (type: ResourceType): NamespaceSet => {
+      const sets = entries
+        ?.map(parseInventoryEntry)
+        .filter(({ kind }) => kind === qualifiedName(type))
+        .map(({ namespaces: named = 'all' }) => (named === 'all' ? inUse : named)) ?? [inUse];
+      return sets.includes('all') ? 'all' : [...new Set(sets.flat())];
+    };
     const isCached = (kind: string): boolean =>
       cached.includes(`${kind}/${EVERYWHERE}`) || (watched === 'all' && cached.includes(kind));
     const timeout = new AbortController();

@@ -21,7 +21,7 @@ export interface StoredObject extends OwnerMarks {
 export interface StoredObjectQuery {
   readonly fieldManager: string;
   /** Where to look if a kind may not be listed across the whole cluster. */
-  readonly namespaces: NamespaceSet;
+  readonly namespaces: NamespaceSet | ((type: ResourceType) => NamespaceSet);
   /** Chooses among the kinds that the server serves. By default all are searched. */
   readonly includes?: (type: ResourceType) => boolean;
   readonly signal?: AbortSignal;
@@ -74,9 +74,10 @@ export async function listStoredObjects(
     try {
       await listIn(type, undefined);
     } catch (error) {
-      if (!isApiError(error, 403) || namespaces === 'all' || type.scope === 'Cluster') throw error;
+      const places = typeof namespaces === 'function' ? namespaces(type) : namespaces;
+      if (!isApiError(error, 403) || places === 'all' || type.scope === 'Cluster') throw error;
       let refusal: unknown;
-      for (const namespace of namespaces) {
+      for (const namespace of places) {
         await listIn(type, namespace).then(
           () => partlyListed.add(type),
           (failure: unknown) => {

@@ -291,6 +291,19 @@ describe('all-events mode', () => {
       .join(' ');
   const story = ({ runs }) => runs.map(describeRun);
 
+  test("sees a deletion that follows an edit while a run waits for its write's response", async () => {
+    const rig = await start({}, allEvents);
+    const hold = rig.proxy.hold({ verb: 'patch', name: 'a' }, { phase: 'response' });
+    await create();
+    await hold.reached();
+    await patch({ metadata: { labels: { edited: 'yes' } } });
+    await remove();
+    await rig.flush();
+    hold.release();
+    await rig.ran(2);
+    expect(story(rig)).toEqual(['live', 'deleted']);
+  });
+
   test('sees the mark and then one delete run, and the finalizer helpers write only what is missing', async () => {
     const added: boolean[] = [];
     const reconcile = async (task, context) => {

@@ -178,6 +178,7 @@ test('a primary depends on what its last successful run has read, and on what a 
   await change('one', { data: { n: 'ignored' } });
   await map('two', {}, { n: '2' });
   await copied('2');
+  await waitFor(() => runs.includes('two: '));
   await map('part', { labels: { app: 'a' } });
   await eventually(() => expect(runs.at(-1)).toBe('part: part'));
   await change('part', { metadata: { labels: { app: 'b' } } });

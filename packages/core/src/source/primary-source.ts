@@ -233,6 +233,8 @@ export class PrimarySource<P extends KubernetesObject> implements PrimaryCache<P
     const isSpecChange = hasNewGeneration || !hasGeneration;
     const passesEverything = !configuration.generationAwareEventProcessing || !configuration.defaultFilters;
     const deliver = (): void => {
+      // A deletion overtakes an event that waits for a write's response. That event would then pass for a return.
+      if (this.cache.get(entry.key)?.uid !== entry.uid) return;
       const deservesRun = isSpecChange || passesEverything || this.#possiblyStale.has(entry.key);
       const isRelevant = deservesRun || this.#hasNewMetadata(entry, previous);
       // Without any of these options, a change of status alone can never be owed a run.

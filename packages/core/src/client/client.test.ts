@@ -41,3 +41,13 @@ test('a watch that fails just as its reader leaves causes no unhandled rejection
     await setImmediate();
   }
 });
+
+test('a misspelt option of a write or a delete is refused before anything is sent', async () => {
+  const client = clientWhoseWatchFails(0);
+  await expect(client.delete(ConfigMap, 'a', { propagationPolicy: 'Orphan' } as never)).rejects.toThrow(
+    /no option "propagationPolicy".* propagation,/,
+  );
+  await expect(client.patch(ConfigMap, 'a', {}, { dryrun: true } as never)).rejects.toThrow(
+    'no option "dryrun"',
+  );
+});

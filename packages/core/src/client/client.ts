@@ -23,7 +23,7 @@ import type { EvictOptions, EvictResult, ExecOptions, ExecResult, LogOptions } f
 import type { DeleteOptions, ListOptions, MergePatch, Target, WriteOptions } from './request-options.ts';
 import type { WireObject } from './wire/wire-object.ts';
 import type { JsonPatchOperation, Write, Writer, WriteResult } from './write.ts';
-import { checkErasesNothing, checkMayMerge, checkMayReplace } from './write-checks.ts';
+import { checkErasesNothing, checkMayMerge, checkMayReplace, checkOptionNames } from './write-checks.ts';
 import { extended } from '../util/hot-path.ts';
 
 /** What a client is bound to. */
@@ -335,14 +335,10 @@ export class KubernetesClient {
     type: ResourceType,
     target: Target,
     body: unknown,
-    {
-      subresource,
-      fieldManager = this.#scope.fieldManager,
-      force,
-      dryRun,
-      always,
-    }: WriteOptions & { force?: boolean },
+    options: WriteOptions & { force?: boolean },
   ): Promise<WriteResult> {
+    checkOptionNames(options);
+    const { subresource, fieldManager = this.#scope.fieldManager, force, dryRun, always } = options;
     const { namespace, name } = this.#id(type, target);
     const write = { verb, type, namespace, name, subresource, body, fieldManager, force, dryRun, always };
     checkErasesNothing(write);
@@ -371,6 +367,7 @@ export class KubernetesClient {
 }
 
 function deleteOptionsFor(target: Target, options: DeleteOptions): object {
+  checkOptionNames(options);
   const {
     uid = objectIn(target)?.metadata.uid,
     resourceVersion,

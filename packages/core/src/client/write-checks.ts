@@ -7,6 +7,29 @@ import { TerminalError } from '../util/errors.ts';
 import { roundedIntegersIn } from './json-patch.ts';
 import type { JsonPatchOperation, Write } from './write.ts';
 
+/** The options of all writes together, because one object may serve several calls. */
+const WRITE_OPTIONS = new Set<string>([
+  'subresource',
+  'fieldManager',
+  'dryRun',
+  'always',
+  'force',
+  'strategic',
+  'propagation',
+  'uid',
+  'resourceVersion',
+  'gracePeriodSeconds',
+]);
+
+/** If it were ignored, `dryrun` would write, and `propagationPolicy` would delete what was meant to be orphaned. */
+export function checkOptionNames(options: object): void {
+  const unknown = Object.keys(options).find((name) => !WRITE_OPTIONS.has(name));
+  if (unknown === undefined) return;
+  throw new TerminalError(
+    `The client has no option "${unknown}", and has written nothing. Writes and deletes know these: ${[...WRITE_OPTIONS].join(', ')}.`,
+  );
+}
+
 /** An update stores the whole object, so it has to be a whole and exact copy of one version. */
 export function checkMayReplace(type: ResourceType, object: KubernetesObject): void {
   if (!object.metadata.resourceVersion) {

@@ -4,10 +4,8 @@ import { notJson } from '../errors.ts';
 export const COMMA = 0x2c;
 /** The byte of `{`. */
 export const OPEN_OBJECT = 0x7b;
-/** The byte of `[`. */
-export const OPEN_LIST = 0x5b;
-/** The byte of `"`. */
-export const QUOTE = 0x22;
+const OPEN_LIST = 0x5b;
+const QUOTE = 0x22;
 const SPACE = 0x20;
 const BACKSLASH = 0x5c;
 const CLOSE_LIST = 0x5d;

@@ -1,11 +1,18 @@
 import {
   defineResource,
+  ExternalDependentResource,
   KubernetesDependentResource,
   Operator,
   ReferencedDependentResource,
   type OperatorOptions,
 } from '@steersman/core';
-import { ConfigMap, PersistentVolumeClaim, PodDisruptionBudget, ServiceAccount } from '@steersman/core/kinds';
+import {
+  ConfigMap,
+  PersistentVolumeClaim,
+  PodDisruptionBudget,
+  Secret,
+  ServiceAccount,
+} from '@steersman/core/kinds';
 
 export const Db = defineResource({ group: 'leftovers.cli.test', version: 'v1', kind: 'Db' });
 export const Backup = defineResource({ group: 'leftovers.cli.test', version: 'v1', kind: 'Backup' });
@@ -28,14 +35,33 @@ const reference = new ReferencedDependentResource(ConfigMap, {
   reference: ({ metadata }) => `${metadata.name}-config`,
 });
 
+const user = new ExternalDependentResource({
+  name: 'user',
+  desired: () => ({}),
+  fetch: () => ({}),
+  create: () => ({}),
+});
+const secret = (name: string, suffix = name) => ({
+  dependent: new KubernetesDependentResource(Secret, {
+    name,
+    fixedAtCreation: ['data.password'],
+    desired: ({ metadata }) => ({
+      metadata: { name: `${metadata.name}-${suffix}` },
+      stringData: { password: 'generated' },
+    }),
+  }),
+  dependsOn: [user],
+});
+
 /** The release `old` is the one that runs. `careless` strands things in every way, and `careful` in none. */
 export function dbOperator(release: string, options: OperatorOptions = {}) {
   const config = configMap(release === 'careful' ? 'settings' : 'config', 'config');
-  const always = [config, { dependent: reference, dependsOn: [config] }];
+  const login = secret(release === 'careful' ? 'credentials' : 'login', 'login');
+  const always = [config, { dependent: reference, dependsOn: [config] }, user, login];
   const dependents = {
-    old: [...always, configMap('extra'), budget, claim],
+    old: [...always, configMap('extra'), budget, claim, secret('key')],
     careless: always,
-    careful: [...always, claim, account],
+    careful: [...always, claim, account, secret('key')],
   }[release]!;
   const reconciler = { reconcile() {}, cleanup() {} };
   const operator = new Operator(options).register(reconciler, {

@@ -1,5 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { ConfigMap, PersistentVolumeClaim, PodDisruptionBudget, ServiceAccount } from '@steersman/core/kinds';
+import {
+  ConfigMap,
+  PersistentVolumeClaim,
+  PodDisruptionBudget,
+  Secret,
+  ServiceAccount,
+} from '@steersman/core/kinds';
 import { waitFor } from '@steersman/testing';
 import { useTestCluster } from '@steersman/testing/jest';
 import { captureLog } from '../support/log.fixture.ts';
@@ -68,6 +74,9 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
       '  PersistentVolumeClaim tin: its primary Db tin is not selected.',
       line(/^ {2}PodDisruptionBudget gold, .* Add get, list, delete on poddisruptionbudgets\.policy/),
       '  PodDisruptionBudget tin: its primary Db tin is not selected.',
+      line(/^ {2}Secret gold-key, .* may hold data/),
+      '  Secret tin-key: its primary Db tin is not selected.',
+      '  Secret tin-login: its primary Db tin is not selected.',
       line(/^ {2}ServiceAccount robot: .* Add patch on serviceaccounts/),
       'Left outside the selector:',
       '  Db tin',
@@ -88,6 +97,9 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
       '  ConfigMap gold-config: from the dependent "config"',
       '  ConfigMap tin-config: from the dependent "config"',
       '  ServiceAccount gold: written by helm',
+      'Not known:',
+      '  Secret gold-login, of the removed dependent "login": whether "credentials", which is not planned, takes it over',
+      line(/^ {2}Secret tin-login,/),
     ],
   });
 
@@ -99,4 +111,9 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
       ({ metadata }) => metadata.name,
     );
   await waitFor(async () => (await names()).join() === 'gold-config,tin-config');
+  await waitFor(async () =>
+    (await client.get(Secret, 'gold-login'))?.metadata.annotations?.['steersman.dev/dependent']?.startsWith(
+      'credentials@',
+    ),
+  );
 }, 120_000);

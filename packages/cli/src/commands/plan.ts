@@ -65,7 +65,7 @@ export async function plan(entry: string, options: Options): Promise<void> {
   progress('Looking for what earlier releases have left');
   const scan = await core.scanCluster(operator, { kubeConfig, namespace: target.namespace, retiredKinds });
   const effects = controllers.flatMap(({ primaries }) => primaries).flatMap((primary) => primary.effects);
-  const leftovers = leftoversIn(scan, effects, {
+  const leftovers = leftoversIn(scan, controllers, {
     isAllowed: (object, verbs) => isAllowed(access, target, object, verbs),
     isShared: options.shared ?? false,
   });

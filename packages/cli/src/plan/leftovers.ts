@@ -2,10 +2,11 @@ import type { KubernetesObject } from '@steersman/core';
 import {
   DEPENDENT_ANNOTATION,
   describeRemovedFleet,
+  keyOf,
   MANAGED_BY_LABEL,
   qualifiedName,
   type ClusterScan,
-  type Effect,
+  type ControllerPlan,
   type ScannedObject,
 } from '@steersman/core/tooling';
 
@@ -25,7 +26,7 @@ export interface Leftovers {
   readonly pruned: string[];
   /** The questions that the plan cannot answer. */
   readonly unknown: string[];
-  /** Whether the object is among the stranded or the pruned. */
+  /** Whether the object is of a removed dependent, and reported here. */
   isLeftover(object: KubernetesObject | undefined): boolean;
 }
 
@@ -38,14 +39,34 @@ export interface LeftoverRules {
 }
 
 /** Compares what is in the cluster with the planned release, and with the writes that it would make. */
-export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules: LeftoverRules): Leftovers {
+export function leftoversIn(
+  scan: ClusterScan,
+  controllers: readonly ControllerPlan[],
+  rules: LeftoverRules,
+): Leftovers {
   const stranded: string[] = [];
   const pruned: string[] = [];
   const unknown = scan.unread.length > 0 ? [unreadLine(scan)] : [];
   const leftoverUids = new Set<string | undefined>();
   const byUid = new Map(scan.items.map((item) => [item.metadata.uid, item]));
+  const effects = controllers.flatMap(({ primaries }) => primaries).flatMap((primary) => primary.effects);
   const planned = new Map(effects.map(({ before, after }) => [before?.metadata.uid, after?.metadata]));
   const ownersWithObjects = new Set(scan.items.map(({ marks }) => marks?.ownerUid));
+  const written = new Set(scan.items.map(({ marks }) => marks && `${marks.dependent}@${marks.ownerUid}`));
+  const plans = new Map(
+    controllers.map(({ name, primaries }) => [name, new Map(primaries.map((plan) => [plan.key, plan]))]),
+  );
+  /** A dependent that may be the object's own under a new name, and of which the plan cannot tell. */
+  const unplannedHeirOf = (
+    { marks }: ScannedObject,
+    { roles, metadata }: ScannedObject,
+  ): string | undefined =>
+    marks?.possibleHeirs.find(
+      ({ controller, dependent, isSingle }) =>
+        roles.some((role) => role.isSelected && role.controller === controller) &&
+        !plans.get(controller)?.get(keyOf(metadata))?.evaluated.includes(dependent) &&
+        !(isSingle && written.has(`${dependent}@${metadata.uid}`)),
+    )?.dependent;
 
   for (const item of scan.items) {
     const { title, marks, metadata } = item;
@@ -67,7 +88,10 @@ export function leftoversIn(scan: ClusterScan, effects: readonly Effect[], rules
       continue;
     }
     leftoverUids.add(metadata.uid);
-    if (marks.standing === 'prunable' && rules.isAllowed(item, PRUNING_VERBS)) pruned.push(subject);
+    const heir = marks.isState || owner.metadata.deletionTimestamp ? undefined : unplannedHeirOf(item, owner);
+    if (heir !== undefined)
+      unknown.push(`${subject}: whether "${heir}", which is not planned, takes it over`);
+    else if (marks.standing === 'prunable' && rules.isAllowed(item, PRUNING_VERBS)) pruned.push(subject);
     else stranded.push(`${subject}: ${reasonFor(item)}`);
   }
 

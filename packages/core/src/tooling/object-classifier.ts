@@ -7,8 +7,12 @@ import { inventoriesIn } from '../coordination/lease-inventory.ts';
 import { hasAddedFinalizer } from '../resource/managed-fields.ts';
 import { objectSourceOf } from '../dependent/object-source.ts';
 import { HOLDS_DATA } from '../dependent/kubernetes/holds-data.ts';
-import { KubernetesDependent } from '../dependent/kubernetes/kubernetes-dependent.ts';
+import {
+  KubernetesDependent,
+  KubernetesDependentResource,
+} from '../dependent/kubernetes/kubernetes-dependent.ts';
 import { managedByValue, marksOf, pruneMarkFor } from '../dependent/kubernetes/owner.ts';
+import { ManifestsDependentResource } from '../dependent/manifests/manifests-dependent.ts';
 import { coversObject, referenceEntriesOf } from '../dependent/references/former-references.ts';
 import { inUseFinalizerOf, inUseInventoryOf } from '../dependent/references/in-use-finalizer.ts';
 import { FleetSource } from '../fleet/fleet-source.ts';
@@ -52,6 +56,8 @@ export interface DependentMarks {
   readonly deletionPolicy: 'Delete' | 'Retain' | 'Conditional';
   /** Whether it is a state object, which records external resources. */
   readonly isState: boolean;
+  /** This release's dependents that write its kind, and so would take it over if they desired it. */
+  readonly possibleHeirs: readonly { controller: string; dependent: string; isSingle: boolean }[];
 }
 
 /** A finalizer that keeps an object for the primaries that refer to it. */
@@ -270,10 +276,12 @@ export class ObjectClassifier {
     const controllers = this.controllers.filter(
       ({ configuration }) => managedByValue(configuration.fieldManager) === managedBy,
     );
+    const standing = standingOf(type, metadata, dependent, controllers);
     return {
       dependent,
       ownerUid: owner.slice(owner.lastIndexOf('@') + 1),
-      standing: standingOf(type, metadata, dependent, controllers),
+      standing,
+      possibleHeirs: standing === 'declared' ? [] : controllers.flatMap((each) => writersOf(type, each)),
       deletionPolicy: deletionPolicyOf(dependent, controllers),
       isState: metadata.finalizers?.includes(STATE_FINALIZER) ?? false,
     };
@@ -309,6 +317,20 @@ function deletionPolicyOf(
     if (policy) return typeof policy === 'string' ? policy : 'Conditional';
   }
   return 'Delete';
+}
+
+function writersOf(type: ResourceType, controller: Controller): DependentMarks['possibleHeirs'] {
+  return dependentsOf(controller)
+    .filter((each) =>
+      each instanceof ManifestsDependentResource
+        ? (each.options.kinds?.some((kind) => coversKind(kind, type)) ?? true)
+        : each instanceof KubernetesDependent && qualifiedName(each.resourceType) === qualifiedName(type),
+    )
+    .map((each) => ({
+      controller: controller.configuration.name,
+      dependent: each.name,
+      isSingle: each instanceof KubernetesDependentResource,
+    }));
 }
 
 function standingOf(

@@ -39,6 +39,8 @@ export interface PrimaryPlan {
   readonly errors: string[];
   /** What the plan cannot show. */
   readonly notes: string[];
+  /** The dependents that the plan has run to their end. What any other would write is not known. */
+  readonly evaluated: string[];
 }
 
 /** The plans of a controller's primaries. `error` says why there are none. */
@@ -155,6 +157,7 @@ function describeRun({ dependents, runState }: RunResult, plan: PrimaryPlan): vo
     if (member && fate !== 'pruned') plan[fate === 'kept' ? 'notes' : 'errors'].push(message);
   plan.notes.push(...(runState.unprunedFleets ?? []));
   for (const { name, state, message, error, planNote } of dependents) {
+    if (['ready', 'absent', 'inactive'].includes(state)) plan.evaluated.push(name);
     if (planNote) plan.notes.push(`"${name}" ${planNote}.`);
     if (state === 'blocked' || error instanceof NotPlannedError)
       plan.notes.push(`"${name}" is not planned: ${message}.`);
@@ -180,7 +183,7 @@ async function planEach(
     configuration,
     clock: systemClock,
     async dispatch(run) {
-      const plan: PrimaryPlan = { key: run.key, effects: [], errors: [], notes: [] };
+      const plan: PrimaryPlan = { key: run.key, effects: [], errors: [], notes: [], evaluated: [] };
       const timedOut = new Promise((_, reject) =>
         run.signal.addEventListener('abort', () => reject(toError(run.signal.reason))),
       );

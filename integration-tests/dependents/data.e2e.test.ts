@@ -140,6 +140,14 @@ describe('below an ancestor that is not wanted', () => {
 describe('a deletion that orphans', () => {
   const role = () => dependent(ClusterRole, () => ({ metadata: { name: env.namespace } }));
   const explicit = () => configMap('explicit', { garbageCollected: false });
+  const server = (servers) =>
+    new ExternalDependentResource({
+      name: 'server',
+      desired: () => ({}),
+      fetch: () => (servers.has('one') ? {} : undefined),
+      create: () => (servers.add('one'), {}),
+      delete: () => void servers.delete('one'),
+    });
   const collectorHasFinished = () =>
     eventually(async () => expect((await get(App)).metadata.finalizers).toEqual([FINALIZER]));
   const orphan = () => env.client.delete(App, 'app', { propagation: 'Orphan' });
@@ -182,13 +190,7 @@ describe('a deletion that orphans', () => {
         name: 'chart',
         desired: () => [{ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'chart' } }],
       }),
-      new ExternalDependentResource({
-        name: 'server',
-        desired: () => ({}),
-        fetch: () => (servers.has('one') ? {} : undefined),
-        create: () => (servers.add('one'), {}),
-        delete: () => void servers.delete('one'),
-      }),
+      server(servers),
     ]);
     const [marker] = await env.client.list(PodTemplate);
     expect(marker.metadata.name).toBe(`steersman-orphan-marker-2f0f42d0-${(await get(App)).metadata.uid}`);
@@ -211,6 +213,16 @@ describe('a deletion that orphans', () => {
     await rig.restart();
     await gone(App);
     expect([await names(ConfigMap), [...servers]]).toEqual([[], []]);
+  });
+
+  test('is not inferred from an object that an earlier release retained', async () => {
+    const servers = new Set();
+    const rig = await converge([claim('data', { deletionPolicy: 'Retain' }), server(servers)]);
+    await rig.stop();
+    await env.client.delete(App, 'app');
+    await rig.restart([claim('data'), server(servers)]);
+    await gone(App);
+    expect([...servers]).toEqual([]);
   });
 
   test('spares them while the operator runs even if the marker is refused, which is reported', async () => {

@@ -34,7 +34,7 @@ export interface RunState {
   mayReleaseFinalizer?: boolean;
   /** The one write of the primary's orphan marker, and the one look at it in a cleanup. */
   orphanMarkerWritten?: Promise<void>;
-  isOrphaning?: Promise<boolean>;
+  isOrphaning?: Promise<boolean | undefined>;
   /** The objects of removed dependents that this run has dealt with. */
   leftovers?: Leftover[];
   /** Why the objects of a removed fleet have not been pruned in this run. */

@@ -100,26 +100,34 @@ export async function wasDeletedWithOrphaning<P extends KubernetesObject>(
 ): Promise<boolean> {
   if (!isMarkedForDeletion(primary)) return false;
   const { runState, isUnitRun, member, wasSeenOrphaning } = internalsOf(context);
-  const isKnown =
-    wasSeenOrphaning || isRecordedOn(newestPrimary(context)) || haveLostTheirOwner(context, primary);
-  if (isKnown) await recordOrphaning(context);
+  const isKnown = wasSeenOrphaning || isRecordedOn(newestPrimary(context));
   // A fleet has asked before it comes to its members.
-  if (!mayHaveMarker || isUnitRun || member) return isKnown;
-  return (await (runState.isOrphaning ??= consultMarker(context, isKnown))) || isKnown;
+  const isSuspected = !isKnown && !member && haveLostTheirOwner(context, primary);
+  const asksMarker = (mayHaveMarker || isSuspected) && !isUnitRun && !member;
+  const byMarker = asksMarker ? await (runState.isOrphaning ??= consultMarker(context, isKnown)) : undefined;
+  const isOrphaning = isKnown || (byMarker ?? isSuspected);
+  if (isOrphaning) await recordOrphaning(context);
+  return isOrphaning;
 }
 
-/** Reads the marker. After an orphaning it deletes it too, since the garbage collector no longer will. */
+/**
+ * Reads the marker, and has no answer if there is none. After an orphaning it deletes the marker too, since the garbage
+ * collector no longer will.
+ */
 async function consultMarker<P extends KubernetesObject>(
   context: Context<P>,
   isKnown: boolean,
-): Promise<boolean> {
+): Promise<boolean | undefined> {
   const { client, configuration } = context;
+  if (isKnown) await recordOrphaning(context);
   const marker = await client.get(PodTemplate, markerOf(context)).catch((error: unknown) => {
     if (!isApiError(error, 403)) throw error;
   });
-  // Another replica may have deleted it, after a record that the cache does not show yet.
-  if (!marker)
-    return isKnown || isRecordedOn(await client.get(configuration.resource, context.getPrimaryResource()));
+  if (!marker) {
+    if (isKnown) return true;
+    // Another replica may have deleted it, after a record that the cache does not show yet.
+    return isRecordedOn(await client.get(configuration.resource, context.getPrimaryResource())) || undefined;
+  }
   if (!isKnown && marker.metadata.ownerReferences?.length) return false;
   await recordOrphaning(context);
   await client.delete(PodTemplate, marker);
@@ -144,7 +152,10 @@ async function recordOrphaning<P extends KubernetesObject>(context: Context<P>):
   }
 }
 
-/** The garbage-collected objects show an orphaning too. That serves a primary that has no marker. */
+/**
+ * The garbage-collected objects show an orphaning too. That only serves a primary that has no marker, because an object
+ * that an earlier release retained looks the same.
+ */
 function haveLostTheirOwner<P extends KubernetesObject>(context: Context<P>, primary: P): boolean {
   const entries = internalsOf(context)
     .sources.flatMap((source) =>

@@ -238,6 +238,34 @@ test('a renamed dependent goes on sharing a Namespace that its owner no longer d
   expect(Object.keys(annotations).filter((key) => key.startsWith('shared-with.'))).toHaveLength(1);
 });
 
+test.each([
+  ['goes with the last of them', 'plain'],
+  ['stays around an object that a chart keeps', 'kept'],
+])('if primaries are deleted before a renamed dependent has run, their Namespace %s', async (_, content) => {
+  const namespace = `${env.namespace}-shared`;
+  const all = {
+    shared: object(Namespace, namespace),
+    plain: object(ConfigMap, 'plain', {}, { namespace }),
+    kept: object(ConfigMap, 'kept', {}, { namespace, annotations: { 'helm.sh/resource-policy': 'keep' } }),
+  };
+  const rig = await start([choosing(all, { namespaces: 'all' })]);
+  for (const [name, ...names] of [['app'], ['heir'], ['sharer', content]]) {
+    await create({ names: ['shared', ...names] }, name);
+    await ready('ReconcileSucceeded', name);
+  }
+  await rig.stop();
+
+  for (const name of ['app', 'sharer']) await env.client.delete(App, name);
+  const { log } = await start([choosing(all, { name: 'renamed', namespaces: 'all' })]);
+  for (const name of ['app', 'sharer']) await gone(App, name);
+  expect((await get(Namespace, namespace)).metadata.deletionTimestamp).toBeUndefined();
+  await env.client.delete(App, 'heir');
+  await gone(App, 'heir');
+  const phase = (await get(Namespace, namespace))?.status.phase;
+  expect(phase).toBe(content === 'kept' ? 'Active' : undefined);
+  expect(log.problems().join()).not.toContain('Cleanup failed');
+});
+
 test('what holds data stays, a bad release prunes nothing, and a removed dependent leaves only data', async () => {
   const all = {
     claim,

@@ -82,7 +82,9 @@ export class ObjectDeleter<T extends KubernetesObject, P extends KubernetesObjec
       source.current(primary).filter(({ key }) => isCollected(options, primary, key)),
     );
     // No event will tell us when an object that we do not watch has gone, so that takes a retry.
-    const terminating = uncached.find(({ extracted }) => extracted.deletion !== 'gone');
+    const terminating = uncached.find(({ uid }) =>
+      result.resource?.some(({ metadata }) => metadata.uid === uid),
+    );
     if (terminating) throw new Error(`${source.describe(terminating.key)} is still being deleted.`);
     return result;
   }

@@ -28,6 +28,13 @@ interface Scope<P extends KubernetesObject> extends DependentScope<UntypedObject
 }
 type Entry = DependentEntry<UntypedObject>;
 
+/** What a renamed dependent would have taken over, had it run before the primary was deleted. */
+export interface Inheritance {
+  readonly formerNames: readonly string[];
+  /** The desired objects that a chart keeps. The caches show none that still have a former name. */
+  readonly kept: readonly KubernetesObject[];
+}
+
 /** What removing some objects of one kind has come to. */
 export type Removal = DeleteResult<UntypedObject[]>;
 
@@ -122,11 +129,21 @@ export class KindDependent<P extends KubernetesObject> {
   }
 
   /** Deletes the objects because the primary is going. `manifests` name those that the cache may have missed. */
-  async cleanUp(primary: P, context: Context<P>, manifests: readonly UntypedObject[]): Promise<Removal> {
-    const scope = this.#scopeOf(primary, context);
+  async cleanUp(
+    primary: P,
+    context: Context<P>,
+    manifests: readonly UntypedObject[],
+    { formerNames, kept }: Inheritance,
+  ): Promise<Removal> {
+    const scope = this.#scopeOf(primary, context, undefined, kept);
+    const inherited = formerNames
+      .flatMap((name) => this.source.sharedWith(primary, name))
+      .filter(({ key }) => manifests.some(({ metadata }) => metadata.name === key));
+    // Taken at the same moment, since the owner may give an object its new name at any time.
+    const shared = [...this.source.sharedWith(primary), ...inherited];
     try {
       const isOrphaning = await wasDeletedWithOrphaning(primary, context);
-      const waiting = await this.#stopSharing(scope, () => isOrphaning);
+      const waiting = await this.#stopSharing(scope, () => isOrphaning, shared, formerNames);
       if (waiting) return waiting;
     } catch (error) {
       if (!(await hasLostItsAccount(error, scope.options, context, this.source.name ?? ''))) throw error;
@@ -139,13 +156,19 @@ export class KindDependent<P extends KubernetesObject> {
     return new ObjectDeleter(scope).cleanup(new Set(keys));
   }
 
-  #scopeOf(primary: P, context: Context<P>, step?: WorkflowStep): Scope<P> {
+  #scopeOf(
+    primary: P,
+    context: Context<P>,
+    step?: WorkflowStep,
+    alsoKept: readonly KubernetesObject[] = [],
+  ): Scope<P> {
     const { source } = this;
     // Whatever prunes the objects of a removed dependent knows nothing of their sharers.
     const isPrunable = step?.isManaged && !this.#holdsData && !source.isShareable;
     let kept: KubernetesObject[] | undefined;
     const containsKept = (container: Partial<KubernetesObject>): boolean =>
-      source.isShareable && (kept ??= this.#keptObjectsOf(primary)).some((one) => livesIn(one, container));
+      source.isShareable &&
+      (kept ??= [...this.#keptObjectsOf(primary), ...alsoKept]).some((one) => livesIn(one, container));
     const scope: Scope<P> = {
       options: withoutRecreationIfRetained(this.#options, primary),
       source,
@@ -175,14 +198,18 @@ export class KindDependent<P extends KubernetesObject> {
   }
 
   /** It has something to wait for only if it became the last owner meanwhile, and so has deleted an object. */
-  async #stopSharing(scope: Scope<P>, stays: (key: string) => boolean): Promise<Removal | undefined> {
-    const entries = this.source
-      .sharedWith(scope.primary)
+  async #stopSharing(
+    scope: Scope<P>,
+    stays: (key: string) => boolean,
+    shared = this.source.sharedWith(scope.primary),
+    formerNames: readonly string[] = [],
+  ): Promise<Removal | undefined> {
+    const entries = shared
       .filter(({ key, extracted }) => !stays(key) && extracted.owner !== scope.owner)
       .filter((entry) => !scope.containsKept(entry.read()));
     let waitingFor: string | undefined;
     const release = (entry: Entry) => async (): Promise<void> => {
-      if (!(await new SharedObjects(scope).release(entry)))
+      if (!(await new SharedObjects(scope, formerNames).release(entry)))
         waitingFor = `"${entry.key}" is still being deleted`;
     };
     await attemptAll(scope.context.signal, entries.map(release));

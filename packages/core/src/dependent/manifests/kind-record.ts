@@ -26,10 +26,15 @@ export class KindRecord<P extends KubernetesObject> {
 
   /** Absent if nothing is recorded, as on a new primary, or after `kubectl replace`. */
   get kinds(): KindName[] | undefined {
-    return this.#entry?.map((text) => {
-      const slash = text.lastIndexOf('/');
-      return { apiVersion: text.slice(0, slash), kind: text.slice(slash + 1) };
-    });
+    return this.#entry?.map(parseKind);
+  }
+
+  /** The entries of all of this controller's dependents, in this release and in earlier ones. */
+  get all(): { dependent: string; kinds: KindName[] }[] {
+    const suffix = `@${this.#context.configuration.fieldManager}`;
+    return Object.entries(entriesOn(newestPrimary(this.#context)))
+      .filter(([key]) => key.endsWith(suffix))
+      .map(([key, entry = []]) => ({ dependent: key.slice(0, -suffix.length), kinds: entry.map(parseKind) }));
   }
 
   /** The annotation's text with an empty entry for this dependent, which ends the search for its kinds. */
@@ -55,6 +60,11 @@ export class KindRecord<P extends KubernetesObject> {
   #textWith(entry: string[], primary: KubernetesObject): string {
     return JSON.stringify({ ...entriesOn(primary), [this.#key]: entry });
   }
+}
+
+function parseKind(text: string): KindName {
+  const slash = text.lastIndexOf('/');
+  return { apiVersion: text.slice(0, slash), kind: text.slice(slash + 1) };
 }
 
 let recordSchema: z.ZodType<Record<string, string[]>> | undefined;

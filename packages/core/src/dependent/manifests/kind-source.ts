@@ -35,10 +35,10 @@ export class KindSource<P extends KubernetesObject> extends KubernetesDependentS
     return isContainerKind(this.resourceType);
   }
 
-  /** The objects that bear this primary's mark as a sharer. */
-  sharedWith({ metadata }: P): Entry[] {
+  /** The objects that bear this primary's mark as a sharer, by default through this dependent. */
+  sharedWith({ metadata }: P, dependent = this.name): Entry[] {
     if (!this.isShareable) return [];
-    const entries = this.running?.cache.lookUp(bySharer, `${this.name}@${keyOf(metadata)}`) ?? [];
+    const entries = this.running?.cache.lookUp(bySharer, `${dependent}@${keyOf(metadata)}`) ?? [];
     return entries.filter(({ extracted }) => extracted.deletion !== 'gone');
   }
 

@@ -13,7 +13,7 @@ import { isRetained, retains } from '../kubernetes/retention.ts';
 import { Installation } from './installation.ts';
 import type { KindDependent, Removal } from './kind-dependent.ts';
 import { groupKindOf } from './kind-order.ts';
-import { groupManifests, type ManifestGroup } from './manifest-groups.ts';
+import { groupManifests, hasKeepPolicy, type ManifestGroup } from './manifest-groups.ts';
 import { ManifestsSource } from './manifests-source.ts';
 import { manifestsOptionsSchema, type ManifestsDependentOptions } from './options.ts';
 import { removeInReverse } from './removal.ts';
@@ -140,12 +140,20 @@ export class ManifestsDependentResource<P extends KubernetesObject> implements D
       );
       return [];
     });
+    const formerNames = await kinds.watchInherited(groups);
+    const kept = (formerNames.length > 0 ? groups : [])
+      .flatMap(({ manifests }) => manifests.filter(hasKeepPolicy))
+      .map((one) => ({
+        ...one,
+        metadata: { ...one.metadata, namespace: one.metadata.namespace ?? primary.metadata.namespace },
+      }));
     const removal = await removeInReverse(kinds, primary, context, (kind) => {
       const ofKind = groups.filter((group) => groupKindOf(group) === groupKindOf(kind.resourceType));
       return kind.cleanUp(
         primary,
         context,
         ofKind.flatMap(({ manifests }) => manifests),
+        { formerNames, kept },
       );
     });
     // The next run must not watch a kind whose CRD is being deleted.

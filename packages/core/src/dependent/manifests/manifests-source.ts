@@ -8,6 +8,7 @@ import type { CustomResourceDefinition } from '../../resource/kinds.ts';
 import { keyOf, type KubernetesObject, type UntypedObject } from '../../resource/object.ts';
 import { anyResource, coversKind } from '../../resource/permission.ts';
 import { pluralOf, qualifiedName, resourceType, type ResourceType } from '../../resource/resource-type.ts';
+import { MEMBER_MARK_PREFIX } from '../../resource/stored-names.ts';
 import { resolveNamespaces } from '../../source/cache-source.ts';
 import { backoffDelay, RECONNECT_BACKOFF } from '../../util/backoff.ts';
 import { finishesWithin } from '../../util/clock.ts';
@@ -83,6 +84,13 @@ export class ManifestsSource<P extends KubernetesObject> implements ResourceEven
   /** Whether this is a unit run, whose cluster has no discovery. */
   get isUnitRun(): boolean {
     return this.#runtime.pool.environment.isUnitRun ?? false;
+  }
+
+  /** Whether this dependent may once have had that name: it is one in the same cluster that this release lacks. */
+  mayHaveBeen(dependent: string, context: Context<P>): boolean {
+    const { markPrefix } = this.#context;
+    const isHere = markPrefix ? dependent.startsWith(markPrefix) : !dependent.startsWith(MEMBER_MARK_PREFIX);
+    return isHere && !internalsOf(context).sources.some(({ name }) => name === dependent);
   }
 
   /** The kinds of which the caches hold objects of the primary. */

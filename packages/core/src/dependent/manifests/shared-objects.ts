@@ -55,8 +55,11 @@ export class SharedObjects<P extends KubernetesObject> {
   /** What the field managers of all sharers begin with. A field manager has at most 128 characters. */
   readonly #managerPrefix: string;
   readonly #fieldManager: string;
+  readonly #formerNames: readonly string[];
 
-  constructor(scope: DependentScope<UntypedObject, P>) {
+  /** A mark under one of the `formerNames` counts as this dependent's. */
+  constructor(scope: DependentScope<UntypedObject, P>, formerNames: readonly string[] = []) {
+    this.#formerNames = formerNames;
     this.#scope = scope;
     this.#source = scope.source as KindSource<P>;
     this.#writer = new ObjectWriter(scope);
@@ -128,7 +131,7 @@ export class SharedObjects<P extends KubernetesObject> {
   /** The dependent in this primary's mark, if it is not this one, as through another Secret for the same cluster. */
   #otherDependentIn(object: KubernetesObject): string | undefined {
     const dependent = sharersOf(object).find((sharer) => this.#isThisPrimary(sharer))?.dependent;
-    return dependent === this.#source.name ? undefined : dependent;
+    return [this.#source.name, ...this.#formerNames].includes(dependent) ? undefined : dependent;
   }
 
   async #share(desired: DesiredObject, entry: Entry): Promise<Result> {

@@ -47,6 +47,23 @@ export class WatchedKinds<P extends KubernetesObject> {
     await Promise.all([...recorded, ...cached].map((name) => this.#watchInAnyVersion(name)));
   }
 
+  /**
+   * For a cleanup, which may be the first run under a new name. Watches those of the desired kinds that dependents have
+   * written which this release lacks, and returns those dependents' names.
+   */
+  async watchInherited(desired: readonly KindName[]): Promise<string[]> {
+    const former = this.#record.all.filter(({ dependent }) =>
+      this.#source.mayHaveBeen(dependent, this.#context),
+    );
+    const watched = new Set([...this.#kinds.values()].map(({ name }) => groupKindOf(name)));
+    const missing = new Set(desired.map(groupKindOf).filter((kind) => !watched.has(kind)));
+    if (!this.#record.kinds) {
+      for (const name of former.flatMap(({ kinds }) => kinds))
+        if (missing.delete(groupKindOf(name))) await this.#watchInAnyVersion(name);
+    }
+    return former.map(({ dependent }) => dependent);
+  }
+
   /** Why the primary may have objects of further kinds, and the way out. No removal is complete until then. */
   get uncertainty(): string | undefined {
     return (

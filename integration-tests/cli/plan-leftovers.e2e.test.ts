@@ -38,8 +38,13 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
     await client.create(Db, { metadata: { name, labels: { tier: name } } });
     await waitFor(() => client.get(PersistentVolumeClaim, name));
   }
+  await client.create(Db, { metadata: { name: 'left', labels: { tier: 'gold' } } });
+  await waitFor(() => client.get(Secret, 'left-key'));
   await old.idle();
   await old.stop();
+  // All objects of this one stay on purpose, so no headline names them.
+  await client.delete(Db, 'left', { propagation: 'Orphan' });
+  await waitFor(async () => !(await client.get(Db, 'left'))?.metadata.finalizers?.includes('orphan'));
 
   const proxy = await env.startProxy();
   const plan = async (release: string, ...more: string[]) => {
@@ -105,12 +110,16 @@ test('foresees what a release strands, prunes, takes over and leaves outside its
 
   // The release then does what its plan has said.
   await start('careful');
-  await waitFor(async () => (await client.list(PodDisruptionBudget)).length === 0);
+  await waitFor(async () => !(await client.get(Db, 'left')));
+  await waitFor(
+    async () =>
+      (await client.list(PodDisruptionBudget)).map(({ metadata }) => metadata.name).join() === 'left',
+  );
   const names = async () =>
     (await client.list(ConfigMap, { labelSelector: 'steersman.dev/managed-by' })).map(
       ({ metadata }) => metadata.name,
     );
-  await waitFor(async () => (await names()).join() === 'gold-config,tin-config');
+  await waitFor(async () => (await names()).join() === 'gold-config,left-config,left-extra,tin-config');
   await waitFor(async () =>
     (await client.get(Secret, 'gold-login'))?.metadata.annotations?.['steersman.dev/dependent']?.startsWith(
       'credentials@',

@@ -56,16 +56,15 @@ export function leftoversIn(
   const plans = new Map(
     controllers.map(({ name, primaries }) => [name, new Map(primaries.map((plan) => [plan.key, plan]))]),
   );
+  const planOf = ({ metadata }: ScannedObject, controller: string) =>
+    plans.get(controller)?.get(keyOf(metadata));
   /** A dependent that may be the object's own under a new name, and of which the plan cannot tell. */
-  const unplannedHeirOf = (
-    { marks }: ScannedObject,
-    { roles, metadata }: ScannedObject,
-  ): string | undefined =>
+  const unplannedHeirOf = ({ marks }: ScannedObject, owner: ScannedObject): string | undefined =>
     marks?.possibleHeirs.find(
       ({ controller, dependent, isSingle }) =>
-        roles.some((role) => role.isSelected && role.controller === controller) &&
-        !plans.get(controller)?.get(keyOf(metadata))?.evaluated.includes(dependent) &&
-        !(isSingle && written.has(`${dependent}@${metadata.uid}`)),
+        owner.roles.some((role) => role.isSelected && role.controller === controller) &&
+        !planOf(owner, controller)?.evaluated.includes(dependent) &&
+        !(isSingle && written.has(`${dependent}@${owner.metadata.uid}`)),
     )?.dependent;
 
   for (const item of scan.items) {
@@ -80,6 +79,7 @@ export function leftoversIn(
       if (!rules.isShared) stranded.push(`${title}: its primary ${owner.title} is not selected.`);
       continue;
     }
+    if (owner.roles.some(({ controller }) => planOf(owner, controller)?.isOrphaning)) continue;
     const isTakenOver = after && dependentIn(after) !== marks.dependent;
     if (marks.standing === 'declared' || isTakenOver) continue;
     const subject = `${title}, of the removed dependent "${marks.dependent}"`;

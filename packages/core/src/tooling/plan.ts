@@ -5,6 +5,7 @@ import type { CacheEntry } from '../cache/entry.ts';
 import type { KubeConfigSource } from '../client/auth/kube-config.ts';
 import { EventProcessor } from '../controller/queue/event-processor.ts';
 import type { Outcome, Run } from '../controller/queue/run.ts';
+import { wasDeletedWithOrphaning } from '../dependent/kubernetes/orphaning.ts';
 import { toError } from '../util/errors.ts';
 import type { KubernetesObject } from '../resource/object.ts';
 import { parseObject } from '../resource/parse.ts';
@@ -41,6 +42,8 @@ export interface PrimaryPlan {
   readonly notes: string[];
   /** The dependents that the plan has run to their end. What any other would write is not known. */
   readonly evaluated: string[];
+  /** Whether it was deleted with `--cascade=orphan`, so that all its objects stay. */
+  isOrphaning?: boolean;
 }
 
 /** The plans of a controller's primaries. `error` says why there are none. */
@@ -119,6 +122,13 @@ async function planController(
 
   const planRun = async (run: Run<CacheEntry>, plan: PrimaryPlan): Promise<void> => {
     const entry = controller.primaries.cache.get(run.key);
+    if (entry?.marked) {
+      const context = controller.dispatcher.createContext(run, entry);
+      // What the question itself would write is no change of the release's.
+      plan.isOrphaning = await cluster
+        .collect([], () => wasDeletedWithOrphaning(context.getPrimaryResource(), context))
+        .finally(() => context.end());
+    }
     if (!entry || entry.marked) return void plan.notes.push('It is being deleted.');
     const { problem } = parseObject(configuration.resource, entry.read());
     if (problem) return void plan.errors.push(`It would be skipped as invalid: ${problem}`);

@@ -215,6 +215,53 @@ describe('a deletion that orphans', () => {
     expect([await names(ConfigMap), [...servers]]).toEqual([[], []]);
   });
 
+  test('spares them if the marker was deleted by hand while the operator ran', async () => {
+    const servers = new Set();
+    const rig = await converge([server(servers)]);
+    rig.proxy.clearLog();
+    await rig.restart();
+    await rig.run();
+    await rig.run();
+    expect(rig.proxy.requests({ resource: PodTemplate }).filter(({ name }) => name)).toEqual([]);
+    const [marker] = await names(PodTemplate);
+    await env.client.delete(PodTemplate, marker);
+    await exists(PodTemplate, marker);
+    await rig.stop();
+    await orphan();
+    await collectorHasFinished();
+    await rig.restart();
+    await gone(App);
+    expect([...servers]).toEqual(['one']);
+  });
+
+  test('has its marker put back after the namespaces have changed', async () => {
+    const rig = await start([server(new Set())], { labelSelector: `test=${env.namespace}` });
+    await create();
+    await env.client.patch(App, 'app', { metadata: { labels: { test: env.namespace } } });
+    await ready();
+    const [marker] = await names(PodTemplate);
+    const watches = () =>
+      rig.proxy.requests({ resource: PodTemplate, verb: 'watch' }).map(({ namespace }) => namespace || 'all');
+    const expected = [env.namespace];
+    for (const namespaces of ['all', [env.namespace]]) {
+      await rig.changeNamespaces(namespaces);
+      await env.client.delete(PodTemplate, marker);
+      await exists(PodTemplate, marker);
+      expected.push(String(namespaces));
+      expect(watches()).toEqual(expected);
+    }
+  });
+
+  test('gets its marker without the right to watch it, and then sends no request', async () => {
+    const rig = await start([server(new Set())]);
+    rig.proxy.respond({ resource: PodTemplate, verb: 'list' }, { status: 403 });
+    await create();
+    await ready();
+    expect(await names(PodTemplate)).toHaveLength(1);
+    await rig.expectSettled();
+    expect(rig.log.problems()).toEqual([]);
+  });
+
   test('is not inferred from an object that an earlier release retained', async () => {
     const servers = new Set();
     const rig = await converge([claim('data', { deletionPolicy: 'Retain' }), server(servers)]);

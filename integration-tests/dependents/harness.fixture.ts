@@ -141,6 +141,7 @@ export function harnessFor(env) {
       log,
       runs,
       stop: () => operator.stop(),
+      changeNamespaces: (namespaces) => operator.getRegisteredControllers()[0].changeNamespaces(namespaces),
       /** Starts a new operator, perhaps with the dependents of a later version. */
       async restart(next = dependents) {
         await operator.stop();

@@ -67,8 +67,8 @@ export interface PrimaryState {
   absentReferrers?: Set<string>;
   /** The dependents, by name, that have no objects and are not watched, because their CRD is missing or not wanted. */
   unwatchedDependents?: Set<string>;
-  /** The primary has its orphan marker, or the server's refusal of it has been reported. */
-  hasOrphanMarker?: boolean;
+  /** The primary has had its orphan marker, or the server's refusal of it has been reported. */
+  orphanMarker?: 'written' | 'refused';
   /** The primary's `has-data` annotation has been checked for data that exists already. */
   isExistingDataNoted?: boolean;
   /** This process has given the primary its finalizer, so no earlier one has made anything that needs a cleanup. */
@@ -90,6 +90,12 @@ export interface PrimaryEdits {
   lastWrite: Promise<void>;
 }
 
+/** The cached metadata of a controller's orphan markers. */
+export interface OrphanMarkers {
+  /** A cache that holds those of this namespace, by key. Absent if they cannot be watched. */
+  in(namespace: string): Promise<{ get(key: string): { read(): KubernetesObject } | undefined } | undefined>;
+}
+
 /** All that workflows and dependents need of a run, beyond its public {@link Context}. */
 export interface RunInternals<P extends KubernetesObject> {
   readonly runState: RunState;
@@ -104,6 +110,7 @@ export interface RunInternals<P extends KubernetesObject> {
   readonly namespacesToSearch: Namespaces;
   /** The watch has shown that the primary was deleted with `--cascade=orphan`. */
   readonly wasSeenOrphaning?: boolean | undefined;
+  readonly orphanMarkers?: OrphanMarkers | undefined;
   /** The run is part of `steersman plan`, so its writes are dry runs. */
   readonly isPlan?: boolean | undefined;
   /** The run is a unit test's, so no API server merges, defaults or validates what a dependent writes. */

@@ -12,6 +12,7 @@ import type { NamespaceSet } from '../cache/resource-cache.ts';
 import { KubernetesClient } from '../client/client.ts';
 import { StatusSupport } from '../client/status-support.ts';
 import { LeftoverPruner } from '../dependent/kubernetes/leftover-pruner.ts';
+import { OrphanMarkerWatch } from '../dependent/kubernetes/orphan-marker-watch.ts';
 import { FormerReferences } from '../dependent/references/former-references.ts';
 import { inUseFinalizerOf, inUseInventoryOf } from '../dependent/references/in-use-finalizer.ts';
 import type { LinkedWorkflow } from '../workflow/workflow.ts';
@@ -78,6 +79,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   readonly #newFormerReferences: (signal: AbortSignal) => FormerReferences<P>;
   /** Present from a start until the stop. */
   #formerReferences: FormerReferences<P> | undefined;
+  #orphanMarkers: OrphanMarkerWatch<P> | undefined;
   #stopping: AbortController | undefined;
 
   constructor(options: ControllerConstructorOptions<P, O>) {
@@ -123,6 +125,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       partition,
       log,
       owedDeletions: () => this.processor.owedDeletions,
+      onChange: () => this.#orphanMarkers?.followNamespaces(),
     });
     this.#selectors = cluster.inventoryOf?.(selectorInventoryOf(configuration));
     const inUse = cluster.inventoryOf?.(inUseInventoryOf(configuration));
@@ -138,6 +141,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
       primaries,
       registry: sources,
       pruner: this.#pruner,
+      orphanMarkers: () => this.#orphanMarkers,
       noteReferences: (runContext) => this.#formerReferences?.noteRun(runContext),
       statusSupport: new StatusSupport(),
       usesFinalizer: this.usesFinalizer,
@@ -166,6 +170,7 @@ export class Controller<P extends KubernetesObject = KubernetesObject, O extends
   start(signal: AbortSignal): Promise<void> {
     this.#stopping = new AbortController();
     this.#formerReferences = this.#newFormerReferences(this.#stopping.signal);
+    this.#orphanMarkers = new OrphanMarkerWatch(this.#hostFor('orphan markers', this.#stopping.signal));
     return this.scope.open(signal);
   }
 

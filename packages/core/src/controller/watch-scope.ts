@@ -22,6 +22,8 @@ export interface WatchScopeOptions<P extends KubernetesObject> {
   readonly log: Logger;
   /** The keys of the deleted primaries whose last run has not ended. */
   owedDeletions(): string[];
+  /** Called when `watched` may have changed. */
+  onChange(): void;
 }
 
 /** The namespaces and the partition that a controller's sources watch, and the order in which they follow a change. */
@@ -181,6 +183,7 @@ export class WatchScope<P extends KubernetesObject> {
 
   #watchSecondaries(namespaces: NamespaceSet): Promise<void> {
     this.watched = namespaces;
+    this.#options.onChange();
     return this.#options.sources.changeNamespaces(namespaces);
   }
 

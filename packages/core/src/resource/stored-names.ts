@@ -48,6 +48,9 @@ export const ORPHAN_ANNOTATION = 'steersman.dev/orphan-dependents';
 /** Annotation on a primary, as `[<namespace>/]<name>@<uid>`: something that holds data was created for it. */
 export const HAS_DATA_ANNOTATION = 'steersman.dev/has-data';
 
+/** Label on an orphan marker: a digest of the controller's name. The watch of the markers selects by it. */
+export const ORPHAN_MARKER_LABEL = 'steersman.dev/orphan-marker';
+
 /** The name of a primary's orphan marker begins so. A digest of the controller's name and the primary's UID follow. */
 export const ORPHAN_MARKER_PREFIX = 'steersman-orphan-marker-';
 

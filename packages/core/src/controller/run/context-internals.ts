@@ -1,7 +1,13 @@
 import type { EventSource, SourceOwner } from '../../api/event-source.ts';
 import type { Namespaces } from '../../api/options.ts';
 import type { MaybePromise } from '../../api/reconciler.ts';
-import type { PrimaryEdits, PrimaryState, RunInternals, RunState } from '../../api/run-internals.ts';
+import type {
+  OrphanMarkers,
+  PrimaryEdits,
+  PrimaryState,
+  RunInternals,
+  RunState,
+} from '../../api/run-internals.ts';
 import type { KubernetesClient } from '../../client/client.ts';
 import type { StatusSupport } from '../../client/status-support.ts';
 import type { KubernetesObject } from '../../resource/object.ts';
@@ -15,6 +21,7 @@ interface ControllerParts<P extends KubernetesObject> {
   readonly cluster: Pick<Cluster, 'isPlan' | 'pool'>;
   readonly registry: EventSourceRegistry<P>;
   readonly primaries: { readonly orphaning: ReadonlySet<string> };
+  readonly orphanMarkers?: () => OrphanMarkers | undefined;
   readonly observer: Pick<RunObserver, 'dependent'>;
   readonly statusSupport: StatusSupport;
 }
@@ -74,6 +81,10 @@ export class ContextInternals<P extends KubernetesObject> implements RunInternal
 
   get wasSeenOrphaning(): boolean {
     return this.#controller.primaries.orphaning.has(this.#run.uid);
+  }
+
+  get orphanMarkers(): OrphanMarkers | undefined {
+    return this.#controller.orphanMarkers?.();
   }
 
   get isPlan(): boolean | undefined {

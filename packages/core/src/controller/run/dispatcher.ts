@@ -1,5 +1,5 @@
 import { warnOnPrimary } from '../../api/context.ts';
-import { internalsOf } from '../../api/run-internals.ts';
+import { internalsOf, type OrphanMarkers } from '../../api/run-internals.ts';
 import { DeleteControl, ErrorStatusUpdateControl, UpdateControl } from '../../api/controls.ts';
 import type { Registrable } from '../../api/reconciler.ts';
 import type { ManagedWorkflow, WorkflowResult } from '../../api/workflow.ts';
@@ -39,6 +39,7 @@ export interface Siblings {
 export interface DispatcherOptions<P extends KubernetesObject> extends RunContextOptions<P>, Siblings {
   readonly reconciler: Registrable<P>;
   readonly pruner: LeftoverPruner<P>;
+  readonly orphanMarkers: () => OrphanMarkers | undefined;
   /** Keeps the primary's record of the kinds that it refers to. */
   readonly noteReferences: (context: RunContext<P>) => Promise<void> | undefined;
   /** Whether every primary gets our finalizer. Without it, a dependent may still ask for it on one. */

@@ -7,18 +7,17 @@
  *
  * The marker is a PodTemplate. Nothing in Kubernetes acts on that kind, so the right to write it gives no other power.
  */
-import { hash } from 'node:crypto';
-import { storedNameOf } from '../../api/configuration.ts';
 import { warnOnPrimary, type Context } from '../../api/context.ts';
 import { internalsOf } from '../../api/run-internals.ts';
 import { isApiError, isNamespaceTerminating, isObjectNotFound } from '../../client/errors.ts';
 import { PodTemplate } from '../../resource/kinds.ts';
-import { idOf, isMarkedForDeletion, type KubernetesObject, type ResourceID } from '../../resource/object.ts';
+import { idOf, isMarkedForDeletion, keyOf, type KubernetesObject } from '../../resource/object.ts';
 import type { Permission } from '../../resource/permission.ts';
 import type { ResourceType } from '../../resource/resource-type.ts';
-import { ORPHAN_ANNOTATION, ORPHAN_MARKER_PREFIX } from '../../resource/stored-names.ts';
+import { ORPHAN_ANNOTATION, ORPHAN_MARKER_LABEL, ORPHAN_MARKER_PREFIX } from '../../resource/stored-names.ts';
 import { toError } from '../../util/errors.ts';
 import { KubernetesDependentSource } from './dependent-source.ts';
+import { markerIdOf } from './orphan-marker-watch.ts';
 import { canRefer, ownerValue, referenceTo } from './owner.ts';
 import { isPrimaryAlive } from './owner-updates.ts';
 import { newestPrimary } from './primary-records.ts';
@@ -40,53 +39,68 @@ const PLACEHOLDER: PodTemplate['template'] = {
 
 /** The rights for the markers of primaries of this type. Those of a cluster-scoped one are in the operator's namespace. */
 export function orphanMarkerPermission({ scope }: ResourceType): Permission {
-  const verbs = ['get', 'create', 'patch', 'delete'];
+  const verbs = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
   return { resource: PodTemplate, verbs, namespaces: scope === 'Cluster' ? 'current' : undefined };
 }
 
-/** Gives the primary its marker, if it has our finalizer. Later runs in this process send no request. */
+/** Gives the primary its marker, if it has our finalizer. It sends no request while the marker is there. */
 export async function ensureOrphanMarker<P extends KubernetesObject>(context: Context<P>): Promise<void> {
   const { primaryState, runState, isPlan, isUnitRun, member } = internalsOf(context);
-  if (primaryState.hasOrphanMarker || isPlan || isUnitRun || member) return;
+  if (primaryState.orphanMarker === 'refused' || isPlan || isUnitRun || member) return;
   const primary = newestPrimary(context);
   // A controller of PodTemplates would otherwise make markers for its markers, without end.
   if (primary.metadata.name.startsWith(ORPHAN_MARKER_PREFIX)) return;
   const hasFinalizer = primary.metadata.finalizers?.includes(context.configuration.finalizerName);
   if (!hasFinalizer || isMarkedForDeletion(primary) || context.isPrimaryResourceDeleted()) return;
-  await (runState.orphanMarkerWritten ??= writeMarker(context).then(
-    () => void (primaryState.hasOrphanMarker = true),
-  ));
+  await (runState.orphanMarkerWritten ??= keepMarker(context));
 }
 
-async function writeMarker<P extends KubernetesObject>(context: Context<P>): Promise<void> {
-  const { apiVersion, kind, name, uid } = referenceTo(context.getPrimaryResource());
-  const isNew = context.triggers.some(({ reason }) => reason === 'created');
+async function keepMarker<P extends KubernetesObject>(context: Context<P>): Promise<void> {
+  const { primaryState, orphanMarkers } = internalsOf(context);
+  const marker = markerOf(context);
+  const cache = await orphanMarkers?.in(marker.namespace);
+  const cached = cache?.get(keyOf(marker));
+  if (primaryState.orphanMarker && (cached || !cache)) return;
   try {
-    const stored = isNew ? undefined : await context.client.get(PodTemplate, markerOf(context));
-    if (stored?.metadata.ownerReferences?.some((reference) => reference.apiVersion === apiVersion)) return;
-    // Putting the reference back would erase the trace of an orphaning that the cache does not show yet.
-    if (stored && !(await isPrimaryAlive(context))) return;
-    const metadata = {
-      ...markerOf(context),
-      // A restored primary has a new UID, and so a new marker.
-      labels: { 'velero.io/exclude-from-backup': 'true' },
-      ownerReferences: [{ apiVersion, kind, name, uid }],
-    };
-    await context.client.apply(PodTemplate, { metadata, template: PLACEHOLDER });
+    await writeMarker(context, cached?.read());
+    primaryState.orphanMarker = 'written';
   } catch (error) {
-    if (isNamespaceTerminating(error)) return;
-    if (![400, 403, 404, 422].some((code) => isApiError(error, code))) throw error;
-    const message =
-      'If this primary is deleted with --cascade=orphan while the operator is down, its dependents may be deleted ' +
-      `all the same. Grant "get", "create", "patch" and "delete" on podtemplates. ${toError(error).message}`;
-    warnOnPrimary(context, 'OrphanMarkerRefused', message);
+    if (!isNamespaceTerminating(error)) {
+      if (![400, 403, 404, 422].some((code) => isApiError(error, code))) throw error;
+      const message =
+        'If this primary is deleted with --cascade=orphan while the operator is down, its dependents may be deleted all ' +
+        `the same. Grant "get", "list", "watch", "create", "patch" and "delete" on podtemplates. ${toError(error).message}`;
+      warnOnPrimary(context, 'OrphanMarkerRefused', message);
+    }
+    primaryState.orphanMarker = 'refused';
   }
 }
 
-function markerOf<P extends KubernetesObject>(context: Context<P>): ResourceID {
+async function writeMarker<P extends KubernetesObject>(
+  context: Context<P>,
+  cached: KubernetesObject | undefined,
+): Promise<void> {
+  const { apiVersion, kind, name, uid } = referenceTo(context.getPrimaryResource());
+  const id = markerIdOf(context.configuration);
+  const hadOne = internalsOf(context).primaryState.orphanMarker === 'written';
+  const isNew = context.triggers.some(({ reason }) => reason === 'created');
+  const stored = cached ?? (isNew ? undefined : await context.client.get(PodTemplate, markerOf(context)));
+  const isOwned = stored?.metadata.ownerReferences?.some((reference) => reference.apiVersion === apiVersion);
+  if (isOwned && stored?.metadata.labels?.[ORPHAN_MARKER_LABEL] === id) return;
+  // Putting the marker or its reference back would erase the trace of an orphaning that the cache does not show yet.
+  if ((stored || hadOne) && !(await isPrimaryAlive(context))) return;
+  const metadata = {
+    ...markerOf(context),
+    // A restored primary has a new UID, and so a new marker.
+    labels: { [ORPHAN_MARKER_LABEL]: id, 'velero.io/exclude-from-backup': 'true' },
+    ownerReferences: [{ apiVersion, kind, name, uid }],
+  };
+  await context.client.apply(PodTemplate, { metadata, template: PLACEHOLDER });
+}
+
+function markerOf<P extends KubernetesObject>(context: Context<P>): { name: string; namespace: string } {
   const { uid, namespace = internalsOf(context).operatorNamespace } = context.getPrimaryResource().metadata;
-  const controller = hash('sha256', storedNameOf(context.configuration), 'hex').slice(0, 8);
-  return { name: `${ORPHAN_MARKER_PREFIX}${controller}-${uid}`, namespace };
+  return { name: `${ORPHAN_MARKER_PREFIX}${markerIdOf(context.configuration)}-${uid}`, namespace };
 }
 
 /**

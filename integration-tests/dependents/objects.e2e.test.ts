@@ -15,6 +15,7 @@ import {
   Job,
   Namespace,
   PersistentVolumeClaim,
+  PodTemplate,
   Secret,
   Service,
   StatefulSet,
@@ -776,7 +777,12 @@ describe('deletion', () => {
     await waitFor(() => rig.proxy.count({ verb: 'apply', status: 403 }));
     await gone(App);
     expect(await get(ClusterRole, name)).toBeUndefined();
-    expect(rig.proxy.count({ verb: 'apply', status: 403 })).toBe(1);
+    // No refusal is retried. If the orphan marker goes before the primary, that causes one more run.
+    const markers = rig.proxy.count({ verb: 'apply', resource: PodTemplate, status: 403 });
+    expect(markers).toBeLessThanOrEqual(1);
+    expect(rig.proxy.count({ verb: 'apply', resource: ConfigMap, status: 403 })).toBeLessThanOrEqual(
+      1 + markers,
+    );
     expect(rig.log.problems()).toEqual([]);
   });
 });

@@ -206,11 +206,19 @@ export class PrimaryCopy<P extends KubernetesObject> {
       this.#newestEntry() === this.entry && jsonEqual(base, ours) ? this.#storedStatus : undefined;
     if (stored !== undefined && jsonEqual(stored, statusAfter(stored))) return;
     if (this.#isReduced && !report && jsonEqual(base, ours)) return;
+    const written = await this.#editStatus(client, statusAfter, fieldManager);
+    if (isFresh && written.metadata.managedFields) this.#noteStatusOwners(written);
+  }
+
+  async #editStatus(
+    client: KubernetesClient,
+    statusAfter: (stored: unknown) => unknown,
+    fieldManager: string | undefined,
+  ): Promise<P> {
     const change = (primary: P): void =>
       setField(primary as unknown as JsonObject, 'status', statusAfter(field(primary, 'status')));
     try {
-      const written = await this.edit(client, change, { subresource: 'status', fieldManager });
-      if (isFresh && written.metadata.managedFields) this.#noteStatusOwners(written);
+      return await this.edit(client, change, { subresource: 'status', fieldManager });
     } catch (error) {
       // The server answers alike for a missing object and for a missing subresource.
       const live = isObjectNotFound(error) ? await client.get(this.#type, this.resource) : undefined;

@@ -176,21 +176,14 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
   }
 
   async #reconcileExisting(desired: DesiredObject, actual: DependentEntry<T>): Promise<ObjectResult<T>> {
-    const { options, primary, owner, source } = this.scope;
+    const { options, source } = this.scope;
     const isLeaving = isBeingDeleted(actual);
     if (!isLeaving && isKnownToMatch(this.scope, desired, actual))
       return new ObjectResult('unchanged', actual);
 
     const object = readOnce(actual);
-    if (actual.extracted.owner !== owner) {
-      const current = ownerOf(object(), primary, this.scope.context.configuration, source.name);
-      if (current.is === 'predecessor') return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
-      if (current.is === 'other' || (current.is === 'nobody' && !options.adopt))
-        throw ownershipError(object(), current);
-    }
-    const { dependent = source.name } = actual.extracted;
-    if (source.isInMember && dependent !== undefined && dependent !== source.name)
-      internalsOf(this.scope.context).member?.assertMayTakeOver(dependent, source.describe(desired.key));
+    if (this.#checkOwner(desired, actual, object) === 'predecessor')
+      return this.#awaitRemoval(actual, PREDECESSOR_LEAVING, 'unchanged');
     if (isLeaving) return this.#awaitRemoval(actual, OLD_OBJECT_LEAVING, 'unchanged');
     const { isUnitRun } = internalsOf(this.scope.context);
     const isReplaceablePod = !isUnitRun && replacesPods(source.resourceType, options);
@@ -211,11 +204,37 @@ export class ObjectReconciler<T extends KubernetesObject, P extends KubernetesOb
       return new ObjectResult<T>('unchanged', actual, { waitingFor: PRIMARY_CHANGED });
 
     const mustReplace = isReplaceablePod && hasOutdatedInputs(desired, actual, object());
+    return this.#changeInTurn(desired, actual, object(), mustReplace);
+  }
+
+  /** Throws if the object is not this dependent's to change. One of a deleted primary of the same name is about to go. */
+  #checkOwner(desired: DesiredObject, actual: DependentEntry<T>, object: () => T): 'ours' | 'predecessor' {
+    const { options, primary, owner, source, context } = this.scope;
+    if (actual.extracted.owner !== owner) {
+      const current = ownerOf(object(), primary, context.configuration, source.name);
+      if (current.is === 'predecessor') return 'predecessor';
+      if (current.is === 'other' || (current.is === 'nobody' && !options.adopt))
+        throw ownershipError(object(), current);
+    }
+    const { dependent = source.name } = actual.extracted;
+    if (source.isInMember && dependent !== undefined && dependent !== source.name)
+      internalsOf(context).member?.assertMayTakeOver(dependent, source.describe(desired.key));
+    return 'ours';
+  }
+
+  /** Updates or replaces an object that differs, unless a rolling update holds it back. */
+  async #changeInTurn(
+    desired: DesiredObject,
+    actual: DependentEntry<T>,
+    object: T,
+    mustReplace: boolean,
+  ): Promise<ObjectResult<T>> {
+    const { options, source } = this.scope;
     if (mustReplace && options.isRetained) throw retainedPodError(source.describe(desired.key));
-    const step = await this.#rollingUpdate?.stepFor(desired, actual, object(), mustReplace);
+    const step = await this.#rollingUpdate?.stepFor(desired, actual, object, mustReplace);
     if (step === 'hold') return new ObjectResult<T>('unchanged', actual, { waitingFor: NOT_ITS_TURN });
     if ((step === 'replace' && !options.isRetained) || mustReplace) return this.#replace(desired, actual);
-    return this.#update(desired, actual, object());
+    return this.#update(desired, actual, object);
   }
 
   async #update(desired: DesiredObject, actual: DependentEntry<T>, object: T): Promise<ObjectResult<T>> {

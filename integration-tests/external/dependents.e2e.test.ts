@@ -74,11 +74,7 @@ test('a settled run sends no request, and a restart fetches once and writes noth
   );
   // With no Lease to hold an inventory, a restart uses discovery to look for the objects of removed dependents.
   const paths = proxy.requests({ verb: ['get', 'write'] }).map(({ path }) => path);
-  expect([service.reads, service.writes.length, paths.toSorted()]).toEqual([
-    1,
-    2,
-    ['/api', expect.stringContaining('orphan-marker'), '/apis'],
-  ]);
+  expect([service.reads, service.writes.length, paths.toSorted()]).toEqual([1, 2, ['/api', '/apis']]);
 });
 
 test('with state, a server that was deleted behind our back is created anew, under a new key', async () => {

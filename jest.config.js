@@ -18,6 +18,8 @@ export default {
   testTimeout: 60_000,
   // The tests mostly wait for the API server, so two cores have room for two workers.
   maxWorkers: Math.max(2, Math.min(4, availableParallelism() - 1)),
+  // A worker keeps the modules and async hooks of each file that it has run, which slows every later file.
+  workerIdleMemoryLimit: '400MB',
   projects: [
     {
       ...shared,

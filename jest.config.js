@@ -18,7 +18,7 @@ export default {
   testTimeout: 60_000,
   // The tests mostly wait for the API server, so two cores have room for two workers.
   maxWorkers: Math.max(2, Math.min(4, availableParallelism() - 1)),
-  // A worker keeps the modules and async hooks of each file that it has run, which slows every later file.
+  // A worker's heap grows with each file that it runs. Workers that are never restarted take twice the CPU.
   workerIdleMemoryLimit: '400MB',
   projects: [
     {
